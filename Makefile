@@ -1,0 +1,35 @@
+# Each target creates the environment that it needs in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+.PHONY: test lint run bench stubs format
+
+test: lint
+	$(BIN)/python -m pytest -q -n auto
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+run: $(VENV)/.examples
+	$(BIN)/python examples/photograph.py
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(SUITES)
+
+stubs: $(VENV)/.test
+	$(BIN)/python scripts/write_stubs.py
+
+format: $(VENV)/.test
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.test $(VENV)/.examples $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,51 @@
+"""A tensor compiler in pure Python: named array code becomes fused SIMD machine code.
+
+What this module exports is public. Its subpackages are internal, except for the doors that the
+documentation names.
+"""
+
+from lanewise.errors import (
+    ArgumentError,
+    BoundsError,
+    DTypeError,
+    LanewiseError,
+    NamingError,
+    ScalarOverflowError,
+    ShapeError,
+    TracingError,
+    UnsupportedError,
+    WriteError,
+    ZeroDivisorError,
+)
+from lanewise.ir.dtypes import (
+    DType,
+    bfloat16,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from lanewise.ir.dtypes import bool_ as bool
+from lanewise.runtime.counters import counters
+from lanewise.runtime.threads import get_num_threads, set_num_threads
+from lanewise.tensor.functions import *  # noqa: F403
+from lanewise.tensor.functions import __all__ as _operators
+from lanewise.tensor.jit import jit
+from lanewise.tensor.tensor import Tensor, asarray
+
+__version__ = "0.1.0"
+__all__ = [
+    "ArgumentError", "BoundsError", "DType", "DTypeError", "LanewiseError", "NamingError",
+    "ScalarOverflowError", "ShapeError", "Tensor", "TracingError", "UnsupportedError",
+    "WriteError", "ZeroDivisorError", "asarray", "bfloat16", "bool", "counters", "float16",
+    "float32", "float64", "get_num_threads", "int8", "int16", "int32", "int64", "jit",
+    "set_num_threads", "uint8", "uint16", "uint32", "uint64",
+]  # fmt: skip
+__all__ += _operators

@@ -1,0 +1,62 @@
+"""Gives each group of a fused program its kernel."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from lanewise.compiler.fuse import Fusion
+from lanewise.compiler.groups import Group, LoopGroup
+from lanewise.compiler.lower import Conditions, Lowering
+from lanewise.ir.graph import Value
+from lanewise.ir.kernel import Machine
+from lanewise.ir.primitives import Algorithm
+from lanewise.ir.sizes import Shape
+from lanewise.kernels import registry
+from lanewise.kernels.loops import elementwise, reduction
+from lanewise.kernels.loops.body import Expr
+from lanewise.runtime.program import Launch
+
+
+def choose_kernels(fusion: Fusion, machine: Machine) -> list[Launch]:
+    launches = []
+    for group in fusion.groups:
+        if isinstance(group, LoopGroup):
+            found = _schedule(group, fusion, machine)
+        else:
+            task = _task(group, fusion, machine)
+            found = registry.choose(task).build(task)
+        launches += [replace(launch, commits=group.commits) for launch in found]
+    return launches
+
+
+def _schedule(group: LoopGroup, fusion: Fusion, machine: Machine) -> list[Launch]:
+    stores = group.stores
+    effects = [e for e in group.body.effects if e not in stores or stores[e] in fusion.needed]
+    loop = replace(group.body, effects=effects)
+    if not effects:
+        return []
+    return (reduction.schedule if loop.reduced else elementwise.schedule)(loop, machine)
+
+
+def _task(group: Group, fusion: Fusion, machine: Machine) -> registry.Task:
+    (node,) = group.nodes
+    assert isinstance(node.op, Algorithm)
+
+    def read(value: Value, index: Shape, conditions: Conditions) -> Expr | None:
+        buffer = fusion.memory.get(value)
+        return None if buffer is None else lowering.element(buffer, index, conditions)
+
+    lowering = Lowering(fusion.scope, read)
+    return registry.Task(
+        node.op.name,
+        node.op.dims,
+        node.op.parameters,
+        [
+            registry.Source(v.dtype, v.shape, v.strides, partial(lowering.value, v))
+            for v in node.inputs
+        ],
+        [fusion.memory[value] if value in fusion.needed else None for value in node.outputs],
+        fusion.scope,
+        machine,
+    )

@@ -1,0 +1,35 @@
+"""Lets temporaries that are never live together share memory."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Collection
+
+from lanewise.ir import sizes
+from lanewise.runtime.program import Buffer, Launch
+
+
+def plan_memory(launches: list[Launch], external: Collection[Buffer]) -> list[list[Buffer]]:
+    """Group the temporaries into regions, each as large as its largest member in any call."""
+    used = [
+        [a for a in launch.arguments if isinstance(a, Buffer) and a not in external]
+        for launch in launches
+    ]
+    last_use = {buffer: step for step, buffers in enumerate(used) for buffer in buffers}
+    regions: list[list[Buffer]] = []
+    held: dict[Buffer, tuple[int, int]] = {}
+    free: list[tuple[int, int]] = []  # (bytes in the traced call, region), smallest first
+    for step, buffers in enumerate(used):
+        for buffer in buffers:
+            if buffer not in held:
+                size = sizes.hint(sizes.product(buffer.shape)) * buffer.dtype.itemsize
+                if not free:
+                    free.append((0, len(regions)))
+                    regions.append([])
+                room, region = free.pop(min(bisect.bisect(free, (size, -1)), len(free) - 1))
+                regions[region].append(buffer)
+                held[buffer] = max(room, size), region
+        for buffer in buffers:
+            if last_use[buffer] == step:
+                bisect.insort(free, held[buffer])
+    return regions

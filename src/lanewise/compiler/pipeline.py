@@ -1,0 +1,36 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+import sys
+
+from lanewise.compiler.choose import choose_kernels
+from lanewise.compiler.decompose import decompose
+from lanewise.compiler.fuse import fuse
+from lanewise.compiler.memory import plan_memory
+from lanewise.compiler.simplify import simplify
+from lanewise.ir.graph import Graph, format_graph, verify
+from lanewise.runtime import kernel_cache
+from lanewise.runtime.program import Program
+from lanewise.targets.cpu import isa
+
+GRAPH_PASSES = (decompose, simplify)
+
+
+def compile_graph(graph: Graph) -> Program:
+    for graph_pass in GRAPH_PASSES:
+        graph = graph_pass(graph)
+        verify(graph)
+        if kernel_cache.DEBUG:
+            print(f"after {graph_pass.__name__}:\n{format_graph(graph)}", file=sys.stderr)
+    fusion = fuse(graph)
+    if kernel_cache.DEBUG:
+        print(f"after fuse:\n{fusion}", file=sys.stderr)
+    launches = choose_kernels(fusion, isa.host().machine)
+    regions = plan_memory(launches, {*fusion.inputs, *fusion.outputs})
+    code = {
+        kernel: kernel_cache.load(kernel) for kernel in dict.fromkeys(x.kernel for x in launches)
+    }
+    return Program(
+        fusion.inputs, fusion.outputs, regions, launches, [code[x.kernel] for x in launches]
+    )

@@ -1,0 +1,40 @@
+"""Builds a new graph from an old one, node by node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise.ir import graph
+from lanewise.ir.graph import Graph, Node
+from lanewise.ir.primitives import Primitive
+from lanewise.ops.value import Value
+
+
+class Rewriter:
+    """Sizes come out in the spelling that the trace's guards have settled on."""
+
+    def __init__(self, old: Graph) -> None:
+        self.old, self.new = old, Graph(old.scope)
+        self.values: dict[graph.Value, graph.Value] = {}
+        for value in old.inputs:
+            self.new.inputs += self._clone(value.node, ()).outputs
+
+    def _clone(self, node: Node, inputs: Sequence[graph.Value]) -> Node:
+        assert isinstance(node.op, Primitive)
+        resolve = self.old.scope.resolve
+        clone = Node(node.op.map_sizes(resolve), tuple(inputs), node.origin)
+        clone.outputs = tuple(
+            Value(clone, v.dtype, tuple(map(resolve, v.shape)), tuple(map(resolve, v.strides)))
+            for v in node.outputs
+        )
+        self.values.update(zip(node.outputs, clone.outputs))
+        return clone
+
+    def keep(self, node: Node) -> Node:
+        self.new.nodes.append(self._clone(node, [self.values[value] for value in node.inputs]))
+        return self.new.nodes[-1]
+
+    def finish(self) -> Graph:
+        self.new.outputs = [self.values[value] for value in self.old.outputs]
+        self.new.writes = {self.values[t]: self.values[v] for t, v in self.old.writes.items()}
+        return self.new

@@ -1,0 +1,98 @@
+"""Decides which values are computed in one place. The rest are inlined wherever they are read.
+
+A root need not end up in memory: `fuse` may put it in the same loop as all of its readers.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from lanewise.ir import primitives as ir
+from lanewise.ir import sizes
+from lanewise.ir.graph import Graph, Node, Value
+from lanewise.kernels.loops.body import function_cost
+
+_CHEAP = 6  # instructions that cost less to repeat than to store and load again
+_MAX_INLINED = 96  # nodes under one root, which bounds recursion and a kernel's compile time
+
+OWN_LOOP = (ir.Reduce, ir.Algorithm, ir.Scatter)
+_REARRANGES = (ir.View, ir.Reshape, ir.Border, ir.Copy)
+
+
+def find_roots(
+    graph: Graph, stored: Iterable[Value], read_later: Iterable[Value]
+) -> dict[Value, str]:
+    """The roots, with the reason for each. `stored` are the values that must be in memory."""
+    roots = dict.fromkeys(stored, "it has to be in memory")
+    for node in graph.nodes:
+        if isinstance(node.op, OWN_LOOP):
+            roots.update(dict.fromkeys(node.outputs, f"{node.op} needs a loop of its own"))
+    costs = _inlined_costs(graph, roots)
+
+    reads = Counter(read_later)
+    for node in reversed(graph.nodes):
+        times = 1
+        if node.outputs and node.outputs[0] not in roots:
+            value = node.outputs[0]
+            if reads[value] > 1 and costs[value] > _CHEAP and not isinstance(node.op, _REARRANGES):
+                roots[value] = "it would be computed more than once"
+            else:
+                times = min(reads[value], 2)
+        for value in dict.fromkeys(node.inputs):
+            reads[value] += times * (2 if _rereads(node, value) else 1)
+
+    inlined: dict[Value, int] = {}
+    for node in graph.nodes:
+        inputs = [value for value in dict.fromkeys(node.inputs) if value not in roots]
+        inputs.sort(key=lambda value: inlined.get(value, 0))
+        while sum(inlined.get(value, 0) for value in inputs) >= _MAX_INLINED:
+            roots[_under_views(inputs.pop(), roots, inlined)] = "the expression is too large"
+        count = 1 + sum(inlined.get(value, 0) for value in inputs)
+        inlined.update(dict.fromkeys(node.outputs, count))
+    return roots
+
+
+def _under_views(value: Value, roots: dict[Value, str], inlined: dict[Value, int]) -> Value:
+    """Where to cut an expression: below a broadcast or windows, which would take more memory."""
+    for _ in range(4):
+        source = value.node.inputs[0] if isinstance(value.node.op, ir.View) else value
+        if source in roots or source not in inlined:
+            break
+        value = source
+    return value
+
+
+def _inlined_costs(graph: Graph, roots: dict[Value, str]) -> dict[Value, int]:
+    """The instructions for one vector of each value, from memory. A scalar's are hoisted."""
+    costs: dict[Value, int] = {}
+    uniform: set[Value] = set()
+    for node in graph.nodes:
+        own = 0 if isinstance(node.op, (*_REARRANGES, ir.Scalar)) else 3
+        if isinstance(node.op, ir.Pointwise):
+            dtypes = tuple(value.dtype for value in node.inputs)
+            own = function_cost(node.op.function, dtypes, node.op.parameters)
+        if isinstance(node.op, (*_REARRANGES, ir.Scalar, ir.Pointwise)) and uniform.issuperset(
+            node.inputs
+        ):
+            uniform.update(node.outputs)
+            own = 0
+        total = own + sum(costs.get(value, 0) for value in set(node.inputs) if value not in roots)
+        costs.update(dict.fromkeys(node.outputs, min(total, _CHEAP + 1)))
+    return costs
+
+
+def _rereads(node: Node, value: Value) -> bool:
+    """Whether a node reads elements of this input more than once."""
+    match node.op:
+        case ir.Pointwise():
+            return _long_dims(value) < _long_dims(node.outputs[0])
+        case ir.View(steps=steps):
+            return sum(map(bool, steps)) < _long_dims(node.outputs[0])
+        case ir.Gather():
+            return value is node.inputs[0]
+    return False
+
+
+def _long_dims(value: Value) -> int:
+    return sum(not sizes.identical(size, 1) for size in value.shape)

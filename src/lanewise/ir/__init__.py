@@ -1,0 +1,1 @@
+"""Dtypes, symbolic sizes, the graph and the kernel language."""

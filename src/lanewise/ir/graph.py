@@ -1,0 +1,128 @@
+"""The graph: pure nodes over typed values, in the order in which they were made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from lanewise.errors import CompilerBugError
+from lanewise.ir import sizes
+from lanewise.ir.dtypes import DType
+from lanewise.ir.primitives import Primitive
+from lanewise.ir.scope import Scope
+from lanewise.ir.sizes import Shape, Size
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    op: Primitive | Composite
+    inputs: tuple[Value, ...]
+    origin: str  # the user's file and line
+    outputs: tuple[Value, ...] = ()
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Value:
+    """A result of a node.
+
+    `strides` are those that the tensor would have if each operator ran by itself. They decide
+    what is a view, how results are laid out and which way loops run, but a value has memory only
+    if the compiler gives it some.
+    """
+
+    node: Node
+    dtype: DType
+    shape: Shape
+    strides: Shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def numel(self) -> Size:
+        return sizes.product(self.shape)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}[{', '.join(map(repr, self.shape))}]"
+
+
+@dataclass(eq=False, slots=True)
+class Composite:
+    """A call of a table operator, with the nodes that its definition expanded to."""
+
+    name: str
+    arguments: dict[str, Any]
+    nodes: list[Node]
+    results: tuple[Value, ...]
+
+
+@dataclass(eq=False)
+class Graph:
+    scope: Scope = field(default_factory=Scope)
+    inputs: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)  # each gets fresh, dense memory
+    writes: dict[Value, Value] = field(default_factory=dict)  # inputs, and their final contents
+    origin: str = ""  # given to the nodes that are being added
+
+    @contextmanager
+    def recording(self) -> Iterator[Graph]:
+        """Make this the graph that operators add their nodes to."""
+        token = _recording.set(self)
+        try:
+            yield self
+        finally:
+            _recording.reset(token)
+
+
+_recording: ContextVar[Graph] = ContextVar("graph")
+
+
+def current_graph() -> Graph:
+    return _recording.get()
+
+
+def verify(graph: Graph) -> None:
+    """Check that every value is defined before its use, and that types fit together."""
+    defined = set(graph.inputs)
+
+    def check(condition: bool, problem: str) -> None:
+        if not condition:
+            raise CompilerBugError(f"{problem} in\n{format_graph(graph)}")
+
+    def visit(nodes: list[Node]) -> None:
+        for node in nodes:
+            check(defined.issuperset(node.inputs), f"{describe(node)} uses an undefined value")
+            if isinstance(node.op, Composite):
+                visit(node.op.nodes)
+            for value in node.outputs:
+                check(value.node is node and len(value.strides) == value.ndim, f"bad {value}")
+            defined.update(node.outputs)
+
+    visit(graph.nodes)
+    check(defined.issuperset([*graph.outputs, *graph.writes.values()]), "an undefined result")
+    for target, value in graph.writes.items():
+        check(target.dtype is value.dtype and target.ndim == value.ndim, f"bad write to {target}")
+
+
+def describe(node: Node) -> str:
+    return node.op.name if isinstance(node.op, Composite) else str(node.op)
+
+
+def format_graph(graph: Graph) -> str:
+    """The graph as text, for people."""
+    numbers: dict[Value, int] = {}
+
+    def names(values: Any) -> str:
+        return ", ".join(f"%{numbers.setdefault(value, len(numbers))}" for value in values)
+
+    lines = [f"{names([value])}: {value} = input" for value in graph.inputs]
+    for node in graph.nodes:
+        results = ", ".join(f"{names([value])}: {value}" for value in node.outputs)
+        call = f"{describe(node)}({names(node.inputs)})"
+        lines.append((f"{results} = {call}" if results else call) + f"  # {node.origin}")
+    lines += [f"{names([target])} <- {names([value])}" for target, value in graph.writes.items()]
+    return "\n".join([*lines, f"return {names(graph.outputs)}"])

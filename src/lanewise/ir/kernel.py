@@ -1,0 +1,171 @@
+"""The kernel language's data: typed SSA instructions in nested blocks. `ir.lang` builds them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from lanewise.errors import CompilerBugError
+from lanewise.ir.dtypes import DType, bool_
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What a kernel may ask about the device that it is written for."""
+
+    name: str
+    vector_bytes: int
+    registers: int  # vector registers
+    masked_bytes: int | None  # narrowest element with a masked load instruction
+    gather_bytes: int | None  # narrowest element with a gather instruction
+    compress_bytes: int | None  # narrowest element with a compress instruction
+    has_mask_registers: bool  # masks are free on stores too, and scatters exist
+    has_float16: bool  # converts between float16 and float32
+
+    def lanes(self, dtype: DType) -> int:
+        """How many elements of `dtype` fill a register."""
+        return self.vector_bytes // dtype.itemsize
+
+
+class Type(NamedTuple):
+    """A scalar (one lane), a vector, or a pointer to elements of `dtype`."""
+
+    dtype: DType
+    lanes: int = 1
+    pointer: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{'*' * self.pointer}" + (f"x{self.lanes}" if self.lanes > 1 else "")
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    kind: str  # "entry", "loop" or "branch"
+    depth: int
+    instructions: list[Instruction] = field(default_factory=list)
+    is_open: bool = True
+
+
+class Instruction:
+    """One operation, and the value that it defines if it has a type."""
+
+    __slots__ = ("args", "attr", "block", "bodies", "number", "op", "type")
+
+    def __init__(
+        self, op: str, type: Type, args: tuple[Instruction, ...], attr: Any, number: int, at: Block
+    ) -> None:
+        self.op, self.type, self.args, self.attr = op, type, args, attr
+        self.number, self.block = number, at
+        self.bodies: tuple[Block, ...] = ()
+
+
+VOID = Type(bool_, 0)
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    arguments: list[Instruction]
+    entry: Block
+
+
+# Operands and result all have one type.
+UNIFORM = frozenset({
+    "add", "sub", "mul", "div", "rem", "and", "or", "xor", "shl", "shr", "min", "max",
+    "neg", "abs", "sqrt", "fma", "floor", "ceil", "trunc", "round", "copysign",
+    "popcount", "leading_zeros", "trailing_zeros",
+})  # fmt: skip
+COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
+FLOAT_ONLY = frozenset({"sqrt", "fma", "floor", "ceil", "trunc", "round", "copysign"})
+INTEGER_ONLY = frozenset(
+    {"rem", "and", "or", "xor", "shl", "shr", "popcount", "leading_zeros", "trailing_zeros"}
+)
+# Kept even if nothing uses their value.
+EFFECTS = frozenset({
+    "store", "scatter", "atomic", "call", "invoke", "prefetch", "pause",
+    "for", "forever", "if", "break", "return",
+})  # fmt: skip
+
+
+def walk(block: Block) -> Iterator[Instruction]:
+    """Every instruction of a block and of the blocks inside it, in order."""
+    for instruction in block.instructions:
+        yield instruction
+        for body in instruction.bodies:
+            yield from walk(body)
+
+
+def verify(instruction: Instruction) -> None:
+    """Check one instruction as it is built, so that the traceback points at the kernel's line."""
+    op, result, args = instruction.op, instruction.type, instruction.args
+    problem = None
+    if not all(arg.block.is_open for arg in args):
+        problem = "uses a value from a block that has ended; carry it out in a Var"
+    elif op in UNIFORM or op in COMPARISONS:
+        dtype = args[0].type.dtype
+        if any(arg.type != args[0].type for arg in args):
+            problem = "has operands of different types"
+        elif dtype.is_half or args[0].type.pointer:
+            problem = "does arithmetic on a type that is only stored"
+        elif op in (INTEGER_ONLY if dtype.is_floating_point else FLOAT_ONLY):
+            problem = f"is not defined for {dtype}"
+    elif op == "select" and (args[0].type.dtype is not bool_ or args[1].type != args[2].type):
+        problem = "needs a mask and two values of one type"
+    elif op == "write" and args[0].type != args[1].type:
+        problem = "changes the type of a variable"
+    elif op == "if" and args[0].type != Type(bool_):
+        problem = "needs a scalar condition"
+    elif op == "bitcast":
+        source = args[0].type
+        if source.dtype.bits * source.lanes != result.dtype.bits * result.lanes:
+            problem = "changes the number of bits"
+    if problem:
+        raise CompilerBugError(f"{op}({', '.join(str(arg.type) for arg in args)}) {problem}")
+
+
+def remove_dead_code(function: Function) -> None:
+    """Drop what no effect depends on. This is how unread outputs come to cost nothing."""
+    writes: dict[int, list[Instruction]] = {}
+    pending = []
+    for instruction in walk(function.entry):
+        if instruction.op == "write":
+            writes.setdefault(instruction.args[0].number, []).append(instruction)
+        elif instruction.op in EFFECTS:
+            pending.append(instruction)
+    live: set[int] = set()
+    while pending:
+        instruction = pending.pop()
+        if instruction.number not in live:
+            live.add(instruction.number)
+            pending += instruction.args
+            pending += writes.get(instruction.number, ())
+
+    def sweep(block: Block) -> None:
+        block.instructions = [i for i in block.instructions if i.number in live]
+        for instruction in block.instructions:
+            for body in instruction.bodies:
+                sweep(body)
+
+    sweep(function.entry)
+
+
+def format_function(function: Function) -> str:
+    """The function as text, for people."""
+
+    def name(value: Instruction) -> str:
+        return repr(value.attr) if value.op == "const" else f"v{value.number}"
+
+    def lines(block: Block) -> Iterator[str]:
+        indent = "  " * (block.depth + 1)
+        for i in block.instructions:
+            target = "" if i.type == VOID else f"v{i.number}: {i.type} = "
+            attr = i.attr.name if isinstance(i.attr, Function) else i.attr
+            detail = "" if attr is None else f" [{attr}]"
+            yield f"{indent}{target}{i.op} {', '.join(map(name, i.args))}{detail}".rstrip()
+            for position, body in enumerate(i.bodies):
+                yield from [f"{indent}else"] * position
+                yield from lines(body)
+
+    arguments = ", ".join(f"v{a.number}: {a.type}" for a in function.arguments)
+    return "\n".join([f"{function.name}({arguments})", *lines(function.entry)])

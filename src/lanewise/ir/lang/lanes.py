@@ -1,0 +1,89 @@
+"""Operations across the lanes of a vector."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+
+from lanewise.ir.dtypes import DType, bool_, int64, uint64
+from lanewise.ir.kernel import Type
+from lanewise.ir.lang.builder import current
+from lanewise.ir.lang.values import Operand, Val, as_value, const, popcount, vector
+
+MAX_MASK_LANES = 64  # a mask's bits fit one word
+
+
+def iota(lanes: int, dtype: DType = int64) -> Val:
+    """0, 1, 2, ... across the lanes."""
+    return vector(range(lanes), dtype)
+
+
+def first_lanes(count: Operand, lanes: int) -> Val:
+    """The mask of the first `count` lanes: all of them if it is larger, none if it is negative."""
+    count = as_value(count)
+    if lanes == 1:
+        return count > 0
+    if count.constant is not None:
+        uniform = not 0 < count.constant < lanes
+        flags = [lane < count.constant for lane in range(lanes)]
+        return const(flags[0], bool_, lanes) if uniform else vector(flags, bool_)
+    return current().pure(Val, "first_lanes", Type(bool_, lanes), count.to(int64))
+
+
+def shuffle(a: Val, sources: Iterable[int], b: Val | None = None) -> Val:
+    """Lane i of the result is lane `sources[i]` of `a` followed by `b`."""
+    order = tuple(sources)
+    if order == tuple(range(a.lanes)):
+        return a
+    if len(order) == 1:
+        return lane(a if b is None or order[0] < a.lanes else b, order[0] % a.lanes)
+    return current().pure(
+        Val, "shuffle", Type(a.dtype, len(order)), a, a if b is None else b, attr=order
+    )
+
+
+def reverse(x: Val) -> Val:
+    return shuffle(x, reversed(range(x.lanes)))
+
+
+def lane(x: Val, position: Operand) -> Val:
+    """One lane as a scalar."""
+    if x.lanes == 1:
+        return x
+    return current().pure(Val, "lane", Type(x.dtype), x, as_value(position))
+
+
+def mask_bits(mask: Val) -> Val:
+    """A mask as a uint64, with lane 0 in the lowest bit."""
+    if mask.lanes == 1:
+        return mask.to(uint64)
+    return current().pure(Val, "mask_bits", Type(uint64), mask)
+
+
+def any_lane(mask: Val) -> Val:
+    if mask.lanes > MAX_MASK_LANES:
+        return fold_lanes(operator.or_, mask)
+    return mask if mask.lanes == 1 else mask_bits(mask) != 0
+
+
+def all_lanes(mask: Val) -> Val:
+    if mask.lanes > MAX_MASK_LANES:
+        return fold_lanes(operator.and_, mask)
+    return mask if mask.lanes == 1 else mask_bits(mask) == (1 << mask.lanes) - 1
+
+
+def count_lanes(mask: Val) -> Val:
+    """How many lanes are set, as an int64."""
+    return popcount(mask_bits(mask)).to(int64)
+
+
+def halves(x: Val) -> tuple[Val, Val]:
+    middle = x.lanes // 2
+    return shuffle(x, range(middle)), shuffle(x, range(middle, x.lanes))
+
+
+def fold_lanes(combine: Callable[[Val, Val], Val], x: Val) -> Val:
+    """Combine all lanes into a scalar, pairwise."""
+    while x.lanes > 1:
+        x = combine(*halves(x))
+    return x

@@ -1,0 +1,205 @@
+"""Pointers, and the loads and stores through them.
+
+An access that the machine has no instruction for becomes a small loop here. LLVM would unroll it
+into a branch per lane instead, which takes far longer to compile than the rest of a kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from lanewise.errors import CompilerBugError
+from lanewise.ir.dtypes import DType, bool_, int64, uint8
+from lanewise.ir.kernel import VOID, Instruction, Type
+from lanewise.ir.lang.builder import at_entry, current, machine
+from lanewise.ir.lang.control import Var, break_if, forever, loop, otherwise, when
+from lanewise.ir.lang.lanes import all_lanes, iota, mask_bits, reverse
+from lanewise.ir.lang.values import Operand, Val, as_value, const, splat, trailing_zeros
+
+
+class Pointer(Instruction):
+    """The address of elements of one dtype. Offsets count elements, and a bool takes a byte.
+
+    A lane whose mask is off touches no memory, and loads as zero.
+    """
+
+    __slots__ = ()
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    def __add__(self, offset: Operand) -> Pointer:
+        offset = as_value(offset).to(int64)
+        if offset.constant == 0:
+            return self
+        return current().pure(Pointer, "offset", self.type, self, offset)
+
+    def __getitem__(self, offset: Operand) -> Val:
+        return (self + offset).load()
+
+    def __setitem__(self, offset: Operand, value: Operand) -> None:
+        (self + offset).store(value if isinstance(value, Val) else const(value, self.dtype))
+
+    def cast(self, dtype: DType) -> Pointer:
+        return current().pure(Pointer, "retype", Type(dtype, pointer=True), self)
+
+    def address(self) -> Val:
+        return current().pure(Val, "address", Type(int64), self)
+
+    def load(self, lanes: int = 1, mask: Val | None = None, stride: Operand = 1) -> Val:
+        """Read `lanes` elements that lie `stride` apart."""
+        if self.dtype is bool_:
+            return self.cast(uint8).load(lanes, mask, stride) != 0
+        mask, stride = _effective(mask, lanes), as_value(stride)
+        if lanes > 1 and stride.constant == -1:
+            return reverse((self + (1 - lanes)).load(lanes, _reversed(mask)))
+        if lanes > 1 and stride.constant != 1:
+            if self._has(machine().gather_bytes):
+                return self.gather(iota(lanes) * stride, mask)
+            return self._load_each(lanes, mask, stride)
+        if mask is None or (lanes > 1 and self._has(machine().masked_bytes)):
+            return current().emit(Val, "load", Type(self.dtype, lanes), self, *_present(mask))
+        result = Var(const(0, self.dtype, lanes))
+        with when(all_lanes(mask)):
+            result.value = self.load(lanes)
+        if lanes > 1:
+            with otherwise():
+                result.value = self._load_each(lanes, mask, stride)
+        return result.value
+
+    def store(self, value: Val, mask: Val | None = None, stride: Operand = 1) -> None:
+        """Write the lanes of `value`, `stride` elements apart."""
+        if value.dtype is not self.dtype:
+            raise CompilerBugError(f"storing {value.type} through {self.type}")
+        if self.dtype is bool_:
+            return self.cast(uint8).store(value.to(uint8), mask, stride)
+        lanes = value.lanes
+        mask, stride = _effective(mask, lanes), as_value(stride)
+        if lanes > 1 and stride.constant == -1:
+            (self + (1 - lanes)).store(reverse(value), _reversed(mask))
+        elif lanes > 1 and stride.constant != 1:
+            self._store_each(value, mask, stride)
+        elif mask is None or (lanes > 1 and machine().has_mask_registers):
+            current().emit(Instruction, "store", VOID, self, value, *_present(mask))
+        else:  # AVX2 has masked stores, but AMD runs them slower than this loop
+            with when(all_lanes(mask)):
+                self.store(value)
+            if lanes > 1:
+                with otherwise():
+                    self._store_each(value, mask, stride)
+
+    def gather(self, offsets: Val, mask: Val | None = None) -> Val:
+        """Read the element at each lane's offset. Offsets are int32 or int64."""
+        if self.dtype is bool_:
+            return self.cast(uint8).gather(offsets, mask) != 0
+        lanes = offsets.lanes
+        if lanes == 1:
+            return (self + offsets).load(1, mask)
+        mask = _effective(mask, lanes)
+        if not self._has(machine().gather_bytes):
+            return self._load_each(lanes, mask, offsets)
+        mask = const(True, bool_, lanes) if mask is None else mask
+        return current().emit(Val, "gather", Type(self.dtype, lanes), self, offsets, mask)
+
+    def scatter(self, offsets: Val, value: Val, mask: Val | None = None) -> None:
+        """Write each lane at its own offset. Where two collide, the higher lane wins."""
+        if self.dtype is bool_:
+            self.cast(uint8).scatter(offsets, value.to(uint8), mask)
+        elif offsets.lanes == 1:
+            (self + offsets).store(value, mask)
+        else:
+            self._store_each(splat(value, offsets.lanes), _effective(mask, offsets.lanes), offsets)
+
+    def prefetch(self) -> None:
+        """Start to bring this address into the cache. It may be invalid."""
+        current().emit(Instruction, "prefetch", VOID, self)
+
+    def atomic(self, action: str, *operands: Operand) -> Val:
+        """A sequentially consistent update, which returns the old value.
+
+        `action` is "load", "exchange", "add", "max" or "compare_exchange" (expected, new).
+        """
+        values = [x if isinstance(x, Val) else const(x, self.dtype) for x in operands]
+        return current().emit(Val, "atomic", Type(self.dtype), self, *values, attr=action)
+
+    def _has(self, narrowest: int | None) -> bool:
+        return narrowest is not None and self.dtype.itemsize >= narrowest
+
+    def _load_each(self, lanes: int, mask: Val | None, spacing: Val) -> Val:
+        staged = spill(const(0, self.dtype, lanes))
+        with _each_lane(lanes, mask, spacing) as (lane, offset):
+            staged[lane] = self[offset]
+        return staged.load(lanes)
+
+    def _store_each(self, value: Val, mask: Val | None, spacing: Val) -> None:
+        staged = spill(value)
+        with _each_lane(value.lanes, mask, spacing) as (lane, offset):
+            self[offset] = staged[lane]
+
+
+@contextmanager
+def each_lane(lanes: int, mask: Val | None = None) -> Iterator[Val]:
+    """Loop over the numbers of the lanes that are on, from the lowest."""
+    if mask is None:
+        with loop(0, lanes) as lane:
+            yield lane
+        return
+    remaining = Var(mask_bits(splat(mask, lanes)))
+    with forever():
+        bits = remaining.value
+        break_if(bits == 0)
+        yield trailing_zeros(bits).to(int64)
+        remaining.value = bits & (bits - 1)
+
+
+@contextmanager
+def _each_lane(lanes: int, mask: Val | None, spacing: Val) -> Iterator[tuple[Val, Val]]:
+    """`spacing` is a scalar stride or a vector of offsets."""
+    offsets = spill(spacing) if spacing.lanes > 1 else None
+    with each_lane(lanes, mask) as lane:
+        yield lane, lane * spacing if offsets is None else offsets[lane]
+
+
+def _effective(mask: Val | None, lanes: int) -> Val | None:
+    return None if mask is None or mask.constant == 1 else splat(mask, lanes)
+
+
+def _reversed(mask: Val | None) -> Val | None:
+    return None if mask is None else reverse(mask)
+
+
+def _present(mask: Val | None) -> list[Val]:
+    return [] if mask is None else [mask]
+
+
+def local(dtype: DType, count: int) -> Pointer:
+    """Uninitialised memory on the thread's stack. Keep a kernel's total under about 64 KiB."""
+    with at_entry():
+        return current().emit(Pointer, "local", Type(dtype, pointer=True), attr=count)
+
+
+def spill(value: Val) -> Pointer:
+    """A copy of a vector in local memory, for access by lane number."""
+    staged = local(value.dtype, value.lanes)
+    staged.store(value)
+    return staged
+
+
+def table(numbers: Sequence[int | float], dtype: DType) -> Pointer:
+    """Constant memory."""
+    return current().pure(Pointer, "table", Type(dtype, pointer=True), attr=tuple(numbers))
+
+
+def pointer_to(address: Val, dtype: DType) -> Pointer:
+    return current().pure(Pointer, "pointer", Type(dtype, pointer=True), address)
+
+
+def pointer_argument(dtype: DType) -> Pointer:
+    """The next argument of the function being built."""
+    builder = current()
+    kind = Type(dtype, pointer=True)
+    pointer = builder.detached(Pointer, "argument", kind, (), None, builder.blocks[0])
+    builder.function.arguments.append(pointer)
+    return pointer

@@ -1,0 +1,173 @@
+"""The few operations that every operator decomposes into, and that the compiler understands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+from lanewise.errors import LanewiseError
+from lanewise.ir import sizes
+from lanewise.ir.scope import Number, Real
+from lanewise.ir.sizes import Shape, Size, Sym
+
+
+def structure(item: Any) -> Any:
+    """A hashable form in which equal means interchangeable, and comparing records no guard."""
+    if isinstance(item, tuple):
+        return tuple(map(structure, item))
+    if isinstance(item, Sym | Real):
+        return Sym, id(item)
+    return (float, item.hex()) if isinstance(item, float) else item
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    def key(self) -> tuple[Any, ...]:
+        return type(self), *(structure(getattr(self, field.name)) for field in fields(self))
+
+    def map_sizes(self, function: Callable[[Size], Size]) -> Self:
+        def visit(item: Any) -> Any:
+            if type(item) is tuple:
+                return tuple(map(visit, item))
+            return function(item) if isinstance(item, Sym) else item
+
+        return replace(self, **{f.name: visit(getattr(self, f.name)) for f in fields(self)})
+
+    def __str__(self) -> str:
+        return type(self).__name__.lower()
+
+
+@dataclass(frozen=True, eq=False)
+class Input(Primitive):
+    """An array that the caller supplies."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar(Primitive):
+    """A 0-d value. A literal is compiled in; a symbolic number is an int64 or a float64."""
+
+    number: Number
+
+    def __str__(self) -> str:
+        return f"scalar[{self.number!r}]"
+
+
+@dataclass(frozen=True, eq=False)
+class Iota(Primitive):
+    """0, 1, 2, ... as int64."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pointwise(Primitive):
+    """`function(*elements, *parameters)` in the kernel language. Inputs broadcast."""
+
+    function: Callable[..., Any]
+    parameters: tuple[Any, ...] = ()
+
+    def __str__(self) -> str:
+        return self.function.__name__
+
+
+@dataclass(frozen=True, eq=False)
+class Copy(Primitive):
+    """The same elements, as a tensor of their own."""
+
+
+@dataclass(frozen=True, eq=False)
+class View(Primitive):
+    """An affine change of index. Slices, transposes, broadcasts and windows are all this.
+
+    Input dim d is read at `starts[d] + sum(step * index[k] for k, step in steps[d])`.
+    """
+
+    starts: Shape
+    steps: tuple[tuple[tuple[int, Size], ...], ...]
+    origins: tuple[int | None, ...]  # for each output dim, the input dim that it continues
+
+    def source_index(self, index: Shape) -> Shape:
+        return tuple(
+            start + sizes.dot((index[k] for k, _ in terms), (step for _, step in terms))
+            for start, terms in zip(self.starts, self.steps)
+        )
+
+    def strides(self, source: Shape) -> Shape:
+        result: list[Size] = [0] * len(self.origins)
+        for stride, terms in zip(source, self.steps):
+            for k, step in terms:
+                result[k] = result[k] + stride * step
+        return tuple(result)
+
+
+@dataclass(frozen=True, eq=False)
+class Reshape(Primitive):
+    """The same elements in C order, with another shape."""
+
+
+@dataclass(frozen=True, eq=False)
+class Border(Primitive):
+    """Extends the input past its edges with its own elements, by `before` at each dim's start.
+
+    For a b c: "replicate" a a|a b c, "reflect" c b|a b c, "symmetric" b a|a b c,
+    "circular" b c|a b c.
+    """
+
+    mode: str
+    before: tuple[Size | None, ...]  # None for a dim that is left alone
+
+
+@dataclass(frozen=True, eq=False)
+class Embed(Primitive):
+    """(base, patch): base, with patch[i] at `starts + steps * i` wherever that is inside it."""
+
+    starts: Shape
+    steps: Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Gather(Primitive):
+    """(source, index): source, read at `index` along `dim`. The index must be in range."""
+
+    dim: int
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter(Primitive):
+    """(base, index, patch): base, with patch written at `index` along `dim`.
+
+    The index must be in range. Where it repeats, any of the patch's elements may land.
+    """
+
+    dim: int
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Primitive):
+    """Combines its inputs over `dims`, which stay with size 1. See `kernels.reducers`."""
+
+    reducer: Any
+    dims: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"reduce[{self.reducer}]"
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Primitive):
+    """Fails the call if any element of a mask is set, before any input has been written."""
+
+    error: type[LanewiseError]
+    message: str  # a %-format for `numbers`
+    numbers: Shape = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Algorithm(Primitive):
+    """Work along `dims` by a kernel from `kernels.registry`. Its inputs fuse into its loads."""
+
+    name: str
+    dims: tuple[int, ...]
+    parameters: tuple[Any, ...] = ()
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,234 @@
+"""The symbols of one trace, what it assumed about them, and their values in a later call."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from lanewise.ir import sizes
+from lanewise.ir.sizes import HOST_FUNCTIONS, Atom, Monomial, Size, Sym
+
+Number: TypeAlias = "bool | int | float | Sym | Real"
+
+
+class Real:
+    """A Python float that is a run-time argument, or Python arithmetic on such floats and sizes.
+
+    The host evaluates it, so it has Python's meaning exactly. Comparing it records a guard.
+    """
+
+    __slots__ = ("args", "function", "hint", "scope")
+
+    def __init__(
+        self, scope: Scope, function: Callable[..., Any] | None, args: Sequence[Number], hint: Any
+    ) -> None:
+        self.scope, self.function, self.args, self.hint = scope, function, tuple(args), hint
+
+    def __eq__(self, other: Any) -> bool:
+        if not isinstance(other, int | float | Sym | Real):
+            return NotImplemented
+        return self is other or bool(self.scope.observe(operator.eq, self, other))
+
+    def __lt__(self, other: Number) -> bool:
+        return bool(self.scope.observe(operator.lt, self, other))
+
+    def __le__(self, other: Number) -> bool:
+        return bool(self.scope.observe(operator.le, self, other))
+
+    def __gt__(self, other: Number) -> bool:
+        return bool(self.scope.observe(operator.gt, self, other))
+
+    def __ge__(self, other: Number) -> bool:
+        return bool(self.scope.observe(operator.ge, self, other))
+
+    def __neg__(self) -> Real:
+        negated: Real = compute(operator.neg, self)
+        return negated
+
+    def __bool__(self) -> bool:
+        return bool(self.scope.observe(bool, self))
+
+    def __float__(self) -> float:
+        self.scope.observe(repr, self)  # unlike ==, this tells -0.0 from 0.0 and matches NaN
+        return float(self.hint)
+
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return repr(self.hint)
+
+
+def example(number: Number) -> Any:
+    """The value of a number in the call being traced."""
+    return number.hint if isinstance(number, Sym | Real) else number
+
+
+def compute(function: Callable[..., Any], *args: Number) -> Any:
+    """Apply a pure Python function to numbers: now, or in every call if one is symbolic."""
+    result = function(*map(example, args))
+    for arg in args:
+        if isinstance(arg, Sym | Real):
+            real = Real(arg.scope, function, args, result)
+            arg.scope.steps.append((real, _ANY))
+            return real
+    return result
+
+
+_ANY = object()
+
+
+class Scope:
+    """Owns the symbols of one trace and the guards under which its program is valid."""
+
+    def __init__(self) -> None:
+        self.atoms: list[Atom] = []
+        self.syms: list[Sym] = []  # each atom as a polynomial
+        self.parameters: list[Atom | Real] = []  # what a call supplies, in order
+        self.steps: list[tuple[Real, Any]] = []  # host arithmetic, with the result a guard needs
+        self._polynomials: dict[tuple[tuple[Monomial, int], ...], Sym] = {}
+        self._functions: dict[tuple[Any, ...], Sym] = {}
+        self._decided: dict[tuple[Any, ...], Any] = {}
+        self._equalities: dict[Sym, Size] = {}
+        self._resolved: dict[Sym, Size] = {}
+
+    def symbol(self, hint: int, low: float = -math.inf) -> Sym:
+        """A new integer parameter, never below `low`."""
+        sym = self._atom("symbol", (), low, math.inf, hint)
+        self.parameters.append(self.atoms[-1])
+        return sym
+
+    def real(self, hint: float) -> Real:
+        """A new float parameter."""
+        real = Real(self, None, (), hint)
+        self.parameters.append(real)
+        return real
+
+    def variable(self, extent: Size | None = None) -> Sym:
+        """A new loop variable, which runs over range(extent)."""
+        args, high = ((), math.inf) if extent is None else ((extent,), sizes.bounds(extent)[1] - 1)
+        sym = self._atom("variable", args, 0, max(high, 0), None)
+        sym.variables = self.atoms[-1].variables = frozenset([sym])
+        return sym
+
+    def function(self, kind: str, args: tuple[Size, ...], low: float, high: float) -> Size:
+        """The atom `kind(*args)`, whose value lies in [low, high]."""
+        key = (kind, *(arg.terms if isinstance(arg, Sym) else arg for arg in args))
+        if key not in self._functions:
+            variables: frozenset[Sym] = frozenset().union(*map(sizes.variables_of, args))
+            hint = None if variables else HOST_FUNCTIONS[kind](*map(sizes.hint, args))
+            if not any(isinstance(arg, Sym) for arg in args):
+                assert hint is not None
+                return hint
+            self._functions[key] = self._atom(kind, args, low, high, hint, variables)
+        return self._functions[key]
+
+    def _atom(
+        self,
+        kind: str,
+        args: tuple[Size, ...],
+        low: float,
+        high: float,
+        hint: int | None,
+        variables: frozenset[Sym] = frozenset(),
+    ) -> Sym:
+        number = len(self.atoms)
+        self.atoms.append(Atom(number, kind, args, low, high, hint, variables))
+        sym = self.polynomial({(number,): 1})
+        assert isinstance(sym, Sym)
+        self.syms.append(sym)
+        return sym
+
+    def polynomial(self, coefficients: dict[Monomial, int]) -> Size:
+        terms = tuple(sorted(term for term in coefficients.items() if term[1]))
+        if not terms or not terms[-1][0]:
+            return terms[0][1] if terms else 0
+        if terms not in self._polynomials:
+            self._polynomials[terms] = Sym(self, terms)
+        return self._polynomials[terms]
+
+    def observe(self, function: Callable[..., Any], *args: Number) -> Any:
+        """Return `function(*args)` for this trace, and require that result of every later call."""
+        key = (function, *(id(a) if isinstance(a, Sym | Real) else repr(a) for a in args))
+        if key not in self._decided:
+            result = self._decided[key] = function(*map(example, args))
+            self.steps.append((Real(self, function, args, result), result))
+        return self._decided[key]
+
+    def is_zero(self, size: Size) -> bool:
+        size = self.resolve(size)
+        low, high = sizes.bounds(size)
+        if not isinstance(size, Sym) or low > 0 or high < 0:
+            return low == high == 0
+        if self.observe(bool, size):
+            return False
+        self._eliminate(size)
+        return True
+
+    def is_nonnegative(self, size: Size) -> bool:
+        size = self.resolve(size)
+        low, high = sizes.bounds(size)
+        if low >= 0 or high < 0:
+            return low >= 0
+        return bool(self.observe(operator.ge, size, 0))
+
+    def _eliminate(self, zero: Sym) -> None:
+        """Solve `zero == 0` for its newest lone symbol, so that equal sizes get one spelling."""
+        for monomial, weight in reversed(zero.terms):
+            if len(monomial) == 1 and abs(weight) == 1 and self.atoms[monomial[0]].kind == "symbol":
+                symbol = self.syms[monomial[0]]
+                solution = symbol - zero * weight
+                if sizes.identical(solution, sizes.substitute(solution, {symbol: 0})):
+                    self._equalities[symbol] = solution
+                    self._resolved.clear()
+                    return
+
+    def resolve(self, size: Size) -> Size:
+        """Spell `size` without the symbols that guards have shown to equal something else."""
+        if not isinstance(size, Sym) or not self._equalities:
+            return size
+        if size not in self._resolved:
+            resolved: Size = size
+            while not sizes.identical(
+                step := sizes.substitute(resolved, self._equalities), resolved
+            ):
+                resolved = step
+            self._resolved[size] = resolved
+        return self._resolved[size]
+
+    def bind(self, arguments: Sequence[int | float]) -> Evaluator | None:
+        """Give the parameters the values of a call. None if a guard fails."""
+        evaluate = Evaluator(dict(zip(self.parameters, arguments, strict=True)))
+        for real, required in self.steps:
+            assert real.function is not None
+            try:
+                result = evaluate.known[real] = real.function(*map(evaluate, real.args))
+            except (ArithmeticError, ValueError):
+                return None  # tracing again raises it at the user's own line
+            if type(result) is not type(real.hint) or (required is not _ANY and result != required):
+                return None
+        return evaluate
+
+
+class Evaluator:
+    """Gives symbolic numbers their values in one call."""
+
+    __slots__ = ("known",)
+
+    def __init__(self, known: dict[Any, Any]) -> None:
+        self.known = known
+
+    def __call__(self, number: Number) -> Any:
+        if type(number) is Sym:
+            value = self.known.get(number)
+            if value is None:
+                value = self.known[number] = number.fold(self._atom)
+            return value
+        return self.known[number] if type(number) is Real else number
+
+    def _atom(self, atom: Atom) -> int:
+        value: int | None = self.known.get(atom)
+        if value is None:
+            value = self.known[atom] = HOST_FUNCTIONS[atom.kind](*map(self, atom.args))
+        return value

@@ -1,0 +1,1 @@
+"""Fused loop nests: their bodies, and the schedules that run them."""

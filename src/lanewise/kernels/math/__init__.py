@@ -1,0 +1,1 @@
+"""Elementwise functions. Each is written once, for any number of lanes."""

@@ -1,0 +1,118 @@
+"""Arithmetic, comparisons and extremes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import bool_
+from lanewise.ir.lang import Val
+
+
+def add(a: Val, b: Val) -> Val:
+    return a | b if a.dtype is bool_ else a + b
+
+
+def subtract(a: Val, b: Val) -> Val:
+    return a - b
+
+
+def multiply(a: Val, b: Val) -> Val:
+    return a & b if a.dtype is bool_ else a * b
+
+
+def add_scaled(a: Val, b: Val, scale: Val) -> Val:
+    """a + b * scale, rounded once, as PyTorch's `alpha` is."""
+    return lang.fma(b, scale, a) if a.dtype.is_floating_point else add(a, multiply(b, scale))
+
+
+def divide(a: Val, b: Val) -> Val:
+    return a / b
+
+
+def negate(x: Val) -> Val:
+    return -x
+
+
+def absolute(x: Val) -> Val:
+    return abs(x)
+
+
+def equal(a: Val, b: Val) -> Val:
+    return a == b
+
+
+def not_equal(a: Val, b: Val) -> Val:
+    return a != b
+
+
+def less(a: Val, b: Val) -> Val:
+    return a < b
+
+
+def less_equal(a: Val, b: Val) -> Val:
+    return a <= b
+
+
+def greater(a: Val, b: Val) -> Val:
+    return a > b
+
+
+def greater_equal(a: Val, b: Val) -> Val:
+    return a >= b
+
+
+def compare_mixed(a: Val, b: Val, comparison: Callable[[Val, Val], Val]) -> Val:
+    """Compare an int64 with a uint64, either way round. No type holds them both."""
+    negative = (a if a.dtype.kind == "int" else b) < 0
+    low, high = lang.const(0), lang.const(1)
+    if_negative = comparison(low, high) if a.dtype.kind == "int" else comparison(high, low)
+    return lang.select(negative, if_negative, comparison(a.unsigned_bits(), b.unsigned_bits()))
+
+
+def bit_and(a: Val, b: Val) -> Val:
+    return a & b
+
+
+def bit_or(a: Val, b: Val) -> Val:
+    return a | b
+
+
+def bit_xor(a: Val, b: Val) -> Val:
+    return a ^ b
+
+
+def bit_not(x: Val) -> Val:
+    return ~x
+
+
+def where(mask: Val, a: Val, b: Val) -> Val:
+    return lang.select(mask, a, b)
+
+
+def _extreme(a: Val, b: Val, largest: bool) -> Val:
+    """The larger or smaller of two values that are not NaN, with -0 below +0."""
+    if a.dtype is bool_:
+        return a | b if largest else a & b
+    pick = lang.greater if largest else lang.lesser
+    if not a.dtype.is_floating_point:
+        return pick(a, b)
+    # The two orders agree unless they are zeros, and then the sign bits decide.
+    one, other = pick(a, b).signed_bits(), pick(b, a).signed_bits()
+    return (one & other if largest else one | other).bitcast(a.dtype)
+
+
+def extreme(a: Val, b: Val, largest: bool) -> Val:
+    """`maximum` or `minimum`: a NaN wins."""
+    result = _extreme(a, b, largest)
+    if not a.dtype.is_floating_point:
+        return result
+    return lang.select(lang.is_nan(a) | lang.is_nan(b), float("nan"), result)
+
+
+def extreme_number(a: Val, b: Val, largest: bool) -> Val:
+    """`fmax` or `fmin`: a NaN loses."""
+    result = _extreme(a, b, largest)
+    if not a.dtype.is_floating_point:
+        return result
+    return lang.select(lang.is_nan(a), b, lang.select(lang.is_nan(b), a, result))

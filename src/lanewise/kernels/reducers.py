@@ -1,0 +1,95 @@
+"""What a reduction keeps while it runs, and how two such states combine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import SIGNED, DType, bool_
+from lanewise.ir.lang import Val
+
+State: TypeAlias = tuple[Val, ...]
+
+
+@dataclass(frozen=True)
+class Reducer(ABC):
+    """Schedules combine states in any grouping, and across lanes in any order."""
+
+    dtype: DType
+    rounds: ClassVar[bool] = False  # float errors build up, so states must combine pairwise
+
+    @abstractmethod
+    def identity(self) -> State:
+        """The state of no elements, as scalars."""
+
+    @abstractmethod
+    def combine(self, a: State, b: State) -> State: ...
+
+    def enter(self, *elements: Val) -> State:
+        """The state of one element."""
+        return elements
+
+    def leave(self, state: State) -> tuple[Val, ...]:
+        """The reduction's outputs."""
+        return state
+
+    def __str__(self) -> str:
+        return type(self).__name__.lower()
+
+
+@dataclass(frozen=True)
+class Sum(Reducer):
+    rounds = True
+
+    def identity(self) -> State:
+        return (lang.const(0, self.dtype),)
+
+    def combine(self, a: State, b: State) -> State:
+        return (a[0] | b[0] if self.dtype is bool_ else a[0] + b[0],)
+
+
+def _flip_negatives(bits: Val) -> Val:
+    """Maps a float's bits to an integer that orders as the float does, and back again."""
+    return bits ^ ((bits >> (bits.dtype.bits - 1)).unsigned_bits() >> 1).signed_bits()
+
+
+@dataclass(frozen=True)
+class Extreme(Reducer):
+    """The largest or smallest element. NaN wins, and -0 is below +0.
+
+    Floats are compared as integers, which has both properties and a shorter latency.
+    """
+
+    largest: bool
+
+    @property
+    def _key_type(self) -> DType:
+        return SIGNED[self.dtype.bits] if self.dtype.is_floating_point else self.dtype
+
+    def identity(self) -> State:
+        key = self._key_type
+        return (lang.const(key.lowest if self.largest else key.highest, key),)
+
+    def enter(self, *elements: Val) -> State:
+        (x,) = elements
+        if not self.dtype.is_floating_point:
+            return (x,)
+        key, bits = self._key_type, x.signed_bits()
+        is_nan = bits & key.highest > lang.const(self.dtype.highest, self.dtype).signed_bits()
+        winner = key.highest if self.largest else key.lowest  # both are the keys of NaNs
+        return (lang.select(is_nan, winner, _flip_negatives(bits)),)
+
+    def combine(self, a: State, b: State) -> State:
+        if self.dtype is bool_:
+            return (a[0] | b[0] if self.largest else a[0] & b[0],)
+        return ((lang.greater if self.largest else lang.lesser)(a[0], b[0]),)
+
+    def leave(self, state: State) -> tuple[Val, ...]:
+        if not self.dtype.is_floating_point:
+            return state
+        return (_flip_negatives(state[0]).bitcast(self.dtype),)
+
+    def __str__(self) -> str:
+        return "max" if self.largest else "min"

@@ -1,0 +1,15 @@
+"""The operator table. Each module declares one family."""
+
+from lanewise.ops import (  # noqa: F401
+    arithmetic,
+    bitwise,
+    comparison,
+    creation,
+    indexing,
+    padding,
+    reductions,
+    views,
+)
+from lanewise.ops.value import TABLE
+
+__all__ = ["TABLE"]

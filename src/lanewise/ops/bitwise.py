@@ -1,0 +1,43 @@
+"""Operations on bits and masks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from lanewise.errors import DTypeError
+from lanewise.kernels.math import basic
+from lanewise.ops.promotion import apply, result_type
+from lanewise.ops.table import elementwise_operator
+from lanewise.ops.value import Operand, Value
+
+
+def _on_bits(function: Callable[..., Any], *operands: Operand) -> Value:
+    dtype = result_type(*operands)
+    if dtype.is_floating_point:
+        raise DTypeError(f"needs integers or bools, but the operands promote to {dtype}")
+    return apply(function, *operands)
+
+
+@elementwise_operator()
+def bitwise_and(input: Operand, other: Operand) -> Value:
+    """Return `input & other`."""
+    return _on_bits(basic.bit_and, input, other)
+
+
+@elementwise_operator()
+def bitwise_or(input: Operand, other: Operand) -> Value:
+    """Return `input | other`."""
+    return _on_bits(basic.bit_or, input, other)
+
+
+@elementwise_operator()
+def bitwise_xor(input: Operand, other: Operand) -> Value:
+    """Return `input ^ other`."""
+    return _on_bits(basic.bit_xor, input, other)
+
+
+@elementwise_operator()
+def bitwise_not(input: Value) -> Value:
+    """Return `~input`."""
+    return _on_bits(basic.bit_not, input)

@@ -1,0 +1,208 @@
+"""Operators that show the same memory in another way."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError
+from lanewise.ir import layout, sizes
+from lanewise.ir.sizes import Shape, Size, Sym, maximum, minimum, show
+from lanewise.ops import primitives
+from lanewise.ops.dims import position, positions
+from lanewise.ops.primitives import rearrange, window
+from lanewise.ops.table import Naming, operator, view_operator
+from lanewise.ops.value import Dim, Dims, Value
+
+
+@view_operator(spread=True)
+def permute(input: Value, dims: Dims) -> Value:
+    """Return a view with the dims in the order `dims`."""
+    order = positions(dims, input.ndim)
+    if len(order) != input.ndim:
+        raise ShapeError(f"dims must list all {input.ndim} dims, not {len(order)}")
+    return rearrange(input, order)
+
+
+@view_operator()
+def transpose(input: Value, dim0: Dim, dim1: Dim) -> Value:
+    """Return a view with two dims swapped."""
+    a, b = position(dim0, input.ndim), position(dim1, input.ndim)
+    return rearrange(input, [{a: b, b: a}.get(dim, dim) for dim in range(input.ndim)])
+
+
+@view_operator()
+def t(input: Value) -> Value:
+    """Return the transpose of a matrix as a view. A vector or a scalar stays as it is."""
+    if input.ndim > 2:
+        raise ShapeError(f"needs at most 2 dims, not {input.ndim}")
+    return transpose(input, 0, -1)
+
+
+@operator(Naming.FOLLOWS, may_alias=True, in_place=True, spread=True)
+def squeeze(input: Value, dim: Dims | None = None) -> Value:
+    """Return a view without the dims of size 1: all of them, or those among `dim`."""
+    chosen = range(input.ndim) if dim is None else positions(dim, input.ndim)
+    return rearrange(
+        input, [d for d, size in enumerate(input.shape) if d not in chosen or size != 1]
+    )
+
+
+@operator(Naming.FOLLOWS, may_alias=True, in_place=True)
+def unsqueeze(input: Value, dim: Dim) -> Value:
+    """Return a view with an unnamed dim of size 1 at position `dim`, or before the dim so named."""
+    dim = position(dim, input.ndim + 1)
+    return rearrange(input, [*range(dim), None, *range(dim, input.ndim)])
+
+
+@view_operator(spread=True)
+def expand(input: Value, size: Shape) -> Value:
+    """Return a view that repeats dims of size 1, and adds dims in front. -1 keeps a size."""
+    extra = len(size) - input.ndim
+    if extra < 0:
+        raise ShapeError(f"size {show(size)} has fewer dims than the input")
+    shape = tuple(
+        input.shape[d - extra] if d >= extra and n == -1 else n for d, n in enumerate(size)
+    )
+    fits = all(old == new or old == 1 for old, new in zip(input.shape, shape[extra:]))
+    if not fits or any(extent < 0 for extent in shape):
+        raise ShapeError(f"cannot expand {show(input.shape)} to {show(size)}")
+    return primitives.broadcast_to(input, shape)
+
+
+def complete_shape(shape: Shape, count: Size) -> Shape:
+    """Replace a -1 so that the shape holds `count` elements."""
+    unknown = [dim for dim, size in enumerate(shape) if size < 0]
+    known = sizes.product(size for dim, size in enumerate(shape) if dim not in unknown)
+    if len(unknown) == 1 and shape[unknown[0]] == -1 and known != 0:
+        missing = count // known
+        if missing * known == count:
+            return tuple(missing if dim in unknown else size for dim, size in enumerate(shape))
+    elif not unknown and known == count:
+        return shape
+    raise ShapeError(f"shape {show(shape)} does not fit {count} elements")
+
+
+@view_operator(spread=True)
+def reshape(input: Value, shape: Shape) -> Value:
+    """Return the elements in C order with another shape: a view if possible, else a copy."""
+    return primitives.reshape(input, complete_shape(shape, input.numel()))
+
+
+@view_operator(spread=True)
+def view(input: Value, shape: Shape) -> Value:
+    """Like `reshape`, but it fails rather than copy."""
+    shape = complete_shape(shape, input.numel())
+    if layout.reshaped_strides(input.shape, input.strides, shape) is None:
+        raise ShapeError(f"the input's strides allow no view of shape {show(shape)}; use reshape")
+    return primitives.reshape(input, shape)
+
+
+def _indexed_dim(input: Value, dim: Dim) -> int:
+    if not input.ndim:
+        raise BoundsError("a 0-d tensor has no dim to index")
+    return position(dim, input.ndim)
+
+
+def _element(index: Size, size: Size, dim: int) -> Size:
+    if not -size <= index < size:
+        raise BoundsError(f"index {index} is out of range for dim {dim} of size {size}")
+    return index + size if index < 0 else index
+
+
+@view_operator()
+def select(input: Value, dim: Dim, index: Size) -> Value:
+    """Return the view at one index of a dim, without that dim."""
+    dim = _indexed_dim(input, dim)
+    return subscript(input, (*[slice(None)] * dim, index))
+
+
+@view_operator()
+def narrow(input: Value, dim: Dim, start: Size, length: Size) -> Value:
+    """Return the view of `length` elements of a dim, from `start`."""
+    dim = _indexed_dim(input, dim)
+    size = input.shape[dim]
+    first = start + size if start < 0 else start
+    if first < 0 or length < 0 or first + length > size:
+        raise BoundsError(f"{length} elements from {start} do not fit dim {dim} of size {size}")
+    return window(input, {dim: (first, length, 1)})
+
+
+@view_operator()
+def unfold(input: Value, dimension: Dim, size: Size, step: Size) -> Value:
+    """Return a view of windows of `size` elements, `step` apart, along a new unnamed last dim."""
+    dim = position(dimension, input.ndim)
+    length = input.shape[dim] if input.ndim else 1
+    if step <= 0:
+        raise ArgumentError(f"step must be positive, not {step}")
+    if not 0 <= size <= length:
+        raise ShapeError(f"a window of size {size} does not fit dim {dim} of size {length}")
+    shape = [(length - size) // step + 1 if d == dim else n for d, n in enumerate(input.shape)]
+    steps: list[list[tuple[int, Size]]] = [
+        [(d, step), (input.ndim, 1)] if d == dim else [(d, 1)] for d in range(input.ndim)
+    ]
+    return primitives.view(
+        input, [*shape, size], [0] * input.ndim, steps, [*range(input.ndim), None]
+    )
+
+
+def _span(item: slice, size: Size) -> tuple[Size, Size, Size]:
+    """A slice as (start, length, step), by Python's rules and with no guard on the size."""
+    if not all(isinstance(part, int | Sym | None) for part in (item.start, item.stop, item.step)):
+        raise DTypeError("the parts of a slice must be integers or None")
+    step = 1 if item.step is None or item.step == 1 else item.step
+    if step == 0:
+        raise ArgumentError("a slice's step cannot be zero")
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+
+    def bound(index: Size | None, default: Size) -> Size:
+        if index is None:
+            return default
+        return maximum(index + size, low) if index < 0 else minimum(index, high)
+
+    if step > 0:
+        start, stop = bound(item.start, low), bound(item.stop, high)
+        return start, sizes.ceil_div(sizes.positive(stop - start), step), step
+    start, stop = bound(item.start, high), bound(item.stop, low)
+    return start, sizes.ceil_div(sizes.positive(start - stop), -step), step
+
+
+@operator(Naming.FOLLOWS, may_alias=True, public=False)
+def subscript(input: Value, key: tuple[Any, ...]) -> Value:
+    """`input[key]`, for integers, slices, None and an ellipsis."""
+    for item in key:
+        if isinstance(item, bool) or not (
+            item is ... or isinstance(item, int | Sym | slice | None)
+        ):
+            raise DTypeError("an index must be an integer, a slice, None or ...")
+    ellipses = [place for place, item in enumerate(key) if item is ...]
+    spare = input.ndim - sum(item is not None and item is not ... for item in key)
+    if len(ellipses) > 1:
+        raise BoundsError("an index can have only one ellipsis")
+    if spare < 0:
+        raise BoundsError(f"too many indices for {input.ndim} dims")
+    cut = ellipses[0] if ellipses else len(key)
+    shape: list[Size] = []
+    starts: list[Size] = []
+    steps: list[list[tuple[int, Size]]] = []
+    origins: list[int | None] = []
+    for item in (*key[:cut], *[slice(None)] * spare, *key[cut + 1 :]):
+        dim = len(starts)
+        if item is None:
+            shape.append(1)
+            origins.append(None)
+        elif isinstance(item, slice):
+            start, length, step = _span(item, input.shape[dim])
+            starts.append(start)
+            steps.append([(len(shape), step)])
+            shape.append(length)
+            origins.append(dim)
+        else:
+            starts.append(_element(item, input.shape[dim], dim))
+            steps.append([])
+    return primitives.view(input, shape, starts, steps, origins)
+
+
+@operator(Naming.FOLLOWS, may_alias=True, public=False)
+def arrange(input: Value, origins: tuple[int | None, ...]) -> Value:
+    """Reorder dims and add dims of size 1 for None. This is how names align."""
+    return rearrange(input, origins)

@@ -1,0 +1,1 @@
+"""Buffers, threads, the kernel cache and runnable programs."""

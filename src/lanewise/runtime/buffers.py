@@ -1,0 +1,84 @@
+"""Host memory. NumPy owns it; these functions allocate it and look at it."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lanewise.runtime.records import ALIGNMENT
+from lanewise.runtime.runner import address_of
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+# NumPy aligns to 16 bytes, so every 64-byte store would straddle two cache lines. Avoiding that
+# costs a microsecond, which pays from about here.
+_ALIGN_FROM_BYTES = 1 << 16
+
+
+def allocator(
+    shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any]
+) -> Callable[[], Array]:
+    """A function that makes an uninitialised array with these dense strides."""
+    size = math.prod(shape) * dtype.itemsize
+    steps = [stride for stride, extent in zip(strides, shape) if extent != 1]
+    in_c_order = not size or steps == sorted(steps, reverse=True)
+    byte_strides = None if in_c_order else tuple(stride * dtype.itemsize for stride in strides)
+    if size < _ALIGN_FROM_BYTES:
+        if in_c_order:
+            return functools.partial(np.empty, shape, dtype)
+        return lambda: np.ndarray(shape, dtype, strides=byte_strides)
+
+    def allocate() -> Array:
+        memory = np.empty(size + ALIGNMENT, np.uint8)
+        return np.ndarray(shape, dtype, memory, -address_of(memory) % ALIGNMENT, byte_strides)
+
+    return allocate
+
+
+class _Window:
+    """Describes part of an array's memory to NumPy, and keeps that memory alive."""
+
+    __slots__ = ("__array_interface__", "owner")
+    __array_interface__: dict[str, Any]
+    owner: Array
+
+
+def view(array: Array, shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> Array:
+    """A view, with strides and offset in bytes from `array`'s first element. Nothing is checked."""
+    window = _Window()
+    # Pointing at the first owner keeps a view of a view of a view from forming a chain.
+    owner: Any = array
+    while isinstance(owner.base, np.ndarray | _Window):
+        owner = owner.base.owner if isinstance(owner.base, _Window) else owner.base
+    window.owner = owner
+    window.__array_interface__ = {
+        "version": 3,
+        "data": (address_of(array) + offset, not array.flags.writeable),
+        "shape": shape,
+        "strides": strides,
+        "typestr": array.dtype.str,
+    }
+    result = np.asarray(window)
+    return result if result.dtype is array.dtype else result.view(array.dtype)  # bfloat16
+
+
+def overlap(a: Array, b: Array) -> bool:
+    """Whether two arrays share an element. Where that is too hard to decide, they do."""
+    try:
+        return bool(np.shares_memory(a, b, max_work=10_000))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def overlaps_itself(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    """Whether two indices of a layout may name one element, as in a broadcast or a window."""
+    reach = 0
+    for stride, size in sorted((abs(t), n) for t, n in zip(strides, shape) if n > 1):
+        if stride <= reach:
+            return 0 not in shape
+        reach += stride * (size - 1)
+    return False

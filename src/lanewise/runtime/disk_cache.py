@@ -1,0 +1,76 @@
+"""Object code on disk, shared by the user's processes. Any failure here only costs a compile."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+# Entries spread over 256 folders by their key, so a write only has to look at one small folder
+# to hold the whole cache under 256 MiB.
+SHARD_BYTES = 1 << 20
+_log = logging.getLogger("lanewise.cache")
+
+
+def directory() -> Path:
+    root = os.environ.get("LANEWISE_CACHE_DIR") or platformdirs.user_cache_dir("lanewise")
+    return Path(root).expanduser() / "kernels"
+
+
+def _entry(key: str) -> Path:
+    """Where a key's code belongs. It gets executed, so nobody else may be able to write it."""
+    folder = directory()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = folder.stat()
+    if os.name == "posix" and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
+        raise PermissionError(f"other users can write to {folder}")
+    return folder / key[:2] / key
+
+
+def _seal(key: str, code: bytes) -> bytes:
+    """Damaged object code can link and then crash, so an entry starts with this digest."""
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+def read(key: str) -> bytes | None:
+    try:
+        path = _entry(key)
+        data = path.read_bytes()
+    except OSError:
+        return None
+    seal, code = data[:32], data[32:]
+    if seal != _seal(key, code):
+        return None
+    with suppress(OSError):
+        os.utime(path)  # eviction goes by last use
+    return code
+
+
+def write(key: str, code: bytes) -> None:
+    try:
+        path = _entry(key)
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        _evict(path.parent, SHARD_BYTES - len(code))
+        # Readers see the whole entry or none. What a killed writer leaves is evicted in its turn.
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(_seal(key, code) + code)
+        os.replace(file.name, path)
+    except OSError as error:
+        _log.info("a kernel was not saved for later runs: %s", error)
+
+
+def _evict(shard: Path, room: int) -> None:
+    entries = []
+    for path in shard.iterdir():
+        with suppress(FileNotFoundError):  # another process may be evicting too
+            status = path.stat()
+            entries.append((status.st_mtime, status.st_size, path))
+    for _, size, path in sorted(entries, reverse=True):
+        room -= size
+        if room < 0:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,133 @@
+"""A program bound to the sizes of one call, so that calling it again costs almost no Python."""
+
+from __future__ import annotations
+
+import math
+import struct
+from array import array as packed
+
+import numpy as np
+
+from lanewise.errors import CompilerBugError, LanewiseError
+from lanewise.ir.primitives import Check
+from lanewise.ir.scope import Evaluator
+from lanewise.runtime import buffers, records, threads
+from lanewise.runtime.buffers import Array
+from lanewise.runtime.counters import totals
+from lanewise.runtime.program import Buffer, Launch, Program
+from lanewise.runtime.records import ALIGNMENT, FAULT_BITS, Step, c_function
+from lanewise.runtime.runner import runner
+
+# All in estimated cycles.
+_CHUNK = 12_000  # claiming a chunk costs about 200, and a late thread holds up one at most
+_MAX_CHUNKS = 256  # of a slice, for each thread; long chunks keep the prefetchers running
+_WORTH_SHARING = 36_000
+_WORTH_RELEASING_GIL = 10_000
+_SLICE = 100_000_000  # between looks at Ctrl-C, each of which has to take the GIL
+
+_INTERPRETER = [
+    c_function(name) for name in ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
+]
+
+
+def _aligned(size: int) -> int:
+    return (size + ALIGNMENT - 1) & -ALIGNMENT
+
+
+def _word(number: int | float) -> int:
+    if isinstance(number, float):
+        return int(struct.unpack("q", struct.pack("d", number))[0])
+    return (number + 2**63) % 2**64 - 2**63
+
+
+class Plan:
+    __slots__ = (
+        "_allocators",
+        "_arena_bytes",
+        "_evaluate",
+        "_launches",
+        "_program",
+        "_run",
+        "_scratch_bytes",
+        "_shared_scratch_bytes",
+        "_shares",
+        "_words",
+    )
+
+    def __init__(self, program: Program, evaluate: Evaluator) -> None:
+        self._program, self._evaluate = program, evaluate  # the program keeps its code mapped
+        self._allocators = [
+            buffers.allocator(
+                tuple(map(evaluate, shape)), tuple(map(evaluate, strides)), buffer.dtype.dtype
+            )
+            for buffer, (shape, strides) in program.outputs.items()
+        ]
+        arrays = [*program.inputs, *program.outputs]
+        places = {buffer: (slot, 0) for slot, buffer in enumerate(arrays)}
+        self._arena_bytes = 0
+        for region in program.regions:
+            places.update(dict.fromkeys(region, (Step.IN_ARENA, self._arena_bytes)))
+            self._arena_bytes += _aligned(max(map(self._bytes, region)))
+
+        self._launches: list[Launch] = []
+        self._scratch_bytes = self._shared_scratch_bytes = 0
+        self._shares = False
+        steps: list[int] = []
+        total = 0
+        for launch, code in zip(program.launches, program.code):
+            items, cycles = evaluate(launch.items), max(evaluate(launch.cycles), 1)
+            if items > 0:
+                polls = total // _SLICE < (total + items * cycles) // _SLICE and not launch.commits
+                total += items * cycles
+                self._launches.append(launch)
+                steps += [code.address, *self._schedule(launch, items, cycles, polls)]
+                for argument in launch.arguments:
+                    if isinstance(argument, Buffer):
+                        steps += places[argument]
+                    else:
+                        steps += (Step.NUMBER, _word(evaluate(argument)))
+
+        has_arena = self._arena_bytes or self._scratch_bytes
+        header = [*_INTERPRETER, total >= _WORTH_RELEASING_GIL, len(arrays) if has_arena else -1]
+        self._words = packed(
+            "q", [*header, self._arena_bytes, len(self._launches), *steps]
+        ).tobytes()
+        self._run = runner() if steps else None
+
+    def _bytes(self, buffer: Buffer) -> int:
+        return int(math.prod(map(self._evaluate, buffer.shape))) * buffer.dtype.itemsize
+
+    def _schedule(self, launch: Launch, items: int, cycles: int, polls: bool) -> list[int]:
+        """The fields of a `Step` after the kernel's address."""
+        if len(launch.arguments) > records.MAX_ARGUMENTS:
+            raise CompilerBugError(f"{launch.kernel.name} has too many arguments")
+        scratch = _aligned(self._evaluate(launch.scratch_bytes))
+        self._scratch_bytes = max(self._scratch_bytes, scratch)
+        slice_items = min(max(_SLICE // cycles, 2), items)
+        grain = items
+        if items > 1 and items * cycles >= _WORTH_SHARING:
+            grain = max(_CHUNK // cycles, slice_items // _MAX_CHUNKS, 1)
+            self._shares = True
+            self._shared_scratch_bytes = max(self._shared_scratch_bytes, scratch)
+        return [items, grain, slice_items, polls, scratch, len(launch.arguments)]
+
+    def run(self, arrays: list[Array]) -> None:
+        """Run on the inputs in `arrays`, and append the outputs to it."""
+        for allocate in self._allocators:
+            arrays.append(allocate())
+        if self._run is None:
+            return
+        pool, count = threads.ready() if self._shares else (0, 1)
+        if self._arena_bytes or self._scratch_bytes:
+            scratch = max(self._scratch_bytes, self._shared_scratch_bytes * count)
+            arena = np.empty(self._arena_bytes + scratch + ALIGNMENT, np.uint8)
+            status = self._run(self._words, (*arrays, arena), pool, count)
+        else:
+            status = self._run(self._words, tuple(arrays), pool, count)
+        totals.launches += len(self._launches)
+        if status:
+            step, code = divmod(status, 1 << FAULT_BITS)
+            raise self._error(self._launches[step].faults[code - 1])
+
+    def _error(self, fault: Check) -> LanewiseError:
+        return fault.error(fault.message % tuple(map(self._evaluate, fault.numbers)))

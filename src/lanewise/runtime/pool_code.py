@@ -1,0 +1,114 @@
+"""The thread pool's native code, in the kernel language.
+
+Threads claim chunks from one atomic ticket, and read the job only once they hold a chunk of it.
+So nobody waits for a worker that is late, asleep or descheduled without work in hand.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import int32, int64, uint8
+from lanewise.ir.kernel import Function, Machine
+from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.runtime.records import Job, Pool, Seat
+
+# A ticket is (threads, first, end). The caller takes chunks from the front and workers from the
+# back, so that consecutive kernels tend to find their data in the same core's cache.
+_FIELD = 24
+_FIELD_MASK = (1 << _FIELD) - 1
+
+# A pause takes 15 to 50 ns, so a thread stays ready for 100 us or so. That bridges the Python code
+# between two kernels, and waking a sleeper takes about half as long.
+_SPINS = 4096
+_SPINS_PER_YIELD = 256
+
+
+def _seat(pool: Pointer, number: lang.Operand) -> Pointer:
+    return pool + Pool.SEATS + lang.as_value(number) * Seat.WORDS
+
+
+def _fields(ticket: Val) -> tuple[Val, Val, Val]:
+    return ticket >> 2 * _FIELD, (ticket >> _FIELD) & _FIELD_MASK, ticket & _FIELD_MASK
+
+
+def _has_chunk(ticket: Val, number: Val) -> Val:
+    threads, first, end = _fields(ticket)
+    return (first < end) & (number < threads)
+
+
+def _wake(pool: Pointer, number: lang.Operand) -> None:
+    seat = _seat(pool, number)
+    with lang.when((seat + Seat.ASLEEP).atomic("load") != 0, rare=True):
+        with lang.when((seat + Seat.ASLEEP).atomic("exchange", 0) != 0):
+            lang.call(pool[Pool.RELEASE_LOCK], seat[Seat.LOCK])
+
+
+def _wait_until(ready: Callable[[], Val], pool: Pointer, seat: Pointer, *, polite: bool) -> None:
+    """Spin, then sleep. A `polite` thread offers its core to others while it spins."""
+    spins = Var(0)
+    with lang.forever():
+        lang.break_if(ready())
+        lang.pause()
+        spins.value += 1
+        if polite:
+            with lang.when(spins.value % _SPINS_PER_YIELD == 0):
+                lang.call(pool[Pool.YIELD], returns=int32)
+        with lang.when(spins.value == _SPINS):
+            spins.value = 0
+            asleep = Var((seat + Seat.ASLEEP).atomic("exchange", 1) | 1)
+            with lang.when(ready()):  # whoever clears the flag owes, or is spared, one release
+                asleep.value = (seat + Seat.ASLEEP).atomic("exchange", 0) ^ 1
+            with lang.when(asleep.value != 0):
+                blocking = lang.const(1, int32)
+                lang.call(pool[Pool.ACQUIRE_LOCK], seat[Seat.LOCK], blocking, returns=int32)
+
+
+def _run_chunks(pool: Pointer, number: Val, *, is_caller: bool) -> None:
+    with lang.forever():
+        ticket = (pool + Pool.TICKET).atomic("load")
+        lang.break_if(~_has_chunk(ticket, number))
+        taken = ticket + (1 << _FIELD if is_caller else -1)
+        with lang.when((pool + Pool.TICKET).atomic("compare_exchange", ticket, taken) == ticket):
+            threads, first, end = _fields(ticket)
+            with lang.loop(2 * number + 1, lang.lesser(2 * number + 3, threads)) as helper:
+                _wake(pool, helper)  # each wakes two more, so no one pays for all the system calls
+            job = lang.pointer_to(pool[Pool.JOB], int64)
+            begin = job[Job.BEGIN] + (first if is_caller else end - 1) * job[Job.GRAIN]
+            stop = lang.lesser(begin + job[Job.GRAIN], job[Job.END])
+            scratch = lang.pointer_to(job[Job.SCRATCH], uint8) + number * job[Job.SCRATCH_BYTES]
+            status = lang.call(job[Job.KERNEL], job[Job.ARGUMENTS], begin, stop, scratch)
+            with lang.when(status != 0, rare=True):
+                (pool + Pool.STATUS).atomic("max", status)
+            was_last = (pool + Pool.PENDING).atomic("add", -1) == 1
+            if not is_caller:
+                with lang.when(was_last):
+                    _wake(pool, 0)
+
+
+def share(machine: Machine) -> Function:
+    """share(pool, job): run a job on the caller and the workers, and return its status."""
+    with lang.function("share", machine) as function:
+        pool, job = lang.pointer_argument(int64), lang.pointer_argument(int64)
+        chunks = (job[Job.END] - job[Job.BEGIN] + job[Job.GRAIN] - 1) // job[Job.GRAIN]
+        pool[Pool.JOB], pool[Pool.STATUS], pool[Pool.PENDING] = job.address(), 0, chunks
+        threads = lang.lesser(job[Job.THREADS], chunks)
+        (pool + Pool.TICKET).atomic("exchange", threads << 2 * _FIELD | chunks)
+        _run_chunks(pool, lang.const(0), is_caller=True)
+        pending = pool + Pool.PENDING
+        _wait_until(lambda: pending.atomic("load") == 0, pool, _seat(pool, 0), polite=False)
+        lang.return_(pool[Pool.STATUS])
+    return function
+
+
+def serve(machine: Machine) -> Function:
+    """serve(seat): a worker's whole life."""
+    with lang.function("serve", machine) as function:
+        seat = lang.pointer_argument(int64)
+        pool, number = lang.pointer_to(seat[Seat.POOL], int64), seat[Seat.NUMBER]
+        ticket = pool + Pool.TICKET
+        with lang.forever():
+            _wait_until(lambda: _has_chunk(ticket.atomic("load"), number), pool, seat, polite=True)
+            _run_chunks(pool, number, is_caller=False)
+    return function

@@ -1,0 +1,47 @@
+"""A compiled program, still symbolic in its sizes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from lanewise.ir.dtypes import DType
+from lanewise.ir.kernel import Function
+from lanewise.ir.primitives import Check
+from lanewise.ir.scope import Real
+from lanewise.ir.sizes import Shape, Size
+from lanewise.targets.cpu.native import Library
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Memory that kernels read or write: an input, an output or a temporary."""
+
+    dtype: DType
+    shape: Shape
+    strides: Shape
+
+
+Argument: TypeAlias = "Buffer | Size | Real"
+
+
+@dataclass(eq=False)
+class Launch:
+    """`kernel(arguments, begin, end, scratch)` over range(items), split among threads at will."""
+
+    kernel: Function
+    arguments: list[Argument]  # one word each
+    items: Size
+    cycles: Size  # for one item, roughly: decides how work is shared, and never a result
+    scratch_bytes: Size = 0  # for each thread
+    faults: list[Check] = field(default_factory=list)  # what a return code of 1, 2, ... means
+    commits: bool = False  # writes to the caller's memory, so nothing may interrupt from here on
+
+
+@dataclass(eq=False)
+class Program:
+    inputs: list[Buffer]
+    outputs: dict[Buffer, tuple[Shape, Shape]]  # with the shape and strides that the caller sees
+    regions: list[list[Buffer]]  # temporaries; those of one region are never live together
+    launches: list[Launch]
+    code: list[Library]  # for each launch

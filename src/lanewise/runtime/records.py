@@ -1,0 +1,56 @@
+"""Structures of 64-bit words that Python fills in and the runtime's native code reads."""
+
+from __future__ import annotations
+
+import ctypes
+
+
+def c_function(name: str, library: ctypes.CDLL = ctypes.pythonapi) -> int:
+    """The address of a C function. CPython's own are the same on every operating system."""
+    address = ctypes.cast(getattr(library, name), ctypes.c_void_p).value
+    assert address is not None
+    return address
+
+
+class Job:
+    """One kernel over a range of items. The runner fills it in, and the pool's threads read it."""
+
+    KERNEL, ARGUMENTS, BEGIN, END, GRAIN, SCRATCH, SCRATCH_BYTES, THREADS, WORDS = range(9)
+
+
+class Pool:
+    """What threads share. Words that change often have a cache line to themselves."""
+
+    SHARE, ACQUIRE_LOCK, RELEASE_LOCK, YIELD = range(4)  # function addresses
+    BUSY = 16  # some caller owns the pool
+    JOB, STATUS = 32, 33
+    TICKET = 48  # the chunks that nobody has taken yet
+    PENDING = 64  # the chunks that are not finished
+    SEATS = 80
+
+
+class Seat:
+    """One thread's part of the pool. Seat 0 is the caller's."""
+
+    ASLEEP, LOCK, NUMBER, POOL = range(4)
+    WORDS = 16
+
+
+class Plan:
+    """A program's launches for one set of sizes. `Step`s follow this header."""
+
+    SAVE_THREAD, RESTORE_THREAD, CHECK_SIGNALS, RELEASES_GIL, ARENA, SCRATCH, STEPS, WORDS = range(
+        8
+    )
+
+
+class Step:
+    """One launch. A (slot, addend) pair for each of the kernel's arguments follows."""
+
+    KERNEL, ITEMS, GRAIN, SLICE, POLLS, SCRATCH_BYTES, ARGUMENTS, WORDS = range(8)
+    NUMBER, IN_ARENA = -1, -2  # the slots that are not an array of the call
+
+
+MAX_ARGUMENTS = 2048
+ALIGNMENT = 64
+FAULT_BITS = 16  # a failed run returns its step's number above the kernel's own code

@@ -1,0 +1,100 @@
+"""The native loop that runs all of a plan's launches in one call from Python."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import int32, int64
+from lanewise.ir.kernel import Function, Machine
+from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.runtime import kernel_cache
+from lanewise.runtime.records import ALIGNMENT, FAULT_BITS, MAX_ARGUMENTS, Job, Plan, Pool, Step
+from lanewise.targets.cpu import isa
+
+# Asking an array for its address costs Python more than a small kernel takes, so the runner reads
+# it, as the C macros PyTuple_GET_ITEM and PyArray_DATA do.
+_FIRST_ITEM = tuple.__basicsize__ // 8
+_ARRAY_DATA = object.__basicsize__ // 8
+
+
+def address_of(array: object) -> int:
+    return ctypes.c_size_t.from_address(id(array) + 8 * _ARRAY_DATA).value
+
+
+def _data(arrays: Pointer, slot: Val) -> Val:
+    return lang.pointer_to(arrays[_FIRST_ITEM + slot], int64)[_ARRAY_DATA]
+
+
+def _resolve_arguments(step: Pointer, arrays: Pointer, arena: Val, arguments: Pointer) -> None:
+    with lang.loop(0, step[Step.ARGUMENTS]) as i:
+        slot, addend = step[Step.WORDS + 2 * i], step[Step.WORDS + 2 * i + 1]
+        base = Var(lang.select(slot == Step.IN_ARENA, arena, 0))
+        with lang.when(slot >= 0):
+            base.value = _data(arrays, slot)
+        arguments[i] = base.value + addend
+
+
+def _run_job(job: Pointer, pool: Pointer) -> Val:
+    """Share the job if it is large and the pool is free. A second caller works by itself."""
+    owned, status = Var(0), Var(0)
+    with lang.when((job[Job.THREADS] > 1) & (job[Job.GRAIN] < job[Job.END] - job[Job.BEGIN])):
+        owned.value = (pool + Pool.BUSY).atomic("exchange", 1) ^ 1
+    with lang.when(owned.value != 0):
+        status.value = lang.call(pool[Pool.SHARE], pool, job)
+        (pool + Pool.BUSY).atomic("exchange", 0)
+    with lang.otherwise():
+        fields = (Job.ARGUMENTS, Job.BEGIN, Job.END, Job.SCRATCH)
+        status.value = lang.call(job[Job.KERNEL], *(job[field] for field in fields))
+    return status.value
+
+
+def build(machine: Machine) -> Function:
+    """run(plan, arrays, pool, threads). It is entered, and returns, with the GIL held."""
+    with lang.function("run", machine) as function:
+        plan, arrays, pool = (lang.pointer_argument(int64) for _ in range(3))
+        threads = lang.argument()
+        job, arguments = lang.local(int64, Job.WORDS), lang.local(int64, MAX_ARGUMENTS)
+        arena, interpreter, status = Var(0), Var(0), Var(0)
+        with lang.when(plan[Plan.ARENA] >= 0):
+            arena.value = (_data(arrays, plan[Plan.ARENA]) + ALIGNMENT - 1) & -ALIGNMENT
+        job[Job.ARGUMENTS], job[Job.THREADS] = arguments.address(), threads
+        job[Job.SCRATCH] = arena.value + plan[Plan.SCRATCH]
+        with lang.when(plan[Plan.RELEASES_GIL] != 0):
+            interpreter.value = lang.call(plan[Plan.SAVE_THREAD])
+
+        position = Var(Plan.WORDS)
+        with lang.loop(0, plan[Plan.STEPS]) as number:
+            step = plan + position.value
+            position.value += Step.WORDS + 2 * step[Step.ARGUMENTS]
+            _resolve_arguments(step, arrays, arena.value, arguments)
+            job[Job.KERNEL], job[Job.GRAIN] = step[Step.KERNEL], step[Step.GRAIN]
+            job[Job.SCRATCH_BYTES] = step[Step.SCRATCH_BYTES]
+            items, slice_items = step[Step.ITEMS], step[Step.SLICE] * threads
+            with lang.loop(0, items, slice_items) as begin:
+                job[Job.BEGIN], job[Job.END] = begin, lang.lesser(begin + slice_items, items)
+                fault = _run_job(job, pool)
+                status.value = lang.select(fault == 0, 0, number << FAULT_BITS | fault)
+                with lang.when((fault == 0) & (step[Step.POLLS] != 0), rare=True):
+                    lang.call(plan[Plan.RESTORE_THREAD], interpreter.value)
+                    with lang.when(lang.call(plan[Plan.CHECK_SIGNALS], returns=int32) != 0):
+                        lang.return_()  # ctypes raises the handler's exception
+                    lang.call(plan[Plan.SAVE_THREAD])
+                lang.break_if(fault != 0)
+            lang.break_if(status.value != 0)
+
+        with lang.when(interpreter.value != 0):
+            lang.call(plan[Plan.RESTORE_THREAD], interpreter.value)
+        lang.return_(status.value)
+    return function
+
+
+@functools.cache
+def runner() -> Callable[..., int]:
+    library = kernel_cache.load(build(isa.host().machine))
+    word = ctypes.c_int64
+    run = ctypes.PYFUNCTYPE(word, ctypes.c_char_p, ctypes.py_object, word, word)(library.address)
+    run.library = library  # type: ignore[attr-defined]  # keeps the code mapped
+    return run

@@ -1,0 +1,123 @@
+"""How many threads kernels use, and the workers themselves."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import operator
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from lanewise.errors import ArgumentError, DTypeError
+from lanewise.runtime import kernel_cache, pool_code
+from lanewise.runtime.records import Pool, Seat, c_function
+from lanewise.targets.cpu import isa, native
+
+MAX_THREADS = 1024
+
+_word = ctypes.c_ssize_t
+_new_lock = ctypes.CFUNCTYPE(_word)(c_function("PyThread_allocate_lock"))
+_acquire = ctypes.CFUNCTYPE(ctypes.c_int, _word, ctypes.c_int)(c_function("PyThread_acquire_lock"))
+_start = ctypes.PYFUNCTYPE(ctypes.c_long, _word, _word)(c_function("PyThread_start_new_thread"))
+_keep_forever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(c_function("Py_IncRef"))
+
+
+class _Workers:
+    """Native threads that never touch the interpreter, so exit need not wait for them."""
+
+    def __init__(self) -> None:
+        machine = isa.host().machine
+        self.share = kernel_cache.load(pool_code.share(machine))
+        self.serve = kernel_cache.load(pool_code.serve(machine))
+        self.words = (ctypes.c_int64 * (Pool.SEATS + MAX_THREADS * Seat.WORDS))()
+        self.address = ctypes.addressof(self.words)
+        self.seats = 0
+        self.words[Pool.SHARE] = self.share.address
+        self.words[Pool.ACQUIRE_LOCK] = c_function("PyThread_acquire_lock")
+        self.words[Pool.RELEASE_LOCK] = c_function("PyThread_release_lock")
+        system, name = ("kernel32", "SwitchToThread") if os.name == "nt" else (None, "sched_yield")
+        self.words[Pool.YIELD] = c_function(name, ctypes.CDLL(system))
+        _keep_forever(self)  # workers outlive even the interpreter's teardown
+
+    def grow(self, count: int) -> None:
+        while self.seats < count:
+            seat = Pool.SEATS + self.seats * Seat.WORDS
+            self.words[seat + Seat.LOCK] = lock = _new_lock()
+            _acquire(lock, 1)  # from now on it is a semaphore that the seat's thread sleeps on
+            self.words[seat + Seat.NUMBER] = self.seats
+            self.words[seat + Seat.POOL] = self.address
+            if self.seats:  # if the system refuses a thread, the others take its chunks
+                _start(self.serve.address, self.address + 8 * seat)
+            self.seats += 1
+
+
+_count: int | None = None
+_workers: _Workers | None = None
+
+
+def _forget_workers() -> None:
+    global _workers
+    _workers = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_workers)
+
+
+def ready() -> tuple[int, int]:
+    """The pool's address and the thread count, with that many threads started."""
+    global _workers
+    count = _count or get_num_threads()
+    if count == 1:
+        return 0, 1
+    if _workers is None or _workers.seats < count:
+        with native.LOCK:
+            _workers = _workers or _Workers()
+            _workers.grow(count)
+    return _workers.address, count
+
+
+def set_num_threads(count: int) -> None:
+    """Set how many threads a kernel may use, the calling one included. Results do not change."""
+    global _count
+    if not hasattr(count, "__index__"):
+        raise DTypeError(f"set_num_threads: count must be an integer, not {count!r}")
+    if not 1 <= count <= MAX_THREADS:
+        raise ArgumentError(f"set_num_threads: count must be 1 to {MAX_THREADS}, not {count}")
+    _count = operator.index(count)
+
+
+def get_num_threads() -> int:
+    """Return how many threads a kernel may use.
+
+    It starts as `LANEWISE_NUM_THREADS`, or else as the number of CPUs that the process's affinity
+    and its container's quota allow.
+    """
+    if _count is None:
+        setting = os.environ.get("LANEWISE_NUM_THREADS", "").strip()
+        if setting and not (setting.isdecimal() and 1 <= int(setting) <= MAX_THREADS):
+            raise ArgumentError(f"LANEWISE_NUM_THREADS must be 1 to {MAX_THREADS}, not {setting!r}")
+        set_num_threads(int(setting) if setting else usable_cpus())
+    assert _count is not None
+    return _count
+
+
+def usable_cpus(root: Path = Path("/")) -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(allowed or 1, MAX_THREADS, *map(math.ceil, _quotas(root)))
+
+
+def _quotas(root: Path) -> Iterator[float]:
+    """The CPU limits of this process's control groups and their ancestors (Linux, v1 and v2)."""
+    memberships = root / "proc/self/cgroup"
+    for line in memberships.read_text().splitlines() if memberships.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        for ancestor in (PurePosixPath(group), *PurePosixPath(group).parents):
+            folder = root / "sys/fs/cgroup" / controllers / ancestor.relative_to("/")
+            with suppress(OSError, ValueError):  # no such controller, or the limit is "max"
+                quota, period = map(int, " ".join((folder / f).read_text() for f in files).split())
+                if quota > 0:
+                    yield quota / period

@@ -1,0 +1,1 @@
+"""Back ends: each prints the kernel language as code and loads it."""

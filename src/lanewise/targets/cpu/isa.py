@@ -1,0 +1,71 @@
+"""The instruction sets that kernels are compiled for, and which one this host uses."""
+
+from __future__ import annotations
+
+import functools
+import os
+from dataclasses import dataclass, replace
+
+import llvmlite.binding as llvm
+
+from lanewise.errors import ArgumentError
+from lanewise.ir.kernel import Machine
+
+
+@dataclass(frozen=True)
+class Isa:
+    machine: Machine
+    triple: str
+    cpu: str
+    features: tuple[str, ...]
+    tune: str = "generic"
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+
+AVX512 = Machine("avx512", 64, 32, 1, 4, 4, has_mask_registers=True, has_float16=True)
+AVX2 = Machine("avx2", 32, 16, 4, 4, None, has_mask_registers=False, has_float16=True)
+GENERIC = Machine("generic", 16, 16, None, None, None, has_mask_registers=False, has_float16=True)
+
+_GENERIC_X86 = ("sse4.2", "popcnt", "avx", "fma", "f16c")
+_AVX2 = (*_GENERIC_X86, "avx2", "bmi", "bmi2", "lzcnt")
+_AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd")
+_AVX512_EXTRAS = ("avx512vbmi", "avx512vbmi2", "avx512vpopcntdq", "avx512bitalg")
+
+# Targets that tests compile for whatever the host is.
+AARCH64 = Isa(replace(GENERIC, registers=32), "aarch64-unknown-linux-gnu", "generic", ("neon",))
+
+
+def baseline_x86(triple: str) -> Isa:
+    """For x86 CPUs without FMA and F16C: the same answers, with FMA and rounding done by libm."""
+    return Isa(replace(GENERIC, has_float16=False), triple, "x86-64", ())
+
+
+@functools.cache
+def available() -> dict[str, Isa]:
+    """The instruction sets that this host can run, best first."""
+    triple = llvm.get_process_triple()
+    if not triple.startswith("x86_64"):
+        return {"generic": Isa(replace(GENERIC, registers=32), triple, "generic", ())}
+    present = {name for name, on in llvm.get_host_cpu_features().items() if on}
+    extras = tuple(name for name in _AVX512_EXTRAS if name in present)
+    avx512 = replace(AVX512, compress_bytes=1) if "avx512vbmi2" in present else AVX512
+    candidates = [(avx512, _AVX512 + extras), (AVX2, _AVX2), (GENERIC, _GENERIC_X86)]
+    found = {
+        machine.name: Isa(machine, triple, "x86-64", features)
+        for machine, features in candidates
+        if present.issuperset(features)
+    }
+    return found or {"generic": baseline_x86(triple)}
+
+
+@functools.cache
+def host() -> Isa:
+    """The best instruction set of this host, or the one that `LANEWISE_ISA` names."""
+    choices = available()
+    name = os.environ.get("LANEWISE_ISA") or next(iter(choices))
+    if name not in choices:
+        raise ArgumentError(f"LANEWISE_ISA is {name!r}, but this CPU runs: {', '.join(choices)}")
+    return choices[name]

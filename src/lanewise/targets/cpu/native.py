@@ -1,0 +1,89 @@
+"""Turns LLVM IR into object code, and object code into a callable address."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from lanewise.targets.cpu.isa import Isa
+from lanewise.targets.cpu.printer import ENTRY_POINT
+
+VERSION = ".".join(map(str, llvm.llvm_version_info))
+
+# llvmlite takes this around each of its calls. A child forked while another thread holds it could
+# never compile, so a fork waits for it.
+LOCK = llvm.ffi.lib._lock._lock
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
+
+# JITLink maps a library's code and constants together, which the small code model needs. On
+# Windows llvmlite only supports the older linker, with the large model.
+_JIT_LINK = os.name != "nt"
+
+# A linker keeps about 9 KB for each library it ever held, so each serves only so many.
+_LIBRARIES_PER_LINKER = 128
+_library_numbers = itertools.count()
+
+
+@functools.cache
+def _target_machine(isa: Isa) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(isa.triple).create_target_machine(
+        cpu=isa.cpu,
+        features=",".join(f"+{feature}" for feature in isa.features),
+        opt=2,
+        reloc="pic",
+        codemodel="small" if _JIT_LINK else "jitdefault",
+    )
+
+
+@contextmanager
+def _parsed(source: str) -> Iterator[Any]:
+    # A context of its own: the shared one would keep every constant it has seen.
+    with LOCK, llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.verify()  # code generation aborts the process on IR that is not valid
+        yield module
+
+
+def object_code(source: str, isa: Isa) -> bytes:
+    with _parsed(source) as module:
+        return bytes(_target_machine(isa).emit_object(module))
+
+
+def assembly(source: str, isa: Isa) -> str:
+    with _parsed(source) as module:
+        return str(_target_machine(isa).emit_assembly(module))
+
+
+@functools.lru_cache(maxsize=1)
+def _linker(generation: int, isa: Isa) -> Any:
+    return llvm.create_lljit_compiler(_target_machine(isa), use_jit_link=_JIT_LINK)
+
+
+def _unload(tracker: Any, linker: Any) -> None:
+    """Takes the linker only to keep it alive until its library is gone."""
+    tracker.close()
+
+
+class Library:
+    """Object code mapped into this process, for as long as this object lives."""
+
+    def __init__(self, code: bytes, isa: Isa) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        with LOCK:
+            number = next(_library_numbers)
+            linker = _linker(number // _LIBRARIES_PER_LINKER, isa)
+            tracker = builder.export_symbol(ENTRY_POINT).link(linker, f"lanewise{number}")
+        self.address: int = tracker[ENTRY_POINT]
+        # At exit, worker threads may still be running this code.
+        weakref.finalize(self, _unload, tracker, linker).atexit = False

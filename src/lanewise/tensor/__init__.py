@@ -1,0 +1,1 @@
+"""`Tensor`, dimension names, tracing and `jit`. Names become positions here."""

@@ -1,0 +1,20 @@
+"""The types that public signatures are written in."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol, TypeAlias
+
+import numpy.typing
+
+from lanewise.ir.dtypes import DType
+
+
+class TensorLike(Protocol):
+    """A `Tensor`, a NumPy array, or another library's array."""
+
+    def __array__(self) -> Any: ...
+
+
+DTypeLike: TypeAlias = DType | numpy.typing.DTypeLike
+
+__all__ = ["DTypeLike", "TensorLike"]

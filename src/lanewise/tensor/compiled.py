@@ -1,0 +1,228 @@
+"""Calls a Python function as a compiled program. `jit` and every eager operator go through here.
+
+A call looks for work that it can reuse, from the cheapest up:
+
+1. A `Call`: the same sizes, strides and numbers as before. Only addresses are new.
+2. A `Variant` whose guards hold: the same dtypes, names and layout classes. It is bound anew.
+3. Otherwise the function is traced and compiled, and its kernels may still be in the cache.
+"""
+
+from __future__ import annotations
+
+import enum
+import types
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from lanewise.errors import DTypeError, WriteError
+from lanewise.ir.dtypes import DType
+from lanewise.runtime import buffers
+from lanewise.runtime.buffers import Array
+from lanewise.runtime.runner import address_of
+from lanewise.tensor import convert, layouts, tree
+from lanewise.tensor.base import TensorBase, active_trace
+from lanewise.tensor.trace import escaped
+from lanewise.tensor.variant import Call, Variant
+
+_MAX_CALLS = 256
+_MAX_CLASSES = 256
+_MAX_VARIANTS = 64  # of one class
+
+# Arguments that cannot change behind the cache's back, and so can be part of a key.
+_IMMUTABLE = (
+    str, bytes, bool, type(None), type(...), DType, np.dtype, type, enum.Enum, range, frozenset,
+    types.FunctionType, types.BuiltinFunctionType,
+)  # fmt: skip
+
+
+EVERY: weakref.WeakSet[Compiled] = weakref.WeakSet()
+
+
+def _remember(cache: dict[Any, Any], key: Any, value: Any, limit: int) -> None:
+    if len(cache) >= limit:
+        for old in list(cache)[: limit // 4]:
+            cache.pop(old, None)
+    cache[key] = value
+
+
+class Compiled:
+    """With `is_operator`, an input that overlaps a destination is copied rather than refused."""
+
+    def __init__(
+        self, function: Callable[..., Any], name: str, cls: type[TensorBase], *, is_operator: bool
+    ) -> None:
+        self._function, self._name, self._cls, self._is_operator = function, name, cls, is_operator
+        self._calls: dict[tuple[Any, ...], Call] = {}
+        self._variants: dict[tuple[Any, ...], deque[Variant]] = {}
+        EVERY.add(self)
+
+    def clear(self) -> None:
+        self._calls.clear()
+        self._variants.clear()
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if active_trace.get() is not None:
+            return self._function(*args, **kwargs)
+        key: list[Any] = []
+        tensors: list[Any] = []
+        self._scan(args, key, tensors)
+        if kwargs:
+            key.append(("keywords", *kwargs))
+            self._scan(kwargs.values(), key, tensors)
+        call = self._calls.get(tuple(key)) or self._bind(tuple(key), args, kwargs, tensors, ())
+        arrays = [tensor._array for tensor in tensors]
+        if call.written and self._conflicts(call, arrays):
+            call = self._merge_identical(key, args, kwargs, tensors)
+            if conflicts := self._conflicts(call, arrays):
+                return self._call_on_copies(call, conflicts, args, kwargs, tensors)
+        return call.run(arrays, tensors)
+
+    def _scan(self, items: Iterable[Any], key: list[Any], tensors: list[Any]) -> None:
+        """Append what tells these arguments from any others, and collect their tensors."""
+        for item in items:
+            kind = type(item)
+            if kind is int or kind is str or item is None:
+                key.append(item)
+            elif kind is float:
+                key.append((float, item.hex()))
+            elif kind is self._cls and item._alias is None:
+                key.append(item._signature)
+                tensors.append(item)
+            elif kind is np.ndarray:
+                array = convert.readable(item)
+                tensors.append(self._cls._wrap(array.view(), (None,) * array.ndim))
+                key.append(tensors[-1]._signature)
+            elif (parts := tree.split(item)) is not None:
+                key.append((kind, parts[0]))
+                self._scan(parts[1], key, tensors)
+                key.append(())
+            elif isinstance(leaf := self._leaf(item), _IMMUTABLE):
+                key.append((kind, leaf))
+            else:
+                self._scan([leaf], key, tensors)
+
+    def _leaf(self, item: Any) -> Any:
+        """An argument as a tensor, a Python number or something immutable."""
+        if isinstance(item, _IMMUTABLE) or type(item) in (int, float):
+            return item
+        if isinstance(item, TensorBase):
+            if item._alias is not None:
+                raise escaped(item._alias)
+            return self._cls._wrap(item._array, item._signature[3])
+        if isinstance(item, np.generic) and not isinstance(
+            number := item.item(), complex | np.generic
+        ):
+            return number
+        if isinstance(item, int | float):
+            return int(item) if isinstance(item, int) else float(item)
+        if convert.is_array(item):
+            array = convert.shared_array(item)
+            return self._cls._wrap(array, (None,) * array.ndim)
+        raise DTypeError(
+            f"{self._name}: cannot take a {type(item).__name__}; pass tensors, arrays, numbers and "
+            "strings, nested in tuples, lists, dicts or dataclasses"
+        )
+
+    def _bind(
+        self,
+        key: tuple[Any, ...],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        tensors: list[Any],
+        same_as: tuple[int, ...],
+    ) -> Call:
+        numbers: list[int | float] = []
+        general = tuple([_generalise(part, numbers) for part in key])
+        for variant in tuple(self._variants.get(general, ())):
+            if (evaluate := variant.scope.bind(numbers)) is not None:
+                break
+        else:
+            variant = Variant(
+                self._function, self._name, self._with_tensors(args, kwargs, tensors), same_as
+            )
+            evaluate = variant.scope.bind(numbers)
+            assert evaluate is not None
+            if general not in self._variants:
+                _remember(self._variants, general, deque(maxlen=_MAX_VARIANTS), _MAX_CLASSES)
+            self._variants.get(general, deque()).appendleft(variant)
+        call = Call(variant, evaluate)
+        for slot in call.written:
+            array = (
+                tensors[slot]._array if slot < len(tensors) else call.captured[slot - len(tensors)]
+            )
+            if buffers.overlaps_itself(array.shape, array.strides):
+                raise WriteError(
+                    f"{self._name}: cannot write to a tensor whose elements share memory, such as "
+                    "a broadcast or a view of windows; write to a clone"
+                )
+        _remember(self._calls, key, call, _MAX_CALLS)
+        return call
+
+    def _conflicts(self, call: Call, arrays: list[Array]) -> list[int]:
+        """The inputs that overlap another, which gets written."""
+        arrays = arrays + call.captured
+        for slot in call.written:
+            if not arrays[slot].flags.writeable:
+                raise WriteError(
+                    f"{self._name}: cannot write to this tensor: its array is read-only, or had to "
+                    "be copied in because it is big-endian or unaligned; write to a clone"
+                )
+        return [
+            other
+            for slot in call.written
+            for other in call.used
+            if other != slot and buffers.overlap(arrays[slot], arrays[other])
+        ]
+
+    def _merge_identical(self, key: list[Any], args: Any, kwargs: Any, tensors: list[Any]) -> Call:
+        """The call in which arguments that are the very same view are traced as one tensor."""
+        first: dict[Any, int] = {}
+        same_as = tuple(
+            first.setdefault((address_of(tensor._array), tensor._signature[:3]), slot)
+            for slot, tensor in enumerate(tensors)
+        )
+        merged = (*key, ("same", *same_as))
+        return self._calls.get(merged) or self._bind(merged, args, kwargs, tensors, same_as)
+
+    def _call_on_copies(
+        self, call: Call, conflicts: list[int], args: Any, kwargs: Any, tensors: list[Any]
+    ) -> Any:
+        if not self._is_operator or not set(conflicts).isdisjoint(call.written):
+            raise WriteError(
+                f"{self._name}: writes to a tensor that overlaps another of its inputs; "
+                "pass a clone of one of them"
+            )
+        safe = [
+            self._cls._wrap(x._array.copy("K"), x._signature[3]) if slot in conflicts else x
+            for slot, x in enumerate(tensors)
+        ]
+        return self.call(*self._with_tensors(args, kwargs, safe))
+
+    def _with_tensors(self, args: Any, kwargs: Any, tensors: list[Any]) -> Any:
+        """The arguments with plain leaves, and with these in place of their tensors and arrays."""
+        remaining = iter(tensors)
+
+        def leaf(item: Any) -> Any:
+            is_array = convert.is_array(item) and not isinstance(item, np.generic | int | float)
+            return next(remaining) if is_array else self._leaf(item)
+
+        return tree.map_leaves(leaf, (args, kwargs))
+
+
+def _generalise(part: Any, numbers: list[int | float]) -> Any:
+    """A part of a call's key without the numbers that a program takes at run time."""
+    if type(part) is int:
+        numbers.append(part)
+        return int
+    if type(part) is tuple and part:
+        if part[0] is float:
+            numbers.append(float.fromhex(part[1]))
+            return float
+        if isinstance(part[0], np.dtype):
+            dtype, shape, strides, names = part
+            return dtype, layouts.classify(shape, strides, dtype.itemsize, numbers), names
+    return part

@@ -1,0 +1,164 @@
+# Written by scripts/write_stubs.py from the operator table. Do not edit.
+import builtins
+from collections.abc import Sequence
+from typing import Any, Self, overload
+
+from lanewise.tensor.annotations import *
+from lanewise.tensor.base import TensorBase
+from lanewise.tensor.tensor import Tensor
+
+__all__ = ['abs', 'add', 'amax', 'amin', 'bitwise_and', 'bitwise_not', 'bitwise_or', 'bitwise_xor',
+    'clone', 'contiguous', 'div', 'empty', 'eq', 'expand', 'floor_divide', 'fmax', 'fmin',
+    'fmod', 'full', 'full_like', 'ge', 'gt', 'index_fill', 'isnan', 'le', 'lt', 'maximum',
+    'mean', 'minimum', 'mul', 'narrow', 'ne', 'neg', 'ones', 'ones_like', 'pad', 'permute',
+    'positive', 'remainder', 'reshape', 'select', 'squeeze', 'sub', 'sum', 't', 'transpose',
+    'unfold', 'unsqueeze', 'view', 'where', 'zeros', 'zeros_like']
+
+def abs(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the absolute value. The lowest signed integer wraps to itself."""
+def add(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return `input + alpha * other`. On bools this is `or`."""
+def amax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
+    """Return the largest element over `dim`, or over all dims. A NaN wins, and +0 is above -0."""
+def amin(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
+    """Return the smallest element over `dim`, or over all dims. A NaN wins, and -0 is below +0."""
+def bitwise_and(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input & other`."""
+def bitwise_not(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `~input`."""
+def bitwise_or(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input | other`."""
+def bitwise_xor(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input ^ other`."""
+def clone(input: TensorLike) -> Tensor:
+    """Return a copy with memory of its own, whose dims lie in the same order."""
+def contiguous(input: TensorLike) -> Tensor:
+    """Return `input` if it is dense and in C order, and otherwise a copy that is."""
+def div(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, rounding_mode: str | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return `input / other`, as floats unless `rounding_mode` is "trunc" or "floor"."""
+@overload
+def empty(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    """Return a tensor that is meant to be written, float32 by default. It starts as zeros."""
+@overload
+def empty(*size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    """Return a tensor that is meant to be written, float32 by default. It starts as zeros."""
+def eq(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input == other` as bools."""
+@overload
+def expand(input: TensorLike, size: builtins.int | Sequence[builtins.int]) -> Tensor:
+    """Return a view that repeats dims of size 1, and adds dims in front. -1 keeps a size."""
+@overload
+def expand(input: TensorLike, *size: builtins.int) -> Tensor:
+    """Return a view that repeats dims of size 1, and adds dims in front. -1 keeps a size."""
+def floor_divide(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return the floor of the exact quotient. An integer zero divisor raises."""
+def fmax(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return the larger operand, ignoring a NaN unless both are."""
+def fmin(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return the smaller operand, ignoring a NaN unless both are."""
+def fmod(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return the exact remainder, with the sign of `input`. An integer zero divisor raises."""
+def full(size: builtins.int | Sequence[builtins.int], fill_value: builtins.float, *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    """Return a tensor filled with one number. The dtype defaults to bool, int64 or float32."""
+def full_like(input: TensorLike, fill_value: builtins.float, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Return a tensor filled with one number, with the shape, layout and names of `input`."""
+def ge(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input >= other` as bools."""
+def gt(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input > other` as bools."""
+def index_fill(input: TensorLike, dim: builtins.int | str, index: TensorLike, value: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input` with `value`, a number or a 0-d tensor, at the given indices of a dim."""
+def isnan(input: TensorLike) -> Tensor:
+    """Return where `input` is NaN."""
+def le(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input <= other` as bools."""
+def lt(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input < other` as bools."""
+def maximum(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return the larger operand. A NaN in either gives NaN, and +0 is above -0."""
+def mean(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return the mean over `dim`, or over all dims. Integer input needs a float `dtype`."""
+def minimum(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return the smaller operand. A NaN in either gives NaN, and -0 is below +0."""
+def mul(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input * other`. On bools this is `and`."""
+def narrow(input: TensorLike, dim: builtins.int | str, start: builtins.int, length: builtins.int) -> Tensor:
+    """Return the view of `length` elements of a dim, from `start`."""
+def ne(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input != other` as bools."""
+def neg(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `-input`. Integers wrap."""
+@overload
+def ones(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    """Return a tensor of ones, float32 by default."""
+@overload
+def ones(*size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    """Return a tensor of ones, float32 by default."""
+def ones_like(input: TensorLike, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Return ones with the shape, layout and names of `input`."""
+def pad(input: TensorLike, pad: builtins.int | Sequence[builtins.int], mode: str = 'constant', value: builtins.float | None = None, *, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
+    """Return `input` extended by (before, after) pairs. A negative width cuts instead.
+
+    The pairs belong to the dims in `dim`, in that order, or by default to the last dim, the one
+    before it, and so on. For `a b c` and two elements before it, `mode` gives:
+
+    - "constant": `v v a b c`, where v is `value` or 0
+    - "reflect": `c b a b c`
+    - "symmetric": `b a a b c`, which SciPy's ndimage calls "reflect"
+    - "replicate": `a a a b c`
+    - "circular": `b c a b c`"""
+@overload
+def permute(input: TensorLike, dims: builtins.int | str | Sequence[builtins.int | str]) -> Tensor:
+    """Return a view with the dims in the order `dims`."""
+@overload
+def permute(input: TensorLike, *dims: builtins.int | str) -> Tensor:
+    """Return a view with the dims in the order `dims`."""
+def positive(input: TensorLike) -> Tensor:
+    """Return `input` itself."""
+def remainder(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return the exact remainder, with the sign of `other`. An integer zero divisor raises."""
+@overload
+def reshape(input: TensorLike, shape: builtins.int | Sequence[builtins.int]) -> Tensor:
+    """Return the elements in C order with another shape: a view if possible, else a copy."""
+@overload
+def reshape(input: TensorLike, *shape: builtins.int) -> Tensor:
+    """Return the elements in C order with another shape: a view if possible, else a copy."""
+def select(input: TensorLike, dim: builtins.int | str, index: builtins.int) -> Tensor:
+    """Return the view at one index of a dim, without that dim."""
+@overload
+def squeeze(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
+    """Return a view without the dims of size 1: all of them, or those among `dim`."""
+@overload
+def squeeze(input: TensorLike, *dim: builtins.int | str) -> Tensor:
+    """Return a view without the dims of size 1: all of them, or those among `dim`."""
+def sub(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return `input - alpha * other`."""
+def sum(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return the sum over `dim`, or over all dims.
+
+    Floats add pairwise, in at least float32. Integers and bools add as int64 (uint64 as itself).
+    `dtype` converts the input first."""
+def t(input: TensorLike) -> Tensor:
+    """Return the transpose of a matrix as a view. A vector or a scalar stays as it is."""
+def transpose(input: TensorLike, dim0: builtins.int | str, dim1: builtins.int | str) -> Tensor:
+    """Return a view with two dims swapped."""
+def unfold(input: TensorLike, dimension: builtins.int | str, size: builtins.int, step: builtins.int) -> Tensor:
+    """Return a view of windows of `size` elements, `step` apart, along a new unnamed last dim."""
+def unsqueeze(input: TensorLike, dim: builtins.int | str) -> Tensor:
+    """Return a view with an unnamed dim of size 1 at position `dim`, or before the dim so named."""
+@overload
+def view(input: TensorLike, shape: builtins.int | Sequence[builtins.int]) -> Tensor:
+    """Like `reshape`, but it fails rather than copy."""
+@overload
+def view(input: TensorLike, *shape: builtins.int) -> Tensor:
+    """Like `reshape`, but it fails rather than copy."""
+def where(condition: TensorLike, input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input` where `condition` is true, and `other` elsewhere."""
+@overload
+def zeros(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    """Return a tensor of zeros, float32 by default."""
+@overload
+def zeros(*size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    """Return a tensor of zeros, float32 by default."""
+def zeros_like(input: TensorLike, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Return zeros with the shape, layout and names of `input`."""

@@ -1,0 +1,235 @@
+# Written by scripts/write_stubs.py from the operator table. Do not edit.
+import builtins
+from collections.abc import Sequence
+from typing import Any, Self, overload
+
+from lanewise.tensor.annotations import *
+from lanewise.tensor.base import TensorBase
+from lanewise.tensor.tensor import Tensor
+
+class Methods(TensorBase):
+    def abs(self) -> Tensor:
+        """Return the absolute value. The lowest signed integer wraps to itself."""
+    def abs_(self) -> Tensor:
+        """The in-place form of `abs`. It returns the tensor itself."""
+    def add(self, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None) -> Tensor:
+        """Return `input + alpha * other`. On bools this is `or`."""
+    def add_(self, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None) -> Tensor:
+        """The in-place form of `add`. It returns the tensor itself."""
+    def amax(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Return the largest element over `dim`, or over all dims. A NaN wins, and +0 is above -0."""
+    def amin(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Return the smallest element over `dim`, or over all dims. A NaN wins, and -0 is below +0."""
+    def bitwise_and(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input & other`."""
+    def bitwise_and_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `bitwise_and`. It returns the tensor itself."""
+    def bitwise_not(self) -> Tensor:
+        """Return `~input`."""
+    def bitwise_not_(self) -> Tensor:
+        """The in-place form of `bitwise_not`. It returns the tensor itself."""
+    def bitwise_or(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input | other`."""
+    def bitwise_or_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `bitwise_or`. It returns the tensor itself."""
+    def bitwise_xor(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input ^ other`."""
+    def bitwise_xor_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `bitwise_xor`. It returns the tensor itself."""
+    def clone(self) -> Tensor:
+        """Return a copy with memory of its own, whose dims lie in the same order."""
+    def contiguous(self) -> Tensor:
+        """Return `input` if it is dense and in C order, and otherwise a copy that is."""
+    def div(self, other: TensorLike | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
+        """Return `input / other`, as floats unless `rounding_mode` is "trunc" or "floor"."""
+    def div_(self, other: TensorLike | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
+        """The in-place form of `div`. It returns the tensor itself."""
+    def eq(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input == other` as bools."""
+    def eq_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `eq`. It returns the tensor itself."""
+    @overload
+    def expand(self, size: builtins.int | Sequence[builtins.int]) -> Tensor:
+        """Return a view that repeats dims of size 1, and adds dims in front. -1 keeps a size."""
+    @overload
+    def expand(self, *size: builtins.int) -> Tensor:
+        """Return a view that repeats dims of size 1, and adds dims in front. -1 keeps a size."""
+    def floor_divide(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return the floor of the exact quotient. An integer zero divisor raises."""
+    def floor_divide_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `floor_divide`. It returns the tensor itself."""
+    def fmax(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return the larger operand, ignoring a NaN unless both are."""
+    def fmax_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `fmax`. It returns the tensor itself."""
+    def fmin(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return the smaller operand, ignoring a NaN unless both are."""
+    def fmin_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `fmin`. It returns the tensor itself."""
+    def fmod(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return the exact remainder, with the sign of `input`. An integer zero divisor raises."""
+    def fmod_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `fmod`. It returns the tensor itself."""
+    def ge(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input >= other` as bools."""
+    def ge_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `ge`. It returns the tensor itself."""
+    def gt(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input > other` as bools."""
+    def gt_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `gt`. It returns the tensor itself."""
+    def index_fill(self, dim: builtins.int | str, index: TensorLike, value: TensorLike | builtins.float) -> Tensor:
+        """Return `input` with `value`, a number or a 0-d tensor, at the given indices of a dim."""
+    def index_fill_(self, dim: builtins.int | str, index: TensorLike, value: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `index_fill`. It returns the tensor itself."""
+    def isnan(self) -> Tensor:
+        """Return where `input` is NaN."""
+    def le(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input <= other` as bools."""
+    def le_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `le`. It returns the tensor itself."""
+    def lt(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input < other` as bools."""
+    def lt_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `lt`. It returns the tensor itself."""
+    def maximum(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return the larger operand. A NaN in either gives NaN, and +0 is above -0."""
+    def maximum_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `maximum`. It returns the tensor itself."""
+    def mean(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
+        """Return the mean over `dim`, or over all dims. Integer input needs a float `dtype`."""
+    def minimum(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return the smaller operand. A NaN in either gives NaN, and -0 is below +0."""
+    def minimum_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `minimum`. It returns the tensor itself."""
+    def mul(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input * other`. On bools this is `and`."""
+    def mul_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `mul`. It returns the tensor itself."""
+    def narrow(self, dim: builtins.int | str, start: builtins.int, length: builtins.int) -> Tensor:
+        """Return the view of `length` elements of a dim, from `start`."""
+    def ne(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input != other` as bools."""
+    def ne_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `ne`. It returns the tensor itself."""
+    def neg(self) -> Tensor:
+        """Return `-input`. Integers wrap."""
+    def neg_(self) -> Tensor:
+        """The in-place form of `neg`. It returns the tensor itself."""
+    def pad(self, pad: builtins.int | Sequence[builtins.int], mode: str = 'constant', value: builtins.float | None = None, *, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
+        """Return `input` extended by (before, after) pairs. A negative width cuts instead.
+
+        The pairs belong to the dims in `dim`, in that order, or by default to the last dim, the one
+        before it, and so on. For `a b c` and two elements before it, `mode` gives:
+
+        - "constant": `v v a b c`, where v is `value` or 0
+        - "reflect": `c b a b c`
+        - "symmetric": `b a a b c`, which SciPy's ndimage calls "reflect"
+        - "replicate": `a a a b c`
+        - "circular": `b c a b c`"""
+    @overload
+    def permute(self, dims: builtins.int | str | Sequence[builtins.int | str]) -> Tensor:
+        """Return a view with the dims in the order `dims`."""
+    @overload
+    def permute(self, *dims: builtins.int | str) -> Tensor:
+        """Return a view with the dims in the order `dims`."""
+    def positive(self) -> Tensor:
+        """Return `input` itself."""
+    def remainder(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return the exact remainder, with the sign of `other`. An integer zero divisor raises."""
+    def remainder_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `remainder`. It returns the tensor itself."""
+    @overload
+    def reshape(self, shape: builtins.int | Sequence[builtins.int]) -> Tensor:
+        """Return the elements in C order with another shape: a view if possible, else a copy."""
+    @overload
+    def reshape(self, *shape: builtins.int) -> Tensor:
+        """Return the elements in C order with another shape: a view if possible, else a copy."""
+    def select(self, dim: builtins.int | str, index: builtins.int) -> Tensor:
+        """Return the view at one index of a dim, without that dim."""
+    @overload
+    def squeeze(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
+        """Return a view without the dims of size 1: all of them, or those among `dim`."""
+    @overload
+    def squeeze(self, *dim: builtins.int | str) -> Tensor:
+        """Return a view without the dims of size 1: all of them, or those among `dim`."""
+    @overload
+    def squeeze_(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
+        """The in-place form of `squeeze`. It returns the tensor itself."""
+    @overload
+    def squeeze_(self, *dim: builtins.int | str) -> Tensor:
+        """The in-place form of `squeeze`. It returns the tensor itself."""
+    def sub(self, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None) -> Tensor:
+        """Return `input - alpha * other`."""
+    def sub_(self, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None) -> Tensor:
+        """The in-place form of `sub`. It returns the tensor itself."""
+    def sum(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
+        """Return the sum over `dim`, or over all dims.
+
+        Floats add pairwise, in at least float32. Integers and bools add as int64 (uint64 as itself).
+        `dtype` converts the input first."""
+    def t(self) -> Tensor:
+        """Return the transpose of a matrix as a view. A vector or a scalar stays as it is."""
+    def transpose(self, dim0: builtins.int | str, dim1: builtins.int | str) -> Tensor:
+        """Return a view with two dims swapped."""
+    def unfold(self, dimension: builtins.int | str, size: builtins.int, step: builtins.int) -> Tensor:
+        """Return a view of windows of `size` elements, `step` apart, along a new unnamed last dim."""
+    def unsqueeze(self, dim: builtins.int | str) -> Tensor:
+        """Return a view with an unnamed dim of size 1 at position `dim`, or before the dim so named."""
+    def unsqueeze_(self, dim: builtins.int | str) -> Tensor:
+        """The in-place form of `unsqueeze`. It returns the tensor itself."""
+    @overload
+    def view(self, shape: builtins.int | Sequence[builtins.int]) -> Tensor:
+        """Like `reshape`, but it fails rather than copy."""
+    @overload
+    def view(self, *shape: builtins.int) -> Tensor:
+        """Like `reshape`, but it fails rather than copy."""
+    def where(self, condition: TensorLike, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input` where `condition` is true, and `other` elsewhere."""
+    def __add__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __radd__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __iadd__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __sub__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __rsub__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __isub__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __mul__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __rmul__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __imul__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __truediv__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __rtruediv__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __itruediv__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __floordiv__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __rfloordiv__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __ifloordiv__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __mod__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __rmod__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __imod__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __and__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __rand__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __iand__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __or__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __ror__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __ior__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __xor__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __rxor__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __ixor__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __eq__(self, other: TensorLike | builtins.float) -> Tensor: ...  # type: ignore[override]
+    def __ne__(self, other: TensorLike | builtins.float) -> Tensor: ...  # type: ignore[override]
+    def __lt__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __le__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __gt__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __ge__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __neg__(self) -> Tensor: ...
+    def __pos__(self) -> Tensor: ...
+    def __abs__(self) -> Tensor: ...
+    def __invert__(self) -> Tensor: ...
+    def bool(self) -> Tensor: ...
+    def byte(self) -> Tensor: ...
+    def char(self) -> Tensor: ...
+    def short(self) -> Tensor: ...
+    def int(self) -> Tensor: ...
+    def long(self) -> Tensor: ...
+    def half(self) -> Tensor: ...
+    def bfloat16(self) -> Tensor: ...
+    def float(self) -> Tensor: ...
+    def double(self) -> Tensor: ...

@@ -1,0 +1,127 @@
+"""How a program's arrays become what the traced function returned."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from lanewise.errors import TracingError
+from lanewise.ir import layout, sizes
+from lanewise.ir.primitives import View
+from lanewise.ir.scope import Evaluator
+from lanewise.ir.sizes import Shape, Size
+from lanewise.ops import primitives
+from lanewise.runtime import buffers
+from lanewise.runtime.buffers import Array
+from lanewise.tensor.base import TensorBase
+from lanewise.tensor.names import Names
+from lanewise.tensor.symbolic import Symbolic
+from lanewise.tensor.trace import Alias, Storage, Trace
+
+# From a call's arrays (inputs, then outputs), its tensor arguments and the leaves made so far.
+Maker: TypeAlias = Callable[[list[Array], list[Any], list[Any]], Any]
+Recipe: TypeAlias = Callable[[Evaluator], Maker]
+
+
+@dataclass(frozen=True)
+class _Window:
+    """A tensor on one of the call's arrays."""
+
+    cls: type[TensorBase]
+    slot: int
+    names: Names
+    place: tuple[Shape, Shape, Size, int] | None  # shape, strides, offset, itemsize; None for all
+
+    def __call__(self, evaluate: Evaluator) -> Maker:
+        wrap, slot, names = self.cls._wrap, self.slot, self.names
+        if self.place is None:
+            return lambda arrays, tensors, made: wrap(arrays[slot], names)
+        size = self.place[3]
+        shape = tuple(map(evaluate, self.place[0]))
+        strides = tuple(size * evaluate(stride) for stride in self.place[1])
+        offset = 0 if 0 in shape else size * evaluate(self.place[2])
+        return lambda arrays, tensors, made: wrap(
+            buffers.view(arrays[slot], shape, strides, offset), names
+        )
+
+
+def _fixed(maker: Maker) -> Recipe:
+    return lambda evaluate: maker
+
+
+def _argument(position: int) -> Recipe:
+    return _fixed(lambda arrays, tensors, made: tensors[position])
+
+
+def _repeat(position: int) -> Recipe:
+    return _fixed(lambda arrays, tensors, made: made[position])
+
+
+def _number(number: Any) -> Recipe:
+    def bind(evaluate: Evaluator) -> Maker:
+        value = evaluate(number)
+        return lambda arrays, tensors, made: value
+
+    return bind
+
+
+class Results:
+    """Adds a trace's results to its graph as outputs, and says how to make each leaf from them.
+
+    Results share memory with the arguments and with each other just as they would eagerly.
+    """
+
+    def __init__(self, trace: Trace, leaves: list[Any], arguments: list[TensorBase]) -> None:
+        self._trace = trace
+        traced = {id(x): x for x in leaves if isinstance(x, TensorBase) and x._alias is not None}
+        self._sharers = Counter(trace.alias_of(tensor).storage for tensor in traced.values())
+        self._slots = {s: slot for slot, s in enumerate(trace.storages) if not s.is_constant}
+        known = {id(tensor): _argument(position) for position, tensor in enumerate(arguments)}
+        self.recipes: list[Recipe] = []
+        for position, leaf in enumerate(leaves):
+            if id(leaf) in known:
+                self.recipes.append(known[id(leaf)])
+            elif id(leaf) in traced:
+                self.recipes.append(self.tensor(leaf))
+                known[id(leaf)] = _repeat(position)
+            else:
+                self.recipes.append(self._other(leaf))
+
+    def _other(self, leaf: Any) -> Recipe:
+        if type(leaf) is Symbolic:
+            return _number(leaf.number)
+        if getattr(type(leaf), "__hash__", None) is None and not isinstance(leaf, TensorBase):
+            raise TracingError(
+                f"{self._trace.name} returned a {type(leaf).__name__}, which every call would "
+                "share; return tensors and numbers, in tuples, lists, dicts or dataclasses"
+            )
+        return _fixed(lambda arrays, tensors, made: leaf)
+
+    def tensor(self, tensor: TensorBase) -> Recipe:
+        alias: Alias = tensor._alias
+        if alias.storage not in self._slots and self._sharers[alias.storage] <= 1:
+            return _Window(type(tensor), self._output(alias.read()), alias.names, None)
+        view, offset, strides = alias.type, 0, alias.storage.value.strides
+        for step in alias.path:
+            if isinstance(step.node.op, View):
+                offset += sizes.dot(step.node.op.starts, strides)  # type: ignore[assignment]
+            strides = step.strides
+        place = view.shape, view.strides, offset, view.dtype.itemsize
+        return _Window(type(tensor), self._slot(alias.storage), alias.names, place)
+
+    def _slot(self, storage: Storage) -> int:
+        if storage not in self._slots:
+            if not layout.is_dense(storage.value.shape, storage.value.strides):
+                raise TracingError(
+                    "cannot return several views of an array that is not an argument"
+                )
+            self._slots[storage] = self._output(storage.value)
+        return self._slots[storage]
+
+    def _output(self, value: Any) -> int:
+        graph = self._trace.graph
+        is_dense = layout.is_dense(value.shape, value.strides)
+        graph.outputs.append(value if is_dense else primitives.copy(value))
+        return len(graph.inputs) + len(graph.outputs) - 1

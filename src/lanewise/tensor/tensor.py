@@ -1,0 +1,345 @@
+"""`Tensor`: its attributes and Python protocols. Its operators come from the table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from lanewise.errors import ArgumentError, DTypeError, ShapeError, TracingError
+from lanewise.ir import dtypes, layout, sizes
+from lanewise.ir.dtypes import DType
+from lanewise.ops import TABLE, primitives
+from lanewise.ops import value as syntax
+from lanewise.ops.dims import position
+from lanewise.ops.promotion import checked_value
+from lanewise.runtime.buffers import Array
+from lanewise.tensor import apply, convert, dlpack, names, symbolic, trace
+from lanewise.tensor.base import TensorBase, active_trace
+from lanewise.tensor.compiled import Compiled
+from lanewise.tensor.derive import derive, has_method
+from lanewise.tensor.names import Names
+
+if TYPE_CHECKING:
+    from lanewise.tensor.methods import Methods
+else:
+    Methods = TensorBase
+
+
+class Tensor(Methods):
+    """An n-dimensional array whose dims may have names. Make one with `lanewise.asarray`."""
+
+    __slots__ = ()
+    __array_priority__ = 1000  # so that `array + tensor` is a tensor
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise DTypeError("make a Tensor with lanewise.asarray, or a factory such as lanewise.zeros")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each dim. Under `jit` sizes are symbolic, and behave as integers."""
+        if self._alias is None:
+            return self._signature[1]
+        return tuple(map(symbolic.wrap, self._alias.type.shape))
+
+    @property
+    def names(self) -> Names:
+        """The name of each dim, or None where it has none."""
+        return self._signature[3] if self._alias is None else self._alias.names
+
+    @property
+    def dtype(self) -> DType:
+        return (
+            dtypes.FROM_NUMPY[self._signature[0]] if self._alias is None else self._alias.type.dtype
+        )
+
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    @property
+    def ndim(self) -> int:
+        return len(self.names)
+
+    @property
+    def T(self) -> Tensor:
+        """A view with the dims in reverse order."""
+        return self.permute(tuple(reversed(range(self.ndim))))
+
+    def dim(self) -> int:
+        """Return the number of dims."""
+        return self.ndim
+
+    def numel(self) -> int:
+        """Return the number of elements."""
+        return math.prod(self.shape)
+
+    @overload
+    def size(self) -> tuple[int, ...]: ...
+    @overload
+    def size(self, dim: int | str) -> int: ...
+    def size(self, dim: int | str | None = None) -> tuple[int, ...] | int:
+        """Return the shape, or the size of one dim."""
+        return self.shape if dim is None else self.shape[self._position(dim)]
+
+    @overload
+    def stride(self) -> tuple[int, ...]: ...
+    @overload
+    def stride(self, dim: int | str) -> int: ...
+    def stride(self, dim: int | str | None = None) -> tuple[int, ...] | int:
+        """Return the strides in elements, or that of one dim. A dim of size 1 has no true one."""
+        strides = tuple(map(symbolic.wrap, self._layout()[1]))
+        return strides if dim is None else strides[self._position(dim)]
+
+    def is_contiguous(self) -> bool:
+        """Return whether the elements are dense and in C order."""
+        return layout.is_contiguous(*self._layout())
+
+    def _position(self, dim: int | str) -> int:
+        if not self.ndim:
+            raise ShapeError("a 0-d tensor has no dims")
+        return position(names.find(dim, self.names), self.ndim)
+
+    def _layout(self) -> tuple[sizes.Shape, sizes.Shape]:
+        if self._alias is not None:
+            return self._alias.type.shape, self._alias.type.strides
+        dtype, shape, strides, _ = self._signature
+        return shape, tuple(stride // dtype.itemsize for stride in strides)
+
+    def to(self, target: Any = None, dtype: Any = None, *, copy: bool = False) -> Tensor:
+        """Convert to a dtype, to a device ("cpu"), or to the dtype of another tensor.
+
+        Returns this tensor itself if nothing has to change, unless `copy`.
+        """
+        if isinstance(target, Tensor):
+            target = target.dtype
+        if isinstance(target, str) and target.partition(":")[0] in ("cpu", "cuda", "opencl"):
+            if target != "cpu":
+                raise ArgumentError(f"to: there is no device {target!r}; there is only 'cpu'")
+        elif target is not None:
+            dtype = target
+        if dtype is None or dtypes.as_dtype(dtype) is self.dtype:
+            return self.clone() if copy else self
+        result: Tensor = _cast(self, dtypes.as_dtype(dtype))
+        return result
+
+    def copy_(self, source: Any) -> Tensor:
+        """Write `source`, broadcast and converted, into this tensor, and return this tensor."""
+        _copy.call((self, source), {})
+        return self
+
+    def fill_(self, value: Any) -> Tensor:
+        """Write one number, or a 0-d tensor, to every element, and return this tensor."""
+        if getattr(value, "ndim", 0):
+            raise ShapeError("fill_: value must be a number or a 0-d tensor")
+        return self.copy_(value)
+
+    def zero_(self) -> Tensor:
+        """Write zero to every element, and return this tensor."""
+        return self.copy_(0)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        result: Tensor = _subscript(self, key if type(key) is tuple else (key,))
+        return result
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _copy.call((self[key], value), {})
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise DTypeError("a 0-d tensor has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def _data(self, purpose: str) -> Array:
+        recording = active_trace.get()
+        if self._alias is not None and self._alias.trace is not recording:
+            raise trace.escaped(self._alias)
+        if self._alias is not None or (recording is not None and recording.has_written(self)):
+            raise TracingError(
+                f"{purpose} needs this tensor's data, which does not exist while jit traces the "
+                "function. Choose between values with lanewise.where, pass what Python must branch "
+                "on as a plain argument, or return the tensor and decide outside the function"
+            )
+        return self._array
+
+    def _scalar(self, purpose: str) -> Any:
+        array = self._data(purpose)
+        if array.size != 1:
+            raise ShapeError(f"{purpose} needs one element, and this tensor has {array.size}")
+        return array.item()
+
+    def item(self) -> Any:
+        """Return the only element as a Python number."""
+        return self._scalar("item()")
+
+    def tolist(self) -> Any:
+        """Return the elements as nested lists of Python numbers."""
+        return self._data("tolist()").tolist()
+
+    def numpy(self) -> Array:
+        """Return an array on the same memory."""
+        return self._data("conversion to NumPy").view()
+
+    def __bool__(self) -> bool:
+        return bool(self._scalar("`if`, `while` or bool()"))
+
+    def __int__(self) -> int:
+        return int(self._scalar("int()"))
+
+    def __float__(self) -> float:
+        return float(self._scalar("float()"))
+
+    def __index__(self) -> int:
+        if not self.dtype.is_integer:
+            raise DTypeError(f"a {self.dtype} tensor is not an index")
+        return int(self._scalar("use as an index"))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        return dlpack.to_capsule(self._data("DLPack export"), copy, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CPU
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._data("pickling or copying"), self.names)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._scalar("a format"), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        if self._alias is not None:
+            summary = names.describe(self.dtype, self._alias.type.shape, self.names)
+            return f"Tensor(traced {summary})"
+        shown = self._array.astype(np.float32) if self.dtype is dtypes.bfloat16 else self._array
+        elements = np.array2string(shown, separator=", ", prefix="Tensor(")
+        return f"Tensor({elements}, {names.describe(self.dtype, self.shape, self.names)})"
+
+    __hash__ = object.__hash__
+
+
+def _restore(array: Array, labels: Names) -> Tensor:
+    return asarray(array, names=labels)
+
+
+def _record_copy(target: Tensor, source: Any) -> None:
+    with apply.explaining("copy_", {"input": target, "source": source}):
+        destination, origin = trace.current().alias_of(target), apply.as_alias(source)
+        into, labels = destination.type, destination.names
+        if origin is None:
+            value = checked_value(apply.as_number(source, "source"), into.dtype)
+        else:
+            value = origin.read()
+            if names.leader([labels, origin.names]) == labels:
+                value = apply.aligned(value, origin.names, labels)
+            else:
+                labels = names.unify([labels, origin.names])[-into.ndim :] if into.ndim else ()
+        while value.ndim > into.ndim and value.shape[0] == 1:
+            value = value.squeeze(0)
+        if primitives.broadcast_shape(value.shape, into.shape) != into.shape:
+            raise ShapeError("the source does not broadcast to the destination's shape")
+        result = trace.current().fresh(primitives.broadcast_to(value, into.shape), labels)
+        apply.assign(target, result, casting="any")
+
+
+_copy = Compiled(_record_copy, "copy_", Tensor, is_operator=True)
+_cast = derive(Tensor, TABLE["cast"])
+_subscript = derive(Tensor, TABLE["subscript"])
+FUNCTIONS = {name: derive(Tensor, op) for name, op in TABLE.items() if op.public}
+
+
+def _syntax(function: Callable[..., Any], swap: bool = False) -> Callable[[Tensor, Any], Any]:
+    def method(self: Tensor, other: Any) -> Any:
+        if type(other) not in (Tensor, int, float) and not (
+            isinstance(other, int | float) or convert.is_array(other)
+        ):
+            if isinstance(other, list | tuple):  # `==` would answer False instead
+                raise DTypeError("cannot combine a tensor with a list; use lanewise.asarray")
+            return NotImplemented
+        return function(other, self) if swap else function(self, other)
+
+    return method
+
+
+def _converter(dtype: DType) -> Callable[[Tensor], Tensor]:
+    def method(self: Tensor) -> Tensor:
+        return self.to(dtype)
+
+    method.__doc__ = f"Convert to {dtype}."
+    return method
+
+
+CONVERTERS = {
+    "bool": dtypes.bool_, "byte": dtypes.uint8, "char": dtypes.int8, "short": dtypes.int16,
+    "int": dtypes.int32, "long": dtypes.int64, "half": dtypes.float16, "bfloat16": dtypes.bfloat16,
+    "float": dtypes.float32, "double": dtypes.float64,
+}  # fmt: skip
+
+
+def _install_methods() -> None:
+    for name, operator in TABLE.items():
+        if operator.public and has_method(operator):
+            setattr(Tensor, name, derive(Tensor, operator, method=True))
+            if operator.in_place:
+                setattr(Tensor, f"{name}_", derive(Tensor, operator, method=True, in_place=True))
+    for symbol, name in syntax.ARITHMETIC_SYNTAX.items():
+        setattr(Tensor, f"__{symbol}__", _syntax(FUNCTIONS[name]))
+        setattr(Tensor, f"__r{symbol}__", _syntax(FUNCTIONS[name], swap=True))
+        setattr(Tensor, f"__i{symbol}__", _syntax(getattr(Tensor, f"{name}_")))
+    for symbol, name in syntax.COMPARISON_SYNTAX.items():
+        setattr(Tensor, f"__{symbol}__", _syntax(FUNCTIONS[name]))
+    for symbol, name in syntax.UNARY_SYNTAX.items():
+        setattr(Tensor, f"__{symbol}__", FUNCTIONS[name])
+    for name, dtype in CONVERTERS.items():
+        setattr(Tensor, name, _converter(dtype))
+
+
+_install_methods()
+
+
+def asarray(
+    data: Any,
+    *,
+    dtype: Any = None,
+    names: Sequence[str | None] | None = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """Return `data` as a tensor, on the same memory if that is possible.
+
+    `data` may be a tensor, a NumPy array, anything with DLPack or `__array__`, nested lists or a
+    number. An array keeps its dtype; Python floats become float32. A big-endian array, or one whose
+    strides are not whole elements, is copied, and the copy is read-only. `copy=True` always gives
+    fresh, writable memory, and `copy=False` raises rather than copy.
+    """
+    from_memory = not isinstance(data, list | tuple | range | int | float | np.generic)
+    dtype = None if dtype is None else dtypes.as_dtype(dtype)
+    if isinstance(data, Tensor):
+        tensor, is_shared = data, True
+    else:
+        array = convert.shared_array(data) if from_memory else convert.literal_array(data, dtype)
+        is_shared = from_memory and not array.flags.owndata
+        recording = active_trace.get()
+        if recording is None:
+            tensor = Tensor._wrap(array, (None,) * array.ndim)
+        else:
+            tensor = trace.traced(Tensor, recording.constant(array, (None,) * array.ndim))
+            copy = copy if from_memory or copy is False else True
+    if copy is False and (not is_shared or dtype not in (None, tensor.dtype)):
+        raise ArgumentError("asarray: this data cannot be used without a copy")
+    tensor = tensor.to(dtype=dtype, copy=bool(copy))
+    return tensor if names is None else renamed(tensor, names)
+
+
+def renamed(tensor: Tensor, labels: Sequence[str | None] | None) -> Tensor:
+    """A view of all of a tensor, with other names."""
+    checked, recording = names.checked(labels, tensor.ndim), active_trace.get()
+    if recording is None:
+        return Tensor._wrap(tensor._data("naming"), checked)
+    return trace.traced(Tensor, recording.alias_of(tensor).renamed(checked))

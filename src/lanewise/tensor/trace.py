@@ -1,0 +1,152 @@
+"""Records a function as a pure graph, turning its writes into values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from lanewise.errors import TracingError, WriteError
+from lanewise.ir import dtypes, graph
+from lanewise.ir.graph import Graph
+from lanewise.ops import primitives, writing
+from lanewise.ops.value import Value
+from lanewise.runtime.buffers import Array
+from lanewise.tensor import layouts
+from lanewise.tensor.base import TensorBase, active_trace
+from lanewise.tensor.names import Names
+
+T = TypeVar("T", bound=TensorBase)
+
+_SNAPSHOT_BYTES = 1 << 24
+
+
+@dataclass(eq=False)
+class Storage:
+    """The memory that a tensor and its views share, as it would be in an eager run."""
+
+    value: Value  # what it holds now
+    input: Value | None = None  # what it held on entry, if it is the caller's
+    is_constant: bool = False  # an array that the function itself brought in
+
+
+@dataclass(eq=False)
+class Alias:
+    """A traced tensor: views taken one after another of a storage."""
+
+    trace: Trace
+    storage: Storage
+    path: tuple[graph.Value, ...]
+    names: Names
+    _value: Value
+    _of: Value = field(init=False)  # the storage's contents that `_value` shows
+
+    def __post_init__(self) -> None:
+        self._of = self.storage.value
+
+    def _chain(self) -> list[Value]:
+        chain = [self.storage.value]
+        for view in self.path:
+            chain.append(writing.replay(view, chain[-1]))
+        return chain
+
+    @property
+    def type(self) -> Value:
+        """A value with this tensor's dtype, shape and strides. Its contents may be stale."""
+        return self._value
+
+    def read(self) -> Value:
+        if self._of is not self.storage.value:
+            self._value, self._of = self._chain()[-1], self.storage.value
+        return self._value
+
+    def renamed(self, names: Names) -> Alias:
+        return Alias(self.trace, self.storage, self.path, names, self.read())
+
+    def write(self, contents: Value) -> None:
+        """`contents` has this tensor's dtype and shape."""
+        if self.storage.is_constant:
+            raise WriteError(
+                "cannot write to an array that is not an argument of the jitted function; "
+                "pass it in, or write to a clone"
+            )
+        for view, base in reversed(list(zip(self.path, self._chain()))):
+            contents = writing.write_through(view, base, contents)
+        self.storage.value = primitives.copy(contents, self.storage.value.strides)
+
+
+class Trace:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.graph = Graph()
+        self.storages: list[Storage] = []  # one for each of the graph's inputs
+        self.captured: list[Array] = []  # the inputs that are not arguments
+        self._captures: dict[int, tuple[Any, Alias]] = {}
+        self._snapshots: list[tuple[Array, bytes]] = []
+
+    def _input(self, array: Array, names: Names, *, symbolic: bool) -> Alias:
+        size = array.itemsize
+        if symbolic:
+            shape, strides = layouts.symbolise(array.shape, array.strides, size, self.graph.scope)
+        else:
+            shape = array.shape
+            strides = tuple(step // size * (n != 1) for step, n in zip(array.strides, shape))
+        value = primitives.add_input(dtypes.FROM_NUMPY[array.dtype], shape, strides)
+        self.storages.append(Storage(value, value))
+        return Alias(self, self.storages[-1], (), names, value)
+
+    def argument(self, tensor: TensorBase) -> Alias:
+        return self._input(tensor._array, tensor._signature[3], symbolic=True)
+
+    def constant(self, array: Array, names: Names) -> Alias:
+        """An array from a closure or from the function's own body. Calls read it where it lies."""
+        alias = self._input(array, names, symbolic=False)
+        alias.storage.is_constant = True
+        if array.flags.writeable and array.nbytes <= _SNAPSHOT_BYTES:
+            self._snapshots.append((array, array.tobytes()))
+        self.captured.append(array)
+        return alias
+
+    def check_constants(self) -> None:
+        if any(array.tobytes() != before for array, before in self._snapshots):
+            raise TracingError(
+                f"{self.name} changed a NumPy array after using it with tensors, which later "
+                "calls could not repeat; use a new array each time"
+            )
+
+    def alias_of(self, tensor: TensorBase) -> Alias:
+        alias: Alias | None = tensor._alias
+        if alias is None:
+            if id(tensor) not in self._captures:
+                captured = self._input(tensor._array, tensor._signature[3], symbolic=False)
+                self._captures[id(tensor)] = tensor, captured
+                self.captured.append(tensor._array)
+            return self._captures[id(tensor)][1]
+        if alias.trace is not self:
+            raise escaped(alias)
+        return alias
+
+    def has_written(self, tensor: TensorBase) -> bool:
+        storage = self._captures[id(tensor)][1].storage if id(tensor) in self._captures else None
+        return storage is not None and storage.value is not storage.input
+
+    def fresh(self, value: Value, names: Names) -> Alias:
+        return Alias(self, Storage(value), (), names, value)
+
+
+def escaped(alias: Alias) -> TracingError:
+    return TracingError(
+        f"this tensor was traced inside {alias.trace.name} and has no data; "
+        "return it from that function instead of keeping it"
+    )
+
+
+def traced(cls: type[T], alias: Alias) -> T:
+    tensor = object.__new__(cls)
+    tensor._alias = alias
+    return tensor
+
+
+def current() -> Trace:
+    trace = active_trace.get()
+    assert trace is not None
+    return trace

@@ -1,0 +1,109 @@
+"""One trace of a function, compiled; and that, bound to the sizes of one call."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from lanewise.compiler.pipeline import compile_graph
+from lanewise.errors import TracingError
+from lanewise.ir.scope import Evaluator
+from lanewise.runtime.buffers import Array
+from lanewise.runtime.plan import Plan
+from lanewise.tensor import tree
+from lanewise.tensor.base import TensorBase, active_trace
+from lanewise.tensor.results import Recipe, Results
+from lanewise.tensor.symbolic import Symbolic
+from lanewise.tensor.trace import Alias, Trace, traced
+
+
+class Variant:
+    """`same_as` maps each tensor argument to the first that is the same view, if any are."""
+
+    def __init__(
+        self, function: Callable[..., Any], name: str, arguments: Any, same_as: tuple[int, ...]
+    ) -> None:
+        trace = Trace(name)
+        token = active_trace.set(trace)
+        try:
+            with trace.graph.recording():
+                self._record(trace, function, arguments, same_as)
+        finally:
+            active_trace.reset(token)
+        self.scope, self.captured = trace.graph.scope, trace.captured
+        self.program = compile_graph(trace.graph)
+
+    def _record(
+        self, trace: Trace, function: Callable[..., Any], arguments: Any, same_as: tuple[int, ...]
+    ) -> None:
+        tensors: list[TensorBase] = []
+
+        def stand_in(leaf: Any) -> Any:
+            if isinstance(leaf, TensorBase):
+                alias = trace.argument(leaf)
+                if same_as and same_as[len(tensors)] != len(tensors):
+                    first = tensors[same_as[len(tensors)]]._alias
+                    assert alias.type.shape == first.type.shape  # makes their symbols one
+                    alias = Alias(trace, first.storage, (), alias.names, first.type)
+                tensors.append(traced(type(leaf), alias))
+                return tensors[-1]
+            if type(leaf) is int:
+                return Symbolic(trace.graph.scope.symbol(leaf))
+            return Symbolic(trace.graph.scope.real(leaf)) if type(leaf) is float else leaf
+
+        args, kwargs = tree.map_leaves(stand_in, arguments)
+        before, aliases = _snapshot((args, kwargs)), [tensor._alias for tensor in tensors]
+        returned = function(*args, **kwargs)
+        after = _snapshot((args, kwargs))
+        if before[0] != after[0] or not all(map(operator.is_, before[1], after[1])):
+            raise TracingError(
+                f"{trace.name} changed a list, dict or dataclass that it was given, which later "
+                "calls could not repeat; return the new contents, or write to its tensors in place"
+            )
+        trace.check_constants()
+
+        self.structure, leaves = _snapshot(returned)
+        results = Results(trace, leaves, tensors)
+        self.recipes = results.recipes
+        # In-place operators may have given an argument other names, or another shape.
+        self.updates: list[tuple[int, Recipe]] = [
+            (slot, results.tensor(tensor))
+            for slot, (tensor, alias) in enumerate(zip(tensors, aliases))
+            if tensor._alias is not alias
+        ]
+        self.used = [k for k in range(len(trace.storages)) if k >= len(same_as) or same_as[k] == k]
+        self.written = []
+        for slot, storage in enumerate(trace.storages):
+            if storage.input is not None and storage.value is not storage.input:
+                trace.graph.writes[storage.input] = storage.value
+                self.written.append(slot)
+
+
+def _snapshot(item: Any) -> tuple[tree.Structure, list[Any]]:
+    leaves: list[Any] = []
+    return tree.flatten(item, leaves), leaves
+
+
+class Call:
+    __slots__ = ("_makers", "_plan", "_structure", "_updates", "captured", "used", "written")
+
+    def __init__(self, variant: Variant, evaluate: Evaluator) -> None:
+        self._plan = Plan(variant.program, evaluate)
+        self._makers = [recipe(evaluate) for recipe in variant.recipes]
+        self._updates = [(slot, recipe(evaluate)) for slot, recipe in variant.updates]
+        self._structure = variant.structure
+        self.captured, self.used, self.written = variant.captured, variant.used, variant.written
+
+    def run(self, arrays: list[Array], tensors: list[Any]) -> Any:
+        arrays += self.captured
+        self._plan.run(arrays)
+        made: list[Any] = []
+        for slot, make in self._updates:
+            updated = make(arrays, tensors, made)
+            tensors[slot]._array, tensors[slot]._signature = updated._array, updated._signature
+        if self._structure is None:
+            return self._makers[0](arrays, tensors, made)
+        for make in self._makers:
+            made.append(make(arrays, tensors, made))
+        return tree.unflatten(self._structure, iter(made))

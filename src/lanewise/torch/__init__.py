@@ -1,0 +1,3 @@
+"""The PyTorch door."""
+
+import torch  # noqa: F401

@@ -1,0 +1,148 @@
+"""What the tests share: data, comparisons, and ways to watch the compiler."""
+
+import ctypes
+import mmap
+import os
+import subprocess
+import sys
+import textwrap
+from contextlib import contextmanager
+from unittest import mock
+
+import ml_dtypes
+import numpy as np
+
+import lanewise as lw
+from lanewise.ir import dtypes
+from lanewise.runtime import kernel_cache
+from lanewise.targets.cpu import isa
+from lanewise.tensor import compiled
+
+ALL = [dtype.dtype for dtype in dtypes.ALL]
+FLOATS = [dtype.dtype for dtype in dtypes.FLOATS]
+INTEGERS = [dtype.dtype for dtype in dtypes.ALL if dtype.is_integer]
+NUMERIC = INTEGERS + FLOATS
+BFLOAT16 = lw.bfloat16.dtype
+
+
+def edge_values(dtype):
+    dtype = np.dtype(dtype)
+    if dtype == np.bool_:
+        return np.array([False, True])
+    if dtype in FLOATS:
+        info = ml_dtypes.finfo(dtype)
+        sizes = [0, 1, 0.1, 2.5, 7, info.max, info.tiny, info.smallest_subnormal, np.inf, np.nan]
+        sizes = np.array(sizes, np.float64)
+        return np.concatenate([sizes, -sizes]).astype(dtype)
+    info = np.iinfo(dtype)
+    values = [0, 1, 2, 7, info.max, info.max - 1, info.max // 2, info.min, info.min + 1]
+    return np.array(values + [-1, -2, -7] * (info.min < 0), dtype)
+
+
+def sample(rng, shape, dtype, edges=0.0):
+    """Random data over the dtype's range, with a fraction `edges` of edge values."""
+    dtype = np.dtype(dtype)
+    if dtype in FLOATS:
+        data = np.asarray(rng.standard_normal(shape) * 10).astype(dtype)
+    elif dtype == np.bool_:
+        data = np.asarray(rng.random(shape) < 0.5)
+    else:
+        info = np.iinfo(dtype)
+        data = rng.integers(info.min, info.max, shape, dtype, endpoint=True)
+        data = np.asarray(data >> rng.integers(0, info.bits, shape, dtype))
+    chosen = np.asarray(rng.random(shape) < edges)
+    data[chosen] = rng.choice(edge_values(dtype), chosen.sum())
+    return data
+
+
+def assert_same(got, want):
+    """Equal dtype, shape and bits. Any NaN equals any other."""
+    got, want = np.asarray(got), np.asarray(want)
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    if want.dtype in FLOATS:
+        with np.errstate(invalid="ignore"):
+            got, want = got.astype(np.float64), want.astype(np.float64)
+        numbers = ~np.isnan(want)
+        np.testing.assert_array_equal(got, want)
+        got, want = np.signbit(got[numbers]), np.signbit(want[numbers])
+    np.testing.assert_array_equal(got, want)
+
+
+def to_torch(array):
+    import torch
+
+    return torch.from_dlpack(lw.asarray(array, copy=True))
+
+
+def from_torch(tensor):
+    return np.asarray(lw.asarray(tensor.detach()))
+
+
+@contextmanager
+def counting():
+    """Yields a dict that afterwards holds how much each counter grew."""
+    before, grown = lw.counters(), {}
+    yield grown
+    grown.update({name: count - before[name] for name, count in lw.counters().items()})
+
+
+def forget_programs():
+    for function in compiled.EVERY:
+        function.clear()
+
+
+@contextmanager
+def using_isa(target):
+    if target == isa.host():
+        yield
+        return
+    forget_programs()
+    try:
+        with mock.patch.object(isa, "host", lambda: target):
+            yield
+    finally:
+        forget_programs()
+
+
+@contextmanager
+def kernels_built():
+    """Yields a list that collects the kernels of every program that gets compiled."""
+    forget_programs()
+    kernels, load = [], kernel_cache.load
+
+    def record(kernel):
+        if kernel.name not in ("run", "share", "serve"):
+            kernels.append(kernel)
+        return load(kernel)
+
+    with mock.patch.object(kernel_cache, "load", record):
+        yield kernels
+
+
+def fenced(array, side):
+    """A C-order copy that touches an inaccessible page at its "start" or its "end"."""
+    if os.name != "posix":
+        return array.copy()
+    page = mmap.PAGESIZE
+    room = -(-max(array.nbytes, 1) // page) * page
+    memory = mmap.mmap(-1, room + 2 * page)
+    start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    for address in (start, start + page + room):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), ctypes.c_size_t(page), 0) == 0
+    offset = page + (room - array.nbytes if side == "end" else 0)
+    copy = np.ndarray(array.shape, array.dtype, memory, offset)
+    copy[...] = array
+    return copy
+
+
+def run_python(code, **environment):
+    """Run code in a new process, and return what it prints."""
+    process = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert process.returncode == 0, process.stderr
+    return process.stdout
