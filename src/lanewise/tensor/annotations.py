@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy.typing
 
 from lanewise.ir.dtypes import DType
+from lanewise.ops.order.common import ValuesIndices
 
 
 class TensorLike(Protocol):
@@ -17,4 +18,4 @@ class TensorLike(Protocol):
 
 DTypeLike: TypeAlias = DType | numpy.typing.DTypeLike
 
-__all__ = ["DTypeLike", "TensorLike"]
+__all__ = ["DTypeLike", "TensorLike", "ValuesIndices"]

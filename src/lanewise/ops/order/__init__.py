@@ -1,0 +1,1 @@
+"""Order statistics: operators that rank the elements of slices."""

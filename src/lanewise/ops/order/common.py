@@ -1,0 +1,92 @@
+"""What the order statistics share: their result type, their node, and missing data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from lanewise.errors import ArgumentError, DTypeError, ShapeError
+from lanewise.ir import layout, sizes
+from lanewise.ir.dtypes import DType, bool_
+from lanewise.ir.primitives import Algorithm
+from lanewise.ir.scope import Number, compute
+from lanewise.ir.sizes import Size, show
+from lanewise.ops import primitives
+from lanewise.ops.comparison import where as choose
+from lanewise.ops.promotion import checked_value
+from lanewise.ops.value import Value
+
+T = TypeVar("T")
+
+
+class ValuesIndices(NamedTuple, Generic[T]):
+    """Elements, and where in their slices they are."""
+
+    values: T
+    indices: T
+
+
+def along_slices(
+    name: str,
+    input: Value,
+    dims: Sequence[int],
+    results: Sequence[tuple[DType, Size]],
+    *,
+    present: Value | None = None,
+    extra: Sequence[Value] = (),
+    parameters: tuple[Any, ...] = (),
+) -> list[Value]:
+    """Run the kernel `name` on each slice, as `kernels.order.slices` presents them.
+
+    A result is a (dtype, length). It has the input's rank and order in memory, with that length
+    at the first of `dims` and 1 at the others.
+    """
+    dims = tuple(sorted(dims))
+    types = []
+    for dtype, length in results:
+        own = dict.fromkeys(dims, 1) | dict.fromkeys(dims[:1], length)
+        shape = tuple(own.get(dim, size) for dim, size in enumerate(input.shape))
+        types.append((dtype, shape, layout.dense_like(shape, input.strides)))
+    inputs = [input, *([] if present is None else [present]), *extra]
+    return primitives.add_node(Algorithm(name, dims, parameters), inputs, *types)
+
+
+def nodata_value(nodata: Number, dtype: DType) -> Value:
+    """`nodata` as an element. An integer dtype must hold it exactly."""
+    if not dtype.is_floating_point:
+        low, high = dtype.lowest, dtype.highest
+        if not compute(lambda value: low <= value <= high and value == int(value), nodata):
+            raise ArgumentError(f"nodata is {nodata}, which no element of {dtype} can equal")
+    return checked_value(nodata, dtype)
+
+
+def presence(input: Value, where: Value | None, nodata: Number | None) -> Value | None:
+    """Which elements count, in the input's shape. None if all do. NaNs are left to the kernel."""
+    if where is not None:
+        if where.dtype is not bool_:
+            raise DTypeError(f"where must be bool, not {where.dtype}")
+        pairs = zip(reversed(where.shape), reversed(input.shape))
+        if where.ndim > input.ndim or not all(
+            sizes.identical(own, 1) or own == size or own == 1 for own, size in pairs
+        ):
+            raise ShapeError(
+                f"where has shape {show(where.shape)}, which does not broadcast "
+                f"to {show(input.shape)}"
+            )
+        where = primitives.broadcast_to(where, input.shape)
+    if nodata is None:
+        return where
+    differs: Value = input.ne(nodata_value(nodata, input.dtype))
+    return differs if where is None else differs & where
+
+
+def fill_empty(values: Value, is_empty: Value, nodata: Number | None) -> Value:
+    """Give slices with nothing left `nodata`, or else NaN. Integers without either raise."""
+    if nodata is not None:
+        return choose(is_empty, nodata_value(nodata, values.dtype), values)
+    if values.dtype.is_floating_point:
+        return choose(is_empty, math.nan, values)
+    message = f"where leaves a slice empty, and {values.dtype} has no NaN; pass nodata"
+    primitives.fail_if(is_empty, ArgumentError, message)
+    return values
