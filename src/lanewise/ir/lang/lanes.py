@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from lanewise.ir.dtypes import DType, bool_, int64, uint64
 from lanewise.ir.kernel import Type
 from lanewise.ir.lang.builder import current
-from lanewise.ir.lang.values import Operand, Val, as_value, const, popcount, vector
+from lanewise.ir.lang.values import Operand, Val, as_value, const, popcount, select, vector
 
 MAX_MASK_LANES = 64  # a mask's bits fit one word
 
@@ -80,6 +80,17 @@ def count_lanes(mask: Val) -> Val:
 def halves(x: Val) -> tuple[Val, Val]:
     middle = x.lanes // 2
     return shuffle(x, range(middle)), shuffle(x, range(middle, x.lanes))
+
+
+def concatenate(*parts: Val) -> Val:
+    """Vectors of one type, a power of two of them, as one."""
+    if len(parts) == 1:
+        return parts[0]
+    middle = len(parts) // 2
+    low, high = concatenate(*parts[:middle]), concatenate(*parts[middle:])
+    if low.lanes == 1:
+        return select(vector([True, False], bool_), low, high)
+    return shuffle(low, range(2 * low.lanes), high)
 
 
 def fold_lanes(combine: Callable[[Val, Val], Val], x: Val) -> Val:

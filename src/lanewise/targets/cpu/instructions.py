@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from lanewise.ir.dtypes import float16, float32, int32
 from lanewise.ir.kernel import COMPARISONS, UNIFORM, Instruction, Type
 from lanewise.targets.cpu import syntax
@@ -40,6 +42,8 @@ _SPELLINGS = {
     "trailing_zeros": ("", "@cttz", "@cttz"),
 }
 _TAKES_POISON_FLAG = ("@abs", "@ctlz", "@cttz")
+_ONE_TABLE_SUFFIXES = {8: "qi", 16: "hi", 32: "si", 64: "di"}
+_TWO_TABLE_SUFFIXES = {8: "qi", 16: "hi", 32: "d", 64: "q"}
 
 
 class InstructionPrinter:
@@ -141,10 +145,42 @@ class InstructionPrinter:
     def print_splat(self, i: Instruction) -> str:
         return self._splat(*self.pair(i.args[0]), i.type.lanes)
 
+    def _shuffle(self, a: Instruction, b: Instruction, order: tuple[int, ...]) -> str:
+        type = Type(int32, len(order))
+        sources = f"{type_name(type)} {syntax.constant(order, type)}"
+        return self.define(f"shufflevector {self.typed(a, b)}, {sources}")
+
     def print_shuffle(self, i: Instruction) -> str:
-        order = Type(int32, len(i.attr))
-        sources = f"{type_name(order)} {syntax.constant(i.attr, order)}"
-        return self.define(f"shufflevector {self.typed(*i.args)}, {sources}")
+        return self._shuffle(i.args[0], i.args[1], i.attr)
+
+    def print_permute(self, i: Instruction) -> str:
+        """A table of 16 bytes, of one register, or with AVX-512 of two."""
+        source, positions = i.args
+        (dtype, lanes, _), result = i.type, type_name(i.type)
+        bits, table_bytes = lanes * dtype.bits, source.type.lanes * dtype.itemsize
+
+        def part(order: Iterable[int]) -> tuple[str, str]:
+            return result, self._shuffle(source, source, tuple(order))
+
+        if not self.isa.is_x86:
+            name, tables = "aarch64.neon.tbl1.v16i8", [self.pair(source)]
+        elif table_bytes == 16:
+            family = {128: "ssse3.pshuf.b.128", 256: "avx2.pshuf.b", 512: "avx512.pshuf.b.512"}
+            name, tables = f"x86.{family[bits]}", [part(lane % 16 for lane in range(lanes))]
+        elif source.type.lanes > lanes:
+            name = f"x86.avx512.vpermi2var.{_TWO_TABLE_SUFFIXES[dtype.bits]}.512"
+            low, high = part(range(lanes)), part(range(lanes, 2 * lanes))
+            return self.intrinsic(name, result, low, self.pair(positions), high)
+        else:
+            wide = f"avx512.permvar.{_ONE_TABLE_SUFFIXES[dtype.bits]}.512"
+            name, tables = f"x86.{wide if bits == 512 else 'avx2.permd'}", [self.pair(source)]
+        return self.intrinsic(name, result, *tables, self.pair(positions))
+
+    def print_compress(self, i: Instruction) -> str:
+        # Merging into the source avoids the zeroing form's false dependency on AMD.
+        value, mask = map(self.pair, i.args)
+        name = f"x86.avx512.mask.compress.{mangled(i.type)}"
+        return self.intrinsic(name, type_name(i.type), value, value, mask)
 
     def print_lane(self, i: Instruction) -> str:
         return self.define(f"extractelement {self.typed(*i.args)}")

@@ -25,8 +25,12 @@ class Isa:
         return self.triple.startswith("x86_64")
 
 
-AVX512 = Machine("avx512", 64, 32, 1, 4, 4, has_mask_registers=True, has_float16=True)
-AVX2 = Machine("avx2", 32, 16, 4, 4, None, has_mask_registers=False, has_float16=True)
+AVX512 = Machine(
+    "avx512", 64, 32, 1, 4, 4, has_mask_registers=True, has_float16=True, permute_bytes=2
+)
+AVX2 = Machine(
+    "avx2", 32, 16, 4, 4, None, has_mask_registers=False, has_float16=True, permute_bytes=4
+)
 GENERIC = Machine("generic", 16, 16, None, None, None, has_mask_registers=False, has_float16=True)
 
 _GENERIC_X86 = ("sse4.2", "popcnt", "avx", "fma", "f16c")
@@ -40,7 +44,7 @@ AARCH64 = Isa(replace(GENERIC, registers=32), "aarch64-unknown-linux-gnu", "gene
 
 def baseline_x86(triple: str) -> Isa:
     """For x86 CPUs without FMA and F16C: the same answers, with FMA and rounding done by libm."""
-    return Isa(replace(GENERIC, has_float16=False), triple, "x86-64", ())
+    return Isa(replace(GENERIC, has_float16=False, permute_bytes=None), triple, "x86-64", ())
 
 
 @functools.cache
@@ -51,7 +55,8 @@ def available() -> dict[str, Isa]:
         return {"generic": Isa(replace(GENERIC, registers=32), triple, "generic", ())}
     present = {name for name, on in llvm.get_host_cpu_features().items() if on}
     extras = tuple(name for name in _AVX512_EXTRAS if name in present)
-    avx512 = replace(AVX512, compress_bytes=1) if "avx512vbmi2" in present else AVX512
+    moves_bytes = present.issuperset(("avx512vbmi", "avx512vbmi2"))
+    avx512 = replace(AVX512, compress_bytes=1, permute_bytes=1) if moves_bytes else AVX512
     candidates = [(avx512, _AVX512 + extras), (AVX2, _AVX2), (GENERIC, _GENERIC_X86)]
     found = {
         machine.name: Isa(machine, triple, "x86-64", features)
