@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 from lanewise.errors import DTypeError
 
 Kind = Literal["bool", "int", "uint", "float"]
 
+# For the arrays of tensors. It gains bfloat16 on first use, so other arrays go through `as_dtype`.
+FROM_NUMPY: dict[np.dtype[Any], DType] = {}
+
 
 class DType:
     """An element type. NumPy accepts it as a dtype, and it compares equal to NumPy's own."""
 
-    __slots__ = ("_hash", "bits", "dtype", "is_floating_point", "itemsize", "kind", "name")
-
-    def __init__(self, scalar_type: type, kind: Kind) -> None:
-        self.dtype: np.dtype[Any] = np.dtype(scalar_type)
-        self.name: str = self.dtype.name
-        self.kind = kind
-        self.itemsize: int = self.dtype.itemsize
-        self.bits = 8 * self.itemsize
+    def __init__(self, name: str, kind: Kind, bits: int) -> None:
+        self.name, self.kind, self.bits = name, kind, bits
+        self.itemsize = bits // 8
         self.is_floating_point = kind == "float"
-        self._hash = hash(self.dtype)
+        self._hash = hash(name if name == "bfloat16" else self.dtype)
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """NumPy's own dtype."""
+        if self.name == "bfloat16":
+            # Version 0.7 takes most of a second to register its types with NumPy's ufuncs.
+            import ml_dtypes  # noqa: F401
+        dtype = np.dtype(self.name)
+        FROM_NUMPY[dtype] = self
+        return dtype
 
     @property
     def is_integer(self) -> bool:
@@ -50,7 +58,7 @@ class DType:
 
     @property
     def largest_finite(self) -> float:
-        return float(ml_dtypes.finfo(self.dtype).max)  # type: ignore[no-untyped-call]
+        return float.fromhex("0x1.FEp127") if self is bfloat16 else float(np.finfo(self.dtype).max)
 
     def wrap(self, value: int) -> int:
         """Reduce `value` modulo 2**bits into this integer type's range."""
@@ -73,35 +81,36 @@ class DType:
         return self.name
 
 
-bool_ = DType(np.bool_, "bool")
-int8 = DType(np.int8, "int")
-int16 = DType(np.int16, "int")
-int32 = DType(np.int32, "int")
-int64 = DType(np.int64, "int")
-uint8 = DType(np.uint8, "uint")
-uint16 = DType(np.uint16, "uint")
-uint32 = DType(np.uint32, "uint")
-uint64 = DType(np.uint64, "uint")
-float16 = DType(np.float16, "float")
-bfloat16 = DType(ml_dtypes.bfloat16, "float")
-float32 = DType(np.float32, "float")
-float64 = DType(np.float64, "float")
+bool_ = DType("bool", "bool", 8)
+int8 = DType("int8", "int", 8)
+int16 = DType("int16", "int", 16)
+int32 = DType("int32", "int", 32)
+int64 = DType("int64", "int", 64)
+uint8 = DType("uint8", "uint", 8)
+uint16 = DType("uint16", "uint", 16)
+uint32 = DType("uint32", "uint", 32)
+uint64 = DType("uint64", "uint", 64)
+float16 = DType("float16", "float", 16)
+bfloat16 = DType("bfloat16", "float", 16)
+float32 = DType("float32", "float", 32)
+float64 = DType("float64", "float", 64)
 
 SIGNED = {8: int8, 16: int16, 32: int32, 64: int64}
 UNSIGNED = {8: uint8, 16: uint16, 32: uint32, 64: uint64}
 FLOATS = (float16, bfloat16, float32, float64)
 ALL = (bool_, *SIGNED.values(), *UNSIGNED.values(), *FLOATS)
-FROM_NUMPY = {dtype.dtype: dtype for dtype in ALL}
 
 
 def as_dtype(spec: Any) -> DType:
     """Return the DType for a DType, or for anything that NumPy takes as a dtype."""
     if isinstance(spec, DType):
         return spec
+    if isinstance(spec, str) and spec == "bfloat16":  # NumPy may not know that name yet
+        return bfloat16
     try:
         spec = np.dtype(spec)
-        return FROM_NUMPY[spec.newbyteorder("=")]
-    except (KeyError, TypeError):
+        return bfloat16 if spec.type.__name__ == "bfloat16" else FROM_NUMPY[spec.newbyteorder("=")]
+    except (KeyError, TypeError, ValueError):
         supported = ", ".join(dtype.name for dtype in ALL)
         raise DTypeError(f"dtype {spec} is not supported; use one of {supported}") from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def is_array(item: Any) -> bool:
 def readable(array: Array) -> Array:
     """The array if kernels can address it, and otherwise a copy that refuses writes."""
     dtype = array.dtype
-    if dtype in dtypes.FROM_NUMPY:
+    if dtype in dtypes.FROM_NUMPY or dtypes.as_dtype(dtype).dtype == dtype:
         size = dtype.itemsize
         if array.flags.forc or not any(stride % size for stride in array.strides):
             return array
@@ -31,7 +32,7 @@ def readable(array: Array) -> Array:
 
 
 def _refuse_masked(item: Any) -> None:
-    if isinstance(item, np.ma.MaskedArray):
+    if "numpy.ma" in sys.modules and isinstance(item, np.ma.MaskedArray):  # slow to import
         raise DTypeError(
             "a MaskedArray cannot be used, since its mask would be ignored; "
             "pass `array.filled(value)`"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.errors import DTypeError
-from lanewise.ir.dtypes import bfloat16
+from lanewise.ir.dtypes import as_dtype, bfloat16
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.records import c_function
 
@@ -61,7 +61,7 @@ def to_capsule(array: Array, copy: bool | None, **options: Any) -> Any:
         raise BufferError("a read-only or reversed tensor can only be exported as a copy")
     if is_unsafe or copy:
         array = array.copy(order="K")
-    is_bfloat16 = array.dtype == bfloat16.dtype
+    is_bfloat16 = as_dtype(array.dtype) is bfloat16
     capsule = (array.view(np.uint16) if is_bfloat16 else array).__dlpack__(**options)
     if is_bfloat16:
         _type_code(capsule).value = _BFLOAT
