@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from array import array as packed
+from typing import Any
 
 import numpy as np
 
@@ -115,9 +116,14 @@ class Plan:
         """Run on the inputs in `arrays`, and append the outputs to it."""
         for allocate in self._allocators:
             arrays.append(allocate())
+        self.launch(arrays)
+
+    def launch(self, arrays: list[Any], max_threads: int = threads.MAX_THREADS) -> None:
+        """Run on the inputs and then the outputs: arrays, or `runner.memory_at` their addresses."""
         if self._run is None:
             return
-        pool, count = threads.ready() if self._shares else (0, 1)
+        pool, count = threads.ready() if self._shares and max_threads > 1 else (0, 1)
+        count = count if count < max_threads else max_threads
         if self._arena_bytes or self._scratch_bytes:
             scratch = max(self._scratch_bytes, self._shared_scratch_bytes * count)
             arena = np.empty(self._arena_bytes + scratch + ALIGNMENT, np.uint8)

@@ -24,6 +24,10 @@ def address_of(array: object) -> int:
     return ctypes.c_size_t.from_address(id(array) + 8 * _ARRAY_DATA).value
 
 
+# Stands in for an array whose memory another library owns: ctypes keeps its address in that place.
+memory_at: Callable[[int], object] = (ctypes.c_char * 0).from_address
+
+
 def _data(arrays: Pointer, slot: Val) -> Val:
     return lang.pointer_to(arrays[_FIRST_ITEM + slot], int64)[_ARRAY_DATA]
 
