@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from lanewise.compiler.roots import OWN_LOOP
+from lanewise.compiler.roots import has_own_loop
 from lanewise.ir import primitives as ir
 from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ops import primitives
@@ -71,7 +71,7 @@ def _exposure(graph: Graph) -> dict[Value, Value | str]:
             for k, value in enumerate(node.inputs)
             if value in exposure
         }
-        if found and not isinstance(node.op, OWN_LOOP):
+        if found and not has_own_loop(node):
             exposure.update(
                 dict.fromkeys(node.outputs, found.pop() if len(found) == 1 else _ELSEWHERE)
             )

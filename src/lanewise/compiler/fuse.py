@@ -16,7 +16,8 @@ from typing import Any
 
 from lanewise.compiler.commits import plan_commits
 from lanewise.compiler.groups import AlgorithmGroup, Group, LoopGroup, Refusal, index_over, size_key
-from lanewise.compiler.roots import find_roots
+from lanewise.compiler.lower import pieces
+from lanewise.compiler.roots import find_roots, has_own_loop
 from lanewise.ir import layout, sizes
 from lanewise.ir import primitives as ir
 from lanewise.ir.graph import Graph, Node, Value
@@ -135,6 +136,11 @@ class _Fuser:
             self._place(node, (base,), result, partial(self._define, result, base))
             self.needed.add(result)
             self._append(self._update(node, node.inputs[1:], self.memory[result]), node)
+        elif isinstance(node.op, ir.Concat) and has_own_loop(node):
+            whole = self.memory[node.outputs[0]]
+            for piece, place in pieces(node):
+                part = whole.part(piece.shape, sizes.dot(place.starts, whole.strides))
+                self._append(self._update(node, [piece], part), node)
         elif isinstance(node.op, ir.Reduce):
             self._place(node, node.inputs, node.inputs[0], partial(self._reduce, node))
         elif isinstance(node.op, ir.Check):

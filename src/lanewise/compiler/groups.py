@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lanewise.compiler.lower import Conditions, Lowering
+from lanewise.compiler.roots import has_own_loop
 from lanewise.ir import primitives as ir
 from lanewise.ir import sizes
 from lanewise.ir.graph import Node, Value, describe
@@ -41,6 +42,10 @@ def long_dims(shape: Shape) -> list[int]:
     return [dim for dim, size in enumerate(shape) if not identical(size, 1)]
 
 
+def _variables(index: Shape) -> frozenset[Sym]:
+    return frozenset().union(*map(sizes.variables_of, index))
+
+
 def index_over(shape: Shape, variables: Sequence[Sym]) -> Shape | None:
     """An index that runs through `shape` as the variables run, if their extents are its sizes."""
     dims = long_dims(shape)
@@ -71,9 +76,11 @@ class LoopGroup(Group):
     def _read(self, value: Value, index: Shape, conditions: Conditions) -> Expr | None:
         if value in self.defined:
             own_index, expr = self.defined[value]
-            if not sizes.all_identical(index, own_index):
-                raise Refusal("it reads an element that another iteration computes")
-            return expr
+            if sizes.all_identical(index, own_index):
+                return expr
+            if _variables(index) < _variables(own_index) and not has_own_loop(value.node):
+                return None  # so few of its elements that it pays to compute them again
+            raise Refusal("it reads an element that another iteration computes")
         buffer = self._memory(value)
         return None if buffer is None else self.lowering.element(buffer, index, conditions)
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from lanewise.ir import layout, sizes
 from lanewise.ir import primitives as ir
-from lanewise.ir.dtypes import bool_, int64
-from lanewise.ir.graph import Value
+from lanewise.ir.dtypes import bool_
+from lanewise.ir.graph import Node, Value
 from lanewise.ir.primitives import structure
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Size, Sym, identical
@@ -21,6 +21,8 @@ from lanewise.runtime.program import Buffer
 Conditions = tuple[Inside, ...]
 Reader = Callable[[Value, Shape, Conditions], Expr | None]
 I = TypeVar("I", bound=body.Indexed)  # noqa: E741
+
+_WORTH_A_BRANCH = 8  # instructions
 
 
 class Lowering:
@@ -55,7 +57,7 @@ class Lowering:
             case ir.Scalar():
                 return body.Constant(dtype=value.dtype, number=op.number)
             case ir.Iota():
-                return self._indexed(body.Position, index[0], (), dtype=int64)
+                return self._indexed(body.Position, index[0], (), dtype=value.dtype)
             case ir.Pointwise():
                 args = tuple(
                     self.value(x, index[value.ndim - x.ndim :], conditions) for x in inputs
@@ -74,7 +76,14 @@ class Lowering:
             case ir.Border():
                 return self.value(inputs[0], self._folded(op, index, inputs[0].shape), conditions)
             case ir.Embed():
-                return self._embed(op, value, index, conditions)
+                base = self.value(inputs[0], index, conditions)
+                return self._overlay(base, inputs[1], op, value.shape, index, conditions)
+            case ir.Concat():
+                joined = None
+                for piece, place in pieces(value.node):
+                    joined = self._overlay(joined, piece, place, value.shape, index, conditions)
+                assert joined is not None
+                return joined
             case ir.Gather():
                 source, positions = inputs
                 found = self.look_up(self.value(positions, index, conditions))
@@ -121,24 +130,40 @@ class Lowering:
 
         return tuple(i if b is None else fold(i - b, n) for i, b, n in zip(index, op.before, shape))
 
-    def _embed(self, op: ir.Embed, value: Value, index: Shape, conditions: Conditions) -> Expr:
-        base, patch = value.node.inputs
+    def _overlay(
+        self,
+        base: Expr | None,
+        patch: Value,
+        at: ir.Embed,
+        whole: Shape,
+        index: Shape,
+        conditions: Conditions,
+    ) -> Expr:
+        """`patch` where it lies in a tensor of shape `whole`, and `base` elsewhere."""
         inner: list[Size] = []
         within: list[Inside] = []
-        for i, start, step, length, size in zip(
-            index, op.starts, op.steps, patch.shape, base.shape
-        ):
+        for i, start, step, length, size in zip(index, at.starts, at.steps, patch.shape, whole):
             inner.append((i - start) // step)
             if not (identical(start, 0) and identical(step, 1) and identical(length, size)):
                 within.append(Inside(i - start, length * step))
             if not identical(step, 1):
                 within.append(Inside((i - start) % step, 1))
-        args = (
-            self._indexed(body.Holds, 0, tuple(within), dtype=bool_),
-            self.value(patch, tuple(inner), (*conditions, *within)),
-            self.value(base, index, conditions),
-        )
-        return body.Apply(dtype=value.dtype, args=args, function=basic.where)
+        holds = self._indexed(body.Holds, 0, tuple(within), dtype=bool_)
+        expr = self.value(patch, tuple(inner), (*conditions, *within))
+        if sum(map(body.cost, body.postorder([expr]))) > _WORTH_A_BRANCH:
+            expr = body.Guarded(dtype=expr.dtype, args=(holds, expr))
+        if base is None:
+            return expr
+        return body.Apply(dtype=expr.dtype, args=(holds, expr, base), function=basic.where)
+
+
+def pieces(concat: Node) -> Iterator[tuple[Value, ir.Embed]]:
+    """Each input of a Concat node, and where it goes."""
+    assert isinstance(concat.op, ir.Concat)
+    starts: list[Size] = [0] * concat.outputs[0].ndim
+    for piece in concat.inputs:
+        yield piece, ir.Embed(tuple(starts), (1,) * piece.ndim)
+        starts[concat.op.dim] += piece.shape[concat.op.dim]
 
 
 def _reshaped(index: Shape, shape: Shape, source: Shape) -> Shape:

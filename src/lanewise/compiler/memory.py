@@ -12,7 +12,7 @@ from lanewise.runtime.program import Buffer, Launch
 def plan_memory(launches: list[Launch], external: Collection[Buffer]) -> list[list[Buffer]]:
     """Group the temporaries into regions, each as large as its largest member in any call."""
     used = [
-        [a for a in launch.arguments if isinstance(a, Buffer) and a not in external]
+        [a.whole for a in launch.arguments if isinstance(a, Buffer) and a.whole not in external]
         for launch in launches
     ]
     last_use = {buffer: step for step, buffers in enumerate(used) for buffer in buffers}
@@ -29,7 +29,7 @@ def plan_memory(launches: list[Launch], external: Collection[Buffer]) -> list[li
                 room, region = free.pop(min(bisect.bisect(free, (size, -1)), len(free) - 1))
                 regions[region].append(buffer)
                 held[buffer] = max(room, size), region
-        for buffer in buffers:
+        for buffer in dict.fromkeys(buffers):
             if last_use[buffer] == step:
                 bisect.insort(free, held[buffer])
     return regions

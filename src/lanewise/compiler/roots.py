@@ -16,8 +16,14 @@ from lanewise.kernels.loops.body import function_cost
 _CHEAP = 6  # instructions that cost less to repeat than to store and load again
 _MAX_INLINED = 96  # nodes under one root, which bounds recursion and a kernel's compile time
 
-OWN_LOOP = (ir.Reduce, ir.Algorithm, ir.Scatter)
+_MAX_INLINED_PIECES = 8  # of a Concat: an inlined one tests each piece for every vector
+
 _REARRANGES = (ir.View, ir.Reshape, ir.Border, ir.Copy)
+
+
+def has_own_loop(node: Node) -> bool:
+    is_long = isinstance(node.op, ir.Concat) and len(node.inputs) > _MAX_INLINED_PIECES
+    return is_long or isinstance(node.op, ir.Reduce | ir.Algorithm | ir.Scatter)
 
 
 def find_roots(
@@ -26,7 +32,7 @@ def find_roots(
     """The roots, with the reason for each. `stored` are the values that must be in memory."""
     roots = dict.fromkeys(stored, "it has to be in memory")
     for node in graph.nodes:
-        if isinstance(node.op, OWN_LOOP):
+        if has_own_loop(node):
             roots.update(dict.fromkeys(node.outputs, f"{node.op} needs a loop of its own"))
     costs = _inlined_costs(graph, roots)
 
@@ -44,6 +50,8 @@ def find_roots(
 
     inlined: dict[Value, int] = {}
     for node in graph.nodes:
+        if isinstance(node.op, ir.Concat) and has_own_loop(node):
+            continue
         inputs = [value for value in dict.fromkeys(node.inputs) if value not in roots]
         inputs.sort(key=lambda value: inlined.get(value, 0))
         while sum(inlined.get(value, 0) for value in inputs) >= _MAX_INLINED:

@@ -55,7 +55,7 @@ class Scalar(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Iota(Primitive):
-    """0, 1, 2, ... as int64."""
+    """0, 1, 2, ... in an integer dtype."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +122,13 @@ class Embed(Primitive):
 
     starts: Shape
     steps: Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Concat(Primitive):
+    """Its inputs, end to end along `dim`."""
+
+    dim: int
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import SIGNED, DType, bool_
+from lanewise.ir.dtypes import SIGNED, DType, bool_, int64
 from lanewise.ir.lang import Val
 
 State: TypeAlias = tuple[Val, ...]
@@ -48,6 +48,15 @@ class Sum(Reducer):
 
     def combine(self, a: State, b: State) -> State:
         return (a[0] | b[0] if self.dtype is bool_ else a[0] + b[0],)
+
+
+@dataclass(frozen=True)
+class Product(Reducer):
+    def identity(self) -> State:
+        return (lang.const(1, self.dtype),)
+
+    def combine(self, a: State, b: State) -> State:
+        return (a[0] & b[0] if self.dtype is bool_ else a[0] * b[0],)
 
 
 def _flip_negatives(bits: Val) -> Val:
@@ -93,3 +102,37 @@ class Extreme(Reducer):
 
     def __str__(self) -> str:
         return "max" if self.largest else "min"
+
+
+@dataclass(frozen=True)
+class IndexedExtreme(Extreme):
+    """Takes elements and their positions, and gives the extreme element and its position.
+
+    NaN wins, and the zeros tie. Of tied elements the first wins, or the `last`.
+    """
+
+    last: bool = False
+    position_type: DType = int64
+
+    def identity(self) -> State:
+        never = self.position_type.lowest if self.last else self.position_type.highest
+        return *super().identity(), lang.const(never, self.position_type), lang.const(0, self.dtype)
+
+    def enter(self, *elements: Val) -> State:
+        x, position = elements
+        (key,) = super().enter(x)
+        if self.dtype.is_floating_point:
+            key = lang.select(key == -1, 0, key)  # the key of -0
+        return key, position, x
+
+    def combine(self, a: State, b: State) -> State:
+        beyond = b[0] > a[0] if self.largest else b[0] < a[0]
+        wins = beyond | ((a[0] == b[0]) & (b[1] > a[1] if self.last else b[1] < a[1]))
+        key = super().combine(a, b)
+        return *key, lang.select(wins, b[1], a[1]), lang.select(wins, b[2], a[2])
+
+    def leave(self, state: State) -> tuple[Val, ...]:
+        return state[2], state[1].to(int64)
+
+    def __str__(self) -> str:
+        return f"arg{super().__str__()}"

@@ -4,10 +4,15 @@ from lanewise.ops import (  # noqa: F401
     arithmetic,
     bitwise,
     comparison,
+    concatenation,
     creation,
+    extremes,
     indexing,
+    normalisation,
     padding,
     reductions,
+    scans,
+    statistics,
     views,
 )
 from lanewise.ops.value import TABLE

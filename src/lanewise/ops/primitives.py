@@ -40,8 +40,8 @@ def _like(x: Value, shape: Shape | None = None, dtype: DType | None = None) -> R
     return dtype or x.dtype, shape, layout.dense_like(shape, x.strides)
 
 
-def iota(length: Size) -> Value:
-    return add_node(ir.Iota(), [], (dtypes.int64, (length,), layout.dense_strides((length,))))[0]
+def iota(length: Size, dtype: DType = dtypes.int64) -> Value:
+    return add_node(ir.Iota(), [], (dtype, (length,), layout.dense_strides((length,))))[0]
 
 
 def copy(x: Value, strides: Shape | None = None) -> Value:
@@ -157,6 +157,16 @@ def embed(base: Value, patch: Value, starts: Shape, steps: Shape | None = None) 
     strides = layout.dense_like(base.shape, base.strides, patch.strides)
     op = ir.Embed(starts, steps or (1,) * base.ndim)
     return add_node(op, [base, patch], (base.dtype, base.shape, strides))[0]
+
+
+def concat(pieces: Sequence[Value], dim: int) -> Value:
+    first = pieces[0]
+    shape = (*first.shape[:dim], sum(x.shape[dim] for x in pieces), *first.shape[dim + 1 :])
+    orders = {tuple(layout.memory_order(x.ndim, x.strides)) for x in pieces}
+    agreed = orders.pop() if len(orders) == 1 else None
+    return add_node(
+        ir.Concat(dim), pieces, (first.dtype, shape, layout.dense_strides(shape, agreed))
+    )[0]
 
 
 def gather(source: Value, dim: int, index: Value) -> Value:

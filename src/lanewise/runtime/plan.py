@@ -84,7 +84,9 @@ class Plan:
                 steps += [code.address, *self._schedule(launch, items, cycles, polls)]
                 for argument in launch.arguments:
                     if isinstance(argument, Buffer):
-                        steps += places[argument]
+                        slot, start = places[argument.whole]
+                        offset = evaluate(argument.within[1]) if argument.within else 0
+                        steps += (slot, start + offset * argument.dtype.itemsize)
                     else:
                         steps += (Step.NUMBER, _word(evaluate(argument)))
 

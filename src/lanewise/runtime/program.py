@@ -20,6 +20,15 @@ class Buffer:
     dtype: DType
     shape: Shape
     strides: Shape
+    within: tuple[Buffer, Size] | None = None  # for a part of a buffer: that one, and an offset
+
+    def part(self, shape: Shape, offset: Size) -> Buffer:
+        """The offset stays out of the kernel's code, so that all parts can share a kernel."""
+        return Buffer(self.dtype, shape, self.strides, (self, offset))
+
+    @property
+    def whole(self) -> Buffer:
+        return self if self.within is None else self.within[0]
 
 
 Argument: TypeAlias = "Buffer | Size | Real"

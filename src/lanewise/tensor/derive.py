@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable
 from inspect import Parameter
 from typing import Any
@@ -37,8 +38,7 @@ def public_signature(
         if not (method and p.name == "input")
     ]
     result = "Tensor" if in_place else operator.signature.return_annotation
-    result = result.replace("[Value", "[Tensor").replace(" Value", " Tensor")
-    result = "Tensor" + result[5:] if result.split(" ")[0] == "Value" else result
+    result = re.sub(r"\bValue\b", "Tensor", result)
     if operator.naming is Naming.CREATES:
         kind = "Sequence[str | None] | None"
         parameters.append(Parameter("names", Parameter.KEYWORD_ONLY, default=None, annotation=kind))

@@ -7,21 +7,36 @@ from lanewise.tensor.annotations import *
 from lanewise.tensor.base import TensorBase
 from lanewise.tensor.tensor import Tensor
 
-__all__ = ['abs', 'add', 'amax', 'amin', 'bitwise_and', 'bitwise_not', 'bitwise_or', 'bitwise_xor',
-    'clone', 'contiguous', 'div', 'empty', 'eq', 'expand', 'floor_divide', 'fmax', 'fmin',
-    'fmod', 'full', 'full_like', 'ge', 'gt', 'index_fill', 'isnan', 'le', 'lt', 'maximum',
-    'mean', 'minimum', 'mul', 'narrow', 'ne', 'neg', 'ones', 'ones_like', 'pad', 'permute',
-    'positive', 'remainder', 'reshape', 'select', 'squeeze', 'sub', 'sum', 't', 'transpose',
-    'unfold', 'unsqueeze', 'view', 'where', 'zeros', 'zeros_like']
+__all__ = ['abs', 'add', 'all', 'amax', 'amin', 'any', 'argmax', 'argmin', 'bitwise_and', 'bitwise_not',
+    'bitwise_or', 'bitwise_xor', 'cat', 'clone', 'contiguous', 'count_nonzero', 'cummax',
+    'cummin', 'cumprod', 'cumsum', 'div', 'empty', 'eq', 'expand', 'floor_divide', 'fmax',
+    'fmin', 'fmod', 'full', 'full_like', 'gather', 'ge', 'gt', 'index_fill', 'isnan',
+    'layer_norm', 'le', 'log_softmax', 'logsumexp', 'lt', 'max', 'maximum', 'mean', 'min',
+    'minimum', 'mul', 'nanmean', 'nansum', 'narrow', 'ne', 'neg', 'norm', 'ones', 'ones_like',
+    'pad', 'permute', 'positive', 'prod', 'remainder', 'reshape', 'select', 'softmax',
+    'squeeze', 'std', 'sub', 'sum', 't', 'transpose', 'unfold', 'unsqueeze', 'var', 'view',
+    'where', 'zeros', 'zeros_like']
 
 def abs(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the absolute value. The lowest signed integer wraps to itself."""
 def add(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:
     """Return `input + alpha * other`. On bools this is `or`."""
+def all(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
+    """Return whether every element is nonzero. As in PyTorch, uint8 input gives uint8."""
 def amax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return the largest element over `dim`, or over all dims. A NaN wins, and +0 is above -0."""
 def amin(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return the smallest element over `dim`, or over all dims. A NaN wins, and -0 is below +0."""
+def any(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
+    """Return whether any element is nonzero. As in PyTorch, uint8 input gives uint8."""
+def argmax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
+    """Return the first position of the largest element, or of a NaN.
+
+    Over several dims, or by default all, the position counts through them in C order."""
+def argmin(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
+    """Return the first position of the smallest element, or of a NaN.
+
+    Over several dims, or by default all, the position counts through them in C order."""
 def bitwise_and(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input & other`."""
 def bitwise_not(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
@@ -30,10 +45,22 @@ def bitwise_or(input: TensorLike | builtins.float, other: TensorLike | builtins.
     """Return `input | other`."""
 def bitwise_xor(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input ^ other`."""
+def cat(tensors: Sequence[TensorLike], dim: builtins.int | str = 0, *, out: TensorLike | None = None) -> Tensor:
+    """Return the tensors joined end to end along a dim. Their other sizes must agree."""
 def clone(input: TensorLike) -> Tensor:
     """Return a copy with memory of its own, whose dims lie in the same order."""
 def contiguous(input: TensorLike) -> Tensor:
     """Return `input` if it is dense and in C order, and otherwise a copy that is."""
+def count_nonzero(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
+    """Return how many elements are nonzero, over `dim` or over all dims."""
+def cummax(input: TensorLike, dim: builtins.int | str, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
+    """Return the running maximum along a dim, and where it last occurred. A NaN stays."""
+def cummin(input: TensorLike, dim: builtins.int | str, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
+    """Return the running minimum along a dim, and where it last occurred. A NaN stays."""
+def cumprod(input: TensorLike, dim: builtins.int | str, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return the running product along a dim. Floats multiply in float64, and integers in int64."""
+def cumsum(input: TensorLike, dim: builtins.int | str, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return the running sum along a dim. Floats add in float64, and integers in int64."""
 def div(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, rounding_mode: str | None = None, out: TensorLike | None = None) -> Tensor:
     """Return `input / other`, as floats unless `rounding_mode` is "trunc" or "floor"."""
 @overload
@@ -62,6 +89,8 @@ def full(size: builtins.int | Sequence[builtins.int], fill_value: builtins.float
     """Return a tensor filled with one number. The dtype defaults to bool, int64 or float32."""
 def full_like(input: TensorLike, fill_value: builtins.float, *, dtype: DTypeLike | None = None) -> Tensor:
     """Return a tensor filled with one number, with the shape, layout and names of `input`."""
+def gather(input: TensorLike, dim: builtins.int | str, index: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return, in the shape of `index`, the elements of `input` at those positions along a dim."""
 def ge(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input >= other` as bools."""
 def gt(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
@@ -70,24 +99,58 @@ def index_fill(input: TensorLike, dim: builtins.int | str, index: TensorLike, va
     """Return `input` with `value`, a number or a 0-d tensor, at the given indices of a dim."""
 def isnan(input: TensorLike) -> Tensor:
     """Return where `input` is NaN."""
+def layer_norm(input: TensorLike, normalized_shape: builtins.int | Sequence[builtins.int], weight: TensorLike | None = None, bias: TensorLike | None = None, eps: builtins.float = 1e-05) -> Tensor:
+    """Return `input` with mean 0 and variance 1 over its last dims, times `weight`, plus `bias`."""
 def le(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input <= other` as bools."""
+def log_softmax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None, *, out: TensorLike | None = None) -> Tensor:
+    """Return the logarithm of `softmax`, without its underflow."""
+def logsumexp(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
+    """Return `log(sum(exp(input)))` over `dim`, or over all dims, without overflow."""
 def lt(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input < other` as bools."""
+@overload
+def max(input: TensorLike, dim: None = None, keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> Tensor:
+    """Return the largest element. With `dim`, return those along it and their `argmax`.
+
+    To compare two tensors, use `maximum`."""
+@overload
+def max(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
+    """Return the largest element. With `dim`, return those along it and their `argmax`.
+
+    To compare two tensors, use `maximum`."""
 def maximum(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return the larger operand. A NaN in either gives NaN, and +0 is above -0."""
 def mean(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the mean over `dim`, or over all dims. Integer input needs a float `dtype`."""
+@overload
+def min(input: TensorLike, dim: None = None, keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> Tensor:
+    """Return the smallest element. With `dim`, return those along it and their `argmin`.
+
+    To compare two tensors, use `minimum`."""
+@overload
+def min(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
+    """Return the smallest element. With `dim`, return those along it and their `argmin`.
+
+    To compare two tensors, use `minimum`."""
 def minimum(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return the smaller operand. A NaN in either gives NaN, and -0 is below +0."""
 def mul(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input * other`. On bools this is `and`."""
+def nanmean(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return the `mean` of the elements that are not NaN, or NaN if there are none."""
+def nansum(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return the `sum` of the elements that are not NaN."""
 def narrow(input: TensorLike, dim: builtins.int | str, start: builtins.int, length: builtins.int) -> Tensor:
     """Return the view of `length` elements of a dim, from `start`."""
 def ne(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input != other` as bools."""
 def neg(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return `-input`. Integers wrap."""
+def norm(input: TensorLike, p: builtins.float = 2, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return the vector p-norm over `dim`, or over all dims, computed in float64.
+
+    `p` may be 0 (the count of nonzero elements), negative or infinite."""
 @overload
 def ones(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
     """Return a tensor of ones, float32 by default."""
@@ -115,6 +178,8 @@ def permute(input: TensorLike, *dims: builtins.int | str) -> Tensor:
     """Return a view with the dims in the order `dims`."""
 def positive(input: TensorLike) -> Tensor:
     """Return `input` itself."""
+def prod(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return the product over `dim`, or over all dims. Floats multiply in float64."""
 def remainder(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return the exact remainder, with the sign of `other`. An integer zero divisor raises."""
 @overload
@@ -125,12 +190,16 @@ def reshape(input: TensorLike, *shape: builtins.int) -> Tensor:
     """Return the elements in C order with another shape: a view if possible, else a copy."""
 def select(input: TensorLike, dim: builtins.int | str, index: builtins.int) -> Tensor:
     """Return the view at one index of a dim, without that dim."""
+def softmax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None, *, out: TensorLike | None = None) -> Tensor:
+    """Return `exp(input)`, scaled to sum to 1 over `dim`. `dtype` converts the input first."""
 @overload
 def squeeze(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
     """Return a view without the dims of size 1: all of them, or those among `dim`."""
 @overload
 def squeeze(input: TensorLike, *dim: builtins.int | str) -> Tensor:
     """Return a view without the dims of size 1: all of them, or those among `dim`."""
+def std(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return the standard deviation: the square root of `var`."""
 def sub(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:
     """Return `input - alpha * other`."""
 def sum(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
@@ -146,6 +215,10 @@ def unfold(input: TensorLike, dimension: builtins.int | str, size: builtins.int,
     """Return a view of windows of `size` elements, `step` apart, along a new unnamed last dim."""
 def unsqueeze(input: TensorLike, dim: builtins.int | str) -> Tensor:
     """Return a view with an unnamed dim of size 1 at position `dim`, or before the dim so named."""
+def var(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return the variance over `dim`, or over all dims, computed in float64.
+
+    The squares are divided by the count less `correction`, which is 1, or 0 if not `unbiased`."""
 @overload
 def view(input: TensorLike, shape: builtins.int | Sequence[builtins.int]) -> Tensor:
     """Like `reshape`, but it fails rather than copy."""

@@ -16,10 +16,22 @@ class Methods(TensorBase):
         """Return `input + alpha * other`. On bools this is `or`."""
     def add_(self, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None) -> Tensor:
         """The in-place form of `add`. It returns the tensor itself."""
+    def all(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Return whether every element is nonzero. As in PyTorch, uint8 input gives uint8."""
     def amax(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return the largest element over `dim`, or over all dims. A NaN wins, and +0 is above -0."""
     def amin(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return the smallest element over `dim`, or over all dims. A NaN wins, and -0 is below +0."""
+    def any(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Return whether any element is nonzero. As in PyTorch, uint8 input gives uint8."""
+    def argmax(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Return the first position of the largest element, or of a NaN.
+
+        Over several dims, or by default all, the position counts through them in C order."""
+    def argmin(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Return the first position of the smallest element, or of a NaN.
+
+        Over several dims, or by default all, the position counts through them in C order."""
     def bitwise_and(self, other: TensorLike | builtins.float) -> Tensor:
         """Return `input & other`."""
     def bitwise_and_(self, other: TensorLike | builtins.float) -> Tensor:
@@ -40,6 +52,20 @@ class Methods(TensorBase):
         """Return a copy with memory of its own, whose dims lie in the same order."""
     def contiguous(self) -> Tensor:
         """Return `input` if it is dense and in C order, and otherwise a copy that is."""
+    def count_nonzero(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
+        """Return how many elements are nonzero, over `dim` or over all dims."""
+    def cummax(self, dim: builtins.int | str) -> ValuesIndices[Tensor]:
+        """Return the running maximum along a dim, and where it last occurred. A NaN stays."""
+    def cummin(self, dim: builtins.int | str) -> ValuesIndices[Tensor]:
+        """Return the running minimum along a dim, and where it last occurred. A NaN stays."""
+    def cumprod(self, dim: builtins.int | str, *, dtype: DTypeLike | None = None) -> Tensor:
+        """Return the running product along a dim. Floats multiply in float64, and integers in int64."""
+    def cumprod_(self, dim: builtins.int | str, *, dtype: DTypeLike | None = None) -> Tensor:
+        """The in-place form of `cumprod`. It returns the tensor itself."""
+    def cumsum(self, dim: builtins.int | str, *, dtype: DTypeLike | None = None) -> Tensor:
+        """Return the running sum along a dim. Floats add in float64, and integers in int64."""
+    def cumsum_(self, dim: builtins.int | str, *, dtype: DTypeLike | None = None) -> Tensor:
+        """The in-place form of `cumsum`. It returns the tensor itself."""
     def div(self, other: TensorLike | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
         """Return `input / other`, as floats unless `rounding_mode` is "trunc" or "floor"."""
     def div_(self, other: TensorLike | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
@@ -70,6 +96,8 @@ class Methods(TensorBase):
         """Return the exact remainder, with the sign of `input`. An integer zero divisor raises."""
     def fmod_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `fmod`. It returns the tensor itself."""
+    def gather(self, dim: builtins.int | str, index: TensorLike) -> Tensor:
+        """Return, in the shape of `index`, the elements of `input` at those positions along a dim."""
     def ge(self, other: TensorLike | builtins.float) -> Tensor:
         """Return `input >= other` as bools."""
     def ge_(self, other: TensorLike | builtins.float) -> Tensor:
@@ -84,20 +112,46 @@ class Methods(TensorBase):
         """The in-place form of `index_fill`. It returns the tensor itself."""
     def isnan(self) -> Tensor:
         """Return where `input` is NaN."""
+    def layer_norm(self, normalized_shape: builtins.int | Sequence[builtins.int], weight: TensorLike | None = None, bias: TensorLike | None = None, eps: builtins.float = 1e-05) -> Tensor:
+        """Return `input` with mean 0 and variance 1 over its last dims, times `weight`, plus `bias`."""
     def le(self, other: TensorLike | builtins.float) -> Tensor:
         """Return `input <= other` as bools."""
     def le_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `le`. It returns the tensor itself."""
+    def log_softmax(self, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None) -> Tensor:
+        """Return the logarithm of `softmax`, without its underflow."""
+    def logsumexp(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Return `log(sum(exp(input)))` over `dim`, or over all dims, without overflow."""
     def lt(self, other: TensorLike | builtins.float) -> Tensor:
         """Return `input < other` as bools."""
     def lt_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `lt`. It returns the tensor itself."""
+    @overload
+    def max(self, dim: None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Return the largest element. With `dim`, return those along it and their `argmax`.
+
+        To compare two tensors, use `maximum`."""
+    @overload
+    def max(self, dim: builtins.int | str | Sequence[builtins.int | str], keepdim: builtins.bool = False) -> ValuesIndices[Tensor]:
+        """Return the largest element. With `dim`, return those along it and their `argmax`.
+
+        To compare two tensors, use `maximum`."""
     def maximum(self, other: TensorLike | builtins.float) -> Tensor:
         """Return the larger operand. A NaN in either gives NaN, and +0 is above -0."""
     def maximum_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `maximum`. It returns the tensor itself."""
     def mean(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
         """Return the mean over `dim`, or over all dims. Integer input needs a float `dtype`."""
+    @overload
+    def min(self, dim: None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Return the smallest element. With `dim`, return those along it and their `argmin`.
+
+        To compare two tensors, use `minimum`."""
+    @overload
+    def min(self, dim: builtins.int | str | Sequence[builtins.int | str], keepdim: builtins.bool = False) -> ValuesIndices[Tensor]:
+        """Return the smallest element. With `dim`, return those along it and their `argmin`.
+
+        To compare two tensors, use `minimum`."""
     def minimum(self, other: TensorLike | builtins.float) -> Tensor:
         """Return the smaller operand. A NaN in either gives NaN, and -0 is below +0."""
     def minimum_(self, other: TensorLike | builtins.float) -> Tensor:
@@ -106,6 +160,10 @@ class Methods(TensorBase):
         """Return `input * other`. On bools this is `and`."""
     def mul_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `mul`. It returns the tensor itself."""
+    def nanmean(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
+        """Return the `mean` of the elements that are not NaN, or NaN if there are none."""
+    def nansum(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
+        """Return the `sum` of the elements that are not NaN."""
     def narrow(self, dim: builtins.int | str, start: builtins.int, length: builtins.int) -> Tensor:
         """Return the view of `length` elements of a dim, from `start`."""
     def ne(self, other: TensorLike | builtins.float) -> Tensor:
@@ -116,6 +174,10 @@ class Methods(TensorBase):
         """Return `-input`. Integers wrap."""
     def neg_(self) -> Tensor:
         """The in-place form of `neg`. It returns the tensor itself."""
+    def norm(self, p: builtins.float = 2, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
+        """Return the vector p-norm over `dim`, or over all dims, computed in float64.
+
+        `p` may be 0 (the count of nonzero elements), negative or infinite."""
     def pad(self, pad: builtins.int | Sequence[builtins.int], mode: str = 'constant', value: builtins.float | None = None, *, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
         """Return `input` extended by (before, after) pairs. A negative width cuts instead.
 
@@ -135,6 +197,8 @@ class Methods(TensorBase):
         """Return a view with the dims in the order `dims`."""
     def positive(self) -> Tensor:
         """Return `input` itself."""
+    def prod(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
+        """Return the product over `dim`, or over all dims. Floats multiply in float64."""
     def remainder(self, other: TensorLike | builtins.float) -> Tensor:
         """Return the exact remainder, with the sign of `other`. An integer zero divisor raises."""
     def remainder_(self, other: TensorLike | builtins.float) -> Tensor:
@@ -147,6 +211,8 @@ class Methods(TensorBase):
         """Return the elements in C order with another shape: a view if possible, else a copy."""
     def select(self, dim: builtins.int | str, index: builtins.int) -> Tensor:
         """Return the view at one index of a dim, without that dim."""
+    def softmax(self, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None) -> Tensor:
+        """Return `exp(input)`, scaled to sum to 1 over `dim`. `dtype` converts the input first."""
     @overload
     def squeeze(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
         """Return a view without the dims of size 1: all of them, or those among `dim`."""
@@ -159,6 +225,8 @@ class Methods(TensorBase):
     @overload
     def squeeze_(self, *dim: builtins.int | str) -> Tensor:
         """The in-place form of `squeeze`. It returns the tensor itself."""
+    def std(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> Tensor:
+        """Return the standard deviation: the square root of `var`."""
     def sub(self, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None) -> Tensor:
         """Return `input - alpha * other`."""
     def sub_(self, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None) -> Tensor:
@@ -178,6 +246,10 @@ class Methods(TensorBase):
         """Return a view with an unnamed dim of size 1 at position `dim`, or before the dim so named."""
     def unsqueeze_(self, dim: builtins.int | str) -> Tensor:
         """The in-place form of `unsqueeze`. It returns the tensor itself."""
+    def var(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> Tensor:
+        """Return the variance over `dim`, or over all dims, computed in float64.
+
+        The squares are divided by the count less `correction`, which is 1, or 0 if not `unbiased`."""
     @overload
     def view(self, shape: builtins.int | Sequence[builtins.int]) -> Tensor:
         """Like `reshape`, but it fails rather than copy."""

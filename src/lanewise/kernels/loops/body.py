@@ -62,7 +62,7 @@ class Indexed(Expr):
 
 @dataclass(eq=False, kw_only=True)
 class Position(Indexed):
-    """The index itself, as an int64."""
+    """The index itself."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -75,6 +75,11 @@ class Element(Indexed):
     """An element of a buffer. Where a condition fails it is not touched, and reads as zero."""
 
     buffer: Buffer
+
+
+@dataclass(eq=False, kw_only=True)
+class Guarded(Expr):
+    """args[1], which is not even computed where no lane of the mask args[0] needs it."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -133,8 +138,13 @@ def extent(variable: Sym) -> Size:
     return variable.atoms()[0].args[0]
 
 
-def postorder(roots: Iterable[Expr], stop: Callable[[Expr], bool] | None = None) -> Iterator[Expr]:
-    """Each expression under `roots` once, after its arguments. `stop` prunes the walk."""
+def postorder(
+    roots: Iterable[Expr], stop: Callable[[Expr], bool] | None = None, *, guarded: bool = True
+) -> Iterator[Expr]:
+    """Each expression under `roots` once, after its arguments.
+
+    `stop` prunes the walk, and without `guarded` it leaves out what a `Guarded` may skip.
+    """
     seen: set[Expr] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
@@ -144,7 +154,8 @@ def postorder(roots: Iterable[Expr], stop: Callable[[Expr], bool] | None = None)
         elif expr not in seen and not (stop and stop(expr)):
             seen.add(expr)
             stack.append((expr, True))
-            stack += [(arg, False) for arg in reversed(expr.args)]
+            args = expr.args[:1] if not guarded and isinstance(expr, Guarded) else expr.args
+            stack += [(arg, False) for arg in reversed(args)]
 
 
 _REFERENCE = Machine("reference", 64, 32, 1, 4, 4, has_mask_registers=True, has_float16=True)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import bool_
+from lanewise.ir.dtypes import DType, bool_, int64
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.primitives import Check
 from lanewise.ir.scope import Real
@@ -56,6 +56,23 @@ class Point:
             point = point.at(axis, position)
         return point
 
+    def at_tile(self, axes: Sequence[Axis], positions: Sequence[Val], lanes: int) -> Point:
+        """Like `at_each`, but the last position counts in steps of `lanes`, which run from it."""
+        if lanes == 1:
+            return self.at_each(axes, positions)
+        first = positions[-1] * lanes
+        mask = lang.first_lanes(self.frame.size(axes[-1].extent) - first, lanes)
+        return self.at_each(axes[:-1], positions).at(axes[-1], first, lanes, mask)
+
+    def without_lanes(self) -> Point:
+        """This point's first lane."""
+        point = self.at(None, 0)
+        point.along, point.lanes, point.mask, point.known = None, 1, None, {}
+        return point
+
+    def position(self, axis: Axis) -> Val:
+        return self._first_lane[axis.variable]
+
     def prepare(self, exprs: Iterable[Expr]) -> Point:
         """Evaluate the parts of `exprs` that are already determined, ahead of an inner loop."""
         for expr in body.postorder(exprs, lambda e: e in self.known or isinstance(e, body.Result)):
@@ -68,7 +85,7 @@ class Point:
 
     def value(self, expr: Expr) -> Val:
         """The expression in every lane. Lanes that are masked off hold harmless garbage."""
-        for part in body.postorder([expr], self._is_known):
+        for part in body.postorder([expr], self._is_known, guarded=False):
             self.known[part] = self._emit(part)
         return lang.splat(self.known[expr], self.lanes)
 
@@ -113,12 +130,22 @@ class Point:
                 lanes = max(arg.lanes for arg in args)
                 return expr.function(*[lang.splat(arg, lanes) for arg in args], *expr.parameters)
             case body.Position():
-                return self._spread(expr, self.nest.spell(expr.index))
+                return self._spread(expr, self.nest.spell(expr.index), expr.dtype)
+            case body.Guarded():
+                return self._guarded(*expr.args)
             case body.Holds():
                 return self._holds(expr)
             case Element():
                 return self._load(expr)
         raise AssertionError(f"{expr} is used before its loop has run")
+
+    def _guarded(self, mask: Expr, expr: Expr) -> Val:
+        if self._is_known(expr):
+            return self.known[expr]
+        result = Var(lang.const(0, expr.dtype, self.lanes))
+        with lang.when(lang.any_lane(self.known[mask])):
+            result.value = self.value(expr)
+        return result.value
 
     def _lookups(self, expr: Indexed) -> dict[Sym, Val]:
         return {lookup: self.known[arg] for lookup, arg in zip(expr.lookups, expr.args)}
@@ -138,14 +165,15 @@ class Point:
         stride = 0 if self.along is None else sizes.coefficient(index, self.along)
         return None if stride is None or sizes.variables_of(stride) else stride
 
-    def _spread(self, expr: Indexed, index: Size) -> Val:
+    def _spread(self, expr: Indexed, index: Size, dtype: DType = int64) -> Val:
         """An index in every lane, or as a scalar if all lanes agree."""
         stride = self._stride(expr, index)
         if stride is None:
-            return self._scalar(expr, index, lang.iota(self.lanes))
+            return self._scalar(expr, index, lang.iota(self.lanes)).to(dtype)
+        first = self._scalar(expr, index).to(dtype)
         if sizes.identical(stride, 0):
-            return self._scalar(expr, index)
-        return self._scalar(expr, index) + lang.iota(self.lanes) * self._index(stride)
+            return first
+        return first + lang.iota(self.lanes, dtype) * self._index(stride).to(dtype)
 
     def _undivided(self, position: Size, limit: Size) -> Inside:
         """Spell 0 <= i // c + d < n as 0 <= i + d * c < n * c, if the lanes run along i."""

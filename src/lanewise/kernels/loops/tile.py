@@ -1,0 +1,82 @@
+"""Mixed layouts: transposes operands that lie across the lanes, a tile at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise.ir import lang, sizes
+from lanewise.ir.lang import Val
+from lanewise.kernels.loops.body import Element, Expr, postorder
+from lanewise.kernels.loops.nest import Axis, Nest
+from lanewise.kernels.loops.point import Point
+
+_MAX_TILES = 4  # their memory should stay in the first-level cache
+_MAX_BLOCK = 16  # vectors transposed at once, all in registers
+
+
+def crossing(exprs: Sequence[Expr], nest: Nest, lanes_along: Axis, other: Axis) -> list[Element]:
+    """The elements read that are contiguous along `other`, and scattered along the lanes."""
+
+    def crosses(element: Element) -> bool:
+        index = nest.spell(element.index)
+        step = sizes.coefficient(index, other.variable)
+        lane_step = sizes.coefficient(index, lanes_along.variable)
+        if step is None or lane_step is None or element.conditions or element.lookups:
+            return False
+        return sizes.identical(step, 1) and not (isinstance(lane_step, int) and abs(lane_step) <= 1)
+
+    return [e for e in postorder(exprs) if isinstance(e, Element) and crosses(e)][:_MAX_TILES]
+
+
+def transpose(rows: list[Val]) -> list[Val]:
+    """Transpose a square by swapping ever larger blocks, each time with a shuffle per row."""
+    count, size = len(rows), 1
+    while size < count:
+        low = [lane - size + count if lane & size else lane for lane in range(count)]
+        high = [lane + count if lane & size else lane + size for lane in range(count)]
+        rows = [
+            lang.shuffle(rows[row & ~size], high if row & size else low, rows[row | size])
+            for row in range(count)
+        ]
+        size *= 2
+    return rows
+
+
+class Tile:
+    """Local copies of some elements: `height` positions of `down`, by `width` of `across`.
+
+    They are read from memory with lanes running down, and from the tile with lanes running across.
+    """
+
+    def __init__(
+        self, elements: list[Element], down: Axis, height: int, across: Axis, width: int
+    ) -> None:
+        self.down, self.height, self.across, self.width = down, height, across, width
+        room = height * width
+        self._copies = {element: lang.local(element.dtype, room) for element in elements}
+
+    def fill(self, point: Point, top: Val, left: Val) -> None:
+        """`point` has placed every axis but these two."""
+        size = point.frame.size
+        rows = lang.lesser(size(self.down.extent) - top, self.height)
+        last = size(self.across.extent) - 1
+        for element, copy in self._copies.items():
+            block = min(lang.machine().lanes(element.dtype), _MAX_BLOCK, self.width)
+            with lang.loop(0, lang.lesser(last + 1 - left, self.width), block) as column:
+                with lang.loop(0, rows, block) as row:
+                    mask = lang.first_lanes(rows - row, block)
+                    # Past the end the last column repeats, into lanes that nobody uses.
+                    vectors = [
+                        point.at(self.across, lang.lesser(left + column + k, last))
+                        .at(self.down, top + row, block, mask)
+                        .value(element)
+                        for k in range(block)
+                    ]
+                    for k, vector in enumerate(transpose(vectors)):
+                        (copy + (row * self.width + column) + k * self.width).store(vector)
+
+    def supply(self, point: Point, row: Val, column: lang.Operand) -> Point:
+        """Make `point` take the elements from this place in the tile."""
+        for element, copy in self._copies.items():
+            point.known[element] = (copy + row * self.width + column).load(point.lanes)
+        return point

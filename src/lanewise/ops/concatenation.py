@@ -1,0 +1,54 @@
+"""Reading from several tensors, or from anywhere in one. Both fuse into what follows."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from lanewise.errors import ShapeError
+from lanewise.ir import layout
+from lanewise.ir.dtypes import promote_types
+from lanewise.ir.sizes import identical, show
+from lanewise.ops import primitives
+from lanewise.ops.dims import position
+from lanewise.ops.indexing import checked_index
+from lanewise.ops.table import Naming, operator
+from lanewise.ops.value import Dim, Value
+
+
+@operator(Naming.UNIFIES, out=True)
+def cat(tensors: Sequence[Value], dim: Dim = 0) -> Value:
+    """Return the tensors joined end to end along a dim. Their other sizes must agree."""
+    if not tensors:
+        raise ShapeError("needs at least one tensor")
+    dtype = functools.reduce(promote_types, (x.dtype for x in tensors))
+    # As in PyTorch, an empty vector joins anything.
+    pieces = [x for x in tensors if x.ndim != 1 or not identical(x.shape[0], 0)] or [tensors[0]]
+    first = pieces[0]
+    if not first.ndim:
+        raise ShapeError("0-d tensors have no dim to join along; use stack")
+    dim = position(dim, first.ndim)
+    for x in pieces:
+        if x.ndim != first.ndim or any(
+            x.shape[d] != first.shape[d] for d in range(x.ndim) if d != dim
+        ):
+            raise ShapeError(
+                f"shapes {show(first.shape)} and {show(x.shape)} differ outside dim {dim}"
+            )
+    return primitives.concat([primitives.cast(x, dtype) for x in pieces], dim)
+
+
+@operator(Naming.KEEPS, out=True)
+def gather(input: Value, dim: Dim, index: Value) -> Value:
+    """Return, in the shape of `index`, the elements of `input` at those positions along a dim."""
+    if max(index.ndim, 1) != max(input.ndim, 1):
+        raise ShapeError(f"index must have the input's {input.ndim} dims, and has {index.ndim}")
+    dim = position(dim, input.ndim)
+    if not input.ndim or not index.ndim:
+        return gather(input.reshape((-1,)), 0, index.reshape((-1,))).reshape(index.shape)
+    if index.numel() != 0:
+        for d, (wanted, size) in enumerate(zip(index.shape, input.shape)):
+            if d != dim and wanted > size:
+                raise ShapeError(f"index is longer than the input in dim {d}")
+    index = checked_index("gather", index, dim, input.shape[dim], negative=False)
+    return primitives.copy(primitives.gather(input, dim, index), layout.dense_strides(index.shape))
