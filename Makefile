@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test lint run bench stubs format
+.PHONY: test lint run bench stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -22,6 +22,9 @@ bench: $(VENV)/.bench
 
 stubs: $(VENV)/.test
 	$(BIN)/python scripts/write_stubs.py
+
+coefficients: $(VENV)/.test
+	$(BIN)/python scripts/fit_polynomials.py
 
 format: $(VENV)/.test
 	$(BIN)/ruff format .

@@ -1,16 +1,20 @@
 """The operator table. Each module declares one family."""
 
 from lanewise.ops import (  # noqa: F401
+    activations,
     arithmetic,
     bitwise,
     comparison,
     concatenation,
     creation,
+    exponential,
     extremes,
     indexing,
     normalisation,
     padding,
+    powers,
     reductions,
+    rounding,
     scans,
     statistics,
     views,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lanewise.errors import DTypeError
+from lanewise.ir.dtypes import bool_
 from lanewise.kernels.math import basic
 from lanewise.ops.promotion import apply, result_type
 from lanewise.ops.table import elementwise_operator
@@ -41,3 +42,27 @@ def bitwise_xor(input: Operand, other: Operand) -> Value:
 def bitwise_not(input: Value) -> Value:
     """Return `~input`."""
     return _on_bits(basic.bit_not, input)
+
+
+@elementwise_operator()
+def logical_and(input: Value, other: Value) -> Value:
+    """Return where both are nonzero."""
+    return apply(basic.bit_and, input, other, dtype=bool_)
+
+
+@elementwise_operator()
+def logical_or(input: Value, other: Value) -> Value:
+    """Return where either is nonzero."""
+    return apply(basic.bit_or, input, other, dtype=bool_)
+
+
+@elementwise_operator()
+def logical_xor(input: Value, other: Value) -> Value:
+    """Return where exactly one is nonzero."""
+    return apply(basic.bit_xor, input, other, dtype=bool_)
+
+
+@elementwise_operator()
+def logical_not(input: Value) -> Value:
+    """Return where `input` is zero."""
+    return apply(basic.bit_not, input, dtype=bool_)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from lanewise.ir import lang
@@ -116,3 +117,39 @@ def extreme_number(a: Val, b: Val, largest: bool) -> Val:
     if not a.dtype.is_floating_point:
         return result
     return lang.select(lang.is_nan(a), b, lang.select(lang.is_nan(b), a, result))
+
+
+def at_least(x: Val, bound: Val) -> Val:
+    return _unless_nan(bound, x | bound if x.dtype is bool_ else lang.greater(bound, x))
+
+
+def at_most(x: Val, bound: Val) -> Val:
+    return _unless_nan(bound, x & bound if x.dtype is bool_ else lang.lesser(bound, x))
+
+
+def _unless_nan(bound: Val, result: Val) -> Val:
+    is_number = bound.constant is not None and not math.isnan(bound.constant)
+    if is_number or not bound.dtype.is_floating_point:
+        return result
+    return lang.select(lang.is_nan(bound), bound, result)
+
+
+def sign(x: Val) -> Val:
+    return lang.select(x > 0, 1, lang.select(x < 0, -1, x.like(0)))
+
+
+def sign_bit(x: Val) -> Val:
+    return x.signed_bits() < 0
+
+
+def reciprocal_sqrt(x: Val) -> Val:
+    return 1 / lang.sqrt(x)
+
+
+def fraction(x: Val) -> Val:
+    return x - lang.trunc(x)
+
+
+def round_scaled(x: Val, scale: Val, divide: bool) -> Val:
+    """Round to a multiple of `scale`, or of its inverse, with PyTorch's three steps."""
+    return lang.round_even(x / scale) * scale if divide else lang.round_even(x * scale) / scale

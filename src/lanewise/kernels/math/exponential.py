@@ -1,0 +1,81 @@
+"""Exponentials. They write x as n ln 2 + r with a small r, so that exp(x) is 2**n exp(r)."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lanewise.ir import lang
+from lanewise.ir.lang import Val, fma
+from lanewise.kernels.math.coefficients import EXP, EXPM1, LN2
+from lanewise.kernels.math.floats import bits_of, by_width, clamped, format_of, polynomial, split
+
+
+class Exponent(NamedTuple):
+    """An integer n, as a float and in the lowest bits of a word."""
+
+    value: Val
+    word: Val
+
+    @staticmethod
+    def nearest(x: Val, factor: float = 1, biases: int = 1, offset: int = 0) -> Exponent:
+        """The integer nearest to `x * factor`. The word holds `n + biases * bias + offset`."""
+        rounder = format_of(x).rounder + biases * format_of(x).bias + offset
+        shifted = x + rounder if factor == 1 else fma(x, factor, rounder)
+        return Exponent(shifted - rounder, shifted.unsigned_bits())
+
+    def power(self) -> Val:
+        """With one bias, 2**(n + offset). That must be a normal number; one step below gives 0."""
+        return (self.word << format_of(self.value).fraction_bits).bitcast(self.value.dtype)
+
+    def scale(self, x: Val) -> Val:
+        """With two biases, x * 2**(n + offset). Two factors reach past both ends of the range."""
+        shift = format_of(x).fraction_bits
+        half = self.word >> 1 << shift
+        return x * half.bitcast(x.dtype) * ((self.word << shift) - half).bitcast(x.dtype)
+
+
+def saturated(x: Val) -> Val:
+    """Bring an argument within reach of `Exponent.scale`, still far past where exp saturates."""
+    limit = by_width(x, 170, 1400)
+    return clamped(x, -limit, limit)
+
+
+def remainder(x: Val, n: Exponent, low: Val | None = None) -> Val:
+    """x + low - n ln 2. The first step is exact."""
+    ln2, ln2_low = split(LN2, x)
+    r = fma(n.value, -ln2, x)
+    return fma(n.value, -ln2_low, r) if low is None else r + fma(n.value, -ln2_low, low)
+
+
+def slope(r: Val) -> Val:
+    """(exp(r) - 1) / r for a remainder."""
+    return fma(polynomial(r, EXP), r, 1)
+
+
+def exp_in_reach(x: Val, low: Val | None = None, doublings: int = 0) -> Val:
+    """exp(x + low) * 2**doublings, for a `saturated` x."""
+    n = Exponent.nearest(x, float(1 / LN2), biases=2, offset=doublings)
+    r = remainder(x, n, low)
+    return n.scale(fma(slope(r), r, 1))
+
+
+def exp(x: Val) -> Val:
+    return exp_in_reach(saturated(x))
+
+
+def expm1(x: Val) -> Val:
+    """2**n ((1 - 2**-n) + r + r**2 P(r)), where the first two terms may cancel."""
+    ln2, ln2_low = split(LN2, x)
+    bounded = clamped(x, by_width(x, -17.5, -37.6), by_width(x, 89, 710))
+    n = Exponent.nearest(bounded, float(1 / LN2), offset=-1)
+    half_power = n.power()  # 2**n itself can overflow while the result does not
+    twice_inverse = (2 * bits_of(1, x) - half_power.unsigned_bits()).bitcast(x.dtype)
+    r = fma(n.value, -ln2, bounded)
+    start = fma(twice_inverse, -0.5, 1)
+    head = start + r
+    lost = (start - head + r) + fma(twice_inverse, -0.5, 1 - start)
+    square, curve = r * r, polynomial(r, EXPM1)
+    # The low part of ln 2 would cost r a rounding, so it scales exp(r) instead.
+    lost = fma(n.value * -ln2_low, fma(square, curve, 1 + r), lost)
+    total = head + fma(square, curve, lost)
+    return lang.copysign((total + total) * half_power, x)

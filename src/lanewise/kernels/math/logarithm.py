@@ -1,0 +1,77 @@
+"""Logarithms. They write x as 2**k (1 + f) with f in [-1/4, 1/2]."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+
+from lanewise.ir import lang
+from lanewise.ir.lang import Val, fma, select
+from lanewise.kernels.math.coefficients import LN2, LOG
+from lanewise.kernels.math.floats import INF, NAN, bits_of, format_of, polynomial, repair
+
+
+def _exponent(x: Val) -> tuple[Val, Val]:
+    """k for a positive normal x: as a float, and in place in an exponent field."""
+    shift, bias, *_ = format_of(x)
+    # Splitting just above 3/4 keeps log1p's f exact when 1 + x rounds up to 3/2.
+    biased = x.unsigned_bits() + (bits_of(1, x) - bits_of(0.75, x) - 1) >> shift
+    k = (biased | bits_of(2.0**shift, x)).bitcast(x.dtype) - (2.0**shift + bias)
+    return k, (biased << shift) - bits_of(1, x)
+
+
+def _reduce_normal(x: Val) -> tuple[Val, Val]:
+    k, field = _exponent(x)
+    return k, (x.unsigned_bits() - field).bitcast(x.dtype) - 1
+
+
+def _reduce_any(x: Val) -> tuple[Val, Val]:
+    """Where the logarithm is not finite, k is the logarithm."""
+    shift = format_of(x).fraction_bits
+    is_small = x < format_of(x).smallest_normal
+    k, f = _reduce_normal(select(is_small, x * 2.0**shift, x))
+    k = select(is_small, k - shift, k)
+    return select(x > 0, select(x == INF, x, k), select(x == 0, -INF, x.like(NAN))), f
+
+
+def _outside(x: Val, low: float, high: float) -> Val:
+    """Not in [low, high), for positive bounds. NaN is outside."""
+    return x.unsigned_bits() - bits_of(low, x) >= bits_of(high, x) - bits_of(low, x)
+
+
+def reduce(x: Val) -> list[Val]:
+    """k and f."""
+    is_rare = _outside(x, format_of(x).smallest_normal, INF)
+    return repair(is_rare, _reduce_normal(x), lambda: _reduce_any(x))
+
+
+def _split_down(number: Fraction, like: Val) -> tuple[float, float]:
+    """Two positive parts, so that an infinite k times each gives infinities of one sign."""
+    steps = 2 ** (format_of(like).fraction_bits + 1)
+    high = Fraction(math.floor(number * steps), steps)
+    return float(high), float(number - high)
+
+
+def assemble(k: Val, f: Val, extra: Val | None = None) -> Val:
+    """k ln 2 + log(1 + f) + extra, for a tiny `extra`."""
+    ln2, ln2_low = _split_down(LN2, f)
+    low = k * ln2_low if extra is None else fma(k, ln2_low, extra)
+    return fma(k, ln2, f + fma(f * f, polynomial(f, LOG), low))
+
+
+def log(x: Val) -> Val:
+    return assemble(*reduce(x))
+
+
+def _reduce_one_plus(x: Val) -> tuple[Val, Val]:
+    """The rounded 1 + x only chooses k. Then f = x 2**-k + (2**-k - 1) loses nothing."""
+    k, field = _exponent(1 + x)
+    inverse = (bits_of(1, x) - field).bitcast(x.dtype)
+    return k, fma(x, inverse, inverse - 1)
+
+
+def log1p(x: Val) -> Val:
+    smallest = format_of(x).smallest_normal
+    is_rare = _outside(1 + x, smallest, 1 / smallest)
+    k, f = repair(is_rare, _reduce_one_plus(x), lambda: _reduce_any(1 + x))
+    return lang.copysign(assemble(k, f), x)
