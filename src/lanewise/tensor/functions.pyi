@@ -8,14 +8,17 @@ from lanewise.tensor.base import TensorBase
 from lanewise.tensor.tensor import Tensor
 
 __all__ = ['abs', 'add', 'all', 'amax', 'amin', 'any', 'argmax', 'argmin', 'bitwise_and', 'bitwise_not',
-    'bitwise_or', 'bitwise_xor', 'cat', 'clone', 'contiguous', 'count_nonzero', 'cummax',
-    'cummin', 'cumprod', 'cumsum', 'div', 'empty', 'eq', 'expand', 'floor_divide', 'fmax',
-    'fmin', 'fmod', 'full', 'full_like', 'gather', 'ge', 'gt', 'index_fill', 'isnan',
-    'layer_norm', 'le', 'log_softmax', 'logsumexp', 'lt', 'max', 'maximum', 'mean', 'min',
-    'minimum', 'mul', 'nanmean', 'nansum', 'narrow', 'ne', 'neg', 'norm', 'ones', 'ones_like',
-    'pad', 'permute', 'positive', 'prod', 'remainder', 'reshape', 'select', 'softmax',
-    'squeeze', 'std', 'sub', 'sum', 't', 'transpose', 'unfold', 'unsqueeze', 'var', 'view',
-    'where', 'zeros', 'zeros_like']
+    'bitwise_or', 'bitwise_xor', 'cat', 'ceil', 'clamp', 'clamp_max', 'clamp_min', 'clone',
+    'contiguous', 'copysign', 'count_nonzero', 'cummax', 'cummin', 'cumprod', 'cumsum', 'div',
+    'empty', 'eq', 'exp', 'expand', 'expm1', 'floor', 'floor_divide', 'fmax', 'fmin', 'fmod',
+    'frac', 'full', 'full_like', 'gather', 'ge', 'gt', 'index_fill', 'isfinite', 'isinf',
+    'isnan', 'layer_norm', 'le', 'log', 'log1p', 'log_softmax', 'logical_and', 'logical_not',
+    'logical_or', 'logical_xor', 'logsumexp', 'lt', 'max', 'maximum', 'mean', 'min', 'minimum',
+    'mul', 'nanmean', 'nansum', 'narrow', 'ne', 'neg', 'norm', 'ones', 'ones_like', 'pad',
+    'permute', 'positive', 'prod', 'reciprocal', 'relu', 'remainder', 'reshape', 'round',
+    'rsqrt', 'select', 'sign', 'signbit', 'softmax', 'sqrt', 'square', 'squeeze', 'std', 'sub',
+    'sum', 't', 'transpose', 'trunc', 'unfold', 'unsqueeze', 'var', 'view', 'where', 'zeros',
+    'zeros_like']
 
 def abs(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the absolute value. The lowest signed integer wraps to itself."""
@@ -47,10 +50,20 @@ def bitwise_xor(input: TensorLike | builtins.float, other: TensorLike | builtins
     """Return `input ^ other`."""
 def cat(tensors: Sequence[TensorLike], dim: builtins.int | str = 0, *, out: TensorLike | None = None) -> Tensor:
     """Return the tensors joined end to end along a dim. Their other sizes must agree."""
+def ceil(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Round up to an integer, keeping the dtype."""
+def clamp(input: TensorLike, min: TensorLike | builtins.float | None = None, max: TensorLike | builtins.float | None = None, *, out: TensorLike | None = None) -> Tensor:
+    """Limit `input` to [min, max]. Where the bounds cross, `max` wins. A NaN in any gives NaN."""
+def clamp_max(input: TensorLike, max: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `clamp(input, max=max)`."""
+def clamp_min(input: TensorLike, min: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `clamp(input, min=min)`."""
 def clone(input: TensorLike) -> Tensor:
     """Return a copy with memory of its own, whose dims lie in the same order."""
 def contiguous(input: TensorLike) -> Tensor:
     """Return `input` if it is dense and in C order, and otherwise a copy that is."""
+def copysign(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return the magnitude of `input` with the sign of `other`, as floats."""
 def count_nonzero(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
     """Return how many elements are nonzero, over `dim` or over all dims."""
 def cummax(input: TensorLike, dim: builtins.int | str, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
@@ -71,12 +84,18 @@ def empty(*size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[s
     """Return a tensor that is meant to be written, float32 by default. It starts as zeros."""
 def eq(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input == other` as bools."""
+def exp(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return e to the power of `input`."""
 @overload
 def expand(input: TensorLike, size: builtins.int | Sequence[builtins.int]) -> Tensor:
     """Return a view that repeats dims of size 1, and adds dims in front. -1 keeps a size."""
 @overload
 def expand(input: TensorLike, *size: builtins.int) -> Tensor:
     """Return a view that repeats dims of size 1, and adds dims in front. -1 keeps a size."""
+def expm1(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `exp(input) - 1`, accurately near 0."""
+def floor(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Round down to an integer, keeping the dtype."""
 def floor_divide(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return the floor of the exact quotient. An integer zero divisor raises."""
 def fmax(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
@@ -85,6 +104,8 @@ def fmin(input: TensorLike | builtins.float, other: TensorLike | builtins.float,
     """Return the smaller operand, ignoring a NaN unless both are."""
 def fmod(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return the exact remainder, with the sign of `input`. An integer zero divisor raises."""
+def frac(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input - trunc(input)`."""
 def full(size: builtins.int | Sequence[builtins.int], fill_value: builtins.float, *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
     """Return a tensor filled with one number. The dtype defaults to bool, int64 or float32."""
 def full_like(input: TensorLike, fill_value: builtins.float, *, dtype: DTypeLike | None = None) -> Tensor:
@@ -97,14 +118,30 @@ def gt(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *
     """Return `input > other` as bools."""
 def index_fill(input: TensorLike, dim: builtins.int | str, index: TensorLike, value: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input` with `value`, a number or a 0-d tensor, at the given indices of a dim."""
+def isfinite(input: TensorLike) -> Tensor:
+    """Return where `input` is neither infinite nor NaN."""
+def isinf(input: TensorLike) -> Tensor:
+    """Return where `input` is infinite."""
 def isnan(input: TensorLike) -> Tensor:
     """Return where `input` is NaN."""
 def layer_norm(input: TensorLike, normalized_shape: builtins.int | Sequence[builtins.int], weight: TensorLike | None = None, bias: TensorLike | None = None, eps: builtins.float = 1e-05) -> Tensor:
     """Return `input` with mean 0 and variance 1 over its last dims, times `weight`, plus `bias`."""
 def le(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input <= other` as bools."""
+def log(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the natural logarithm."""
+def log1p(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `log(1 + input)`, accurately near 0."""
 def log_softmax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None, *, out: TensorLike | None = None) -> Tensor:
     """Return the logarithm of `softmax`, without its underflow."""
+def logical_and(input: TensorLike, other: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return where both are nonzero."""
+def logical_not(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return where `input` is zero."""
+def logical_or(input: TensorLike, other: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return where either is nonzero."""
+def logical_xor(input: TensorLike, other: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return where exactly one is nonzero."""
 def logsumexp(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return `log(sum(exp(input)))` over `dim`, or over all dims, without overflow."""
 def lt(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
@@ -180,6 +217,10 @@ def positive(input: TensorLike) -> Tensor:
     """Return `input` itself."""
 def prod(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the product over `dim`, or over all dims. Floats multiply in float64."""
+def reciprocal(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `1 / input`, as floats."""
+def relu(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input` with negative numbers replaced by 0."""
 def remainder(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return the exact remainder, with the sign of `other`. An integer zero divisor raises."""
 @overload
@@ -188,10 +229,22 @@ def reshape(input: TensorLike, shape: builtins.int | Sequence[builtins.int]) -> 
 @overload
 def reshape(input: TensorLike, *shape: builtins.int) -> Tensor:
     """Return the elements in C order with another shape: a view if possible, else a copy."""
+def round(input: TensorLike, *, decimals: builtins.int = 0, out: TensorLike | None = None) -> Tensor:
+    """Round to `decimals` places, with ties to even. Only floats take `decimals`."""
+def rsqrt(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `1 / sqrt(input)`."""
 def select(input: TensorLike, dim: builtins.int | str, index: builtins.int) -> Tensor:
     """Return the view at one index of a dim, without that dim."""
+def sign(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return -1, 0 or 1 in the dtype of `input`. NaN gives 0."""
+def signbit(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return where the sign bit is set, as it is in -0.0."""
 def softmax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None, *, out: TensorLike | None = None) -> Tensor:
     """Return `exp(input)`, scaled to sum to 1 over `dim`. `dtype` converts the input first."""
+def sqrt(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the square root, correctly rounded."""
+def square(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input * input`. Bools become int64."""
 @overload
 def squeeze(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
     """Return a view without the dims of size 1: all of them, or those among `dim`."""
@@ -211,6 +264,8 @@ def t(input: TensorLike) -> Tensor:
     """Return the transpose of a matrix as a view. A vector or a scalar stays as it is."""
 def transpose(input: TensorLike, dim0: builtins.int | str, dim1: builtins.int | str) -> Tensor:
     """Return a view with two dims swapped."""
+def trunc(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Round toward zero to an integer, keeping the dtype."""
 def unfold(input: TensorLike, dimension: builtins.int | str, size: builtins.int, step: builtins.int) -> Tensor:
     """Return a view of windows of `size` elements, `step` apart, along a new unnamed last dim."""
 def unsqueeze(input: TensorLike, dim: builtins.int | str) -> Tensor:

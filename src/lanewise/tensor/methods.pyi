@@ -48,10 +48,30 @@ class Methods(TensorBase):
         """Return `input ^ other`."""
     def bitwise_xor_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `bitwise_xor`. It returns the tensor itself."""
+    def ceil(self) -> Tensor:
+        """Round up to an integer, keeping the dtype."""
+    def ceil_(self) -> Tensor:
+        """The in-place form of `ceil`. It returns the tensor itself."""
+    def clamp(self, min: TensorLike | builtins.float | None = None, max: TensorLike | builtins.float | None = None) -> Tensor:
+        """Limit `input` to [min, max]. Where the bounds cross, `max` wins. A NaN in any gives NaN."""
+    def clamp_(self, min: TensorLike | builtins.float | None = None, max: TensorLike | builtins.float | None = None) -> Tensor:
+        """The in-place form of `clamp`. It returns the tensor itself."""
+    def clamp_max(self, max: TensorLike | builtins.float) -> Tensor:
+        """Return `clamp(input, max=max)`."""
+    def clamp_max_(self, max: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `clamp_max`. It returns the tensor itself."""
+    def clamp_min(self, min: TensorLike | builtins.float) -> Tensor:
+        """Return `clamp(input, min=min)`."""
+    def clamp_min_(self, min: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `clamp_min`. It returns the tensor itself."""
     def clone(self) -> Tensor:
         """Return a copy with memory of its own, whose dims lie in the same order."""
     def contiguous(self) -> Tensor:
         """Return `input` if it is dense and in C order, and otherwise a copy that is."""
+    def copysign(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return the magnitude of `input` with the sign of `other`, as floats."""
+    def copysign_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `copysign`. It returns the tensor itself."""
     def count_nonzero(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
         """Return how many elements are nonzero, over `dim` or over all dims."""
     def cummax(self, dim: builtins.int | str) -> ValuesIndices[Tensor]:
@@ -74,12 +94,24 @@ class Methods(TensorBase):
         """Return `input == other` as bools."""
     def eq_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `eq`. It returns the tensor itself."""
+    def exp(self) -> Tensor:
+        """Return e to the power of `input`."""
+    def exp_(self) -> Tensor:
+        """The in-place form of `exp`. It returns the tensor itself."""
     @overload
     def expand(self, size: builtins.int | Sequence[builtins.int]) -> Tensor:
         """Return a view that repeats dims of size 1, and adds dims in front. -1 keeps a size."""
     @overload
     def expand(self, *size: builtins.int) -> Tensor:
         """Return a view that repeats dims of size 1, and adds dims in front. -1 keeps a size."""
+    def expm1(self) -> Tensor:
+        """Return `exp(input) - 1`, accurately near 0."""
+    def expm1_(self) -> Tensor:
+        """The in-place form of `expm1`. It returns the tensor itself."""
+    def floor(self) -> Tensor:
+        """Round down to an integer, keeping the dtype."""
+    def floor_(self) -> Tensor:
+        """The in-place form of `floor`. It returns the tensor itself."""
     def floor_divide(self, other: TensorLike | builtins.float) -> Tensor:
         """Return the floor of the exact quotient. An integer zero divisor raises."""
     def floor_divide_(self, other: TensorLike | builtins.float) -> Tensor:
@@ -96,6 +128,10 @@ class Methods(TensorBase):
         """Return the exact remainder, with the sign of `input`. An integer zero divisor raises."""
     def fmod_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `fmod`. It returns the tensor itself."""
+    def frac(self) -> Tensor:
+        """Return `input - trunc(input)`."""
+    def frac_(self) -> Tensor:
+        """The in-place form of `frac`. It returns the tensor itself."""
     def gather(self, dim: builtins.int | str, index: TensorLike) -> Tensor:
         """Return, in the shape of `index`, the elements of `input` at those positions along a dim."""
     def ge(self, other: TensorLike | builtins.float) -> Tensor:
@@ -110,6 +146,10 @@ class Methods(TensorBase):
         """Return `input` with `value`, a number or a 0-d tensor, at the given indices of a dim."""
     def index_fill_(self, dim: builtins.int | str, index: TensorLike, value: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `index_fill`. It returns the tensor itself."""
+    def isfinite(self) -> Tensor:
+        """Return where `input` is neither infinite nor NaN."""
+    def isinf(self) -> Tensor:
+        """Return where `input` is infinite."""
     def isnan(self) -> Tensor:
         """Return where `input` is NaN."""
     def layer_norm(self, normalized_shape: builtins.int | Sequence[builtins.int], weight: TensorLike | None = None, bias: TensorLike | None = None, eps: builtins.float = 1e-05) -> Tensor:
@@ -118,8 +158,32 @@ class Methods(TensorBase):
         """Return `input <= other` as bools."""
     def le_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `le`. It returns the tensor itself."""
+    def log(self) -> Tensor:
+        """Return the natural logarithm."""
+    def log_(self) -> Tensor:
+        """The in-place form of `log`. It returns the tensor itself."""
+    def log1p(self) -> Tensor:
+        """Return `log(1 + input)`, accurately near 0."""
+    def log1p_(self) -> Tensor:
+        """The in-place form of `log1p`. It returns the tensor itself."""
     def log_softmax(self, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None) -> Tensor:
         """Return the logarithm of `softmax`, without its underflow."""
+    def logical_and(self, other: TensorLike) -> Tensor:
+        """Return where both are nonzero."""
+    def logical_and_(self, other: TensorLike) -> Tensor:
+        """The in-place form of `logical_and`. It returns the tensor itself."""
+    def logical_not(self) -> Tensor:
+        """Return where `input` is zero."""
+    def logical_not_(self) -> Tensor:
+        """The in-place form of `logical_not`. It returns the tensor itself."""
+    def logical_or(self, other: TensorLike) -> Tensor:
+        """Return where either is nonzero."""
+    def logical_or_(self, other: TensorLike) -> Tensor:
+        """The in-place form of `logical_or`. It returns the tensor itself."""
+    def logical_xor(self, other: TensorLike) -> Tensor:
+        """Return where exactly one is nonzero."""
+    def logical_xor_(self, other: TensorLike) -> Tensor:
+        """The in-place form of `logical_xor`. It returns the tensor itself."""
     def logsumexp(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return `log(sum(exp(input)))` over `dim`, or over all dims, without overflow."""
     def lt(self, other: TensorLike | builtins.float) -> Tensor:
@@ -199,6 +263,14 @@ class Methods(TensorBase):
         """Return `input` itself."""
     def prod(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
         """Return the product over `dim`, or over all dims. Floats multiply in float64."""
+    def reciprocal(self) -> Tensor:
+        """Return `1 / input`, as floats."""
+    def reciprocal_(self) -> Tensor:
+        """The in-place form of `reciprocal`. It returns the tensor itself."""
+    def relu(self) -> Tensor:
+        """Return `input` with negative numbers replaced by 0."""
+    def relu_(self) -> Tensor:
+        """The in-place form of `relu`. It returns the tensor itself."""
     def remainder(self, other: TensorLike | builtins.float) -> Tensor:
         """Return the exact remainder, with the sign of `other`. An integer zero divisor raises."""
     def remainder_(self, other: TensorLike | builtins.float) -> Tensor:
@@ -209,10 +281,32 @@ class Methods(TensorBase):
     @overload
     def reshape(self, *shape: builtins.int) -> Tensor:
         """Return the elements in C order with another shape: a view if possible, else a copy."""
+    def round(self, *, decimals: builtins.int = 0) -> Tensor:
+        """Round to `decimals` places, with ties to even. Only floats take `decimals`."""
+    def round_(self, *, decimals: builtins.int = 0) -> Tensor:
+        """The in-place form of `round`. It returns the tensor itself."""
+    def rsqrt(self) -> Tensor:
+        """Return `1 / sqrt(input)`."""
+    def rsqrt_(self) -> Tensor:
+        """The in-place form of `rsqrt`. It returns the tensor itself."""
     def select(self, dim: builtins.int | str, index: builtins.int) -> Tensor:
         """Return the view at one index of a dim, without that dim."""
+    def sign(self) -> Tensor:
+        """Return -1, 0 or 1 in the dtype of `input`. NaN gives 0."""
+    def sign_(self) -> Tensor:
+        """The in-place form of `sign`. It returns the tensor itself."""
+    def signbit(self) -> Tensor:
+        """Return where the sign bit is set, as it is in -0.0."""
     def softmax(self, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None) -> Tensor:
         """Return `exp(input)`, scaled to sum to 1 over `dim`. `dtype` converts the input first."""
+    def sqrt(self) -> Tensor:
+        """Return the square root, correctly rounded."""
+    def sqrt_(self) -> Tensor:
+        """The in-place form of `sqrt`. It returns the tensor itself."""
+    def square(self) -> Tensor:
+        """Return `input * input`. Bools become int64."""
+    def square_(self) -> Tensor:
+        """The in-place form of `square`. It returns the tensor itself."""
     @overload
     def squeeze(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
         """Return a view without the dims of size 1: all of them, or those among `dim`."""
@@ -240,6 +334,10 @@ class Methods(TensorBase):
         """Return the transpose of a matrix as a view. A vector or a scalar stays as it is."""
     def transpose(self, dim0: builtins.int | str, dim1: builtins.int | str) -> Tensor:
         """Return a view with two dims swapped."""
+    def trunc(self) -> Tensor:
+        """Round toward zero to an integer, keeping the dtype."""
+    def trunc_(self) -> Tensor:
+        """The in-place form of `trunc`. It returns the tensor itself."""
     def unfold(self, dimension: builtins.int | str, size: builtins.int, step: builtins.int) -> Tensor:
         """Return a view of windows of `size` elements, `step` apart, along a new unnamed last dim."""
     def unsqueeze(self, dim: builtins.int | str) -> Tensor:
