@@ -1,3 +1,5 @@
-"""The PyTorch door."""
+"""The PyTorch door: `torch.compile(model, backend="lanewise")`."""
 
-import torch  # noqa: F401
+from lanewise.torch.dynamo import backend
+
+__all__ = ["backend"]

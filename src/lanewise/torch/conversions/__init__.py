@@ -1,0 +1,12 @@
+"""ATen's operators as Lanewise's. Each module converts one family."""
+
+from lanewise.torch.conversions import (  # noqa: F401
+    creation,
+    elementwise,
+    indexing,
+    reductions,
+    views,
+)
+from lanewise.torch.conversions.table import CONVERSIONS, conversion_of
+
+__all__ = ["CONVERSIONS", "conversion_of"]

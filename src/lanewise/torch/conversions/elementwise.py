@@ -1,0 +1,98 @@
+"""Arithmetic, comparisons and functions of one element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from lanewise.ir.dtypes import DType
+from lanewise.ir.scope import Number
+from lanewise.ops import TABLE
+from lanewise.ops.promotion import as_value, checked_value, dtype_of, result_type
+from lanewise.ops.value import Operand, Value
+from lanewise.torch.conversions.table import converts, same
+from lanewise.torch.dtypes import FROM_TORCH
+
+same("abs neg isnan maximum minimum fmax fmin bitwise_and bitwise_or bitwise_xor bitwise_not")
+
+
+def _promoted(operands: tuple[Any, ...], dtype: DType) -> list[Any]:
+    """Integers that meet no float tensor become PyTorch's default float, whichever that is."""
+    tensors = [x for x in operands if isinstance(x, Value)]
+    if not dtype.is_floating_point or any(x.dtype.is_floating_point for x in tensors):
+        return list(operands)
+    return [x.cast(dtype) if isinstance(x, Value) else x for x in operands]
+
+
+def _promoting(name: str) -> Callable[..., Value]:
+    def convert(*operands: Operand, result_dtype: DType, **options: Any) -> Value:
+        result: Value = TABLE[name](*_promoted(operands, result_dtype), **options)
+        return result
+
+    return convert
+
+
+for _name in ["mul", "floor_divide", "remainder", "fmod"]:
+    converts(_name)(_promoting(_name))
+converts("div div.Tensor_mode div.Scalar_mode")(_promoting("div"))
+
+
+def _scaled(name: str, swap: bool = False) -> Callable[..., Value]:
+    def convert(a: Operand, b: Operand, alpha: Number = 1, *, result_dtype: DType) -> Value:
+        is_plain = type(alpha) is int and alpha == 1
+        operands = _promoted((b, a) if swap else (a, b), result_dtype)
+        scale = None if is_plain else checked_scalar(alpha, result_dtype)
+        result: Value = TABLE[name](*operands, alpha=scale)
+        return result
+
+    return convert
+
+
+def checked_scalar(number: Number, dtype: DType) -> Number:
+    """Raise unless PyTorch can convert the number. An unsigned type takes a negative one."""
+    checked_value(-number if dtype.kind == "uint" and number < 0 else number, dtype)
+    return number
+
+
+converts("add")(_scaled("add"))
+converts("sub")(_scaled("sub"))
+converts("rsub")(_scaled("sub", swap=True))
+
+
+def common_dtype(*operands: Operand) -> DType:
+    dtype = result_type(*operands)
+    from_tensor = any(isinstance(x, Value) and dtype_of(x).is_floating_point for x in operands)
+    is_default = dtype.is_floating_point and not from_tensor
+    return FROM_TORCH[torch.get_default_dtype()] if is_default else dtype
+
+
+def _comparing(name: str) -> Callable[..., Value]:
+    """PyTorch converts both sides first, even where that wraps an integer."""
+
+    def convert(a: Operand, b: Operand) -> Value:
+        dtype = common_dtype(a, b)
+        result: Value = TABLE[name](as_value(a, dtype), as_value(b, dtype))
+        return result
+
+    return convert
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    converts(_name)(_comparing(_name))
+
+
+@converts("where.self")
+def where(condition: Value, a: Value, b: Value) -> Any:
+    return condition.ne(0).where(a, b) if condition.dtype.name == "uint8" else condition.where(a, b)
+
+
+@converts("masked_fill")
+def masked_fill(x: Value, mask: Value, value: Operand) -> Any:
+    return mask.where(filler(value, x.dtype), x)
+
+
+def filler(value: Operand, dtype: DType) -> Value:
+    """A number or a 0-d tensor as an element of `dtype`."""
+    return as_value(value if isinstance(value, Value) else checked_scalar(value, dtype), dtype)

@@ -1,0 +1,146 @@
+"""Records the nodes of an ATen graph as Lanewise operators."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx
+
+from lanewise.errors import UnsupportedError
+from lanewise.ir import sizes
+from lanewise.ir.graph import current_graph
+from lanewise.ir.sizes import Sym
+from lanewise.ops.value import Value
+from lanewise.tensor.symbolic import unwrap, wrap
+from lanewise.torch import private
+from lanewise.torch.conversions import conversion_of
+from lanewise.torch.dtypes import FROM_TORCH, obstacle
+
+# Where a result is to live, and how. The example of the result answers for all of these.
+_PLACEMENT = {"layout", "device", "pin_memory", "memory_format", "non_blocking"}
+
+NUMBER_TYPES = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+def _as_in_python(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: unwrap(function(*map(wrap, args)))
+
+
+def _extreme(of_sizes: Callable[..., Any], of_floats: Callable[..., Any]) -> Callable[..., Any]:
+    def extreme(a: Any, b: Any) -> Any:
+        if isinstance(a, int | Sym) and isinstance(b, int | Sym):
+            return of_sizes(a, b)
+        return unwrap(of_floats(wrap(a), wrap(b)) * 1.0)
+
+    return extreme
+
+
+_PYTHON = (
+    operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod,
+    operator.neg, operator.pow, operator.eq, operator.ne, operator.lt, operator.le, operator.gt,
+    operator.ge, math.floor, math.ceil, math.trunc,
+)  # fmt: skip
+_ON_NUMBERS: dict[Any, Callable[..., Any]] = {
+    **{function: _as_in_python(function) for function in _PYTHON},
+    torch.sym_float: _as_in_python(lambda number: number * 1.0),
+    torch.sym_max: _extreme(sizes.maximum, max),
+    torch.sym_min: _extreme(sizes.minimum, min),
+    torch.ops.aten.sym_size.int: lambda x, dim: x.shape[dim],
+    torch.ops.aten.sym_numel.default: lambda x: x.numel(),
+}
+
+
+def example(item: Any) -> Any:
+    """An argument with fake tensors and symbolic numbers in place of nodes."""
+    return fx.node.map_arg(item, lambda node: node.meta.get("val"))
+
+
+def is_arithmetic(node: fx.Node) -> bool:
+    """Whether the node works out a size or another number, in a way that can be recorded."""
+    return node.target in _ON_NUMBERS and isinstance(example(node), NUMBER_TYPES)
+
+
+def named_arguments(op: private.Overload, args: Any, kwargs: Any) -> dict[str, Any]:
+    return {
+        parameter.name: args[k]
+        if k < len(args)
+        else kwargs.get(parameter.name, parameter.default_value)
+        for k, parameter in enumerate(private.schema_of(op).arguments)
+    }
+
+
+def refusal(node: fx.Node) -> str | None:
+    """None if an operator's node can be recorded; otherwise how to name what is missing."""
+    name, conversion = private.name_of(node.target), conversion_of(node.target)
+    if conversion is None or "val" not in node.meta:
+        return name
+    arguments = named_arguments(node.target, example(node.args), example(node.kwargs))
+    reason = (
+        obstacle([*arguments.values(), example(node)])
+        or ("pinned" if arguments.get("pin_memory") else None)
+        or (conversion.unless and conversion.unless(arguments))
+    )
+    return f"{name} ({reason})" if reason else None
+
+
+def record(node: fx.Node, known: dict[fx.Node, Any]) -> Any:
+    """Add a node's operators to the current graph. `known` has what its arguments became."""
+    args, kwargs = fx.node.map_arg((node.args, node.kwargs), known.__getitem__)
+    if node.target is operator.getitem:
+        return args[0][args[1]]
+    if node.target in _ON_NUMBERS:
+        return _ON_NUMBERS[node.target](*args)
+    conversion = conversion_of(node.target)
+    assert conversion is not None
+    given = named_arguments(node.target, args, kwargs)
+    positional, keywords = [], {}
+    for parameter in private.schema_of(node.target).arguments:
+        if parameter.name in _PLACEMENT:
+            continue
+        argument = _converted(given[parameter.name])
+        if parameter.kwarg_only:
+            keywords[parameter.name] = argument
+        else:
+            positional.append(argument)
+    expected = example(node)
+    if conversion.wants_dtype:
+        first = next(x for x in _parts(expected) if x is not None)
+        keywords["result_dtype"] = FROM_TORCH[first.dtype]
+    current_graph().origin = _origin(node)
+    result = conversion.function(*positional, **keywords)
+    for value, fake in zip(_parts(result), _parts(expected)):
+        if value is not None and isinstance(fake, torch.Tensor):
+            _check_type(node, value, fake)
+    return result
+
+
+def _parts(result: Any) -> Any:
+    return result if isinstance(result, tuple | list) else [result]
+
+
+def _converted(argument: Any) -> Any:
+    if isinstance(argument, tuple | list):
+        return tuple(map(_converted, argument))
+    return FROM_TORCH[argument] if isinstance(argument, torch.dtype) else argument
+
+
+def _origin(node: fx.Node) -> str:
+    """The last `File "model.py", line 7, in forward` of the node's stack, as model.py:7."""
+    _, _, frame = (node.stack_trace or "").rpartition('File "')
+    file, found, rest = frame.partition('", line ')
+    return f"{file}:{rest.partition(',')[0]}" if found else str(node.name)
+
+
+def _check_type(node: fx.Node, value: Value, fake: torch.Tensor) -> None:
+    fixed = zip(map(sizes.hint, value.shape), fake.shape)
+    if (value.dtype, value.ndim) != (FROM_TORCH[fake.dtype], fake.ndim) or any(
+        isinstance(theirs, int) and ours != theirs for ours, theirs in fixed
+    ):
+        raise UnsupportedError(
+            f"{private.name_of(node.target)} would give {value.dtype}{sizes.show(value.shape)}, "
+            f"where PyTorch expects {fake.dtype}{tuple(fake.shape)}"
+        )

@@ -1,0 +1,160 @@
+"""Splits an ATen graph into compiled regions and what PyTorch runs between them.
+
+Views and arithmetic on sizes compute nothing, so they belong to no region: each is repeated
+wherever it is needed. A region therefore returns only whole tensors, and PyTorch itself takes the
+views that leave it, which makes their strides, offsets and aliasing eager's by construction.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx
+
+from lanewise.torch import fallbacks, private
+from lanewise.torch.dtypes import obstacle
+from lanewise.torch.interpret import example, is_arithmetic, refusal
+from lanewise.torch.region import Region, is_write
+
+aten = torch.ops.aten
+
+# These compute nothing that a kernel could, so running them in PyTorch is no fallback.
+_BOOKKEEPING = (
+    "aten._local_scalar_dense.", "aten._assert", "aten._functional_assert", "aten.sym_",
+    "aten._functional_sym_", "aten.set_.", "profiler.", "prims._make_token", "prims._sink_tokens",
+)  # fmt: skip
+
+
+def compile_aten(module: fx.GraphModule, *, strict: bool) -> Callable[..., Any]:
+    """A function that does what the module does. Its graph writes only to inputs, at its end."""
+    partition = _Partition(module.graph, strict)
+    fallbacks.announce(partition.missing, strict=strict)
+    forward: Callable[..., Any] = fx.GraphModule(module, partition.build()).forward
+    return forward
+
+
+def _is_operator(node: fx.Node) -> bool:
+    return isinstance(node.target, private.Overload)
+
+
+def _is_view(node: fx.Node) -> bool:
+    return _is_operator(node) and private.is_view(node.target)
+
+
+def _is_bookkeeping(node: fx.Node) -> bool:
+    if not _is_operator(node):
+        return node.op != "call_function" or not hasattr(node.target, "namespace")
+    return _is_view(node) or private.name_of(node.target).startswith(_BOOKKEEPING)
+
+
+def _shows_raw_storage(node: fx.Node) -> bool:
+    """Whether `as_strided` looks at a result that PyTorch would lay out with gaps."""
+    fake = example(node)
+    if not isinstance(fake, torch.Tensor) or not _is_restrided(node):
+        return False
+    reach = sum((n - 1) * step for n, step in zip(fake.shape, fake.stride()))
+    span = private.example_of(fake.storage_offset() + reach + 1)
+    return span > private.example_of(fake.numel()) > 0
+
+
+def _is_restrided(node: fx.Node) -> bool:
+    return any(
+        user.target is aten.as_strided.default or (_is_view(user) and _is_restrided(user))
+        for user in node.users
+    )
+
+
+class _Partition:
+    def __init__(self, graph: fx.Graph, strict: bool) -> None:
+        self._strict = strict
+        self._position = {node: k for k, node in enumerate(graph.nodes)}
+        self.missing: list[str] = []
+        self._repeated: set[fx.Node] = set()
+        self._steps: list[fx.Node | list[fx.Node]] = []  # PyTorch's nodes, and regions
+        region: list[fx.Node] = []
+        waiting: set[fx.Node] = set()  # for that region
+        for node in graph.nodes:
+            waits = not waiting.isdisjoint(node.all_input_nodes)
+            if self._is_free(node):
+                self._repeated.add(node)
+                waiting.update([node] * waits)
+            elif self._is_compiled(node, waits):
+                region.append(node)
+                waiting.add(node)
+            else:
+                # An operator that needs nothing of the region goes ahead, and does not split it.
+                if region and (waits or node.op == "output" or self._sees_writes(node, region)):
+                    self._steps.append(region)
+                    region, waiting = [], set()
+                self._steps.append(node)
+        self._graph = fx.Graph()
+        self._copies: dict[fx.Node, fx.Node] = {}
+
+    def _is_free(self, node: fx.Node) -> bool:
+        if node.target is operator.getitem:
+            return node.args[0] in self._repeated
+        return is_arithmetic(node) or (_is_view(node) and refusal(node) is None)
+
+    def _is_compiled(self, node: fx.Node, waits: bool) -> bool:
+        if node.target is operator.getitem:
+            return waits
+        if _is_bookkeeping(node):
+            return False
+        if is_write(node) and obstacle(example(node.args)) is None:
+            return True
+        missing = refusal(node)
+        if missing is None and _shows_raw_storage(node):
+            missing = f"{private.name_of(node.target)} (under as_strided, with gaps)"
+        self.missing += [missing] if missing else []
+        return missing is None
+
+    @staticmethod
+    def _sees_writes(node: fx.Node, region: list[fx.Node]) -> bool:
+        mutates = _is_operator(node) and private.schema_of(node.target).is_mutable
+        return mutates or any(map(is_write, region))
+
+    def build(self) -> fx.Graph:
+        for step in self._steps:
+            if isinstance(step, list):
+                self._add_region(step)
+                continue
+            if step.op == "output" and self.missing:
+                self._graph.call_function(fallbacks.count, (len(self.missing),))
+            self._copy(step)
+        return self._graph
+
+    def _copy(self, node: fx.Node) -> fx.Node:
+        if node not in self._copies:
+            self._copies[node] = self._graph.node_copy(node, self._copy)
+        return self._copies[node]
+
+    def _is_needed_outside(self, node: fx.Node, members: set[fx.Node]) -> bool:
+        return any(
+            self._is_needed_outside(user, members)
+            if user in self._repeated
+            else user not in members
+            for user in node.users
+        )
+
+    def _add_region(self, own: list[fx.Node]) -> None:
+        members = set(own)
+        nodes: set[fx.Node] = set()
+        inputs: set[fx.Node] = set()
+        pending = list(own)
+        while pending:
+            node = pending.pop()
+            if node not in members and node not in self._repeated:
+                inputs.add(node)
+            elif node not in nodes:
+                nodes.add(node)
+                pending += node.all_input_nodes
+        outputs = [n for n in own if not is_write(n) and self._is_needed_outside(n, members)]
+        order = self._position.__getitem__
+        region = Region(sorted(inputs, key=order), sorted(nodes, key=order), outputs, self._strict)
+        call = self._graph.call_function(region.entry(), tuple(map(self._copy, region.inputs)))
+        for k, node in enumerate(outputs):
+            self._copies[node] = self._graph.call_function(operator.getitem, (call, k))
+        self._copies.update((node, self._copy(node.args[0])) for node in own if is_write(node))

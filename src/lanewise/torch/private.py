@@ -1,0 +1,87 @@
+"""Every use of an interface that PyTorch does not promise to keep."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+
+Compiler = Callable[[fx.GraphModule], Callable[..., Any]]
+
+Overload = torch._ops.OpOverload
+
+
+def schema_of(op: Overload) -> Any:
+    return op._schema
+
+
+def name_of(target: Any) -> str:
+    """What a graph node calls, such as "aten.add.Tensor"."""
+    return str(target) if isinstance(target, Overload) else getattr(target, "__name__", str(target))
+
+
+def is_view(op: Overload) -> bool:
+    """Whether the operator only shows its argument's memory in another way."""
+    return bool(op.is_view) or op is torch.ops.aten._unsafe_view.default
+
+
+def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    return torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
+
+
+# The same without the dispatcher, in a third of the time.
+allocate = getattr(torch._C._dynamo.guards, "_empty_strided_cpu", allocate)
+
+
+def expression_of(size: Any) -> Any:
+    """A hashable form of an int or a SymInt, equal for two that are known to be equal."""
+    if not isinstance(size, torch.SymInt):
+        return size
+    expression = size.node.expr
+    return int(expression) if expression.is_number else expression
+
+
+def example_of(size: Any) -> int:
+    """A value that an int or a SymInt can have. Asking adds no guard."""
+    expression = expression_of(size)
+    if isinstance(expression, int):
+        return expression
+    if size.node.hint is not None:
+        return int(size.node.hint)
+    return int(expression.xreplace(dict.fromkeys(expression.free_symbols, 8)))
+
+
+def decomposition_of(op: Overload) -> Callable[..., Any] | None:
+    from torch._decomp import decomposition_table
+
+    found: Callable[..., Any] | None = decomposition_table.get(op)
+    return found
+
+
+def lower_to_aten(
+    module: fx.GraphModule,
+    inputs: Sequence[Any],
+    compiler: Compiler,
+    decompositions: Mapping[Overload, Callable[..., Any]],
+) -> Callable[..., Any]:
+    """Trace a graph of Dynamo's into pure ATen graphs, forward and backward, for `compiler`.
+
+    Writes to inputs stay in them as `copy_` nodes at the end.
+    """
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._functorch.aot_autograd import make_boxed_func
+    from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+    def boxed(graph: fx.GraphModule, _: Any) -> Any:
+        return make_boxed_func(compiler(graph))
+
+    compiled: Callable[..., Any] = aot_autograd(
+        fw_compiler=boxed,
+        bw_compiler=boxed,
+        partition_fn=min_cut_rematerialization_partition,
+        decompositions=dict(decompositions),
+        keep_inference_input_mutations=True,
+    )(module, inputs)
+    return compiled

@@ -1,0 +1,119 @@
+import logging
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import counting
+from torch_support import assert_like_eager, compiled, randint, randn
+
+import lanewise as lw
+
+
+def test_a_chain_becomes_one_kernel():
+    def f(a, b):
+        return torch.remainder(torch.minimum(torch.maximum(a, b), 3 * b), 0.7 * b)
+
+    run, args = compiled(f), (randn(67), randn(67, seed=1))
+    with counting() as grown:
+        assert_like_eager(f, *args, run=run, exact=True)
+    assert (grown["launches"], grown["fallbacks"]) == (1, 0)
+
+
+def test_views_padding_and_reductions():
+    def f(x, index):
+        windows = F.pad(x, (2, 1), mode="reflect").unfold(2, 3, 2)
+        return windows.amax(-1), x.index_fill(1, index, 2.5).squeeze(0)[1:, ::2].mean(1), x.sum()
+
+    assert_like_eager(f, randn(1, 5, 19), torch.tensor([3, -1]))
+
+
+def test_what_is_missing_runs_in_pytorch_and_is_counted(caplog):
+    def f(x):
+        return torch.fft.ifft(torch.fft.fft(x * 2)).real + torch.linalg.inv(x - 1)
+
+    logging.getLogger("lanewise.torch").setLevel(logging.INFO)
+    run = compiled(f, strict=False)
+    assert_like_eager(f, randn(4, 4), run=run)
+    with counting() as grown:
+        run(randn(4, 4))
+    assert grown["fallbacks"] >= 3 and grown["launches"] >= 2
+    assert "aten._fft_r2c" in caplog.text and "aten.linalg_inv_ex" in caplog.text
+
+
+def test_strict_lists_every_missing_operator():
+    run = compiled(lambda x: torch.fft.fft(x) * 2 + torch.rand_like(x))
+    with pytest.raises(Exception, match=r"_fft_r2c.*aten.mul.Tensor \(complex64\).*rand") as caught:
+        run(randn(4))
+    assert isinstance(caught.value.inner_exception, lw.UnsupportedError)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"mode": "max-autotune"}, {"options": {"stirct": True}}, {"options": {"strict": 1}}],
+)
+def test_unknown_settings_are_refused(settings):
+    torch.compiler.reset()
+    with pytest.raises(Exception, match="cannot take"):
+        torch.compile(lambda x: x + 1, backend="lanewise", **settings)(randn(2))
+
+
+def test_a_fault_raises_eagers_exception_and_writes_nothing():
+    def f(x, index):
+        return x.add_(1).index_fill_(0, index, 0)
+
+    x = randn(5)
+    with pytest.raises(IndexError, match="index 5 is out of bounds") as caught:
+        compiled(f)(x, torch.tensor([5]))
+    assert not isinstance(caught.value, lw.LanewiseError)
+    assert torch.equal(x, randn(5))
+
+
+def test_comparisons_wrap_a_scalar_as_eager_does():
+    def f(x):
+        return x < 300, x == -1, x >= 2.5
+
+    assert_like_eager(f, randint(0, 256, 300, dtype=torch.uint8), exact=True)
+
+
+def test_writes_and_aliases():
+    def f(x, y):
+        x[1:, ::2] *= y[0]
+        z = x + 1
+        return x[0], z, z.t()[2:], y.expand(2, 3)
+
+    x, y = randn(9, 8)[2:6, 1:].t(), randn(3)
+    run = compiled(f)
+    assert_like_eager(f, x, y, run=run, exact=True)
+    row, z, part, repeated = run(x, y)
+    assert row.data_ptr() == x.data_ptr() and repeated.data_ptr() == y.data_ptr()
+    assert part.data_ptr() == z.t()[2:].data_ptr()
+
+
+def test_arguments_and_results_can_still_be_resized():
+    x = randn(5)
+    y = compiled(lambda x: x + 1)(x)
+    assert x.resize_(100).shape == y.resize_(100).shape
+
+
+def test_a_lazily_negated_tensor_is_not_misread():
+    x = torch.complex(randn(5), randn(5, seed=1)).conj().imag
+    assert torch.equal(compiled(lambda x: x * 2 + 1, strict=False)(x), x * 2 + 1)
+
+
+def test_new_lengths_compile_nothing():
+    def f(x, y):
+        return (x[1:].reshape(-1) * x.shape[0]).sum() + y / x.shape[1]
+
+    run = compiled(f, dynamic=True)
+    assert_like_eager(f, randn(5, 7), randn(9), run=run)
+    with counting() as grown:
+        for n in (6, 11, 40):
+            assert_like_eager(f, randn(n, n + 3), randn(2 * n), run=run)
+    assert grown["compiles"] == grown["cache_hits"] == 0
+
+
+def test_gradients():
+    def f(a, b):
+        return (torch.maximum(a, b) * a[0]).mean(1), a / b
+
+    assert_like_eager(f, randn(3, 20).requires_grad_(), randn(20, seed=1).requires_grad_())
