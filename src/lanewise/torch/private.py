@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import fx
 
 Compiler = Callable[[fx.GraphModule], Callable[..., Any]]
 
-Overload = torch._ops.OpOverload
+Overload: TypeAlias = torch._ops.OpOverload
 
 
 def schema_of(op: Overload) -> Any:

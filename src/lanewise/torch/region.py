@@ -142,7 +142,9 @@ class Region:
         if self._problem or any(x.is_neg() for x in tensors):
             raise UnsupportedError(self._problem or "a tensor is lazily negated")
         values: list[int | float] = []
-        kind = [(x.dtype, layouts.classify(tuple(x.shape), x.stride(), 1, values)) for x in tensors]
+        kind: list[Any] = [
+            (x.dtype, layouts.classify(tuple(x.shape), x.stride(), 1, values)) for x in tensors
+        ]
         kind += [number if type(number) is bool else type(number) for number in numbers]
         values += [number for number in numbers if type(number) is not bool]
         variant, evaluate = self._variant(kind, values, tensors, numbers)

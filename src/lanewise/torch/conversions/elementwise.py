@@ -15,6 +15,7 @@ from lanewise.ops.value import Operand, Value
 from lanewise.torch.conversions.table import converts, same
 from lanewise.torch.dtypes import FROM_TORCH
 
+same("exp log expm1 log1p")
 same("abs neg isnan maximum minimum fmax fmin bitwise_and bitwise_or bitwise_xor bitwise_not")
 
 

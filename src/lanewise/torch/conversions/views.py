@@ -75,8 +75,8 @@ def unbind(x: Value, dim: int) -> list[Value]:
 @converts("flip")
 def flip(x: Value, dims: tuple[int, ...]) -> Value:
     flipped = {position(dim, x.ndim) for dim in dims} if x.ndim else ()
-    spans = {dim: (x.shape[dim] - 1, x.shape[dim], -1) for dim in flipped}
-    return primitives.copy(primitives.window(x, spans))
+    key = [slice(None, None, -1 if dim in flipped else 1) for dim in range(x.ndim)]
+    return primitives.copy(x.subscript(tuple(key)))
 
 
 def _written(base: Value, view: Value, contents: Value) -> Value:
