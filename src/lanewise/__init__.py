@@ -37,6 +37,7 @@ from lanewise.runtime.counters import counters
 from lanewise.runtime.threads import get_num_threads, set_num_threads
 from lanewise.tensor.functions import *  # noqa: F403
 from lanewise.tensor.functions import __all__ as _operators
+from lanewise.tensor.grad import grad, value_and_grad
 from lanewise.tensor.jit import jit
 from lanewise.tensor.tensor import Tensor, asarray
 
@@ -45,7 +46,7 @@ __all__ = [
     "ArgumentError", "BoundsError", "DType", "DTypeError", "LanewiseError", "NamingError",
     "ScalarOverflowError", "ShapeError", "Tensor", "TracingError", "UnsupportedError",
     "WriteError", "ZeroDivisorError", "asarray", "bfloat16", "bool", "counters", "float16",
-    "float32", "float64", "get_num_threads", "int8", "int16", "int32", "int64", "jit",
-    "set_num_threads", "uint8", "uint16", "uint32", "uint64",
+    "float32", "float64", "get_num_threads", "grad", "int8", "int16", "int32", "int64", "jit",
+    "set_num_threads", "uint8", "uint16", "uint32", "uint64", "value_and_grad",
 ]  # fmt: skip
 __all__ += _operators

@@ -100,6 +100,11 @@ class View(Primitive):
 
 
 @dataclass(frozen=True, eq=False)
+class Detach(View):
+    """A view of everything, through which no gradient flows."""
+
+
+@dataclass(frozen=True, eq=False)
 class Reshape(Primitive):
     """The same elements in C order, with another shape."""
 

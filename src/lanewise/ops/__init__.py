@@ -7,6 +7,7 @@ from lanewise.ops import (  # noqa: F401
     comparison,
     concatenation,
     creation,
+    detaching,
     exponential,
     extremes,
     indexing,

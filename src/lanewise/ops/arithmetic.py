@@ -12,7 +12,7 @@ from lanewise.ir.scope import Number, compute
 from lanewise.kernels.math import basic, division
 from lanewise.ops import primitives
 from lanewise.ops.promotion import apply, as_value, dtype_of, floating, refuse_bool, result_type
-from lanewise.ops.table import Naming, elementwise_operator, operator
+from lanewise.ops.table import Gradients, Naming, derivative, elementwise_operator, operator
 from lanewise.ops.value import Operand, Value
 
 
@@ -29,6 +29,13 @@ def add(input: Operand, other: Operand, *, alpha: Number | None = None) -> Value
     return apply(basic.add, input, other) if alpha is None else _add_scaled(input, other, alpha)
 
 
+@derivative(add)
+def _(
+    grad: Value, result: Value, input: Operand, other: Operand, *, alpha: Number | None
+) -> Gradients:
+    return grad, grad if alpha is None else grad * alpha
+
+
 @elementwise_operator()
 def sub(input: Operand, other: Operand, *, alpha: Number | None = None) -> Value:
     """Return `input - alpha * other`."""
@@ -37,6 +44,13 @@ def sub(input: Operand, other: Operand, *, alpha: Number | None = None) -> Value
     if alpha is None:
         return apply(basic.subtract, input, other)
     return _add_scaled(input, other, -alpha)
+
+
+@derivative(sub)
+def _(
+    grad: Value, result: Value, input: Operand, other: Operand, *, alpha: Number | None
+) -> Gradients:
+    return grad, -grad if alpha is None else grad * -alpha
 
 
 def _scale(function: Callable[..., Any], input: Operand, other: Operand, dtype: DType) -> Value:
@@ -52,6 +66,11 @@ def mul(input: Operand, other: Operand) -> Value:
     if not isinstance(input, Value):
         input, other = other, input
     return _scale(basic.multiply, input, other, result_type(input, other))
+
+
+@derivative(mul)
+def _(grad: Value, result: Value, input: Operand, other: Operand) -> Gradients:
+    return grad * other, grad * input
 
 
 def _divide(function: Callable[..., Any], name: str, input: Operand, other: Operand) -> Value:
@@ -82,10 +101,22 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
     return _divide(functions[rounding_mode], "div", input, other)
 
 
+@derivative(div)
+def _(
+    grad: Value, result: Value, input: Operand, other: Operand, *, rounding_mode: str | None
+) -> Gradients:
+    return (None, None) if rounding_mode else (grad / other, -grad * (result / other))
+
+
 @elementwise_operator()
 def floor_divide(input: Operand, other: Operand) -> Value:
     """Return the floor of the exact quotient. An integer zero divisor raises."""
     return _divide(division.floor_divide, "floor_divide", input, other)
+
+
+@derivative(floor_divide)
+def _(grad: Value, result: Value, input: Operand, other: Operand) -> Gradients:
+    return None, None
 
 
 @elementwise_operator()
@@ -94,10 +125,20 @@ def remainder(input: Operand, other: Operand) -> Value:
     return _divide(division.remainder, "remainder", input, other)
 
 
+@derivative(remainder)
+def _(grad: Value, result: Value, input: Operand, other: Operand) -> Gradients:
+    return grad, -grad * floor_divide(input, other)
+
+
 @elementwise_operator()
 def fmod(input: Operand, other: Operand) -> Value:
     """Return the exact remainder, with the sign of `input`. An integer zero divisor raises."""
     return _divide(division.fmod, "fmod", input, other)
+
+
+@derivative(fmod)
+def _(grad: Value, result: Value, input: Operand, other: Operand) -> Gradients:
+    return grad, -grad * div(input, other, rounding_mode="trunc")
 
 
 @elementwise_operator()
@@ -105,6 +146,11 @@ def neg(input: Value) -> Value:
     """Return `-input`. Integers wrap."""
     refuse_bool(input.dtype, "use ~ to invert a mask")
     return apply(basic.negate, input)
+
+
+@derivative(neg)
+def _(grad: Value, result: Value, input: Value) -> Gradients:
+    return (-grad,)
 
 
 @operator(Naming.KEEPS, may_alias=True)
@@ -118,3 +164,8 @@ def positive(input: Value) -> Value:
 def absolute(input: Value) -> Value:
     """Return the absolute value. The lowest signed integer wraps to itself."""
     return apply(basic.absolute, input)
+
+
+@derivative(absolute)
+def _(grad: Value, result: Value, input: Value) -> Gradients:
+    return (grad * (as_value(input > 0, input.dtype) - as_value(input < 0, input.dtype)),)

@@ -10,7 +10,7 @@ from lanewise.ir.dtypes import bool_, int64, promote_types, uint64
 from lanewise.kernels.math import basic
 from lanewise.ops import primitives
 from lanewise.ops.promotion import apply, as_value, checked_value, dtype_of, fits, result_type
-from lanewise.ops.table import Naming, elementwise_operator, operator
+from lanewise.ops.table import Gradients, Naming, derivative, elementwise_operator, operator
 from lanewise.ops.value import Operand, Value
 
 
@@ -93,6 +93,22 @@ def minimum(input: Operand, other: Operand) -> Value:
     return apply(basic.extreme, *_candidates(input, other), parameters=(False,))
 
 
+def _shared(grad: Value, high: Operand, low: Operand) -> tuple[Value, Value]:
+    """The larger takes the gradient. A tie splits it, and with a NaN both take all of it."""
+    share = where(eq(high, low), grad * 0.5, grad)
+    return where(lt(high, low), 0, share), where(gt(high, low), 0, share)
+
+
+@derivative(maximum)
+def _(grad: Value, result: Value, input: Operand, other: Operand) -> Gradients:
+    return _shared(grad, input, other)
+
+
+@derivative(minimum)
+def _(grad: Value, result: Value, input: Operand, other: Operand) -> Gradients:
+    return _shared(grad, other, input)
+
+
 @elementwise_operator()
 def fmax(input: Operand, other: Operand) -> Value:
     """Return the larger operand, ignoring a NaN unless both are."""
@@ -103,6 +119,21 @@ def fmax(input: Operand, other: Operand) -> Value:
 def fmin(input: Operand, other: Operand) -> Value:
     """Return the smaller operand, ignoring a NaN unless both are."""
     return apply(basic.extreme_number, *_candidates(input, other), parameters=(False,))
+
+
+def _first_if(wins: Value, grad: Value, other: Operand) -> Gradients:
+    is_first = wins | ne(other, other)
+    return where(is_first, grad, 0), where(is_first, 0, grad)
+
+
+@derivative(fmax)
+def _(grad: Value, result: Value, input: Operand, other: Operand) -> Gradients:
+    return _first_if(ge(input, other), grad, other)
+
+
+@derivative(fmin)
+def _(grad: Value, result: Value, input: Operand, other: Operand) -> Gradients:
+    return _first_if(le(input, other), grad, other)
 
 
 @operator(Naming.UNIFIES, out=True)

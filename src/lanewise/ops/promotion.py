@@ -11,7 +11,7 @@ from lanewise.ir import dtypes
 from lanewise.ir.dtypes import DType, bool_, category, computed_in, float32, float64, int64
 from lanewise.ir.primitives import Scalar
 from lanewise.ir.scope import Number, Real, compute
-from lanewise.ir.sizes import Sym
+from lanewise.ir.sizes import Shape, Sym
 from lanewise.ops import primitives
 from lanewise.ops.primitives import cast
 from lanewise.ops.value import Operand, Value
@@ -70,6 +70,11 @@ def as_value(operand: Operand, dtype: DType) -> Value:
     if dtype.is_half:
         return cast(_scalar(operand, float32), dtype)
     return _scalar(bool(operand) if dtype is bool_ else operand, dtype)
+
+
+def filled(shape: Shape, number: Number, dtype: DType) -> Value:
+    """One number, broadcast."""
+    return primitives.broadcast_to(as_value(number, dtype), shape)
 
 
 def checked_value(operand: Operand, dtype: DType) -> Value:

@@ -10,7 +10,7 @@ from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.dims import drop_dims, reduced_dims, require_elements
 from lanewise.ops.primitives import cast
-from lanewise.ops.table import Naming, derivative, operator
+from lanewise.ops.table import Gradients, Naming, derivative, operator
 from lanewise.ops.value import Dims, Value
 
 reduction_operator = operator(Naming.REMOVES, out=True)
@@ -147,3 +147,12 @@ def amax(input: Value, dim: Dims | None = None, keepdim: bool = False) -> Value:
 def amin(input: Value, dim: Dims | None = None, keepdim: bool = False) -> Value:
     """Return the smallest element over `dim`, or over all dims. A NaN wins, and -0 is below +0."""
     return _extreme(input, dim, keepdim, largest=False)
+
+
+@derivative(amax)
+@derivative(amin)
+def _(grad: Value, result: Value, input: Value, dim: Dims | None, **_: object) -> Gradients:
+    """Ties share evenly. Nothing equals a NaN result, which makes its slice's gradient NaN."""
+    dims = reduced_dims(dim, input.ndim)
+    is_chosen = input.eq(keeping_dims(result, input, dims))
+    return (keeping_dims(grad, input, dims) / total(is_chosen, dims, True) * is_chosen,)

@@ -11,7 +11,7 @@ import enum
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from lanewise.ir import layout
 from lanewise.ir.graph import Composite, Node, current_graph
@@ -19,6 +19,7 @@ from lanewise.ops import primitives
 from lanewise.ops.value import TABLE, Value
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
+Gradients: TypeAlias = "tuple[Value | None, ...]"  # what a derivative rule returns
 
 
 class Naming(enum.Enum):
@@ -105,7 +106,7 @@ def operator(
 
 
 def derivative(of: Callable[..., Any]) -> Callable[[Definition], Definition]:
-    """Give an operator its rule `(grad, result, *its own parameters) -> gradients`.
+    """Give an operator its rule `(grad, result, **its own parameters) -> gradients`.
 
     The rule returns a tuple with a gradient, or None, for each parameter that takes tensors. They
     may be broadcast and of any float dtype, and those that nobody wants cost nothing. With several

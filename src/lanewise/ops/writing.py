@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from lanewise.errors import WriteError
 from lanewise.ir import graph, sizes
-from lanewise.ir.primitives import Primitive, View
+from lanewise.ir.primitives import Detach, Primitive, View
 from lanewise.ir.sizes import Size, identical
 from lanewise.ops import primitives
+from lanewise.ops.detaching import overwrite
 from lanewise.ops.value import Value
 
 
@@ -19,6 +20,8 @@ def replay(view: graph.Value, base: Value) -> Value:
 def write_through(view: graph.Value, base: Value, contents: Value) -> Value:
     """`base`, after `contents` has been written to that same view of it."""
     op = view.node.op
+    if isinstance(op, Detach):
+        return overwrite(base, contents)
     if not isinstance(op, View):
         return primitives.reshape(contents, base.shape)
     drivers = [terms[0][0] if terms else None for terms in op.steps]

@@ -30,7 +30,7 @@ from lanewise.tensor.trace import Alias
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
 
-def _user_line() -> str:
+def user_line() -> str:
     frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
@@ -55,7 +55,7 @@ def as_alias(item: Any) -> Alias | None:
 @contextmanager
 def explaining(name: str, arguments: dict[str, Any]) -> Iterator[None]:
     """Make errors name the operator and show its tensor arguments."""
-    trace.current().graph.origin = _user_line()
+    trace.current().graph.origin = user_line()
     try:
         yield
     except LanewiseError as error:

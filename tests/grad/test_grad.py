@@ -1,0 +1,229 @@
+"""`grad` and `value_and_grad` as a user calls them."""
+
+import dataclasses
+from collections import namedtuple
+
+import numpy as np
+import pytest
+from support import FLOATS, assert_same, counting, kernels_built
+
+import lanewise as lw
+from lanewise.ops import TABLE
+
+X = np.array([1.0, -2.0, 3.0])
+NESTINGS = {
+    "eager": lambda transform, f, **options: transform(f, **options),
+    "jit outside": lambda transform, f, **options: lw.jit(transform(f, **options)),
+    "jit inside": lambda transform, f, **options: transform(lw.jit(f), **options),
+}
+
+
+@pytest.fixture(params=NESTINGS)
+def nest(request):
+    return NESTINGS[request.param]
+
+
+def cubes(x):
+    return (x * x * x).sum()
+
+
+def test_value_and_gradient(nest):
+    assert_same(nest(lw.grad, cubes)(X), 3 * X * X)
+    value, gradient = nest(lw.value_and_grad, cubes)(X)
+    assert value.item() == 20
+    assert_same(gradient, 3 * X * X)
+
+
+def test_aux(nest):
+    def function(x):
+        return cubes(x), {"twice": x * 2, "label": "kept", "size": x.shape[0]}
+
+    gradient, aux = nest(lw.grad, function, has_aux=True)(X)
+    (value, again), _ = nest(lw.value_and_grad, function, has_aux=True)(X)
+    assert_same(gradient, 3 * X * X)
+    assert_same(aux["twice"], 2 * X)
+    assert (value.item(), again["label"], again["size"]) == (20, "kept", 3)
+
+
+Pair = namedtuple("Pair", "left right")
+
+
+@dataclasses.dataclass
+class Layer:
+    weight: object
+    bias: object
+
+
+def test_containers_and_argnums(nest):
+    def function(count, tree, scale, *, shift):
+        first, layer = tree["pair"].left, tree["layers"][0]
+        return (first * layer.weight * count * scale + shift).sum()
+
+    tree = {"pair": Pair(X, X.astype(np.float32)), "layers": [Layer(X + 1, None)]}
+    by_scale, by_tree = nest(lw.grad, function, argnums=(-1, 1))(2, tree, 0.5, shift=1.0)
+    assert_same(by_scale, 2 * (X * (X + 1)).sum())
+    assert_same(by_tree["pair"].left, X + 1)
+    assert_same(by_tree["pair"].right, np.zeros(3, np.float32))
+    assert_same(by_tree["layers"][0].weight, X)
+    assert by_tree["layers"][0].bias is None
+
+
+def test_gradients_have_the_names_and_layout_of_their_tensors(nest):
+    x = lw.asarray(np.asfortranarray(np.arange(6.0).reshape(2, 3)), names=("time", "y"))
+    w = lw.asarray(np.array([2.0, 5.0]), names=("time",))
+    by_x, by_w = nest(lw.grad, lambda x, w: (x * w).sum("y").sum(), argnums=(0, 1))(x, w)
+    assert (by_x.names, by_w.names, by_x.stride()) == (x.names, w.names, x.stride())
+    assert (by_x.tolist(), by_w.tolist()) == ([[2, 2, 2], [5, 5, 5]], [3, 12])
+
+
+def test_gradients_have_memory_of_their_own():
+    a, b = lw.grad(lambda a, b: (a + b).sum(), (0, 1))(X, X)
+    a.mul_(2)
+    assert (a.tolist(), b.tolist()) == ([2, 2, 2], [1, 1, 1])
+
+
+def test_every_float_dtype():
+    xs = [np.full(600, 0.5, dtype) for dtype in FLOATS]
+    scales = [np.array([2], dtype) for dtype in FLOATS]
+
+    def function(xs, scales):
+        return sum((x * scale).sum().double() for x, scale in zip(xs, scales))
+
+    for dtype, by_x, by_scale in zip(FLOATS, *lw.grad(function, (0, 1))(xs, scales)):
+        assert_same(by_x, np.full(600, 2, dtype))
+        assert_same(by_scale, np.array([300], dtype))
+
+
+def test_any_order_of_a_python_float(nest):
+    function, found = (lambda x: x * x * x * x), []
+    for _ in range(5):
+        function = nest(lw.grad, function)
+        found.append(function(0.1))
+    assert all(x.dtype is lw.float64 for x in found)
+    np.testing.assert_allclose([x.item() for x in found], [0.004, 0.12, 2.4, 24, 0], rtol=1e-15)
+
+
+def test_one_tensor_in_two_roles(nest):
+    x = lw.asarray(X)
+    a, b = nest(lw.grad, lambda a, b: (a * b * b).sum(), argnums=(0, 1))(x, x)
+    assert_same(a, X * X)
+    assert_same(b, 2 * X * X)
+    assert_same(nest(lw.grad, lambda a, b: (a * b).sum())(x, x), X)
+    assert_same(nest(lw.grad, lambda a: (a * x).sum())(x), X)
+    assert_same(lw.jit(lambda x: lw.grad(lambda a: (a * x).sum())(x))(x), X)
+
+
+def test_nested_gradients_keep_their_perturbations_apart():
+    assert lw.grad(lambda x: x * lw.grad(lambda y: x + y)(x))(3.0).item() == 1
+    assert lw.grad(lambda x: x * lw.grad(lambda y: x * y * y)(x))(3.0).item() == 54
+
+
+def test_detach(nest):
+    assert_same(nest(lw.grad, lambda x: (x * x.detach()).sum())(X), X)
+
+    def stale_view(x):
+        y = x * 1
+        constant = y.detach()
+        y.mul_(x)
+        return (constant * x).sum()
+
+    def straight_through(x):
+        y = x * 1
+        y.detach().abs_()
+        return (y * y).sum()
+
+    assert_same(nest(lw.grad, stale_view)(X), X * X)
+    assert_same(nest(lw.grad, straight_through)(X), 2 * np.abs(X))
+
+
+def test_detach_shares_memory_and_names():
+    x = lw.asarray(X.copy(), names=("i",))
+    assert x.detach().add_(1).names == ("i",)
+    assert_same(x, X + 1)
+
+
+def test_writes_reach_the_caller(nest):
+    def function(x, seen):
+        x[1:].mul_(x[1:])
+        seen += x
+        return (x * x).sum()
+
+    x, seen = X.copy(), np.zeros(3)
+    assert nest(lw.grad, function)(x, seen).tolist() == [2, -32, 108]
+    assert x.tolist() == seen.tolist() == [1, 4, 9]
+
+
+@pytest.mark.parametrize("written", [0, 1])
+def test_write_to_a_tensor_in_two_roles_is_refused(nest, written):
+    def function(*both):
+        both[written].mul_(2)
+        return (both[0] * both[1]).sum()
+
+    x = lw.asarray(X.copy())
+    with pytest.raises(lw.WriteError, match="pass a clone"):
+        nest(lw.grad, function)(x, x)
+    assert_same(x, X)
+
+
+def test_step_that_updates_in_place():
+    @lw.jit
+    def step(w, rate):
+        w -= rate * lw.grad(cubes)(w)
+
+    w = X.copy()
+    step(w, 0.5)
+    assert_same(w, X - 1.5 * X * X)
+
+
+def test_paths_through_integers_have_zero_gradient():
+    assert_same(lw.grad(lambda x: (x.long() * x + (x > 0)).sum())(X), X)
+
+
+def test_eager_gradient_sees_rebound_globals():
+    gradient = lw.grad(lambda x: (x * scale).sum())
+    for scale in (X, 2 * X):
+        assert_same(gradient(X), scale)
+
+
+def test_new_sizes_and_numbers_compile_nothing(nest):
+    gradient = nest(lw.grad, lambda x, scale: (x[1:] * x.mean(0) * scale).amax(1).sum())
+    gradient(np.ones((5, 4)), 2.0)
+    with counting() as grown:
+        for shape in [(7, 3), (30, 30), (4, 101)]:
+            assert gradient(np.ones(shape), 1 / shape[0]).shape == shape
+    assert grown["compiles"] == 0
+
+
+def test_forward_and_backward_fuse():
+    with kernels_built() as kernels:
+        lw.jit(lw.grad(lambda x, y: lw.maximum(x * x / y, y).sum(), (0, 1)))(X, X + 5)
+    assert len(kernels) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: lw.grad(lambda x: x * 2)(X), lw.ShapeError, r"0-d tensor, not float64\[3\]"),
+        (lambda: lw.grad(lambda x: (x > 0).sum())(X), lw.DTypeError, "must be a float, not int64"),
+        (lambda: lw.grad(lambda x: (x.sum(), x))(X), lw.DTypeError, "pass has_aux=True"),
+        (lambda: lw.grad(lambda x: None)(X), lw.DTypeError, "not a NoneType"),
+        (lambda: lw.grad(cubes, has_aux=True)(X), lw.DTypeError, "must return a pair"),
+        (lambda: lw.grad(cubes)(np.arange(3)), lw.DTypeError, r"argument 0 .* int64\[3\]"),
+        (lambda: lw.grad(cubes)(3), lw.DTypeError, "write it as a float"),
+        (lambda: lw.grad(cubes)({"a": "b"}), lw.DTypeError, "type str"),
+        (lambda: lw.grad(cubes)(x=X), lw.ArgumentError, "0 positional arguments"),
+        (lambda: lw.grad(cubes, (0, -1))(X), lw.ArgumentError, "twice"),
+        (lambda: lw.grad(cubes, "x"), lw.DTypeError, "argnums must be"),
+        (lambda: lw.grad(X), lw.DTypeError, "expected a function"),
+    ],
+)
+def test_mistakes(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def test_operator_without_a_derivative_is_named(monkeypatch):
+    monkeypatch.setattr(TABLE["neg"], "derivative", None)
+    with pytest.raises(lw.UnsupportedError, match=r"neg has no derivative.*test_grad\.py"):
+        lw.grad(lambda x: (-x).sum())(X)
+    assert_same(lw.grad(lambda x: (x * -x.detach() * (-x < 9)).sum())(X), -X)
