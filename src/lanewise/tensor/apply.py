@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import operator as python
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +27,12 @@ from lanewise.tensor.naming import result_names
 from lanewise.tensor.symbolic import pinned, unwrap
 from lanewise.tensor.trace import Alias
 
-_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, contextlib.__file__)
 
 
 def user_line() -> str:
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
@@ -52,7 +52,7 @@ def as_alias(item: Any) -> Alias | None:
     return None
 
 
-@contextmanager
+@contextlib.contextmanager
 def explaining(name: str, arguments: dict[str, Any]) -> Iterator[None]:
     """Make errors name the operator and show its tensor arguments."""
     trace.current().graph.origin = user_line()
