@@ -9,16 +9,16 @@ from lanewise.tensor.tensor import Tensor
 
 __all__ = ['abs', 'add', 'all', 'amax', 'amin', 'any', 'argmax', 'argmin', 'bitwise_and', 'bitwise_not',
     'bitwise_or', 'bitwise_xor', 'cat', 'ceil', 'clamp', 'clamp_max', 'clamp_min', 'clone',
-    'contiguous', 'copysign', 'count_nonzero', 'cummax', 'cummin', 'cumprod', 'cumsum', 'div',
-    'empty', 'eq', 'exp', 'expand', 'expm1', 'floor', 'floor_divide', 'fmax', 'fmin', 'fmod',
-    'frac', 'full', 'full_like', 'gather', 'ge', 'gt', 'index_fill', 'isfinite', 'isinf',
-    'isnan', 'layer_norm', 'le', 'log', 'log1p', 'log_softmax', 'logical_and', 'logical_not',
-    'logical_or', 'logical_xor', 'logsumexp', 'lt', 'max', 'maximum', 'mean', 'min', 'minimum',
-    'mul', 'nanmean', 'nansum', 'narrow', 'ne', 'neg', 'norm', 'ones', 'ones_like', 'pad',
-    'permute', 'positive', 'prod', 'reciprocal', 'relu', 'remainder', 'reshape', 'round',
-    'rsqrt', 'select', 'sign', 'signbit', 'softmax', 'sqrt', 'square', 'squeeze', 'std', 'sub',
-    'sum', 't', 'transpose', 'trunc', 'unfold', 'unsqueeze', 'var', 'view', 'where', 'zeros',
-    'zeros_like']
+    'contiguous', 'copysign', 'count_nonzero', 'cummax', 'cummin', 'cumprod', 'cumsum',
+    'detach', 'div', 'empty', 'eq', 'exp', 'expand', 'expm1', 'floor', 'floor_divide', 'fmax',
+    'fmin', 'fmod', 'frac', 'full', 'full_like', 'gather', 'ge', 'gt', 'index_fill', 'isfinite',
+    'isinf', 'isnan', 'layer_norm', 'le', 'log', 'log1p', 'log_softmax', 'logical_and',
+    'logical_not', 'logical_or', 'logical_xor', 'logsumexp', 'lt', 'max', 'maximum', 'mean',
+    'min', 'minimum', 'mul', 'nanmean', 'nansum', 'narrow', 'ne', 'neg', 'norm', 'ones',
+    'ones_like', 'pad', 'permute', 'positive', 'prod', 'reciprocal', 'relu', 'remainder',
+    'reshape', 'round', 'rsqrt', 'select', 'sign', 'signbit', 'softmax', 'sqrt', 'square',
+    'squeeze', 'std', 'sub', 'sum', 't', 'transpose', 'trunc', 'unfold', 'unsqueeze', 'var',
+    'view', 'where', 'zeros', 'zeros_like']
 
 def abs(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the absolute value. The lowest signed integer wraps to itself."""
@@ -74,6 +74,8 @@ def cumprod(input: TensorLike, dim: builtins.int | str, *, dtype: DTypeLike | No
     """Return the running product along a dim. Floats multiply in float64, and integers in int64."""
 def cumsum(input: TensorLike, dim: builtins.int | str, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the running sum along a dim. Floats add in float64, and integers in int64."""
+def detach(input: TensorLike) -> Tensor:
+    """Return a view of `input` that `grad` treats as a constant."""
 def div(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, rounding_mode: str | None = None, out: TensorLike | None = None) -> Tensor:
     """Return `input / other`, as floats unless `rounding_mode` is "trunc" or "floor"."""
 @overload

@@ -86,6 +86,8 @@ class Methods(TensorBase):
         """Return the running sum along a dim. Floats add in float64, and integers in int64."""
     def cumsum_(self, dim: builtins.int | str, *, dtype: DTypeLike | None = None) -> Tensor:
         """The in-place form of `cumsum`. It returns the tensor itself."""
+    def detach(self) -> Tensor:
+        """Return a view of `input` that `grad` treats as a constant."""
     def div(self, other: TensorLike | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
         """Return `input / other`, as floats unless `rounding_mode` is "trunc" or "floor"."""
     def div_(self, other: TensorLike | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
