@@ -1,6 +1,7 @@
 """`grad` and `value_and_grad` as a user calls them."""
 
 import dataclasses
+import math
 from collections import namedtuple
 
 import numpy as np
@@ -183,6 +184,46 @@ def test_eager_gradient_sees_rebound_globals():
     gradient = lw.grad(lambda x: (x * scale).sum())
     for scale in (X, 2 * X):
         assert_same(gradient(X), scale)
+
+
+def test_eager_gradient_follows_python_control_flow():
+    seen = []
+
+    def function(x):
+        while (x.abs().sum() > 1).item():
+            x = x * 0.5
+        seen.append(x.detach().tolist())
+        return x.sum()
+
+    assert lw.grad(function)(X).tolist() == [0.125] * 3
+    assert lw.grad(function)(X / 2).tolist() == [0.25] * 3
+    assert seen == [list(X / 8)] * 2
+    with pytest.raises(lw.TracingError, match="does not exist while jit traces"):
+        lw.jit(lw.grad(function))(X)
+
+
+def test_data_cannot_leave_the_gradient_unnoticed():
+    with pytest.raises(lw.TracingError, match=r"float\(\) would take .* detach"):
+        lw.grad(lambda x: x * math.sin(x))(0.5)
+    with pytest.raises(lw.TracingError, match="detach"):
+        lw.grad(lambda x: lw.grad(lambda y: y * x.item())(1.0))(0.5)
+    with pytest.raises(ValueError, match="read-only"):
+        lw.grad(lambda x: x.detach().numpy().fill(0))(X)
+
+
+def test_eager_gradient_reuses_its_program_only_for_the_same_graph():
+    def gradient(x, data, scale, change):
+        return lw.grad(lambda x, s: (x * data[1:] * change(s)).sum())(x, scale)
+
+    gradient(X, np.arange(4.0), 2.0, lambda s: s + 1)
+    with counting() as grown:
+        assert gradient(np.ones(4), np.arange(5.0), 3.0, lambda s: s + 1).tolist() == [4, 8, 12, 16]
+    assert grown["compiles"] == grown["cache_hits"] == 0
+    assert gradient(X, np.arange(4.0), 3.0, lambda s: s + 2).tolist() == [5, 10, 15]
+    assert gradient(X, np.arange(8.0)[::2], 3.0, lambda s: s + 2).tolist() == [10, 20, 30]
+    for shift in (1, 2):
+        found = lw.grad(lambda x, k=shift: x[: x.shape[0] - k].sum())(X)
+        assert found.tolist() == [1] * (3 - shift) + [0] * shift
 
 
 def test_new_sizes_and_numbers_compile_nothing(nest):

@@ -197,6 +197,15 @@ class Scope:
             self._resolved[size] = resolved
         return self._resolved[size]
 
+    def hints(self) -> list[Any]:
+        """The parameters' values in the call being traced."""
+        return [parameter.hint for parameter in self.parameters]
+
+    def as_traced(self) -> Evaluator:
+        evaluate = self.bind(self.hints())
+        assert evaluate is not None
+        return evaluate
+
     def bind(self, arguments: Sequence[int | float]) -> Evaluator | None:
         """Give the parameters the values of a call. None if a guard fails."""
         evaluate = Evaluator(dict(zip(self.parameters, arguments, strict=True)))

@@ -25,7 +25,7 @@ from lanewise.runtime.buffers import Array
 from lanewise.runtime.runner import address_of
 from lanewise.tensor import convert, layouts, tree
 from lanewise.tensor.base import TensorBase, active_trace
-from lanewise.tensor.trace import escaped
+from lanewise.tensor.trace import Trace, escaped
 from lanewise.tensor.variant import Call, Variant
 
 _MAX_CALLS = 256
@@ -51,6 +51,8 @@ def _remember(cache: dict[Any, Any], key: Any, value: Any, limit: int) -> None:
 
 class Compiled:
     """With `is_operator`, an input that overlaps a destination is copied rather than refused."""
+
+    trace_type = Trace
 
     def __init__(
         self, function: Callable[..., Any], name: str, cls: type[TensorBase], *, is_operator: bool
@@ -141,11 +143,9 @@ class Compiled:
             if (evaluate := variant.scope.bind(numbers)) is not None:
                 break
         else:
-            variant = Variant(
-                self._function, self._name, self._with_tensors(args, kwargs, tensors), same_as
-            )
-            evaluate = variant.scope.bind(numbers)
-            assert evaluate is not None
+            arguments = self._with_tensors(args, kwargs, tensors)
+            variant = Variant(self._function, self.trace_type(self._name), arguments, same_as)
+            evaluate = variant.as_traced
             if general not in self._variants:
                 _remember(self._variants, general, deque(maxlen=_MAX_VARIANTS), _MAX_CLASSES)
             self._variants.get(general, deque()).appendleft(variant)

@@ -17,7 +17,7 @@ from lanewise.ops import primitives
 from lanewise.ops.promotion import as_value
 from lanewise.ops.value import Value
 from lanewise.tensor import apply, names, trace, tree
-from lanewise.tensor.compiled import Compiled
+from lanewise.tensor.immediate import Immediate
 from lanewise.tensor.tensor import Tensor
 from lanewise.tensor.trace import Alias
 
@@ -65,7 +65,7 @@ def _transformed(
 
     @functools.wraps(function, updated=())
     def transformed(*args: Any, **kwargs: Any) -> Any:
-        return Compiled(record, label, Tensor, is_operator=False).call(args, kwargs)
+        return Immediate(record, label, Tensor, is_operator=False).call(args, kwargs)
 
     return transformed
 
@@ -102,14 +102,18 @@ def _differentiate(
     leaves: list[Any] = []
     structure = tree.flatten(tuple(args[position] for position in positions), leaves)
 
-    first = len(recording.graph.nodes)
-    returned = function(*args, **kwargs)
+    inputs = [variable.value for variable in variables]
+    first, enclosing = len(recording.graph.nodes), recording.differentiated
+    recording.differentiated = enclosing + inputs
+    try:
+        returned = function(*args, **kwargs)
+    finally:
+        recording.differentiated = enclosing
     output = _scalar_result(label, returned, has_aux)
     nodes = recording.graph.nodes[first:]
     for variable in variables:
         variable.write_back(label, nodes, variables)
-    found = gradients(nodes, output, [variable.value for variable in variables])
-    tensors = map(_Variable.as_gradient, variables, found)
+    tensors = map(_Variable.as_gradient, variables, gradients(nodes, output, inputs))
     return returned, tree.unflatten(structure, (x if x is None else next(tensors) for x in leaves))
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from lanewise.errors import ArgumentError, DTypeError, ShapeError, TracingError
+from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir import dtypes, layout, sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ops import TABLE, primitives
@@ -159,12 +159,8 @@ class Tensor(Methods):
         recording = active_trace.get()
         if self._alias is not None and self._alias.trace is not recording:
             raise trace.escaped(self._alias)
-        if self._alias is not None or (recording is not None and recording.has_written(self)):
-            raise TracingError(
-                f"{purpose} needs this tensor's data, which does not exist while jit traces the "
-                "function. Choose between values with lanewise.where, pass what Python must branch "
-                "on as a plain argument, or return the tensor and decide outside the function"
-            )
+        if recording is not None and (self._alias is not None or recording.has_written(self)):
+            return recording.data(recording.alias_of(self), purpose)
         return self._array
 
     def _scalar(self, purpose: str) -> Any:

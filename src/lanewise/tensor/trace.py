@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from lanewise.compiler.pipeline import compile_graph
 from lanewise.errors import TracingError, WriteError
 from lanewise.ir import dtypes, graph
 from lanewise.ir.graph import Graph
+from lanewise.ir.scope import Evaluator
 from lanewise.ops import primitives, writing
 from lanewise.ops.value import Value
 from lanewise.runtime.buffers import Array
+from lanewise.runtime.program import Program
 from lanewise.tensor import layouts
 from lanewise.tensor.base import TensorBase, active_trace
 from lanewise.tensor.names import Names
@@ -80,6 +83,7 @@ class Trace:
         self.graph = Graph()
         self.storages: list[Storage] = []  # one for each of the graph's inputs
         self.captured: list[Array] = []  # the inputs that are not arguments
+        self.differentiated: list[Value] = []  # by the calls of `grad` now under way
         self._captures: dict[int, tuple[Any, Alias]] = {}
         self._snapshots: list[tuple[Array, bytes]] = []
 
@@ -131,6 +135,17 @@ class Trace:
 
     def fresh(self, value: Value, names: Names) -> Alias:
         return Alias(self, Storage(value), (), names, value)
+
+    def data(self, alias: Alias, purpose: str) -> Array:
+        raise TracingError(
+            f"{purpose} needs this tensor's data, which does not exist while jit traces the "
+            "function. Choose between values with lanewise.where, pass what Python must branch "
+            "on as a plain argument, or return the tensor and decide outside the function"
+        )
+
+    def compile(self) -> tuple[Program, Evaluator]:
+        """The program, and the values of its symbols in the call that was traced."""
+        return compile_graph(self.graph), self.graph.scope.as_traced()
 
 
 def escaped(alias: Alias) -> TracingError:

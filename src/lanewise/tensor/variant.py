@@ -6,7 +6,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from lanewise.compiler.pipeline import compile_graph
 from lanewise.errors import TracingError
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime.buffers import Array
@@ -22,9 +21,8 @@ class Variant:
     """`same_as` maps each tensor argument to the first that is the same view, if any are."""
 
     def __init__(
-        self, function: Callable[..., Any], name: str, arguments: Any, same_as: tuple[int, ...]
+        self, function: Callable[..., Any], trace: Trace, arguments: Any, same_as: tuple[int, ...]
     ) -> None:
-        trace = Trace(name)
         token = active_trace.set(trace)
         try:
             with trace.graph.recording():
@@ -32,7 +30,7 @@ class Variant:
         finally:
             active_trace.reset(token)
         self.scope, self.captured = trace.graph.scope, trace.captured
-        self.program = compile_graph(trace.graph)
+        self.program, self.as_traced = trace.compile()
 
     def _record(
         self, trace: Trace, function: Callable[..., Any], arguments: Any, same_as: tuple[int, ...]

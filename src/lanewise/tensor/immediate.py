@@ -1,0 +1,53 @@
+"""Runs a function that needs a graph but is not jitted, so that its Python runs in every call."""
+
+from __future__ import annotations
+
+from lanewise.compiler.autodiff import dependents
+from lanewise.compiler.recall import recall_or_compile
+from lanewise.errors import TracingError
+from lanewise.ir.graph import Graph
+from lanewise.ir.scope import Evaluator
+from lanewise.ops import primitives
+from lanewise.runtime.buffers import Array
+from lanewise.runtime.plan import Plan
+from lanewise.runtime.program import Program
+from lanewise.tensor.compiled import Compiled
+from lanewise.tensor.names import Names
+from lanewise.tensor.trace import Alias, Trace
+
+
+class ImmediateTrace(Trace):
+    """Serves one call. It holds that call's arrays, so it can show Python a tensor's data."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._arrays: list[Array] = []
+
+    def _input(self, array: Array, names: Names, *, symbolic: bool) -> Alias:
+        self._arrays.append(array)
+        # The next call may close over an array of another size.
+        return super()._input(array, names, symbolic=True)
+
+    def compile(self) -> tuple[Program, Evaluator]:
+        return recall_or_compile(self.graph)
+
+    def data(self, alias: Alias, purpose: str) -> Array:
+        """Run what has been traced so far, without its writes."""
+        value = alias.read()
+        if value in dependents(self.graph.nodes, self.differentiated):
+            raise TracingError(
+                f"{self.name}: {purpose} would take this tensor out of the gradient's reach; "
+                "use Lanewise's operators on it, or detach() it to treat it as a constant"
+            )
+        output = primitives.copy(value)
+        so_far = Graph(self.graph.scope, self.graph.inputs, self.graph.nodes, [output])
+        arrays = self._arrays.copy()
+        Plan(*recall_or_compile(so_far)).run(arrays)
+        arrays[-1].flags.writeable = False  # it is a copy, so a write would be lost
+        return arrays[-1]
+
+
+class Immediate(Compiled):
+    """Make one for each call."""
+
+    trace_type = ImmediateTrace
