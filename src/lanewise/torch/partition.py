@@ -37,7 +37,7 @@ def compile_aten(module: fx.GraphModule, *, strict: bool) -> Callable[..., Any]:
 
 
 def _is_operator(node: fx.Node) -> bool:
-    return isinstance(node.target, private.Overload)
+    return private.is_overload(node.target)
 
 
 def _is_view(node: fx.Node) -> bool:

@@ -10,7 +10,11 @@ from torch import fx
 
 Compiler = Callable[[fx.GraphModule], Callable[..., Any]]
 
-Overload: TypeAlias = torch._ops.OpOverload
+Overload: TypeAlias = "torch._ops.OpOverload"
+
+
+def is_overload(target: Any) -> bool:
+    return isinstance(target, torch._ops.OpOverload)
 
 
 def schema_of(op: Overload) -> Any:
@@ -19,7 +23,7 @@ def schema_of(op: Overload) -> Any:
 
 def name_of(target: Any) -> str:
     """What a graph node calls, such as "aten.add.Tensor"."""
-    return str(target) if isinstance(target, Overload) else getattr(target, "__name__", str(target))
+    return str(target) if is_overload(target) else getattr(target, "__name__", str(target))
 
 
 def is_view(op: Overload) -> bool:

@@ -60,7 +60,7 @@ def same(names: str) -> None:
 
 
 def conversion_of(target: Any) -> Conversion | None:
-    if not isinstance(target, private.Overload):
+    if not private.is_overload(target):
         return None
     namespace, name, overload = private.name_of(target).split(".")
     if namespace != "aten":
