@@ -135,6 +135,17 @@ def fenced(array, side):
     return copy
 
 
+def laid_out(rng, array):
+    """The same elements, with dims in a random order in memory, some reversed or spaced out."""
+    order = rng.permutation(array.ndim)
+    steps = rng.choice([1, 1, -1, 2], array.ndim)
+    room = [array.shape[d] * abs(steps[d]) for d in order]
+    memory = fenced(np.zeros(room, array.dtype), rng.choice(["start", "end"]))
+    view = memory.transpose(np.argsort(order))[(..., *(slice(None, None, s) for s in steps))]
+    view[...] = array
+    return view
+
+
 def run_python(code, **environment):
     """Run code in a new process, and return what it prints."""
     process = subprocess.run(

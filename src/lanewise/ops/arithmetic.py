@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lanewise.errors import ArgumentError, DTypeError, ZeroDivisorError
-from lanewise.ir import sizes
+from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType, float32
 from lanewise.ir.scope import Number, compute
 from lanewise.kernels.math import basic, division
@@ -53,9 +53,13 @@ def _(
     return grad, -grad if alpha is None else grad * -alpha
 
 
+def _is_scalar(operand: Operand) -> bool:
+    return not isinstance(operand, Value) or operand.ndim == 0
+
+
 def _scale(function: Callable[..., Any], input: Operand, other: Operand, dtype: DType) -> Value:
     """PyTorch multiplies or divides a half tensor by a scalar without first rounding the scalar."""
-    if dtype.is_half and (not isinstance(other, Value) or other.ndim == 0):
+    if dtype.is_half and _is_scalar(other):
         return primitives.cast(apply(function, as_value(input, dtype), other, dtype=float32), dtype)
     return apply(function, input, other, dtype=dtype)
 
@@ -76,6 +80,8 @@ def _(grad: Value, result: Value, input: Operand, other: Operand) -> Gradients:
 def _divide(function: Callable[..., Any], name: str, input: Operand, other: Operand) -> Value:
     """Division that keeps integers integers, and so has to refuse their zero."""
     dtype = refuse_bool(result_type(input, other))
+    if dtype.is_half and function is division.truncating_divide and not _is_scalar(other):
+        return apply(lang.trunc, apply(basic.divide, input, other))  # PyTorch rounds in between
     if dtype.is_floating_point and function in (division.floor_divide, division.truncating_divide):
         return _scale(function, input, other, dtype)
     result = apply(function, input, other)

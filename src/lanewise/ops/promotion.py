@@ -60,7 +60,7 @@ def as_value(operand: Operand, dtype: DType) -> Value:
     if isinstance(operand, Value):
         return cast(operand, dtype)
     if isinstance(operand, int | Sym) and not -(2**63) <= operand < 2**63:
-        if dtype.is_floating_point:
+        if dtype.is_floating_point and fits(operand, float64):
             operand = compute(float, operand)
         elif not 0 <= operand < 2**64:
             raise ScalarOverflowError(f"{operand} does not fit in 64 bits")
