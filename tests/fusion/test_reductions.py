@@ -118,7 +118,9 @@ def test_variance_survives_offsets_and_scales(dtype, offset, scale):
     exact = [Fraction(float(value)) for value in array]
     mean = sum(exact) / len(exact)
     variance = sum((value - mean) ** 2 for value in exact) / (len(exact) - 1)
-    assert lw.std(array).item() == pytest.approx(math.sqrt(variance), rel=4 * np.finfo(dtype).eps)
+    assert lw.std(array).item() == pytest.approx(
+        math.sqrt(variance), rel=4 * float(np.finfo(dtype).eps)
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*degrees of freedom")
@@ -142,8 +144,13 @@ def test_softmax(dtype, dim):
         array[0, 0], array[1, 1] = -np.inf, np.inf
         got = lw.jit(lambda x: (x.softmax(dim), x.log_softmax(dim), x.logsumexp(dim)))(array)
         x = to_torch(array).double()
+        shifted = x - x.amax(dim, True)
+        total = torch.from_numpy(
+            np.apply_along_axis(math.fsum, dim, shifted.exp().numpy())
+        ).unsqueeze(dim)
+        wanted = shifted.exp() / total, shifted - total.log(), x.logsumexp(dim)
         tolerance = 8 * torch.finfo(to_torch(array).dtype).eps
-        for ours, exact in zip(got, (x.softmax(dim), x.log_softmax(dim), x.logsumexp(dim))):
+        for ours, exact in zip(got, wanted):
             torch.testing.assert_close(
                 to_torch(ours).double(), exact, rtol=tolerance, atol=tolerance, equal_nan=True
             )

@@ -23,13 +23,21 @@ def plan_memory(launches: list[Launch], external: Collection[Buffer]) -> list[li
         for buffer in buffers:
             if buffer not in held:
                 size = sizes.hint(sizes.product(buffer.shape)) * buffer.dtype.itemsize
-                if not free:
-                    free.append((0, len(regions)))
+                room, region = _take_similar(free, size) or (size, len(regions))
+                if region == len(regions):
                     regions.append([])
-                room, region = free.pop(min(bisect.bisect(free, (size, -1)), len(free) - 1))
                 regions[region].append(buffer)
                 held[buffer] = max(room, size), region
         for buffer in dict.fromkeys(buffers):
             if last_use[buffer] == step:
                 bisect.insort(free, held[buffer])
     return regions
+
+
+def _take_similar(free: list[tuple[int, int]], size: int) -> tuple[int, int] | None:
+    """A small buffer in a large region would force the next large one to take a new region."""
+    place = bisect.bisect(free, (size, -1))
+    for candidate in (place, place - 1):
+        if 0 <= candidate < len(free) and size // 4 <= free[candidate][0] <= size * 4:
+            return free.pop(candidate)
+    return None

@@ -31,6 +31,10 @@ class Reducer(ABC):
         """The state of one element."""
         return elements
 
+    def absorb(self, state: State, later: State) -> State:
+        """`combine`, where a schedule knows that it meets `later` after all of `state`."""
+        return self.combine(state, later)
+
     def leave(self, state: State) -> tuple[Val, ...]:
         """The reduction's outputs."""
         return state
@@ -113,10 +117,12 @@ class IndexedExtreme(Extreme):
 
     last: bool = False
     position_type: DType = int64
+    is_ordered: bool = False  # positions rise as a loop meets them, so ties need no comparing
 
     def identity(self) -> State:
-        never = self.position_type.lowest if self.last else self.position_type.highest
-        return *super().identity(), lang.const(never, self.position_type), lang.const(0, self.dtype)
+        """Only a slice that is all the losing value can tie with this, and then it is right."""
+        loser = self.dtype.lowest if self.largest else self.dtype.highest
+        return *super().identity(), lang.const(0, self.position_type), lang.const(loser, self.dtype)
 
     def enter(self, *elements: Val) -> State:
         x, position = elements
@@ -126,8 +132,15 @@ class IndexedExtreme(Extreme):
         return key, position, x
 
     def combine(self, a: State, b: State) -> State:
-        beyond = b[0] > a[0] if self.largest else b[0] < a[0]
-        wins = beyond | ((a[0] == b[0]) & (b[1] > a[1] if self.last else b[1] < a[1]))
+        return self._choose(a, b, (a[0] == b[0]) & (b[1] > a[1] if self.last else b[1] < a[1]))
+
+    def absorb(self, state: State, later: State) -> State:
+        if not self.is_ordered:
+            return self.combine(state, later)
+        return self._choose(state, later, (state[0] == later[0]) & self.last)
+
+    def _choose(self, a: State, b: State, wins_tie: Val) -> State:
+        wins = (b[0] > a[0] if self.largest else b[0] < a[0]) | wins_tie
         key = super().combine(a, b)
         return *key, lang.select(wins, b[1], a[1]), lang.select(wins, b[2], a[2])
 

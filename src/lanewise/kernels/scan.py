@@ -9,6 +9,7 @@ from lanewise.kernels.loops import body
 from lanewise.kernels.loops.accumulator import Accumulator
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
+from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.math.casts import cast
 from lanewise.kernels.reducers import Reducer, State
 from lanewise.kernels.registry import Task, register
@@ -21,12 +22,12 @@ def _prefixes(reducer: Reducer, state: State) -> State:
     """Each lane combined with all the lanes before it, in log2(lanes) steps."""
     lanes, distance = state[0].lanes, 1
     while distance < lanes:
-        sources = [lane - distance if lane >= distance else lanes for lane in range(lanes)]
-        earlier = tuple(
-            lang.shuffle(part, sources, lang.splat(nothing, lanes))
-            for part, nothing in zip(state, reducer.identity())
-        )
-        state, distance = reducer.combine(earlier, state), 2 * distance
+        # Shifting the identity in would compile to `vexpand`, which has a false dependency on AMD.
+        rotation = [(lane - distance) % lanes for lane in range(lanes)]
+        merged = reducer.combine(tuple(lang.shuffle(part, rotation) for part in state), state)
+        has_none = lang.first_lanes(distance, lanes)
+        state = tuple(lang.select(has_none, old, new) for old, new in zip(state, merged))
+        distance *= 2
     return state
 
 
@@ -51,24 +52,26 @@ def scan(task: Task) -> list[Launch]:
     rows = [axis.extent for axis in outer]
     if across > 1:
         rows[-1] = sizes.ceil_div(rows[-1], across)
+    cycles = (body.cycles_per_vector(exprs) + 4) * max(across // lanes, 1)
 
     with kernel("scan", task.machine) as frame:
         length = frame.size(along.extent)
         with frame.walk(rows, frame.begin, frame.end) as positions:
             row = Point(frame, nest).at_tile(outer, positions, across).prepare(elements)
             carry = Accumulator(reducer, across * step)
-            with lang.loop(0, length, step) as position:
-                mask = lang.first_lanes(length - position, step) if step > 1 else None
+
+            def advance(position: Val, mask: Val | None) -> None:
                 point = row.at(along, position, step, mask)
                 own = reducer.enter(*map(point.value, elements))
                 own = _prefixes(reducer, own) if step > 1 else own
-                running = reducer.combine(carry.state, own)
+                running = reducer.absorb(carry.state, own)
                 carry.add(tuple(map(_last_lane, own)) if step > 1 else own)
                 for target, value in zip(targets, reducer.leave(running)):
                     if target is not None:
                         point.store(target, cast(value, target.dtype))
 
-    cycles = (body.cycles_per_vector(exprs) + 4) * max(across // lanes, 1)
+            sweep(lang.const(0), length, step, advance, cycles)
+
     return [frame.launch(sizes.product(rows), 10 + sizes.ceil_div(along.extent, step) * cycles)]
 
 

@@ -26,7 +26,7 @@ def indexed_extreme(
 ) -> IndexedExtreme:
     """Positions are int32 where they fit, which doubles the lanes."""
     is_short = sizes.product(input.shape[dim] for dim in dims) < 2**31 - 256
-    return IndexedExtreme(input.dtype, largest, last, int32 if is_short else int64)
+    return IndexedExtreme(input.dtype, largest, last, int32 if is_short else int64, len(dims) == 1)
 
 
 def _locate(input: Value, dim: Dims | None, keepdim: bool, largest: bool) -> ValuesIndices[Value]:

@@ -33,8 +33,8 @@ def _freedom(
 
 def _offsets(input: Value, dims: tuple[int, ...]) -> Value:
     """In float64, relative to each slice's first element: a common offset then costs no digits."""
-    first = primitives.window(input, dict.fromkeys(dims, (0, 1, 1)))
-    return cast(input, float64) - cast(first, float64)
+    wide = cast(input, float64)
+    return wide - primitives.window(wide, dict.fromkeys(dims, (0, 1, 1)))
 
 
 def _variance(input: Value, dims: tuple[int, ...], freedom: Number) -> Value:

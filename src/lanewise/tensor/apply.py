@@ -131,7 +131,7 @@ class _Arguments:
             return item if order is None or not own else aligned(item, own, order)
 
         self.values = {
-            key: tree.map_leaves(align, [*item]) if type(item) is list else align(item)
+            key: list(map(align, item)) if type(item) is list else align(item)
             for key, item in self.values.items()
         }
 

@@ -37,7 +37,7 @@ class Accumulator:
     def add(self, state: State, mask: Val | None = None) -> None:
         if mask is not None:
             state = tuple(lang.select(mask, a, b) for a, b in zip(state, self._identity))
-        self.state = self.reducer.combine(self.state, state)
+        self.state = self.reducer.absorb(self.state, state)
 
     def end_block(self) -> None:
         if not self._stack:

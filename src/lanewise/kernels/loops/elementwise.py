@@ -15,7 +15,7 @@ from lanewise.runtime.program import Launch
 
 _VECTORS_PER_ITEM = 128
 _CYCLES_PER_ITEM = 8
-_TILE_HEIGHT, _TILE_WIDTH = 64, 64
+_TILE_HEIGHT, _TILE_WIDTH = 32, 128
 
 
 def schedule(body: Body, machine: Machine) -> list[Launch]:

@@ -36,11 +36,17 @@ class Pass:
         return reduced + [effect.value for effect in self.effects]
 
     @property
+    def streams(self) -> list[Element]:
+        """The elements that it reads and writes."""
+        targets = [*self.recalls.values(), *(effect.target for effect in self.effects)]
+        touched = [*postorder(self.values, self.is_given), *targets]
+        return [each for each in dict.fromkeys(touched) if isinstance(each, Element)]
+
+    @property
     def cycles(self) -> int:
         if not self.values:
             return 0
-        touched = [*self.recalls.values(), *(x for effect in self.effects for x in effect.exprs)]
-        return cycles_per_vector([*self.values, *touched], self.is_given)
+        return cycles_per_vector([*self.values, *self.streams], self.is_given)
 
     def is_given(self, expr: Expr) -> bool:
         return isinstance(expr, Result) or expr in self.recalls

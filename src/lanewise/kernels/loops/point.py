@@ -17,6 +17,8 @@ from lanewise.kernels.loops.body import Effect, Element, Expr, Indexed, Inside
 from lanewise.kernels.loops.indexing import Indexer, inside
 from lanewise.kernels.loops.nest import Axis, Nest
 
+_CACHE_LINE = 64
+
 
 class Point:
     """Values for some of a nest's axes. The lanes of a vector run along at most one of them.
@@ -113,6 +115,16 @@ class Point:
         """Where the first lane's element is."""
         index = self._scalar(element, self.nest.spell(element.index))
         return self.frame.pointer(element.buffer) + index
+
+    def prefetch(self, elements: Iterable[Element]) -> None:
+        """Start to fetch those of the elements that are contiguous along the lanes."""
+        for element in elements:
+            if element.lookups or element in self.known:
+                continue
+            stride = self._stride(element, self.nest.spell(element.index))
+            if stride is not None and sizes.identical(stride, 1):
+                for lane in range(0, self.lanes, _CACHE_LINE // element.dtype.itemsize):
+                    (self.address(element) + lane).prefetch()
 
     def _is_known(self, expr: Expr) -> bool:
         return expr in self.known and self.known[expr].block.is_open

@@ -31,7 +31,8 @@ _STEPS_PER_BLOCK = 32  # added one after another; part of the documented error b
 _MAX_PARTS = 64  # so are these
 _MIN_BLOCKS_PER_PART = 32
 _CYCLES_PER_ROW = 20
-_CHEAP_CYCLES = 20
+_CHEAP_CYCLES = 40
+_ROWS_AHEAD = 8  # the hardware does not prefetch across pages
 _VECTORS_ACROSS_ROWS = 4  # several cache lines from each place that the kernel visits
 
 
@@ -49,7 +50,7 @@ class _Schedule:
             or self.is_mixed()
         )
         self.vectors = 1
-        if across and exprs.cycles_per_vector(body.exprs) < _CHEAP_CYCLES:
+        if across and max(each.cycles for each in self.passes) < _CHEAP_CYCLES:
             self.vectors = min(_VECTORS_ACROSS_ROWS, lang.MAX_MASK_LANES // lanes)
         self.row_lanes, self.inner_lanes = (lanes * self.vectors, 1) if across else (1, lanes)
 
@@ -148,6 +149,8 @@ class _Schedule:
                 point = line.at(along, position, self.inner_lanes, mask)
                 if tile:
                     tile.supply(point, position - start, 0)
+                elif self.row_lanes > 1:
+                    line.at(along, position + _ROWS_AHEAD).prefetch(work.streams)
                 point.known.update((expr, point.value(at)) for expr, at in work.recalls.items())
                 for reduction, accumulator in zip(work.reductions, accumulators):
                     accumulator.add(

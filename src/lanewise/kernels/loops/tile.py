@@ -59,21 +59,22 @@ class Tile:
         """`point` has placed every axis but these two."""
         size = point.frame.size
         rows = lang.lesser(size(self.down.extent) - top, self.height)
-        last = size(self.across.extent) - 1
+        columns = lang.lesser(size(self.across.extent) - left, self.width)
         for element, copy in self._copies.items():
             block = min(lang.machine().lanes(element.dtype), _MAX_BLOCK, self.width)
-            with lang.loop(0, lang.lesser(last + 1 - left, self.width), block) as column:
+            # Going through a strip of local memory gives the squares constant addresses.
+            strip = lang.local(element.dtype, block * self.height)
+            with lang.loop(0, columns, block) as column:
+                with lang.loop(0, lang.lesser(columns - column, block)) as k:
+                    line = point.at(self.across, left + column + k)
+                    with lang.loop(0, rows, block) as row:
+                        mask = lang.first_lanes(rows - row, block)
+                        vector = line.at(self.down, top + row, block, mask).value(element)
+                        (strip + k * self.height + row).store(vector)
                 with lang.loop(0, rows, block) as row:
-                    mask = lang.first_lanes(rows - row, block)
-                    # Past the end the last column repeats, into lanes that nobody uses.
-                    vectors = [
-                        point.at(self.across, lang.lesser(left + column + k, last))
-                        .at(self.down, top + row, block, mask)
-                        .value(element)
-                        for k in range(block)
-                    ]
-                    for k, vector in enumerate(transpose(vectors)):
-                        (copy + (row * self.width + column) + k * self.width).store(vector)
+                    square = [(strip + row + n * self.height).load(block) for n in range(block)]
+                    for n, vector in enumerate(transpose(square)):
+                        (copy + (row * self.width + column) + n * self.width).store(vector)
 
     def supply(self, point: Point, row: Val, column: lang.Operand) -> Point:
         """Make `point` take the elements from this place in the tile."""
