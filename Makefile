@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test lint run bench stubs coefficients format
+.PHONY: test lint run bench fuzz stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -19,6 +19,9 @@ run: $(VENV)/.examples
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(SUITES)
+
+fuzz: $(VENV)/.test
+	$(BIN)/python tests/random_programs.py $(PROGRAMS)
 
 stubs: $(VENV)/.test
 	$(BIN)/python scripts/write_stubs.py
