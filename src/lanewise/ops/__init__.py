@@ -19,6 +19,7 @@ from lanewise.ops import (  # noqa: F401
     scans,
     statistics,
     views,
+    windows,
 )
 from lanewise.ops.value import TABLE
 

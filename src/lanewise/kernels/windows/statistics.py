@@ -1,0 +1,70 @@
+"""The statistics that are made from a few ranks of a window, whichever kernel finds those.
+
+`count` is an int32, in any number of lanes: how many of the window's elements are not NaN.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import DType, float64, int32
+from lanewise.ir.lang import Val
+from lanewise.kernels.frame import Frame
+from lanewise.kernels.math.casts import cast
+from lanewise.kernels.order import keys
+from lanewise.kernels.registry import Task
+from lanewise.kernels.windows.window import scalar_input, window_of
+
+
+class Statistic(Protocol):
+    def ranks(self, count: Val) -> list[Val]:
+        """The ranks that it needs, from 0. They lie in the window even if `count` is 0."""
+
+    def value(self, count: Val, found: Sequence[Val]) -> Val:
+        """The output, from the keys that have those ranks."""
+
+
+def counts(key: Val, dtype: DType) -> Val:
+    """What a key adds to `count`."""
+    if not dtype.is_floating_point:
+        return lang.const(1, int32, key.lanes)
+    return (key < keys.nan_key(dtype)).to(int32)
+
+
+class UpperMiddle:
+    """A filter's median, which is an element. A NaN wins."""
+
+    def __init__(self, task: Task, frame: Frame) -> None:
+        self._dtype, self._taps = task.inputs[0].dtype, frame.size(window_of(task).taps).to(int32)
+
+    def ranks(self, count: Val) -> list[Val]:
+        return [self._taps >> 1]
+
+    def value(self, count: Val, found: Sequence[Val]) -> Val:
+        (key,) = found
+        if self._dtype.is_floating_point:
+            key = lang.select(count < self._taps, keys.nan_key(self._dtype), key)
+        return keys.decode(key, self._dtype)
+
+
+class MovingMedian:
+    """The mean of the two middles, of the elements that are not NaN. Input 2 is `min_count`."""
+
+    def __init__(self, task: Task, frame: Frame) -> None:
+        self._dtype, self._min_count = task.inputs[0].dtype, scalar_input(task, frame, 2)
+
+    def ranks(self, count: Val) -> list[Val]:
+        return [lang.greater(count - 1, 0) >> 1, count >> 1]
+
+    def value(self, count: Val, found: Sequence[Val]) -> Val:
+        low, high = (cast(keys.decode(key, self._dtype), float64) for key in found)
+        middle = lang.select(count & 1 == 1, low, (low + high) * 0.5)
+        return cast(lang.select(count < self._min_count, float("nan"), middle), self._dtype)
+
+
+STATISTICS: dict[str, Callable[[Task, Frame], Statistic]] = {
+    "median_filter": UpperMiddle,
+    "move_median": MovingMedian,
+}

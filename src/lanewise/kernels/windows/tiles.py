@@ -1,0 +1,208 @@
+"""Cuts a window task into tiles, and copies all that a tile's windows cover into scratch, as keys.
+
+The kernels proper then see no strides, borders, dtypes or fused operators, and may read whole
+vectors anywhere. A tile's outputs are some rows of some columns:
+
+- Columns run along the line, which is the fastest dim. A few interleaved channels after the
+  window's last dim may be part of it, so that lanes stay full on a colour image.
+- Rows run along the last of the window's other dims, if it has any.
+- The window's remaining dims add planes to the scratch, and no outputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from lanewise.ir import lang, sizes
+from lanewise.ir.dtypes import bool_, int32
+from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.sizes import Size, Sym, ceil_div
+from lanewise.kernels.frame import Frame
+from lanewise.kernels.loops import body
+from lanewise.kernels.loops.indexing import fold_back, inside
+from lanewise.kernels.loops.nest import Axis, Nest
+from lanewise.kernels.loops.point import Point
+from lanewise.kernels.order import keys
+from lanewise.kernels.registry import Task
+from lanewise.kernels.windows.window import scalar_input, window_of
+
+MAX_CHANNELS = 16
+
+
+class Reach(NamedTuple):
+    """An axis, and the window's part of it."""
+
+    axis: Axis
+    extent: Size = 1
+    before: Size = 0
+
+
+def even_part(length: Size, limit: Size, multiple: int = 1) -> Size:
+    """The size of the fewest equal parts of at most `limit` that cover `length`, rounded up."""
+    length = sizes.maximum(length, 1)
+    part = ceil_div(length, ceil_div(length, limit))
+    return sizes.maximum(ceil_div(part, multiple), 1) * multiple
+
+
+def cover(start: Val, stop: Val, lanes: int, step: Callable[[Val, Val], None]) -> None:
+    """Call `step(position, mask)` on vectors that cover a range. The last two may overlap.
+
+    So only a range shorter than a vector needs its mask, which is slow on most machines.
+    """
+    mask, last = lang.first_lanes(stop - start, lanes), lang.greater(stop - lanes, start)
+    with lang.loop(start, stop, lanes) as position:
+        step(lang.lesser(position, last), mask)
+
+
+class Tiling:
+    """Unless it is for lanes, the line is the window's last dim even if that is not the fastest."""
+
+    def __init__(self, task: Task, *, for_lanes: bool) -> None:
+        source, self.output = task.inputs[0], task.outputs[0]
+        assert self.output is not None
+        self.task, self.window, self.dtype = task, window_of(task), source.dtype
+        index = tuple(task.scope.variable(size) for size in source.shape)
+        self.source, self.target = source.at(index), body.element(self.output, index)
+        self.nest = Nest([self.source, self.target])
+        reaches = [
+            Reach(self.nest.axis([index[dim]]), extent, before)
+            for dim, extent, before in zip(task.dims, self.window.extents, self.window.before)
+        ]
+        last = task.dims[-1]
+        leading = self.nest.axes([i for d, i in enumerate(index[:last]) if d not in task.dims])
+        trailing: list[Sym] = list(index[last + 1 :])
+        channels = sizes.product(source.shape[last + 1 :])
+        self.channels: Size = 1
+        self.is_interleaved = for_lanes and bool(trailing) and channels <= MAX_CHANNELS
+        if self.is_interleaved:
+            self.channels, self.batch = channels, leading
+            self.line = reaches.pop()._replace(axis=self.nest.axis([index[last], *trailing]))
+        elif for_lanes and trailing:
+            *self.batch, fastest = leading + self.nest.axes(trailing)
+            self.line = Reach(fastest)
+        else:
+            self.batch, self.line = leading + self.nest.axes(trailing), reaches.pop()
+        self.length = source.shape[last] if self.is_interleaved else self.line.axis.extent
+        self.across = reaches.pop() if reaches else Reach(self.nest.axis([task.scope.variable(1)]))
+        self.deep = reaches
+        self.planes = sizes.product(reach.extent for reach in self.deep)
+        self.margin = (self.line.extent - 1) * self.channels
+
+    def grid(self, rows: Size, columns: Size) -> list[Size]:
+        return [
+            *(reach.axis.extent for reach in self.deep),
+            ceil_div(self.across.axis.extent, rows),
+            ceil_div(self.line.axis.extent, columns),
+        ]
+
+    def items(self, rows: Size, columns: Size) -> Size:
+        return sizes.product([*(axis.extent for axis in self.batch), *self.grid(rows, columns)])
+
+    @contextmanager
+    def walk(self, frame: Frame, rows: Size, columns: Size) -> Iterator[Tile]:
+        """Loop over the kernel's items, each of which is a tile of at most this many outputs."""
+        fill = keys.encode(scalar_input(self.task, frame, 1))
+        origin, count = Point(frame, self.nest).prepare([self.source]), len(self.batch)
+        grid = [*(axis.extent for axis in self.batch), *self.grid(rows, columns)]
+        with frame.walk(grid, frame.begin, frame.end) as positions:
+            point = origin.at_each(self.batch, positions)
+            yield Tile(self, point, positions[count:], frame.size(rows), frame.size(columns), fill)
+
+
+class Tile:
+    def __init__(
+        self, tiling: Tiling, point: Point, place: list[Val], rows: Val, columns: Val, fill: Val
+    ) -> None:
+        self._tiling, self._point, self._fill, self._size = tiling, point, fill, point.frame.size
+        *self._depths, row, column = place
+        self._top, self._left, self._width = row * rows, column * columns, columns
+        # Of outputs. The last tile along each axis may have fewer than the others.
+        self.rows = lang.lesser(rows, self._size(tiling.across.axis.extent) - self._top)
+        self.columns = lang.lesser(columns, self._size(tiling.line.axis.extent) - self._left)
+
+    def stage(self, scratch: Pointer, height: Val, pitch: Val, plane_pitch: Val) -> None:
+        """Write the keys of `height` rows of each plane, from the first window's corner on."""
+        tiling, size = self._tiling, self._size
+        reaches, corner = [*tiling.deep, tiling.across], [*self._depths, self._top]
+        extents = [reach.extent for reach in tiling.deep]
+        with self._point.frame.walk(extents, lang.const(0), size(tiling.planes)) as depths:
+            plane = lang.const(0)
+            for depth, extent in zip(depths, extents):
+                plane = plane * size(extent) + depth
+            with lang.loop(0, height) as row:
+                point, exists = self._point, lang.const(True, bool_)
+                for reach, first, offset in zip(reaches, corner, [*depths, row]):
+                    position, length = first + offset - size(reach.before), size(reach.axis.extent)
+                    position, is_element = self._resolve(position, length)
+                    point, exists = point.at(reach.axis, position), exists & is_element
+                self._stage_line(scratch + (plane * plane_pitch + row * pitch), point, exists)
+
+    def _resolve(self, position: Val, length: Val) -> tuple[Val, Val]:
+        """Where to read for a position that may be past an edge, and whether that counts."""
+        border = self._tiling.window.border
+        if border == "constant":
+            return fold_back("replicate", position, length), inside(position, length)
+        return fold_back(border, position, length), lang.const(True, bool_)
+
+    def _stage_line(self, scratch: Pointer, point: Point, exists: Val) -> None:
+        tiling, size = self._tiling, self._size
+        axis, channels = tiling.line.axis, size(tiling.channels)
+        first = self._left - size(tiling.line.before) * channels
+        stop = first + self._width + size(tiling.margin)
+        line, end = scratch + -first, size(axis.extent)
+        lanes = lang.machine().lanes(scratch.dtype)
+
+        def copy(position: Val, mask: Val) -> None:
+            found = keys.encode(point.at(axis, position, lanes, mask).value(tiling.source))
+            (line + position).store(lang.select(exists, found, self._fill), mask)
+
+        low, high = lang.greater(first, 0), lang.lesser(stop, end)
+        cover(low, high, lanes, copy)
+        with lang.loop(first, low + stop - high) as count:
+            position = lang.select(count < low, count, count - low + high)
+            pixel, channel = position, lang.const(0)
+            if tiling.is_interleaved:
+                pixel = lang.select(position < 0, position - channels + 1, position) // channels
+                channel = position - pixel * channels
+            pixel, is_element = self._resolve(pixel, size(tiling.length))
+            found = keys.encode(point.at(axis, pixel * channels + channel).value(tiling.source))
+            line[position] = lang.select(exists & is_element, found, self._fill)
+
+    def store(self, row: Val, column: Val, value: Val, mask: Val | None = None) -> None:
+        """Write consecutive outputs of one of the tile's rows."""
+        tiling = self._tiling
+        point = self._point.at_each([reach.axis for reach in tiling.deep], self._depths)
+        point = point.at(tiling.across.axis, self._top + row)
+        point = point.at(tiling.line.axis, self._left + column, value.lanes, mask)
+        point.store(tiling.target, value)
+
+
+class Runs:
+    """The window's stretches along the line, by where they start and stop in a staged tile."""
+
+    def __init__(self, tiling: Tiling, frame: Frame, pitch: Size, plane_pitch: Size) -> None:
+        size, height, width = frame.size, tiling.across.extent, tiling.line.extent
+        self.count: Size = tiling.planes * height
+        if tiling.window.footprint is not None:
+            mask = tiling.window.mask(*map(int, (tiling.planes, height, width)))
+            edges = np.argwhere(np.diff(mask, prepend=False, append=False))
+            self.count = len(edges) // 2
+        self._edges = frame.scratch(int32, 2 * self.count)
+        with lang.loop(0, size(2 * self.count)) as edge:
+            if tiling.window.footprint is None:
+                plane, row = (edge >> 1) // size(height), (edge >> 1) % size(height)
+                column = (edge & 1) * size(width)
+            else:
+                listed = lang.table(edges.ravel().tolist(), edge.dtype) + 3 * edge
+                plane, row, column = listed[0], listed[1], listed[2]
+            start = plane * size(plane_pitch) + row * size(pitch)
+            self._edges[edge] = (start + column * size(tiling.channels)).to(int32)
+        self._edge_count = size(2 * self.count)
+
+    def each(self, visit: Callable[[Val, Val], None]) -> None:
+        with lang.loop(0, self._edge_count, 2) as edge:
+            visit(self._edges[edge], self._edges[edge + 1])

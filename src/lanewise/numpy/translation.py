@@ -1,0 +1,155 @@
+"""Runs a function on tensors for a caller who thinks in arrays."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError
+from lanewise.ops import TABLE
+from lanewise.tensor import convert, names
+from lanewise.tensor.base import active_trace
+from lanewise.tensor.compiled import Compiled
+from lanewise.tensor.derive import derive
+from lanewise.tensor.tensor import Tensor, asarray
+
+# As in NumPy, a Python number adapts to the other operands' dtype, and a NumPy scalar does not.
+Operand: TypeAlias = Tensor | bool | int | float
+Axis: TypeAlias = int | str
+Axes: TypeAlias = Axis | Sequence[Axis] | None
+
+
+class AxisError(BoundsError, np.exceptions.AxisError):
+    """An axis is out of range."""
+
+
+def operator(name: str) -> Callable[..., Any]:
+    """A table operator as a function of tensors, whether or not it is public."""
+    return derive(Tensor, TABLE[name])
+
+
+def position(axis: Any, a: Tensor, rank: int | None = None) -> int:
+    """An axis of `a`, or of a result with `rank` dims, counted from the front."""
+    rank, found = a.ndim if rank is None else rank, names.find(axis, a.names)
+    if not -rank <= found < rank:
+        raise AxisError(f"axis {found} is out of bounds for an array of dimension {rank}")
+    return found % rank
+
+
+def positions(axes: Axes, a: Tensor, rank: int | None = None) -> tuple[int, ...]:
+    """None means all the axes, and an empty tuple none."""
+    if axes is None:
+        return tuple(range(a.ndim))
+    listed = axes if isinstance(axes, tuple | list | range) else [axes]
+    found = tuple(position(axis, a, rank) for axis in listed)
+    if len(set(found)) < len(found):
+        raise ArgumentError(f"an axis is repeated in {found}")
+    return found
+
+
+def reduced(reduce: Callable[..., Any], a: Tensor, axis: Axes, keepdims: Any) -> Any:
+    """`reduce(tensor, dims, keepdim)`, for which no dims would mean all of them."""
+    dims = positions(axis, a)
+    return reduce(a, dims, bool(keepdims)) if dims else reduce(a.unsqueeze(0), (0,), False)
+
+
+def is_weak(item: Any) -> bool:
+    return isinstance(item, int | float) and not isinstance(item, np.generic)
+
+
+def _array(item: Any) -> Any:
+    """Lists get NumPy's dtypes here, not PyTorch's."""
+    return item if type(item) in (np.ndarray, Tensor) else convert.shared_array(item)
+
+
+def _operand(item: Any) -> Any:
+    return item if item is None or is_weak(item) else _array(item)
+
+
+def _arrays(items: Any) -> Any:
+    return [_array(item) for item in items]
+
+
+def _operands(items: Any) -> Any:
+    return [_operand(item) for item in items]
+
+
+_CONVERTERS = {
+    "Tensor": _array,
+    "Sequence[Tensor]": _arrays,
+    "Operand": _operand,
+    "Operand | None": _operand,
+    "Sequence[Operand]": _operands,
+}
+
+
+def _as_tensors(item: Any) -> Any:
+    if type(item) is list:
+        return [_as_tensors(part) for part in item]
+    return asarray(item) if type(item) is np.ndarray else item
+
+
+def _as_array(result: Tensor) -> Any:
+    return result._array if result._array.ndim else result._array[()]
+
+
+def deliver(result: Tensor, out: Tensor, casting: Any) -> None:
+    """Write to `out=`, which must have the result's shape."""
+    if result.shape != out.shape:
+        raise ShapeError(f"the result has shape {result.shape}, and out has {out.shape}")
+    if not np.can_cast(result.dtype.dtype, out.dtype.dtype, casting):
+        raise DTypeError(f"cannot cast the result from {result.dtype} to out's {out.dtype}")
+    out.copy_(result)
+
+
+class Translation:
+    """A function of tensors, compiled whole, and given a keyword `out`.
+
+    Its annotations tell which parameters take arrays. Its checks run only while it is traced.
+    """
+
+    def __init__(self, function: Callable[..., Any], name: str, casting: str = "same_kind") -> None:
+        self._function, self._name, self._casting = function, name, casting
+        self._signature = inspect.signature(function)
+        self._converters = [
+            (place, key, _CONVERTERS[parameter.annotation])
+            for place, (key, parameter) in enumerate(self._signature.parameters.items())
+            if parameter.annotation in _CONVERTERS
+        ]
+        self._call = Compiled(self._record, name, Tensor, is_operator=True).call
+
+    def _record(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise DTypeError(f"{self._name}: {error}") from None
+        for _, key, _ in self._converters:
+            if key in bound.arguments:
+                bound.arguments[key] = _as_tensors(bound.arguments[key])
+        result = self._function(*bound.args, **bound.kwargs)
+        return result if out is None else deliver(result, asarray(out), self._casting)
+
+    def on_tensors(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        """Call it, and give tensors whatever it was given."""
+        converted = list(args)
+        for place, key, converter in self._converters:
+            if place < len(args):
+                converted[place] = converter(args[place])
+            elif key in kwargs:
+                kwargs[key] = converter(kwargs[key])
+        if out is None:
+            return self._call(tuple(converted), kwargs)
+        if not isinstance(out, np.ndarray | Tensor):
+            raise DTypeError(f"{self._name}: out must be an array, not {type(out).__name__}")
+        self._call(tuple(converted), {**kwargs, "out": _array(out)})
+        return out
+
+    def __call__(self, a: Any, *args: Any, out: Any = None) -> Any:
+        """Call it, and give arrays unless `a` is a tensor or `jit` is tracing."""
+        result = self.on_tensors(a, *args, out=out)
+        if out is not None or type(a) is Tensor or active_trace.get() is not None:
+            return result
+        return _as_array(result) if type(result) is Tensor else result._make(map(_as_array, result))

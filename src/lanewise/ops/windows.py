@@ -1,0 +1,135 @@
+"""Medians, modes and quantiles of a window that moves over a tensor.
+
+`lanewise.numpy` is their public face, so they keep its originals' conventions.
+"""
+
+from __future__ import annotations
+
+import lanewise.kernels.windows  # noqa: F401
+from lanewise.errors import ArgumentError, ShapeError
+from lanewise.ir import layout, sizes
+from lanewise.ir.dtypes import float64, int32
+from lanewise.ir.primitives import Algorithm
+from lanewise.ir.scope import Number
+from lanewise.ir.sizes import Shape, Size, identical, show
+from lanewise.kernels.windows.window import Window
+from lanewise.ops import primitives
+from lanewise.ops.dims import position, positions
+from lanewise.ops.promotion import as_value, checked_value
+from lanewise.ops.table import Naming, operator
+from lanewise.ops.value import Dim, Dims, Value
+
+_MAX_BOX = 1 << 24  # kernels number the elements of a tile, which holds several windows, in int32
+
+window_operator = operator(Naming.KEEPS, public=False)
+
+
+def _over_windows(
+    name: str, input: Value, dims: tuple[int, ...], window: Window, *scalars: Value
+) -> Value:
+    """Run a window kernel, which wants the dims from slowest to fastest."""
+    if sizes.product(window.extents) > _MAX_BOX:
+        raise ArgumentError(f"a window may span at most {_MAX_BOX} elements")
+    order = layout.memory_order(input.ndim, input.strides)
+    order.sort(key=lambda dim: not identical(input.shape[dim], 1))
+    own = [dims.index(dim) for dim in order if dim in dims]
+    footprint = window.footprint
+    if footprint is not None:
+        footprint = window.mask(*map(int, window.extents)).transpose(own).tobytes()
+    extents, before = (tuple(part[k] for k in own) for part in (window.extents, window.before))
+    places = tuple(order.index(dims[k]) for k in own)
+    source = primitives.rearrange(input, order)
+    (result,) = primitives.add_node(
+        Algorithm(name, places, ((extents, before, window.border, footprint),)),
+        [source, *scalars],
+        (source.dtype, source.shape, layout.dense_strides(source.shape)),
+    )
+    return primitives.rearrange(result, [order.index(dim) for dim in range(input.ndim)])
+
+
+def _filter(
+    name: str,
+    input: Value,
+    size: Shape,
+    dim: Dims,
+    origin: Shape,
+    footprint: bytes | None,
+    mode: str,
+    value: Number,
+) -> Value:
+    dims = positions(dim, input.ndim)
+    if not len(size) == len(origin) == len(dims):
+        raise ShapeError(f"the window needs a size and an origin for each of {len(dims)} dims")
+    if any(extent < 1 for extent in size) or (footprint is not None and not any(footprint)):
+        raise ArgumentError(f"the window of size {show(size)} holds no elements")
+    before = [extent // 2 + shift for extent, shift in zip(size, origin)]
+    if not all(0 <= reach < extent for reach, extent in zip(before, size)):
+        raise ArgumentError(f"origin {show(origin)} lies outside a window of size {show(size)}")
+    fill = checked_value(value if mode == "constant" else 0, input.dtype)
+    wide = [k for k, extent in enumerate(size) if extent != 1]
+    if not wide:
+        return input
+    if footprint is not None and all(footprint):
+        footprint = None
+    window = Window(tuple(size[k] for k in wide), tuple(before[k] for k in wide), mode, footprint)
+    return _over_windows(name, input, tuple(dims[k] for k in wide), window, fill)
+
+
+@window_operator
+def median_filter(
+    input: Value,
+    size: Shape,
+    dim: Dims,
+    origin: Shape,
+    footprint: bytes | None,
+    mode: str,
+    value: Number,
+) -> Value:
+    """The upper middle of the window around each element. A NaN in the window makes it NaN.
+
+    The window starts `size // 2 + origin` before the element along each of `dim`. `footprint` has a
+    byte for each place in it, in C order. `mode` and `value` are those of `pad`.
+    """
+    return _filter("median_filter", input, size, dim, origin, footprint, mode, value)
+
+
+@window_operator
+def mode_filter(
+    input: Value,
+    size: Shape,
+    dim: Dims,
+    origin: Shape,
+    footprint: bytes | None,
+    mode: str,
+    value: Number,
+) -> Value:
+    """The smallest of the most frequent values in each window of `median_filter`."""
+    return _filter("mode_filter", input, size, dim, origin, footprint, mode, value)
+
+
+def _moving(
+    name: str, input: Value, window: Size, dim: Dim, min_count: Size | None, *scalars: Value
+) -> Value:
+    if not input.ndim:
+        raise ShapeError("a moving window needs at least one dim")
+    dim = position(dim, input.ndim)
+    if not 1 <= window <= input.shape[dim]:
+        raise ArgumentError(f"window must be from 1 to {input.shape[dim]}, not {window}")
+    if min_count is not None and not 1 <= min_count <= window:
+        raise ArgumentError(f"min_count must be from 1 to the window, {window}, not {min_count}")
+    if not input.dtype.is_floating_point:
+        input = primitives.cast(input, float64)
+    missing = as_value(float("nan"), input.dtype)
+    least = as_value(window if min_count is None else min_count, int32)
+    trailing = Window((window,), (window - 1,), "constant", None)
+    return _over_windows(name, input, (dim,), trailing, missing, least, *scalars)
+
+
+@window_operator
+def move_median(input: Value, window: Size, dim: Dim, min_count: Size | None) -> Value:
+    """The median of the last `window` elements up to each one, leaving out NaNs.
+
+    It averages the two middles, and is NaN if fewer than `min_count` elements are left (by default,
+    `window`). Integers and bools give float64.
+    """
+    return _moving("move_median", input, window, dim, min_count)
