@@ -134,3 +134,10 @@ def test_a_graph_of_ten_thousand_nodes():
 
     x, y = sample(RNG, (2, 50), "int32")
     assert_same(lw.jit(walk)(x, y), walk(x, y))
+
+
+def test_a_size_that_is_one_only_while_tracing_keeps_its_place_in_memory():
+    windows = lw.jit(lambda x: (x + 1).unfold(0, 2, 1))
+    for rows in (2, 5):
+        array = np.asfortranarray(sample(RNG, (rows, 7), "f"))
+        assert_same(windows(array), np.lib.stride_tricks.sliding_window_view(array + 1, 2, 0))

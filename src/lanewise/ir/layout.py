@@ -47,12 +47,24 @@ def memory_order(rank: int, *layouts: Shape) -> list[int]:
 
 def dense_like(shape: Shape, *layouts: Shape) -> Shape:
     """Dense strides for `shape`, in the order of other tensors' strides."""
+    # A size that is 1 only in the traced call makes two strides tie, and hides their order.
+    if layouts and len(layouts[0]) == len(shape) and is_dense(shape, layouts[0]):
+        return tuple(0 if identical(n, 1) else stride for n, stride in zip(shape, layouts[0]))
     return dense_strides(shape, memory_order(len(shape), *layouts))
 
 
 def is_dense(shape: Shape, strides: Shape) -> bool:
     """Whether the layout is known, without a guard, to have no gaps, overlaps or reversals."""
-    return sizes.all_identical(strides, dense_like(shape, strides))
+    left = [(size, stride) for size, stride in zip(shape, strides) if not identical(size, 1)]
+    step: Size = 1
+    while left:
+        # Where an empty dim shares its stride with another, it is the faster of the two.
+        next_in_memory = [k for k, (_, stride) in enumerate(left) if identical(stride, step)]
+        if not next_in_memory:
+            return False
+        size, _ = left.pop(min(next_in_memory, key=lambda k: not identical(left[k][0], 0)))
+        step = step * (1 if identical(size, 0) else size)
+    return True
 
 
 def reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
