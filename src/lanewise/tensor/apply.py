@@ -108,6 +108,8 @@ class _Arguments:
         self.names: Names = self.operands[0][1].names if self.operands else ()
         if operator.naming is Naming.UNIFIES:
             self._align()
+        elif isinstance(self.values.get("where"), Value):
+            self._align_mask(self.values["where"])
         for key, alternatives in kinds.items():
             if not {"Value", "Operand", "Sequence[Value]"} & set(alternatives):
                 self.values[key] = self._attribute(key, given[key], alternatives)
@@ -134,6 +136,14 @@ class _Arguments:
             key: list(map(align, item)) if type(item) is list else align(item)
             for key, item in self.values.items()
         }
+
+    def _align_mask(self, mask: Value) -> None:
+        """`where` pairs with `input` as a second operand would. It is the last tensor."""
+        both = [self.names, self.operands[-1][1].names]
+        if not both[1] or names.leader(both) != self.names:
+            names.unify(both)
+        else:
+            self.values["where"] = aligned(mask, both[1], self.names)
 
     def _attribute(self, key: str, item: Any, kinds: list[str]) -> Any:
         is_sequence = isinstance(item, tuple | list | range)

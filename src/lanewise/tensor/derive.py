@@ -8,6 +8,8 @@ from collections.abc import Callable
 from inspect import Parameter
 from typing import Any
 
+import numpy as np
+
 from lanewise.errors import DTypeError
 from lanewise.ops.table import Naming, Operator
 from lanewise.tensor.apply import apply
@@ -77,6 +79,9 @@ def derive(
         return apply(cls, operator, arguments, in_place=in_place)
 
     call = Compiled(record, name, cls, is_operator=True).call
+    for place, parameter in enumerate(signature.parameters.values()):
+        if "Sequence[float]" in str(parameter.annotation):
+            call = _taking_numbers(call, name, place, parameter.name)
 
     def function(*args: Any, **kwargs: Any) -> Any:
         if kwargs and _needs_room(out := kwargs.get("out")):
@@ -91,6 +96,25 @@ def derive(
     if in_place:
         function.__doc__ = f"The in-place form of `{operator.name}`. It returns the tensor itself."
     return function
+
+
+def _taking_numbers(call: Callable[..., Any], name: str, place: int, key: str) -> Any:
+    """Pass a sequence of numbers as one array, so that its length is a size like any other."""
+
+    def packed(item: Any) -> Any:
+        if not isinstance(item, tuple | list | range):
+            return item
+        try:
+            return np.array([float(+number) for number in item], np.float64)
+        except (TypeError, ValueError) as error:
+            raise DTypeError(f"{name}: {key} must be made of numbers ({error})") from None
+
+    def packing(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if place < len(args):
+            return call((*args[:place], packed(args[place]), *args[place + 1 :]), kwargs)
+        return call(args, {**kwargs, key: packed(kwargs[key])} if key in kwargs else kwargs)
+
+    return packing
 
 
 def _needs_room(out: Any) -> bool:

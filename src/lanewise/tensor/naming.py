@@ -19,9 +19,7 @@ def result_names(
 ) -> Names:
     """`names` are those of `input`, or for UNIFIES and CREATES those already worked out."""
     if operator.naming is Naming.REMOVES:
-        if result.ndim == len(names):
-            return names
-        gone = reduced_dims(arguments.get("dim"), len(names))
+        gone = () if arguments.get("keepdim") else reduced_dims(arguments.get("dim"), len(names))
         kept = tuple(name for dim, name in enumerate(names) if dim not in gone)
         return (None,) * (result.ndim - len(kept)) + kept
     if operator.naming is Naming.FOLLOWS and any(names):

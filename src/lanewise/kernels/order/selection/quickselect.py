@@ -1,0 +1,194 @@
+"""Finds the key of a given rank among keys in scratch memory, in linear time.
+
+Wide keys are narrowed down in rounds. A small sample brackets the rank, and one pass keeps what
+lies in the bracket. A round that achieves little is followed by one that halves the range of keys
+instead, so no input takes more than two passes for each bit of a key.
+
+Narrow keys are bisected: a vector holds many, counting moves nothing, and they have few bits.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import DType, float32, int64
+from lanewise.ir.kernel import Function, Machine
+from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.sizes import Size
+
+SLACK = 128  # keys of room that a buffer needs after its last, for `pad` and whole vectors
+_WIDEST_BISECTED = 16  # bits
+_DEVIATIONS = 1.3  # a wider bracket misses less often, and keeps more
+_GOLDEN = 0x9E37_79B9
+
+
+def _step(dtype: DType) -> int:
+    return min(2 * lang.machine().lanes(dtype), lang.MAX_MASK_LANES)
+
+
+def _sample_size(dtype: DType) -> int:
+    """Ranking a sample compares all pairs, so it takes a few vectors at most."""
+    return 32 if lang.machine().lanes(dtype) >= 8 else 16
+
+
+def pad(keys: Pointer, count: Val) -> None:
+    """Follow the keys with the highest one. Every function here expects that, and needs no mask."""
+    dtype = keys.dtype
+    (keys + count).store(lang.const(dtype.highest, dtype, max(_step(dtype), _sample_size(dtype))))
+
+
+@contextmanager
+def vectors(keys: Pointer, count: Val) -> Iterator[tuple[Val, Val]]:
+    """Loop over (position, vector)."""
+    lanes = _step(keys.dtype)
+    with lang.loop(0, count, lanes) as position:
+        yield position, (keys + position).load(lanes)
+
+
+def count_below(keys: Pointer, count: Val, bound: Val) -> Val:
+    total = Var(0)
+    with vectors(keys, count) as (_, vector):
+        total.value += lang.count_lanes(vector < bound)
+    return total.value
+
+
+def following(keys: Pointer, count: Val, key: Val, rank: Val) -> Val:
+    """The key at `rank`, given the `key` at that rank or at the one before."""
+    highest = lang.const(keys.dtype.highest, keys.dtype, _step(keys.dtype))
+    reached, above = Var(0), Var(highest)
+    with vectors(keys, count) as (_, vector):
+        is_reached = vector <= key
+        reached.value += lang.count_lanes(is_reached)
+        above.value = lang.select(is_reached, above.value, lang.lesser(above.value, vector))
+    return lang.select(rank < reached.value, key, lang.fold_lanes(lang.lesser, above.value))
+
+
+class Sieve:
+    """Counts the keys below `low`, and collects those from `low` to `high` in `target`."""
+
+    def __init__(self, low: Val, high: Val, target: Pointer) -> None:
+        self.low, self.high, self.target = low, high, target
+        self.below, self.kept = Var(0), Var(0)
+
+    def add(self, vector: Val, mask: Val | None = None) -> None:
+        is_below, is_reached = vector < self.low, vector <= self.high
+        if mask is not None:
+            is_below, is_reached = is_below & mask, is_reached & mask
+        self.below.value += lang.count_lanes(is_below)
+        self.kept.value += lang.append(
+            self.target + self.kept.value, vector, is_reached & ~is_below
+        )
+
+
+class Bisected(NamedTuple):
+    key: Val
+    below: Val  # how many keys are lower
+
+
+def bisect(dtype: DType, rank: Val, below: Callable[[Val], Val]) -> Bisected:
+    """Settle the key bit by bit. `below(bound)` counts the keys under a bound."""
+    key, lower = Var(lang.const(dtype.lowest, dtype)), Var(0)
+    with lang.loop(0, dtype.bits) as bit:
+        trial = key.value + (1 << (dtype.bits - 1 - bit)).to(dtype)
+        count = below(trial)
+        key.value = lang.select(count <= rank, trial, key.value)
+        lower.value = lang.select(count <= rank, count, lower.value)
+    return Bisected(key.value, lower.value)
+
+
+def scattered(number: Val) -> Val:
+    """A fraction of 2**32 that follows no pattern which data is likely to have."""
+    mixed = (number + 1) * _GOLDEN & 0xFFFF_FFFF
+    return (mixed ^ mixed >> 15) * _GOLDEN & 0xFFFF_FFFF
+
+
+def _ranked(sample: Pointer) -> Callable[[Val, Val], Val]:
+    """A function from (rank, default) to the sample's key there, or the default before rank 0."""
+    dtype, size = sample.dtype, _sample_size(sample.dtype)
+    own, lower = sample.load(size), Var(lang.const(0, dtype, size))
+    with lang.loop(0, size, 4) as first:
+        a, b, c, d = ((sample[first + k] < own).to(dtype) for k in range(4))
+        lower.value += (a + b) + (c + d)
+
+    def key_at(rank: Val, default: Val) -> Val:
+        return lang.fold_lanes(
+            lang.greater, lang.select(lower.value <= rank.to(dtype), own, default)
+        )
+
+    return key_at
+
+
+def _bracket(keys: Pointer, count: Val, rank: Val, floor: Val, ceiling: Val) -> tuple[Val, Val]:
+    """Two keys that probably enclose the one at `rank`, and little else."""
+    size = _sample_size(keys.dtype)
+    sample = lang.local(keys.dtype, size)
+    offsets = lang.table([(k << 10) + (k * k * _GOLDEN >> 22) % 1024 for k in range(size)], int64)
+    with lang.loop(0, size, 4) as first:
+        for k in range(4):
+            sample[first + k] = keys[offsets[first + k] * count >> 9 + size.bit_length()]
+    share = (rank.to(float32) + 0.5) / count.to(float32)
+    margin = _DEVIATIONS * lang.sqrt(share * abs(1 - share) * size) + 0.5
+    low, high = (lang.floor(share * (size + 1) - 0.5 + m).to(int64) for m in (-margin, margin))
+    key_at = _ranked(sample)
+    return key_at(low, floor), lang.select(high < size, key_at(high, floor), ceiling)
+
+
+def _narrow(keys: Pointer, total: Val, wanted: Val, work: Pointer) -> None:
+    dtype = keys.dtype
+    floor, ceiling = (Var(lang.const(end, dtype)) for end in (dtype.lowest, dtype.highest))
+    source, count, rank = Var(keys.address()), Var(total), Var(wanted)
+    side, stalled = Var(0), Var(0)
+    with lang.forever():
+        current = lang.pointer_to(source.value, dtype)
+        with lang.when(count.value <= _sample_size(dtype)):
+            lang.return_(_ranked(current)(rank.value, floor.value))
+        middle = (floor.value & ceiling.value) + ((floor.value ^ ceiling.value) >> 1)
+        low, high = Var(floor.value), Var(middle)
+        with lang.when(stalled.value == 0):
+            low.value, high.value = _bracket(
+                current, count.value, rank.value, floor.value, ceiling.value
+            )
+        target, before = work + side.value, count.value
+        with lang.forever():  # twice, if the bracket misses
+            sieve = Sieve(low.value, high.value, target)
+            with vectors(current, before) as (_, vector):
+                sieve.add(vector)
+            inner = rank.value - sieve.below.value
+            with lang.when(inner.unsigned_bits() < sieve.kept.value.unsigned_bits()):
+                count.value, rank.value = sieve.kept.value, inner
+            lang.break_if(inner.unsigned_bits() < sieve.kept.value.unsigned_bits())
+            low.value, high.value = (
+                lang.select(inner < 0, floor.value, high.value + 1),
+                lang.select(inner < 0, low.value - 1, ceiling.value),
+            )
+        with lang.when(low.value == high.value):
+            lang.return_(low.value)
+        floor.value, ceiling.value = low.value, high.value
+        stalled.value = ((stalled.value == 0) & (8 * count.value > 7 * before)).to(int64)
+        pad(target, count.value)
+        source.value, side.value = target.address(), side.value ^ ((total & -64) + 64 + SLACK)
+
+
+@functools.cache
+def _narrowing(dtype: DType, machine: Machine) -> Function:
+    with lang.function("quickselect", machine) as function:
+        keys, count, rank = lang.pointer_argument(dtype), lang.argument(), lang.argument()
+        _narrow(keys, count, rank, lang.pointer_argument(dtype))
+    return function
+
+
+def work_size(dtype: DType, count: Size) -> Size:
+    """How many keys of further memory `select` takes."""
+    return 0 if dtype.bits <= _WIDEST_BISECTED else 2 * (count + 64 + SLACK)
+
+
+def select(keys: Pointer, count: Val, rank: Val, work: Pointer) -> Val:
+    """The key at `rank`. The keys stay as they are."""
+    dtype = keys.dtype
+    if dtype.bits <= _WIDEST_BISECTED:
+        return bisect(dtype, rank, functools.partial(count_below, keys, count)).key
+    return lang.invoke(_narrowing(dtype, lang.machine()), keys, count, rank, work).to(dtype)

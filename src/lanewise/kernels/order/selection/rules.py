@@ -1,0 +1,193 @@
+"""Which ranks an operator picks from a slice, and what it makes of the elements there."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import DType, computed_in, float64
+from lanewise.ir.lang import Val
+from lanewise.kernels.math.casts import cast
+
+
+class Nans(enum.Enum):
+    PROPAGATE = "propagate"  # the first NaN is picked, whatever the rank
+    SKIP = "skip"  # they are not counted, and nor is what the mask leaves out
+    LAST = "last"  # they rank above all else
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Picks the element at the rank that it is given as `point`.
+
+    Methods take the slice's `count` of elements, an integer of at least 1, and a scalar `point`
+    that tells one of a slice's results from the others, such as a quantile's q.
+    """
+
+    nans: Nans
+
+    @property
+    def picks(self) -> int:
+        """How many elements a result is made of: one, or two neighbours."""
+        return 1
+
+    def ranks(self, count: Val, point: Val) -> list[Val]:
+        """Ranks from 0, in the dtype of `count`. A second equals the first, or is one more.
+
+        The kernel clamps them to the slice.
+        """
+        return [point.to(count.dtype)]
+
+    def result(self, elements: Sequence[Val], count: Val, point: Val) -> Val:
+        return elements[0]
+
+
+@dataclass(frozen=True)
+class Median(Rule):
+    """The lower middle."""
+
+    def ranks(self, count: Val, point: Val) -> list[Val]:
+        return [(count - 1) >> 1]
+
+
+@dataclass(frozen=True)
+class Quantile(Rule):
+    """PyTorch's arithmetic, in which q's dtype is the one that ranks are computed in."""
+
+    interpolation: str
+    dtype: DType  # of the result
+
+    @property
+    def picks(self) -> int:
+        return 2 if self.interpolation in ("linear", "midpoint") else 1
+
+    def ranks(self, count: Val, point: Val) -> list[Val]:
+        exact = point * (count - 1).to(point.dtype)
+        single = {"lower": [lang.floor], "higher": [lang.ceil], "nearest": [lang.round_even]}
+        roundings = single.get(self.interpolation, [lang.floor, lang.ceil])
+        return [rounded(exact).to(count.dtype) for rounded in roundings]
+
+    def weight(self, count: Val, point: Val) -> Val:
+        """The share of the second element."""
+        exact = point * (count - 1).to(point.dtype)
+        return exact - lang.floor(exact) if self.interpolation == "linear" else exact.like(0.5)
+
+    def result(self, elements: Sequence[Val], count: Val, point: Val) -> Val:
+        if self.picks == 1:
+            return cast(elements[0], self.dtype)
+        low, high = (cast(element, computed_in(self.dtype)) for element in elements)
+        weight = self.weight(count, point).to(low.dtype)
+        is_near = weight < 0.5  # stepping from the nearer end makes both ends exact
+        step = lang.select(is_near, weight, weight - 1)
+        start = lang.select(lang.splat(is_near, low.lanes), low, high)
+        return cast(lang.fma(step, high - low, start), self.dtype)
+
+
+@dataclass(frozen=True)
+class MeanOfMiddles(Rule):
+    """NumPy's median."""
+
+    dtype: DType  # of the result
+
+    @property
+    def picks(self) -> int:
+        return 2
+
+    def ranks(self, count: Val, point: Val) -> list[Val]:
+        return [(count - 1) >> 1, count >> 1]
+
+    def result(self, elements: Sequence[Val], count: Val, point: Val) -> Val:
+        low, high = (cast(element, computed_in(self.dtype)) for element in elements)
+        total = low + 0.0  # NumPy's sums start from +0
+        is_odd = lang.splat(count & 1 != 0, low.lanes)
+        return cast(lang.select(is_odd, total, (total + high) * 0.5), self.dtype)
+
+
+# NumPy's methods. The continuous ones have Hyndman and Fan's (alpha, beta).
+PLOTTING_POSITIONS = {
+    "interpolated_inverted_cdf": (0, 1),
+    "hazen": (1 / 2, 1 / 2),
+    "weibull": (0, 0),
+    "median_unbiased": (1 / 3, 1 / 3),
+    "normal_unbiased": (3 / 8, 3 / 8),
+}
+DISCRETE_METHODS = ("inverted_cdf", "closest_observation", "lower", "higher", "nearest")
+METHODS = ("linear", "midpoint", "averaged_inverted_cdf", *PLOTTING_POSITIONS, *DISCRETE_METHODS)
+
+
+@dataclass(frozen=True)
+class NumpyQuantile(Rule):
+    """NumPy's arithmetic, rounding for rounding, in which q's dtype is that of the ranks."""
+
+    method: str
+    dtype: DType  # of the result
+
+    @property
+    def picks(self) -> int:
+        return 1 if self.method in DISCRETE_METHODS else 2
+
+    def _place(self, count: Val, q: Val) -> Val:
+        """The rank as a float. A discrete method's is whole."""
+        scaled, spread = count.to(q.dtype) * q, (count - 1).to(q.dtype) * q
+        match self.method:
+            case "linear":
+                return spread
+            case "lower":
+                return lang.floor(spread)
+            case "higher":
+                return lang.ceil(spread)
+            case "nearest":
+                return lang.round_even(spread)
+            case "midpoint":
+                return 0.5 * (lang.floor(spread) + lang.ceil(spread))
+            case "averaged_inverted_cdf":
+                return scaled - 1
+            case "inverted_cdf":
+                return lang.ceil(scaled - 1)
+            case "closest_observation":  # a tie goes to the odd rank
+                place = scaled - 1 - 0.5
+                is_even = lang.floor(place * 0.5) * 2 == place
+                return lang.select(is_even, place + 1, lang.ceil(place))
+        alpha, beta = PLOTTING_POSITIONS[self.method]
+        return scaled + (alpha + q * (1 - alpha - beta)) - 1
+
+    def ranks(self, count: Val, point: Val) -> list[Val]:
+        rank = lang.floor(self._place(count, point)).to(count.dtype)
+        return [rank, rank + 1][: self.picks]
+
+    def result(self, elements: Sequence[Val], count: Val, point: Val) -> Val:
+        if self.picks == 1:
+            return cast(elements[0], self.dtype)
+        place = self._place(count, point)
+        weight = place - lang.floor(place)
+        if self.method == "averaged_inverted_cdf":
+            weight = lang.select(weight == 0, weight.like(0.5), 1)
+        is_near = weight < 0.5
+        step = _rounded(lang.select(is_near, weight, -(1 - weight)), self.dtype)
+        low, high = (_rounded(element, self.dtype) for element in elements)
+        start = lang.select(lang.splat(is_near, low.lanes), low, high)
+        gap = _rounded(_gap(*elements), self.dtype)
+        return cast(start + _rounded(gap * step, self.dtype), self.dtype)
+
+
+def _gap(low: Val, high: Val) -> Val:
+    """`high - low`. Read as unsigned, a difference of integers is right where NumPy's wraps."""
+    if low.dtype.is_integer:
+        return (high - low).unsigned_bits()
+    working = computed_in(low.dtype)
+    return cast(cast(high, working) - cast(low, working), low.dtype)
+
+
+def _rounded(x: Val, dtype: DType) -> Val:
+    """`x` rounded once to `dtype`, in the type that arithmetic on that runs in."""
+    if x.dtype is float64 and dtype.is_half:
+        x = _sticky(x)
+    return cast(cast(x, dtype), computed_in(dtype))
+
+
+def _sticky(x: Val) -> Val:
+    """Cut a float64 to float32's precision, keeping in the last bit whether anything was lost."""
+    bits, lost = x.signed_bits(), (1 << 29) - 1
+    return lang.select(bits & lost == 0, bits, bits & ~lost | lost + 1).bitcast(float64)

@@ -1,0 +1,233 @@
+"""Quantiles, with PyTorch's arithmetic and with NumPy's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lanewise.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from lanewise.ir import sizes
+from lanewise.ir.dtypes import DType, as_dtype, bool_, float32, float64, int64
+from lanewise.ir.scope import Number
+from lanewise.kernels.order.selection import rules
+from lanewise.kernels.order.selection.rules import MeanOfMiddles, Nans, NumpyQuantile, Quantile
+from lanewise.ops import primitives
+from lanewise.ops.comparison import where as choose
+from lanewise.ops.dims import reduced_dims, require_elements
+from lanewise.ops.extremes import positions_along
+from lanewise.ops.order.common import presence
+from lanewise.ops.order.selection import no_point, run_rule, select
+from lanewise.ops.primitives import cast
+from lanewise.ops.promotion import as_value, filled
+from lanewise.ops.table import Gradients, Naming, derivative, operator
+from lanewise.ops.value import Dims, Operand, Value
+
+_INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
+_EXACT_IN_FLOAT32 = 1 << 24
+
+
+def _checked_points(q: Operand, dtype: DType) -> Value:
+    if not isinstance(q, Value):
+        if not 0 <= q <= 1:
+            raise ArgumentError(f"q must be from 0 to 1, not {q}")
+    elif q.ndim > 1:
+        raise ShapeError(f"q must be a number or have one dim, not {q.ndim}")
+    else:
+        primitives.fail_if(~((q >= 0) & (q <= 1)), ArgumentError, "every q must be from 0 to 1")
+    return as_value(q, dtype)
+
+
+def _rule_and_points(
+    nans: Nans, input: Value, q: Any, dims: tuple[int, ...], interpolation: str
+) -> tuple[Quantile, Value]:
+    """PyTorch computes ranks in the input's dtype, and refuses slices too long for that."""
+    if interpolation not in _INTERPOLATIONS:
+        choices = ", ".join(_INTERPOLATIONS)
+        raise ArgumentError(f"interpolation must be one of {choices}, not {interpolation!r}")
+    dtype = input.dtype
+    if not dtype.is_floating_point:
+        dtype = float32 if dtype.bits <= 16 else float64
+    length = sizes.product(input.shape[dim] for dim in dims)
+    ranked_in = float32 if input.dtype is float32 and length <= _EXACT_IN_FLOAT32 else float64
+    return Quantile(nans, interpolation, dtype), _checked_points(q, ranked_in)
+
+
+@operator(Naming.REMOVES, out=True)
+def quantile(
+    input: Value,
+    q: Operand | Sequence[float],
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+) -> Value:
+    """Return the `q` quantiles over `dim`, or over all dims. A vector `q` gives a leading dim.
+
+    Of n elements, quantile q has rank `q * (n - 1)`. Between two ranks, `interpolation` is
+    "linear", "lower", "higher", "midpoint" or "nearest". A NaN makes the result NaN. Integers give
+    float32 if they have up to 16 bits, and otherwise float64.
+    """
+    dims = reduced_dims(dim, input.ndim)
+    require_elements(input, dims)
+    rule, points = _rule_and_points(Nans.PROPAGATE, input, q, dims, interpolation)
+    return select(rule, input, dims, keepdim, points, rule.dtype).values
+
+
+@operator(Naming.REMOVES, out=True)
+def nanquantile(
+    input: Value,
+    q: Operand | Sequence[float],
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+    where: Value | None = None,
+    nodata: Number | None = None,
+) -> Value:
+    """Return the `quantile` of the elements that are not NaN, not `nodata`, and true in `where`.
+
+    A slice with none gives `nodata`, or else NaN.
+    """
+    dims = reduced_dims(dim, input.ndim)
+    require_elements(input, dims)
+    rule, points = _rule_and_points(Nans.SKIP, input, q, dims, interpolation)
+    return select(rule, input, dims, keepdim, points, rule.dtype, where, nodata).values
+
+
+def _pull_back(
+    nans: Nans,
+    grad: Value,
+    input: Value,
+    q: Operand,
+    dim: Dims | None,
+    interpolation: str,
+    present: Value | None = None,
+) -> tuple[Value, Value | None]:
+    """The picks share a gradient by their weights. Work is done on slices moved to dim 0."""
+    dims = tuple(sorted(reduced_dims(dim, input.ndim)))
+    others = [d for d in range(input.ndim) if d not in dims]
+    rule, points = _rule_and_points(nans, input, q, dims, interpolation)
+    found = run_rule(rule, input, dims, points, present, rule.dtype, counted_as=int64)
+
+    def by_point(x: Value) -> Value:
+        return primitives.rearrange(x, [0, *(d + 1 for d in others)])
+
+    positions, count = found.positions, by_point(found.count).maximum(1)
+    if nans is Nans.PROPAGATE:  # PyTorch's quantile is then the last NaN
+        last = choose(input.isnan(), positions_along(input, dims), -1).amax(dims, keepdim=True)
+        positions = [choose(last >= 0, last, position) for position in positions]
+    positions = [by_point(position) for position in positions]
+    grad = grad.reshape(positions[0].shape)
+    shares = [grad]
+    if rule.picks == 2:
+        exact = points.reshape((points.numel(), *[1] * len(others))) * (count - 1)
+        weight = exact - exact.floor() if interpolation == "linear" else 0.5
+        shares = [grad * (1 - weight), grad * weight]
+
+    moved = primitives.rearrange(input, [*dims, *others])
+    slices = moved.reshape((sizes.product(moved.shape[: len(dims)]), *moved.shape[len(dims) :]))
+    total = filled(slices.shape, 0, input.dtype)
+    for position, share in zip(positions, shares):
+        total = total.scatter_add(0, position, cast(share, input.dtype))
+    back = [[*dims, *others].index(d) for d in range(input.ndim)]
+    total = primitives.rearrange(total.reshape(moved.shape), back)
+    total = total if present is None else choose(present, total, 0)
+    if interpolation != "linear":
+        return total, None
+    low, high = (slices.gather(0, position) for position in positions)
+    slope = choose(positions[0].eq(positions[1]), 0, grad * (high - low) * (count - 1))
+    return total, (slope.sum(tuple(range(1, slope.ndim))) if others else slope)
+
+
+@derivative(quantile)
+def _(
+    grad: Value,
+    result: Value,
+    input: Value,
+    q: Operand,
+    dim: Dims | None,
+    interpolation: str,
+    **_: object,
+) -> Gradients:
+    return _pull_back(Nans.PROPAGATE, grad, input, q, dim, interpolation)
+
+
+@derivative(nanquantile)
+def _(
+    grad: Value,
+    result: Value,
+    input: Value,
+    q: Operand,
+    dim: Dims | None,
+    interpolation: str,
+    where: Value | None,
+    nodata: Number | None,
+    **_: object,
+) -> Gradients:
+    present = presence(input, where, nodata)
+    return *_pull_back(Nans.SKIP, grad, input, q, dim, interpolation, present), None
+
+
+def _numpy_dims(dim: Dims | None, rank: int) -> tuple[int, ...]:
+    """To NumPy, no dims means none."""
+    return () if dim == () else reduced_dims(dim, rank)
+
+
+@operator(Naming.REMOVES, public=False)
+def numpy_median(
+    input: Value, dim: Dims | None = None, keepdim: bool = False, *, skip_nan: bool = False
+) -> Value:
+    """`numpy.median` or `numpy.nanmedian`: the mean of the two middles, if there are any."""
+    dtype = input.dtype if input.dtype.is_floating_point else float64
+    rule = MeanOfMiddles(Nans.SKIP if skip_nan else Nans.PROPAGATE, dtype)
+    return select(rule, input, _numpy_dims(dim, input.ndim), keepdim, no_point(), dtype).values
+
+
+@operator(Naming.REMOVES, public=False)
+def numpy_quantile(
+    input: Value,
+    q: Operand,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    method: str = "linear",
+    skip_nan: bool = False,
+) -> Value:
+    """`numpy.quantile` or `numpy.nanquantile`, for a `q` of at most one dim.
+
+    As there, a Python number does not widen the result, and a tensor does, even if it is 0-d.
+    """
+    if method not in rules.METHODS:
+        raise ArgumentError(f"method must be one of {', '.join(rules.METHODS)}, not {method!r}")
+    dims = _numpy_dims(dim, input.ndim)
+    is_tensor = isinstance(q, Value)
+    own = q.dtype if isinstance(q, Value) else int64 if isinstance(q, int | sizes.Sym) else float64
+    if own.is_half:
+        raise UnsupportedError(f"q cannot be {own}; convert it to float32 or float64")
+    dtype = input.dtype
+    if method == "linear" and not own.is_floating_point:  # whole ranks need no interpolation
+        method = "lower"
+    elif method not in rules.DISCRETE_METHODS:
+        if dtype is bool_:
+            raise DTypeError(f"cannot interpolate between bools; use a method such as {'lower'!r}")
+        if is_tensor:
+            stays_whole = method in (
+                "averaged_inverted_cdf",
+                "interpolated_inverted_cdf",
+                "weibull",
+            )
+            weights = own if own.is_floating_point else int64 if stays_whole else float64
+            dtype = as_dtype(np.result_type(dtype.dtype, weights.dtype))
+        elif not dtype.is_floating_point:
+            dtype = float64
+    if not dtype.is_floating_point and method not in rules.DISCRETE_METHODS:
+        method = "lower"
+    if sizes.product(input.shape[d] for d in dims) == 0:
+        if not skip_nan:
+            require_elements(input, dims)
+        dtype = input.dtype if input.dtype.is_floating_point else float64
+    points = _checked_points(q, own if own.is_floating_point else float64)
+    rule = NumpyQuantile(Nans.SKIP if skip_nan else Nans.PROPAGATE, method, dtype)
+    return select(rule, input, dims, keepdim, points, dtype).values

@@ -1,0 +1,193 @@
+"""Medians and other elements of a given rank."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import lanewise.kernels.order.selection  # noqa: F401  (registers the kernels)
+from lanewise.errors import BoundsError
+from lanewise.ir import sizes
+from lanewise.ir.dtypes import DType, bool_, int64
+from lanewise.ir.scope import Number
+from lanewise.ir.sizes import Size
+from lanewise.kernels.order.selection.rules import Median, Nans, Rule
+from lanewise.ops import primitives
+from lanewise.ops.comparison import where as choose
+from lanewise.ops.dims import drop_dims, reduced_dims, require_elements
+from lanewise.ops.extremes import positions_along
+from lanewise.ops.order.common import ValuesIndices, along_slices, fill_empty, presence
+from lanewise.ops.promotion import as_value, filled
+from lanewise.ops.reductions import keeping_dims
+from lanewise.ops.table import Gradients, Naming, derivative, operator
+from lanewise.ops.value import Dims, Value
+
+
+class Selected(NamedTuple):
+    """Each has a leading dim for the points, and then the input's dims, reduced to size 1."""
+
+    count: Value  # type: ignore[assignment]
+    results: Value
+    positions: list[Value]  # of each of the rule's picks
+
+
+def run_rule(
+    rule: Rule,
+    input: Value,
+    dims: tuple[int, ...],
+    points: Value,
+    present: Value | None,
+    dtype: DType,
+    counted_as: DType = bool_,
+) -> Selected:
+    """Apply a rule to each slice, at each of the `points`. Slices must not have length 0."""
+
+    def lifted(x: Value) -> Value:
+        return primitives.rearrange(x, [None, *range(x.ndim)])
+
+    points = points if points.ndim else lifted(points)
+    length = points.shape[0]
+    count, results, *positions = along_slices(
+        "select",
+        lifted(input),
+        [0, *(dim + 1 for dim in dims)],
+        [(counted_as, 1), (dtype, length), *[(int64, length)] * rule.picks],
+        present=None if present is None else lifted(present),
+        extra=[points],
+        parameters=(rule,),
+    )
+    return Selected(count, results, positions)
+
+
+def shaped(x: Value, dims: tuple[int, ...], keepdim: bool, points: Value) -> Value:
+    """Drop the reduced dims of what a rule gave, and the leading one if the point is 0-d."""
+    gone = (*[0] * (not points.ndim), *(dim + 1 for dim in dims if not keepdim))
+    return drop_dims(x, gone, keepdim=False)
+
+
+def select(
+    rule: Rule,
+    input: Value,
+    dims: tuple[int, ...],
+    keepdim: bool,
+    points: Value,
+    dtype: DType | None = None,
+    where: Value | None = None,
+    nodata: Number | None = None,
+) -> ValuesIndices[Value]:
+    """A rule's results, with empty slices filled in, and the positions of its first pick."""
+    dtype, present = dtype or input.dtype, presence(input, where, nodata)
+    if sizes.product(input.shape[dim] for dim in dims) == 0:
+        if not dtype.is_floating_point and nodata is None:
+            require_elements(input, dims)
+        shape = (points.numel(), *primitives.reduced_shape(input, dims))
+        nothing = filled(shape, math.nan if dtype.is_floating_point else 0, dtype)
+        found = Selected(filled(shape, False, bool_), nothing, [filled(shape, 0, int64)])
+    else:
+        found = run_rule(rule, input, dims, points, present, dtype)
+    results = found.results
+    if nodata is not None or (present is not None and not input.dtype.is_floating_point):
+        results = fill_empty(results, ~found.count, nodata)
+    return ValuesIndices(*(shaped(x, dims, keepdim, points) for x in (results, found.positions[0])))
+
+
+def no_point() -> Value:
+    """For rules that have one result, and take no number."""
+    return as_value(0, int64)
+
+
+def _median(
+    nans: Nans,
+    input: Value,
+    dim: Dims | None,
+    keepdim: bool,
+    where: Value | None = None,
+    nodata: Number | None = None,
+) -> Value | ValuesIndices[Value]:
+    dims = reduced_dims(dim, input.ndim)
+    if dim is not None:
+        require_elements(input, dims)
+    found = select(Median(nans), input, dims, keepdim, no_point(), where=where, nodata=nodata)
+    return found.values if dim is None else found
+
+
+@operator(Naming.REMOVES, out=True)
+def median(
+    input: Value, dim: Dims | None = None, keepdim: bool = False
+) -> Value | ValuesIndices[Value]:
+    """Return the lower middle element. With `dim`, return those along it and their positions.
+
+    Equal elements rank in the order of their positions, which count through several dims in C
+    order. A NaN makes the median NaN, at the first NaN's position.
+    """
+    return _median(Nans.PROPAGATE, input, dim, keepdim)
+
+
+@operator(Naming.REMOVES, out=True)
+def nanmedian(
+    input: Value,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    where: Value | None = None,
+    nodata: Number | None = None,
+) -> Value | ValuesIndices[Value]:
+    """Return the `median` of the elements that are not NaN, not `nodata`, and true in `where`.
+
+    A slice with none gives `nodata`, or else NaN, at position 0. Integers have no NaN, so for them
+    such a slice is an error unless `nodata` is given.
+    """
+    return _median(Nans.SKIP, input, dim, keepdim, where, nodata)
+
+
+@operator(Naming.REMOVES, out=True)
+def kthvalue(input: Value, k: Size, dim: Dims = -1, keepdim: bool = False) -> ValuesIndices[Value]:
+    """Return the k-th smallest elements along `dim`, counting from 1, and their positions.
+
+    The order is that of `sort`: equal elements keep theirs, and NaNs come last.
+    """
+    dims = reduced_dims(dim, input.ndim)
+    require_elements(input, dims)
+    length = sizes.product(input.shape[d] for d in dims)
+    if not 1 <= k <= length:
+        raise BoundsError(f"k is {k}, but must be from 1 to the slice's length, {length}")
+    return select(Rule(Nans.LAST), input, dims, keepdim, as_value(k - 1, int64))
+
+
+def _to_chosen(
+    grad: Value | tuple[Value, Value],
+    result: Value | tuple[Value, Value],
+    input: Value,
+    dim: Dims | None,
+    present: Value | None = None,
+) -> Value:
+    """With an index, all goes there. Without, the elements that equal the result share it."""
+    if isinstance(result, Value):
+        assert isinstance(grad, Value)
+        chosen = input.eq(result) | (input.isnan() & result.isnan())
+        chosen = chosen if present is None else chosen & present
+        return choose(chosen, grad / chosen.sum().maximum(1), 0)
+    assert not isinstance(grad, Value)
+    dims = reduced_dims(dim, input.ndim)
+    chosen = positions_along(input, dims).eq(keeping_dims(result[1], input, dims))
+    chosen = chosen if present is None else chosen & present
+    return choose(chosen, keeping_dims(grad[0], input, dims), 0)
+
+
+@derivative(median)
+@derivative(kthvalue)
+def _(grad: Value, result: Value, input: Value, dim: Dims | None, **_: object) -> Gradients:
+    return (_to_chosen(grad, result, input, dim),)
+
+
+@derivative(nanmedian)
+def _(
+    grad: Value,
+    result: Value,
+    input: Value,
+    dim: Dims | None,
+    where: Value | None,
+    nodata: Number | None,
+    **_: object,
+) -> Gradients:
+    return _to_chosen(grad, result, input, dim, presence(input, where, nodata)), None

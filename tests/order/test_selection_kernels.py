@@ -1,0 +1,138 @@
+"""Every selection kernel against a stable sort, on both sides of each switch-over."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+import ranking
+from ranking import mixture
+from support import ALL, assert_same, counting, fenced, forget_programs, kernels_built
+
+import lanewise as lw
+from lanewise.kernels.order.selection import across, long
+
+SWITCHES = [*across.BLOCKS, 48, 64, 256, 512, long.SHORTEST - 1]
+LENGTHS = sorted({2, 31, 100, 2500, 70_001, *SWITCHES, *(length + 1 for length in SWITCHES)})
+ONE_FOR_EACH_KERNEL = (9, 41, 700, 40_000)
+
+
+def laid_out(x, layout, side):
+    """Rows that lie one after another, or side by side, against a guard page."""
+    return fenced(x, side) if layout == "rows" else fenced(x.T, side).T
+
+
+def rows_for(length):
+    return 67 if length < 5000 else len(ranking.KINDS)
+
+
+def assert_pairs(got, want):
+    for ours, theirs in zip(got, want, strict=True):
+        assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8", "int16"])
+def test_median_at_every_switch_over(each_isa, dtype, layout):
+    rng = np.random.default_rng(0)
+    for number, length in enumerate(LENGTHS):
+        x = mixture(rng, rows_for(length), length, dtype)
+        got = lw.median(laid_out(x, layout, ["start", "end"][number % 2]), 1)
+        assert_pairs(got, ranking.median(x))
+
+
+@pytest.mark.parametrize("dtype", ALL, ids=str)
+def test_missing_data_in_every_dtype(dtype):
+    rng = np.random.default_rng(1)
+    for number, length in enumerate(ONE_FOR_EACH_KERNEL):
+        layout = ["rows", "columns"][(number + ALL.index(dtype)) % 2]
+        x = mixture(rng, rows_for(length), length, dtype)
+        where = rng.random(x.shape) < rng.choice([0.02, 0.5, 1], (len(x), 1))
+        where[1] = False
+        x, where = laid_out(x, layout, "end"), laid_out(where, layout, "end")
+        got = lw.nanmedian(x, 1, where=where, nodata=0)
+        assert_pairs(got, ranking.nanmedian(x, where, 0))
+
+
+@pytest.mark.parametrize("length", ONE_FOR_EACH_KERNEL)
+def test_every_rank_and_missing_data_under_each_isa(each_isa, length):
+    rng = np.random.default_rng(2)
+    x = mixture(rng, rows_for(length), length, "float32")
+    order = ranking.stable_order(x)
+    for k in {1, 2, length - 1, length, *map(int, rng.integers(1, length, 40))}:
+        assert_pairs(lw.kthvalue(x, k), (ranking.at(x, order[:, k - 1]), order[:, k - 1]))
+    x = fenced(mixture(rng, rows_for(length), length, "uint16"), "end")
+    where = fenced(rng.random(x.shape) < 0.5, "end")
+    assert_pairs(lw.nanmedian(x, 1, where=where, nodata=7), ranking.nanmedian(x, where, 7))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("length", ONE_FOR_EACH_KERNEL)
+def test_values_alone_keep_the_sign_of_zero(dtype, length):
+    x = ranking.slices_of(np.random.default_rng(3), "zeros", (20, length), dtype)
+    want = ranking.median(x)[0]
+    assert 0 < np.signbit(want[want == 0]).mean() < 1
+    assert_same(lw.jit(lambda x: x.median(1).values)(x), want)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 4, 15, 16, 17, 32, 33, 65])
+def test_any_number_of_rows(rows):
+    rng = np.random.default_rng(4)
+    for length in (5, 49, 600, long.SHORTEST):
+        x = mixture(rng, rows, length, "float32")
+        for layout in ("rows", "columns"):
+            assert_pairs(lw.median(laid_out(x, layout, "end"), 1), ranking.median(x))
+
+
+@pytest.mark.parametrize("deviations", [0, 1000], ids=["misses", "overflows"])
+def test_a_failed_bracket_changes_nothing(deviations):
+    x = mixture(np.random.default_rng(5), 27, 50_000, "float32")
+    forget_programs()
+    with mock.patch.object(long, "_DEVIATIONS", deviations):
+        got = lw.nanmedian(x, 1)
+    forget_programs()
+    assert_pairs(got, ranking.nanmedian(x))
+
+
+@pytest.mark.parametrize("shape", [(3, 20, 4), (5, 20, 9), (23, 5, 31), (211, 2, 190)], ids=str)
+def test_slices_made_of_separate_lines(shape):
+    rng = np.random.default_rng(6)
+    x = mixture(rng, shape[1], shape[0] * shape[2], "float32")
+    cube = fenced(x.reshape(shape[1], shape[0], shape[2]).transpose(1, 0, 2), "end")
+    assert_pairs(lw.median(cube, (2, 0)), ranking.median(x))
+
+
+@pytest.mark.parametrize("length", ONE_FOR_EACH_KERNEL)
+def test_strides_of_any_kind(length):
+    x = fenced(mixture(np.random.default_rng(7), 18, 2 * length, "int32"), "start")
+    for view in (x[::-2, ::-2], np.broadcast_to(x[:, :1], (18, length))):
+        assert_pairs(lw.median(view, 1), ranking.median(view))
+
+
+def test_the_thread_count_changes_nothing(set_threads):
+    x = mixture(np.random.default_rng(8), 9, 300_000, "float32")
+    for threads in (1, 5):
+        set_threads(threads)
+        assert_pairs(lw.median(x, 1), ranking.median(x))
+
+
+def test_producers_and_windows_fuse_into_the_load():
+    image = np.random.default_rng(9).integers(0, 256, (37, 83), np.uint8)
+
+    def smooth(x):
+        windows = (x + 1).pad((2, 2, 2, 2), "reflect").unfold(0, 5, 1).unfold(1, 5, 1)
+        return windows.median((-2, -1))
+
+    padded = np.pad(image + np.uint8(1), 2, "reflect")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (5, 5)).reshape(37, 83, 25)
+    with kernels_built() as kernels:
+        assert_pairs(lw.jit(smooth)(image), ranking.median(windows))
+    assert [kernel.name for kernel in kernels] == ["select_across"]
+
+
+def test_every_length_takes_a_bounded_set_of_kernels():
+    data = np.random.default_rng(10).integers(-99, 99, 20 * 2000, np.int64)
+    with counting() as grown:
+        for length in range(1, 2001):
+            x = data[: 20 * length].reshape(20, length)
+            assert_same(lw.median(x, 1).values, np.sort(x)[:, (length - 1) // 2])
+    assert grown["compiles"] <= 12
