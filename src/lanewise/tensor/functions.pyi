@@ -12,13 +12,14 @@ __all__ = ['abs', 'add', 'all', 'amax', 'amin', 'any', 'argmax', 'argmin', 'bitw
     'contiguous', 'copysign', 'count_nonzero', 'cummax', 'cummin', 'cumprod', 'cumsum',
     'detach', 'div', 'empty', 'eq', 'exp', 'expand', 'expm1', 'floor', 'floor_divide', 'fmax',
     'fmin', 'fmod', 'frac', 'full', 'full_like', 'gather', 'ge', 'gt', 'index_fill', 'isfinite',
-    'isinf', 'isnan', 'layer_norm', 'le', 'log', 'log1p', 'log_softmax', 'logical_and',
-    'logical_not', 'logical_or', 'logical_xor', 'logsumexp', 'lt', 'max', 'maximum', 'mean',
-    'min', 'minimum', 'mul', 'nanmean', 'nansum', 'narrow', 'ne', 'neg', 'norm', 'ones',
-    'ones_like', 'pad', 'permute', 'positive', 'prod', 'reciprocal', 'relu', 'remainder',
-    'reshape', 'round', 'rsqrt', 'select', 'sign', 'signbit', 'softmax', 'sqrt', 'square',
-    'squeeze', 'std', 'sub', 'sum', 't', 'transpose', 'trunc', 'unfold', 'unsqueeze', 'var',
-    'view', 'where', 'zeros', 'zeros_like']
+    'isinf', 'isnan', 'kthvalue', 'layer_norm', 'le', 'log', 'log1p', 'log_softmax',
+    'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'logsumexp', 'lt', 'max',
+    'maximum', 'mean', 'median', 'min', 'minimum', 'mul', 'nanmean', 'nanmedian', 'nanquantile',
+    'nansum', 'narrow', 'ne', 'neg', 'norm', 'ones', 'ones_like', 'pad', 'permute', 'positive',
+    'prod', 'quantile', 'reciprocal', 'relu', 'remainder', 'reshape', 'round', 'rsqrt',
+    'select', 'sign', 'signbit', 'softmax', 'sqrt', 'square', 'squeeze', 'std', 'sub', 'sum',
+    't', 'transpose', 'trunc', 'unfold', 'unsqueeze', 'var', 'view', 'where', 'zeros',
+    'zeros_like']
 
 def abs(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the absolute value. The lowest signed integer wraps to itself."""
@@ -126,6 +127,10 @@ def isinf(input: TensorLike) -> Tensor:
     """Return where `input` is infinite."""
 def isnan(input: TensorLike) -> Tensor:
     """Return where `input` is NaN."""
+def kthvalue(input: TensorLike, k: builtins.int, dim: builtins.int | str | Sequence[builtins.int | str] = -1, keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
+    """Return the k-th smallest elements along `dim`, counting from 1, and their positions.
+
+    The order is that of `sort`: equal elements keep theirs, and NaNs come last."""
 def layer_norm(input: TensorLike, normalized_shape: builtins.int | Sequence[builtins.int], weight: TensorLike | None = None, bias: TensorLike | None = None, eps: builtins.float = 1e-05) -> Tensor:
     """Return `input` with mean 0 and variance 1 over its last dims, times `weight`, plus `bias`."""
 def le(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
@@ -163,6 +168,18 @@ def maximum(input: TensorLike | builtins.float, other: TensorLike | builtins.flo
 def mean(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the mean over `dim`, or over all dims. Integer input needs a float `dtype`."""
 @overload
+def median(input: TensorLike, dim: None = None, keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> Tensor:
+    """Return the lower middle element. With `dim`, return those along it and their positions.
+
+    Equal elements rank in the order of their positions, which count through several dims in C
+    order. A NaN makes the median NaN, at the first NaN's position."""
+@overload
+def median(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
+    """Return the lower middle element. With `dim`, return those along it and their positions.
+
+    Equal elements rank in the order of their positions, which count through several dims in C
+    order. A NaN makes the median NaN, at the first NaN's position."""
+@overload
 def min(input: TensorLike, dim: None = None, keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> Tensor:
     """Return the smallest element. With `dim`, return those along it and their `argmin`.
 
@@ -178,6 +195,22 @@ def mul(input: TensorLike | builtins.float, other: TensorLike | builtins.float, 
     """Return `input * other`. On bools this is `and`."""
 def nanmean(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the `mean` of the elements that are not NaN, or NaN if there are none."""
+@overload
+def nanmedian(input: TensorLike, dim: None = None, keepdim: builtins.bool = False, *, where: TensorLike | None = None, nodata: builtins.float | None = None, out: TensorLike | Sequence[TensorLike] | None = None) -> Tensor:
+    """Return the `median` of the elements that are not NaN, not `nodata`, and true in `where`.
+
+    A slice with none gives `nodata`, or else NaN, at position 0. Integers have no NaN, so for them
+    such a slice is an error unless `nodata` is given."""
+@overload
+def nanmedian(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], keepdim: builtins.bool = False, *, where: TensorLike | None = None, nodata: builtins.float | None = None, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
+    """Return the `median` of the elements that are not NaN, not `nodata`, and true in `where`.
+
+    A slice with none gives `nodata`, or else NaN, at position 0. Integers have no NaN, so for them
+    such a slice is an error unless `nodata` is given."""
+def nanquantile(input: TensorLike, q: TensorLike | builtins.float | Sequence[builtins.float], dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, interpolation: str = 'linear', where: TensorLike | None = None, nodata: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:
+    """Return the `quantile` of the elements that are not NaN, not `nodata`, and true in `where`.
+
+    A slice with none gives `nodata`, or else NaN."""
 def nansum(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the `sum` of the elements that are not NaN."""
 def narrow(input: TensorLike, dim: builtins.int | str, start: builtins.int, length: builtins.int) -> Tensor:
@@ -219,6 +252,12 @@ def positive(input: TensorLike) -> Tensor:
     """Return `input` itself."""
 def prod(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the product over `dim`, or over all dims. Floats multiply in float64."""
+def quantile(input: TensorLike, q: TensorLike | builtins.float | Sequence[builtins.float], dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, interpolation: str = 'linear', out: TensorLike | None = None) -> Tensor:
+    """Return the `q` quantiles over `dim`, or over all dims. A vector `q` gives a leading dim.
+
+    Of n elements, quantile q has rank `q * (n - 1)`. Between two ranks, `interpolation` is
+    "linear", "lower", "higher", "midpoint" or "nearest". A NaN makes the result NaN. Integers give
+    float32 if they have up to 16 bits, and otherwise float64."""
 def reciprocal(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return `1 / input`, as floats."""
 def relu(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:

@@ -154,6 +154,10 @@ class Methods(TensorBase):
         """Return where `input` is infinite."""
     def isnan(self) -> Tensor:
         """Return where `input` is NaN."""
+    def kthvalue(self, k: builtins.int, dim: builtins.int | str | Sequence[builtins.int | str] = -1, keepdim: builtins.bool = False) -> ValuesIndices[Tensor]:
+        """Return the k-th smallest elements along `dim`, counting from 1, and their positions.
+
+        The order is that of `sort`: equal elements keep theirs, and NaNs come last."""
     def layer_norm(self, normalized_shape: builtins.int | Sequence[builtins.int], weight: TensorLike | None = None, bias: TensorLike | None = None, eps: builtins.float = 1e-05) -> Tensor:
         """Return `input` with mean 0 and variance 1 over its last dims, times `weight`, plus `bias`."""
     def le(self, other: TensorLike | builtins.float) -> Tensor:
@@ -209,6 +213,18 @@ class Methods(TensorBase):
     def mean(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
         """Return the mean over `dim`, or over all dims. Integer input needs a float `dtype`."""
     @overload
+    def median(self, dim: None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Return the lower middle element. With `dim`, return those along it and their positions.
+
+        Equal elements rank in the order of their positions, which count through several dims in C
+        order. A NaN makes the median NaN, at the first NaN's position."""
+    @overload
+    def median(self, dim: builtins.int | str | Sequence[builtins.int | str], keepdim: builtins.bool = False) -> ValuesIndices[Tensor]:
+        """Return the lower middle element. With `dim`, return those along it and their positions.
+
+        Equal elements rank in the order of their positions, which count through several dims in C
+        order. A NaN makes the median NaN, at the first NaN's position."""
+    @overload
     def min(self, dim: None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return the smallest element. With `dim`, return those along it and their `argmin`.
 
@@ -228,6 +244,22 @@ class Methods(TensorBase):
         """The in-place form of `mul`. It returns the tensor itself."""
     def nanmean(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
         """Return the `mean` of the elements that are not NaN, or NaN if there are none."""
+    @overload
+    def nanmedian(self, dim: None = None, keepdim: builtins.bool = False, *, where: TensorLike | None = None, nodata: builtins.float | None = None) -> Tensor:
+        """Return the `median` of the elements that are not NaN, not `nodata`, and true in `where`.
+
+        A slice with none gives `nodata`, or else NaN, at position 0. Integers have no NaN, so for them
+        such a slice is an error unless `nodata` is given."""
+    @overload
+    def nanmedian(self, dim: builtins.int | str | Sequence[builtins.int | str], keepdim: builtins.bool = False, *, where: TensorLike | None = None, nodata: builtins.float | None = None) -> ValuesIndices[Tensor]:
+        """Return the `median` of the elements that are not NaN, not `nodata`, and true in `where`.
+
+        A slice with none gives `nodata`, or else NaN, at position 0. Integers have no NaN, so for them
+        such a slice is an error unless `nodata` is given."""
+    def nanquantile(self, q: TensorLike | builtins.float | Sequence[builtins.float], dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, interpolation: str = 'linear', where: TensorLike | None = None, nodata: builtins.float | None = None) -> Tensor:
+        """Return the `quantile` of the elements that are not NaN, not `nodata`, and true in `where`.
+
+        A slice with none gives `nodata`, or else NaN."""
     def nansum(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
         """Return the `sum` of the elements that are not NaN."""
     def narrow(self, dim: builtins.int | str, start: builtins.int, length: builtins.int) -> Tensor:
@@ -265,6 +297,12 @@ class Methods(TensorBase):
         """Return `input` itself."""
     def prod(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
         """Return the product over `dim`, or over all dims. Floats multiply in float64."""
+    def quantile(self, q: TensorLike | builtins.float | Sequence[builtins.float], dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, interpolation: str = 'linear') -> Tensor:
+        """Return the `q` quantiles over `dim`, or over all dims. A vector `q` gives a leading dim.
+
+        Of n elements, quantile q has rank `q * (n - 1)`. Between two ranks, `interpolation` is
+        "linear", "lower", "higher", "midpoint" or "nearest". A NaN makes the result NaN. Integers give
+        float32 if they have up to 16 bits, and otherwise float64."""
     def reciprocal(self) -> Tensor:
         """Return `1 / input`, as floats."""
     def reciprocal_(self) -> Tensor:
