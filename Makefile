@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test lint run bench fuzz stubs coefficients format
+.PHONY: test lint run bench fuzz order stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -22,6 +22,9 @@ bench: $(VENV)/.bench
 
 fuzz: $(VENV)/.test
 	$(BIN)/python tests/random_programs.py $(PROGRAMS)
+
+order: $(VENV)/.test
+	EVERY_CASE=1 $(BIN)/python -m pytest -q -n auto tests/order
 
 stubs: $(VENV)/.test
 	$(BIN)/python scripts/write_stubs.py

@@ -21,7 +21,7 @@ from lanewise.ops import (  # noqa: F401
     views,
     windows,
 )
-from lanewise.ops.order import quantiles, selection  # noqa: F401
+from lanewise.ops.order import modes, quantiles, selection, sorting  # noqa: F401  # noqa: F401
 from lanewise.ops.value import TABLE
 
 __all__ = ["TABLE"]

@@ -46,6 +46,7 @@ from lanewise.ir.lang.memory import (
     table,
 )
 from lanewise.ir.lang.permutes import append, compress, partition, permute
+from lanewise.ir.lang.search import find_first
 from lanewise.ir.lang.values import (
     Operand,
     Val,
@@ -90,6 +91,7 @@ __all__ = [
     "copysign",
     "count_lanes",
     "each_lane",
+    "find_first",
     "first_lanes",
     "floor",
     "fma",

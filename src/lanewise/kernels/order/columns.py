@@ -1,0 +1,167 @@
+"""Sorts many short slices at once, a lane each, so that no step needs a shuffle or a branch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from lanewise.ir import lang, sizes
+from lanewise.ir.dtypes import DType
+from lanewise.ir.lang import Operand, Pointer, Val, Var
+from lanewise.ir.sizes import Size
+from lanewise.kernels.order import networks
+from lanewise.kernels.order.quicksort import bit_length
+from lanewise.kernels.order.slices import Elements, Row, Slices, rows_are_adjacent
+from lanewise.kernels.registry import Task
+
+# Turns elements, and their positions, into a vector for each plane.
+Encoder: TypeAlias = Callable[[Elements, Val], Sequence[Val]]
+
+_WHOLE_NETWORKS = (4, 8, 12)  # longer slices are sorted in blocks
+_BLOCK = 8  # two blocks fit the registers
+_SHUFFLE_BYTES = 16  # interleaving within this span is one instruction everywhere
+
+
+def suits(task: Task, lanes: int, longest: int, longest_adjacent: int) -> bool:
+    """Whether a task's slices are short enough, and it has enough of them to fill the lanes."""
+    slices = Slices(task)
+    if slices.length <= _WHOLE_NETWORKS[-1]:
+        return True
+    limit = longest_adjacent if rows_are_adjacent(task) else longest
+    return slices.length <= limit and slices.grid()[-1] >= max(lanes // 4, 2)
+
+
+def is_one_network(length: Size) -> bool:
+    return length <= _WHOLE_NETWORKS[-1]
+
+
+def cycles(length: Size) -> Size:
+    """A rough cost of one vector of slices."""
+    return 40 + 20 * length
+
+
+@contextmanager
+def in_groups(row: Row, lanes: int) -> Iterator[Row]:
+    """Loop over the same rows, fewer at a time."""
+    with lang.loop(0, lang.lesser(row.remaining, row.lanes), lanes) as first:
+        yield row.shifted(first, lanes)
+
+
+def _lexicographic(a: Sequence[Val], b: Sequence[Val]) -> tuple[list[Val], list[Val]]:
+    if len(a) == 1:
+        low, high = networks.min_max(a[0], b[0])
+        return [low], [high]
+    swap = (b[0] < a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))
+    return (
+        [lang.select(swap, y, x) for x, y in zip(a, b)],
+        [lang.select(swap, x, y) for x, y in zip(a, b)],
+    )
+
+
+def _transposed(rows: Pointer, pitch: int, lanes: int) -> list[Val]:
+    """The first 16 bytes of `lanes` rows, as a vector for each position."""
+    width = _SHUFFLE_BYTES // rows.dtype.itemsize
+    half = width // 2
+    vectors = [
+        lang.concatenate(*((rows + row * pitch).load(width) for row in range(first, lanes, width)))
+        for first in range(width)
+    ]
+    zipped = [i - i % width + i % width // 2 + i % 2 * lanes for i in range(lanes)]
+    for _ in range(width.bit_length() - 1):
+        vectors = [
+            lang.shuffle(a, [source + offset for source in zipped], b)
+            for a, b in zip(vectors[:half], vectors[half:])
+            for offset in (0, half)
+        ]
+    return vectors
+
+
+class Columns:
+    """Scratch memory that holds, in each of its planes, a vector for each position of the rows."""
+
+    def __init__(self, row: Row, dtype: DType, planes: int) -> None:
+        self.row, self.dtype, self.lanes = row, dtype, row.lanes
+        length = row.slices.length
+        self.length = row.frame.size(length)
+        whole = next((size for size in _WHOLE_NETWORKS if length <= size), None)
+        self._is_one_block, self._block = whole is not None, whole or _BLOCK
+        self._planes = planes
+        positions = (whole or length) + _SHUFFLE_BYTES  # room for a block's or a tile's surplus
+        self._memory = row.frame.scratch(dtype, positions * planes * self.lanes)
+
+    def _at(self, position: Operand, plane: int) -> Pointer:
+        vector = lang.as_value(position) * (self._planes * self.lanes)
+        return self._memory + vector + plane * self.lanes
+
+    def read(self, position: Operand) -> list[Val]:
+        return [self._at(position, plane).load(self.lanes) for plane in range(self._planes)]
+
+    def _write(self, position: Operand, vectors: Sequence[Val]) -> None:
+        for plane, vector in enumerate(vectors):
+            self._at(position, plane).store(lang.splat(vector, self.lanes))
+
+    def load(self, encode: Encoder) -> None:
+        """Fill the planes from the rows, and pad them with the highest number."""
+        slices = self.row.slices
+        lined_up = len(slices.lines) == 1 and not rows_are_adjacent(slices.task)
+        if lined_up and self._block > _WHOLE_NETWORKS[0]:
+            self._load_by_tiles(encode)
+        else:
+            self.row.scan(lambda i, elements, _: self._write(i, encode(elements, i)))
+        padding = [lang.const(self.dtype.highest, self.dtype)] * self._planes
+        for extra in range(min(self._block - 1, 3 if self._is_one_block else _BLOCK)):
+            self._write(self.length + extra, padding)
+
+    def _load_by_tiles(self, encode: Encoder) -> None:
+        """Read along each row, and transpose."""
+        row, width = self.row, _SHUFFLE_BYTES // self.dtype.itemsize
+        pitch = max(width, min(self.lanes, 16) if self._is_one_block else self.lanes)
+        tiles = [lang.local(self.dtype, pitch * self.lanes) for _ in range(self._planes)]
+        with lang.loop(0, self.length, pitch) as start:
+            mask = lang.first_lanes(self.length - start, pitch)
+            with lang.loop(0, lang.lesser(row.remaining, self.lanes)) as lane:
+                elements = row.shifted(lane).load(start, pitch, mask)
+                for tile, vector in zip(tiles, encode(elements, start + lang.iota(pitch))):
+                    (tile + lane * pitch).store(vector)
+            with lang.loop(0, lang.lesser(self.length - start, pitch), width) as offset:
+                planes = [_transposed(tile + offset, pitch, self.lanes) for tile in tiles]
+                for position, vectors in enumerate(zip(*planes)):
+                    self._write(start + offset + position, vectors)
+
+    def sort_into(self, target: Columns) -> None:
+        """Sort by as many planes as `target` has, one or two. It may be this object."""
+        block = self._block
+
+        def read(source: Columns, first: Val) -> list[list[Val]]:
+            return [source.read(first + i)[: target._planes] for i in range(block)]
+
+        def write(first: Val, items: Sequence[Sequence[Val]]) -> None:
+            for i, vectors in enumerate(items):
+                target._write(first + i, vectors)
+
+        def merge(low: Val, high: Val) -> None:
+            merged = networks.merge(read(target, low), read(target, high), _lexicographic)
+            write(low, merged[:block])
+            write(high, merged[block:])
+
+        with lang.loop(0, self.length, block) as first:
+            write(first, networks.sort(read(self, first), _lexicographic))
+        if not self._is_one_block:
+            blocks = self.row.frame.size(sizes.ceil_div(self.row.slices.length, block))
+            _merge_exchange(blocks, lambda i, j: merge(i * block, j * block))
+
+
+def _merge_exchange(count: Val, exchange: Callable[[Val, Val], None]) -> None:
+    """Batcher's network as loops (Knuth's Algorithm 5.2.2M). It sorts sorted blocks by merging."""
+    levels = bit_length(count - 1)
+    with lang.loop(0, levels) as level:
+        bit = 1 << levels - 1 - level
+        with lang.loop(0, level + 1) as turn:
+            distance = lang.select(turn == 0, bit, (1 << levels - turn) - bit)
+            odd, clear = lang.select(turn == 0, 0, bit), Var(0)
+            with lang.forever():
+                i = clear.value | odd
+                lang.break_if(i + distance >= count)
+                exchange(i, i + distance)
+                clear.value = (clear.value | bit) + 1 & ~bit

@@ -1,0 +1,152 @@
+"""Sorts signed integers, called words, in memory: vector quicksort down to a bitonic network."""
+
+from __future__ import annotations
+
+import functools
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import DType, int16, int32, int64
+from lanewise.ir.kernel import Function, Machine
+from lanewise.ir.lang import Operand, Pointer, Val, Var
+from lanewise.kernels.order import bitonic, networks
+
+_NETWORK_VECTORS = 16
+_PIVOT_SAMPLES = 9
+_MAX_DEPTH = 192  # twice the bits of a count by sampled pivots, and then the bits of a word
+
+
+def word_dtype(bits: int, machine: Machine) -> DType:
+    """The fastest type to sort that has this many bits."""
+    if bits <= 16 and machine.compress_bytes == 1:
+        return int16
+    return int32 if bits <= 32 else int64
+
+
+def slack(dtype: DType, machine: Machine) -> int:
+    """How many words past its end a sort may read, and write back unchanged."""
+    return _NETWORK_VECTORS // 2 * machine.lanes(dtype)
+
+
+def bit_length(x: Val) -> Val:
+    return 64 - lang.leading_zeros(x.to(int64))
+
+
+def partition(source: Pointer, target: Pointer, count: Val, pivot: Val) -> Val:
+    """Copy words to `target`, first those up to `pivot`, and return how many those are."""
+    lanes = lang.machine().lanes(source.dtype)
+    left = Var(0)
+    # Each step writes at both ends of the gap. With the odd words done first, the gap is always
+    # whole vectors, so the surplus lanes of a store fall on nothing that is finished.
+    odd = count & (lanes - 1)
+    with lang.loop(0, odd) as i:
+        word = target[left.value] = target[left.value + (count - 1 - i)] = source[i]
+        left.value += (word <= pivot).to(int64)
+    with lang.loop(odd, count, lanes) as i:
+        words = (source + i).load(lanes)
+        low, start = words <= pivot, left.value
+        left.value = start + lang.count_lanes(low)
+        end = left.value + (count - lanes - i)
+        if lanes <= 8:
+            both = lang.partition(words, low)
+            (target + start).store(both)
+            (target + start + (count - lanes - i)).store(both)
+        else:
+            (target + start).store(lang.compress(words, low))
+            (target + end).store(lang.compress(words, ~low), _lowest_lanes(~low))
+    return left.value
+
+
+def _lowest_lanes(mask: Val) -> Val:
+    return lang.first_lanes(lang.count_lanes(mask), mask.lanes)
+
+
+def _pivot(words: Pointer, count: Val) -> Val:
+    step = (count.unsigned_bits() // _PIVOT_SAMPLES).signed_bits()
+    sample = [words[(step >> 1) + step * i] for i in range(_PIVOT_SAMPLES)]
+    return networks.sort(sample)[_PIVOT_SAMPLES // 2]
+
+
+def _sort_by_network(source: Pointer, target: Pointer, count: Val, vectors: int) -> None:
+    """At most `vectors` vectors of words, by the smallest network that holds them."""
+    machine = lang.machine()
+    lanes, full = machine.lanes(source.dtype), vectors // 2 if vectors > 2 else 0
+
+    def run() -> None:
+        limit = count.to(source.dtype)
+        masks = [lang.iota(lanes, source.dtype) + i * lanes < limit for i in range(vectors)]
+        loaded = [(source + i * lanes).load(lanes) for i in range(vectors)]
+        for i in range(full, vectors):
+            loaded[i] = lang.select(masks[i], loaded[i], source.dtype.highest)
+        for i, words in enumerate(bitonic.sort(loaded)):
+            place = target + i * lanes
+            if i < full or machine.has_mask_registers:
+                place.store(words, None if i < full else masks[i])
+            else:
+                place.store(lang.select(masks[i], words, place.load(lanes)))
+
+    if not full:
+        return run()
+    with lang.when(count > full * lanes):
+        run()
+    with lang.otherwise():
+        _sort_by_network(source, target, count, full)
+
+
+@functools.cache
+def _sorter(dtype: DType, machine: Machine, vectors: int) -> Function:
+    """Parts move back and forth between the two buffers, so a partition has no branch.
+
+    A part knows bounds on its words. Equal bounds end it, which makes duplicates cheap. Once
+    pivots have been poor for too long they halve the bounds instead, so no input is quadratic.
+    """
+    lanes = machine.lanes(dtype)
+    with lang.function("quicksort", machine) as function:
+        words, spare = lang.pointer_argument(dtype), lang.pointer_argument(dtype)
+        total, limit = lang.argument(), lang.argument()
+        to_spare = spare.address() - words.address() >> dtype.itemsize.bit_length() - 1
+        part = [Var(x) for x in (0, total, 0, 2 * bit_length(total), dtype.lowest, dtype.highest)]
+        start, count, side, patience, low, high = part
+        stack, top = lang.local(int64, _MAX_DEPTH * len(part)), Var(0)
+        with lang.forever():
+            with lang.forever():
+                lang.break_if((count.value <= vectors * lanes) | (low.value == high.value))
+                source = words + side.value + start.value
+                middle = (low.value >> 1) + (high.value - 1 >> 1) + (low.value & 1)
+                sampled = lang.lesser(_pivot(source, count.value).to(int64), high.value - 1)
+                pivot = lang.select(patience.value > 0, sampled, middle)
+                side.value, patience.value = side.value ^ to_spare, patience.value - 1
+                target = words + side.value + start.value
+                lows = partition(source, target, count.value, pivot.to(dtype))
+                upper = start.value + lows, count.value - lows, side.value, patience.value
+                for field, value in enumerate((*upper, pivot + 1, high.value)):
+                    stack[top.value + field] = value
+                top.value += lang.select((upper[0] < limit) & (upper[1] > 0), len(part), 0)
+                count.value, high.value = lows, pivot
+            target = words + start.value
+            with lang.when(low.value == high.value):
+                fill(target, count.value, low.value.to(dtype))
+            with lang.otherwise():
+                _sort_by_network(target + side.value, target, count.value, vectors)
+            lang.break_if(top.value == 0)
+            top.value -= len(part)
+            for field, variable in enumerate(part):
+                variable.value = stack[top.value + field]
+    return function
+
+
+def fill(target: Pointer, count: Val, word: Val) -> None:
+    lanes = lang.machine().lanes(target.dtype)
+    with lang.loop(0, count, lanes) as i:
+        (target + i).store(lang.splat(word, lanes), lang.first_lanes(count - i, lanes))
+
+
+def sort(
+    words: Pointer, spare: Pointer, count: Operand, limit: Val | None = None, *, small: bool = False
+) -> None:
+    """Sort words in place, or only so far that the first `limit` are right.
+
+    `spare` is as long as they are, and both need `slack`. A `small` sort compiles much faster.
+    """
+    sorter = _sorter(words.dtype, lang.machine(), 2 if small else _NETWORK_VECTORS)
+    count = lang.as_value(count)
+    lang.invoke(sorter, words, spare, count, count if limit is None else limit)

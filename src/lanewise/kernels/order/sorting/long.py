@@ -1,0 +1,92 @@
+"""Sorts a few long slices, each shared among the threads by buckets."""
+
+from __future__ import annotations
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import int64
+from lanewise.ir.lang import Val, Var
+from lanewise.kernels.frame import kernel
+from lanewise.kernels.order import buckets
+from lanewise.kernels.order.buckets import Buckets, Part, PerRow
+from lanewise.kernels.order.slices import Elements, Slices
+from lanewise.kernels.order.sorting import words
+from lanewise.kernels.order.sorting.words import Format, Words
+from lanewise.kernels.registry import Task, register
+from lanewise.runtime.program import Launch
+
+# What is known of a piece, and then of the row: whether it is in order, and bounds on its keys.
+_IN_ORDER, _LOW, _HIGH, _FACTS = range(4)
+
+
+class _LongSort:
+    def __init__(self, task: Task) -> None:
+        self.task, self.slices = task, Slices(task)
+        self.format = Format(self.slices)
+        self.buckets = Buckets(self.slices, self.format.dtype)
+        self.pieces = self.buckets.pieces
+        self.facts = PerRow(self.slices, int64, self.pieces.count * _FACTS)
+
+    def _is_in_order(self, part: Part) -> Val:
+        return self.facts.of(part)[_IN_ORDER] != 0
+
+    def _words(self, part: Part) -> Words:
+        facts = self.facts.of(part)
+        bounds = None if self.format.is_exact else (facts[_LOW], facts[_HIGH])
+        return Words(part.row, self.format, bounds)
+
+    def survey(self) -> Launch:
+        with kernel("sort_survey", self.task.machine) as frame:
+            with buckets.walk(frame, self.slices, self.pieces.count) as piece:
+                facts, span = self.facts.of(piece) + piece.number * _FACTS, self.pieces.span(piece)
+                facts[_IN_ORDER] = words.is_in_order(piece.row, span).to(int64)
+                if not self.format.is_exact:
+                    low, high = words.key_bounds(piece.row, span)
+                    facts[_LOW], facts[_HIGH] = low.to(int64), high.to(int64)
+        return frame.launch(self.slices.items() * self.pieces.count, self.pieces.length // 4)
+
+    def sample(self) -> Launch:
+        with kernel("sort_sample", self.task.machine) as frame:
+            with buckets.walk(frame, self.slices) as part:
+                facts, combine = self.facts.of(part), (lang.lesser, lang.lesser, lang.greater)
+                for fact in [_IN_ORDER] if self.format.is_exact else range(_FACTS):
+                    overall = Var(facts[fact])
+                    with lang.loop(1, frame.size(self.pieces.count)) as piece:
+                        overall.value = combine[fact](overall.value, facts[piece * _FACTS + fact])
+                    facts[fact] = overall.value
+                with lang.when(~self._is_in_order(part)):
+                    own = self._words(part)
+
+                    def word_of(element: Elements, position: Val) -> tuple[Val, None]:
+                        return own.of(words.key_of(self.task, element.values), position), None
+
+                    self.buckets.choose_splitters(part, word_of)
+        return frame.launch(self.slices.items(), buckets.SAMPLE_CYCLES)
+
+    def split(self) -> Launch:
+        with kernel("sort_split", self.task.machine) as frame:
+            with buckets.walk(frame, self.slices, self.pieces.count) as piece:
+                start, stop = span = self.pieces.span(piece)
+                with lang.when(self._is_in_order(piece)):
+                    words.copy_out(piece.row, span)
+                with lang.otherwise():
+                    own = self._words(piece)
+                    own.load(self.buckets.staging(piece), span)
+                    self.buckets.split(piece, stop - start, own.tied_bits)
+        return frame.launch(self.slices.items() * self.pieces.count, 3 * self.pieces.length)
+
+    def sort_buckets(self) -> Launch:
+        with kernel("sort_buckets", self.task.machine) as frame:
+            with buckets.walk(frame, self.slices, buckets.COUNT) as part:
+                with lang.when(~self._is_in_order(part)):
+                    bucket = self.buckets.measure(part)
+                    with lang.when(bucket.start < frame.size(words.wanted_count(self.task))):
+                        memory, spare = self.buckets.collect(part, bucket)
+                        self._words(part).sort_out(memory, spare, bucket.size, bucket.start)
+        cycles = self.format.dtype.itemsize * self.slices.length // buckets.COUNT
+        return frame.launch(self.slices.items() * buckets.COUNT, cycles)
+
+
+@register("sort", when=buckets.is_long, priority=1)
+def sort_long_rows(task: Task) -> list[Launch]:
+    sort = _LongSort(task)
+    return [sort.survey(), sort.sample(), sort.split(), sort.sort_buckets()]

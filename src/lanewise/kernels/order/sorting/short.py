@@ -1,0 +1,80 @@
+"""Sorts many short slices at once, by a network across the lanes."""
+
+from __future__ import annotations
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import SIGNED, DType, bool_
+from lanewise.ir.lang import Val, Var
+from lanewise.kernels.frame import kernel
+from lanewise.kernels.order import columns, keys, ties
+from lanewise.kernels.order.columns import Columns
+from lanewise.kernels.order.slices import Elements, Row, Slices, slice_length
+from lanewise.kernels.order.sorting import words
+from lanewise.kernels.order.sorting.words import INDICES, VALUES, key_of, value_of
+from lanewise.kernels.registry import Task, register
+from lanewise.runtime.program import Launch
+
+
+def _is_short(task: Task) -> bool:
+    lanes = task.machine.lanes(task.inputs[0].dtype)
+    return columns.suits(task, lanes, 64 if words.is_partial(task) else 16, 1024)
+
+
+def _indexed_dtype(task: Task) -> DType:
+    """Holds a key above a position. For 64-bit keys, each has a plane of it."""
+    bits = task.inputs[0].dtype.bits
+    return SIGNED[32 if bits == 8 and slice_length(task) > 256 else min(2 * bits, 64)]
+
+
+def _sort_with_positions(row: Row) -> None:
+    task, dtype, key_bits = row.slices.task, _indexed_dtype(row.slices.task), row.slices.dtype.bits
+    are_apart = key_bits == dtype.bits
+
+    def encode(elements: Elements, position: Val) -> list[Val]:
+        key = key_of(task, elements.values)
+        return [key, position] if are_apart else [words.pack(key, position, dtype)]
+
+    loaded = Columns(row, dtype, 1 + are_apart)
+    loaded.load(encode)
+    loaded.sort_into(loaded)
+    with lang.loop(0, row.frame.size(words.wanted_count(task))) as rank:
+        planes = loaded.read(rank)
+        key, positions = planes if are_apart else words.unpack(planes[0], key_bits)
+        row.store(INDICES, positions, rank)
+        if VALUES in row.slices.outputs:
+            row.store(VALUES, ties.exact(row, value_of(task, key), positions), rank)
+
+
+def _sort_keys(row: Row) -> None:
+    """Rows with -0, or an unusual NaN, need their positions after all."""
+    task, dtype = row.slices.task, row.slices.dtype
+    loses_bits = Var(lang.const(False, bool_))
+
+    def encode(elements: Elements, _: Val) -> list[Val]:
+        key = key_of(task, elements.values)
+        if dtype.is_floating_point:
+            decoded = value_of(task, key).signed_bits()
+            loses_bits.value |= lang.any_lane(decoded != elements.values.signed_bits())
+        return [key]
+
+    loaded = Columns(row, keys.key_dtype(dtype), 1)
+    loaded.load(encode)
+    with lang.when(~loses_bits.value):
+        loaded.sort_into(loaded)
+        with lang.loop(0, row.frame.size(words.wanted_count(task))) as rank:
+            row.store(VALUES, value_of(task, loaded.read(rank)[0]), rank)
+    if dtype.is_floating_point:
+        with lang.otherwise():
+            with columns.in_groups(row, task.machine.lanes(_indexed_dtype(task))) as group:
+                _sort_with_positions(group)
+
+
+@register("sort", when=_is_short, priority=3)
+def sort_across_lanes(task: Task) -> list[Launch]:
+    slices = Slices(task)
+    has_positions = INDICES in slices.outputs
+    lanes = task.machine.lanes(_indexed_dtype(task) if has_positions else slices.dtype)
+    with kernel("sort_across_lanes", task.machine) as frame, slices.walk(frame, lanes) as row:
+        (_sort_with_positions if has_positions else _sort_keys)(row)
+    stores = words.wanted_count(task) * lanes
+    return [frame.launch(slices.items(lanes), columns.cycles(slices.length) + stores)]

@@ -1,0 +1,237 @@
+"""Turns elements into words whose plain order is the wanted one, and sorted words into outputs.
+
+A word is a key, or a key above a position, which makes any sort stable. Where the two do not fit
+64 bits, a word holds only the leading bits of the key, and the few ties are settled afterwards.
+"""
+
+from __future__ import annotations
+
+from lanewise.errors import UnsupportedError
+from lanewise.ir import lang, sizes
+from lanewise.ir.dtypes import DType, bool_, int64
+from lanewise.ir.lang import Operand, Pointer, Val, Var
+from lanewise.ir.sizes import Size
+from lanewise.kernels.loops.sweep import sweep
+from lanewise.kernels.order import keys, quicksort, ties
+from lanewise.kernels.order.slices import Elements, Row, Slices, slice_length
+from lanewise.kernels.registry import Task
+
+VALUES, INDICES = range(2)
+Span = tuple[Val, Val]
+
+
+def wanted_count(task: Task) -> Size:
+    """How many elements of each slice the outputs hold."""
+    output = next(buffer for buffer in task.outputs if buffer is not None)
+    return sizes.product(output.shape[dim] for dim in task.dims)
+
+
+def is_partial(task: Task) -> bool:
+    return not sizes.identical(wanted_count(task), slice_length(task))
+
+
+def key_of(task: Task, values: Val) -> Val:
+    (descending,) = task.parameters
+    return ~keys.encode(values) if descending else keys.encode(values)
+
+
+def value_of(task: Task, key: Val) -> Val:
+    dtype, (descending,) = task.inputs[0].dtype, task.parameters
+    key = key.to(keys.key_dtype(dtype))
+    return keys.decode(~key if descending else key, dtype)
+
+
+def pack(key: Val, position: Val, dtype: DType) -> Val:
+    """A whole key above a position."""
+    return key.to(dtype) << dtype.bits - key.dtype.bits | position.to(dtype)
+
+
+def unpack(word: Val, key_bits: int) -> tuple[Val, Val]:
+    position_bits = word.dtype.bits - key_bits
+    return word >> position_bits, (word & (1 << position_bits) - 1).to(int64)
+
+
+def is_in_order(row: Row, span: Span) -> Val:
+    """Whether no element of a span is above the one after it. It stops at the first that is."""
+    task, lanes = row.slices.task, lang.machine().lanes(row.slices.dtype)
+    stop = lang.lesser(span[1], row.frame.size(row.slices.length) - 1)
+
+    def falls(position: Val) -> Val:
+        mask = lang.first_lanes(stop - position, lanes)
+        here, after = (key_of(task, row.load(position + i, lanes, mask).values) for i in (0, 1))
+        return (here > after) & mask
+
+    return lang.find_first(span[0], stop, lanes, falls) >= stop
+
+
+def copy_out(row: Row, span: Span) -> None:
+    """Write the outputs for a span of a slice that is in order."""
+    lanes = lang.machine().lanes(int64 if INDICES in row.slices.outputs else row.slices.dtype)
+
+    def step(position: Val, elements: Elements, mask: Val | None) -> None:
+        row.store(VALUES, elements.values, position, mask)
+        row.store(INDICES, position + lang.iota(lanes), position, mask)
+
+    stop = lang.lesser(span[1], row.frame.size(wanted_count(row.slices.task)))
+    row.scan(step, lanes, (span[0], lang.greater(stop, span[0])))
+
+
+def key_bounds(row: Row, span: Span | None = None) -> Span:
+    dtype = keys.key_dtype(row.slices.dtype)
+    lanes = lang.machine().lanes(dtype)
+    low, high = (Var(lang.const(bound, dtype, lanes)) for bound in (dtype.highest, dtype.lowest))
+
+    def step(_: Val, elements: Elements, mask: Val | None) -> None:
+        key = key_of(row.slices.task, elements.values)
+        for bound, pick in (low, lang.lesser), (high, lang.greater):
+            picked = pick(bound.value, key)
+            bound.value = picked if mask is None else lang.select(mask, picked, bound.value)
+
+    row.scan(step, lanes, span)
+    return lang.fold_lanes(lang.lesser, low.value), lang.fold_lanes(lang.greater, high.value)
+
+
+class Format:
+    """What the words of a task hold."""
+
+    def __init__(self, slices: Slices) -> None:
+        task, self.key_bits = slices.task, slices.dtype.bits
+        self.has_positions = INDICES in slices.outputs or is_partial(task)
+        self.dtype, self.is_exact = quicksort.word_dtype(self.key_bits, task.machine), True
+        if self.has_positions:
+            widths = (bits for bits in (32, 64) if bits > self.key_bits)
+            bits = next((b for b in widths if slices.length <= 1 << b - self.key_bits), None)
+            self.dtype, self.is_exact = quicksort.word_dtype(bits or 64, task.machine), bool(bits)
+        if self.key_bits == 64 and self.has_positions and slices.length > 1 << 32:
+            raise UnsupportedError(f"a slice of {slices.dtype} can have at most 2**32 elements")
+        self.lanes = task.machine.lanes(self.dtype)
+        self.slack = quicksort.slack(self.dtype, task.machine)
+
+
+class Words:
+    """The words of one row. Unless their format is exact, that takes `bounds` on their keys."""
+
+    def __init__(self, row: Row, format: Format, bounds: Span | None) -> None:
+        self.row, self.format, self.task = row, format, row.slices.task
+        self.tied_bits: Val | None = None  # words that differ only here may be out of order
+        if bounds is not None:
+            self._low = bounds[0].to(int64)
+            self._position_bits = quicksort.bit_length(row.frame.size(row.slices.length) - 1)
+            key_bits = quicksort.bit_length(bounds[1].to(int64) - self._low)
+            self._dropped = lang.greater(key_bits + self._position_bits - 64, 0)
+            self._position_mask = (1 << self._position_bits) - 1
+            self.tied_bits = lang.select(self._dropped > 0, self._position_mask, 0)
+
+    def _above(self, bits: Val, position: Val) -> Val:
+        return (bits << self._position_bits | position) ^ int64.lowest
+
+    def _held(self, word: Val) -> Val:
+        """The bits of its key that an inexact word has."""
+        return _shifted_down(word ^ int64.lowest, self._position_bits)
+
+    def of(self, key: Val, first: Val) -> Val:
+        """The words for the keys at consecutive positions."""
+        dtype = self.format.dtype
+        if not self.format.has_positions:
+            return key.to(dtype)
+        positions = first.to(dtype) + lang.iota(key.lanes, dtype)
+        if self.format.is_exact:
+            return pack(key, positions, dtype)
+        return self._above(_shifted_down(key.to(int64) - self._low, self._dropped), positions)
+
+    def load(self, words: Pointer, span: Span) -> None:
+        """Store the words of a span. Up to a vector of garbage follows them."""
+
+        def step(position: Val, elements: Elements, _: Val | None) -> None:
+            word = self.of(key_of(self.task, elements.values), position)
+            (words + (position - span[0])).store(word)
+
+        self.row.scan(step, self.format.lanes, span)
+
+    def sort_out(self, words: Pointer, spare: Pointer, count: Val, start: Operand = 0) -> None:
+        """Sort words, and write them to the outputs from `start` on, as far as those go."""
+        row, format, lanes = self.row, self.format, self.format.lanes
+        wanted = lang.lesser(count, row.frame.size(wanted_count(self.task)) - start)
+        quicksort.sort(words, spare, count, wanted if format.is_exact else None)
+        if not format.is_exact:
+            self._settle(words, spare, count)
+
+        def step(i: Val, mask: Val | None) -> None:
+            word = (words + i).load(lanes)
+            if not format.has_positions:
+                return row.store(VALUES, value_of(self.task, word), start + i, mask)
+            if format.is_exact:
+                key, positions = unpack(word, format.key_bits)
+            else:
+                key, positions = (spare + i).load(lanes), word & self._position_mask
+            row.store(INDICES, positions, start + i, mask)
+            if VALUES in row.slices.outputs:
+                values = ties.exact(row, value_of(self.task, key), positions, mask)
+                row.store(VALUES, values, start + i, mask)
+
+        sweep(lang.const(0), wanted, lanes, step)
+        if not format.has_positions and row.slices.dtype.is_floating_point:
+            self._restore_ties(words, count, lang.as_value(start))
+
+    def _settle(self, words: Pointer, ordered: Pointer, count: Val) -> None:
+        """Put the whole keys of sorted words in `ordered`, and sort what then shows disorder."""
+        lanes = self.format.lanes
+        with lang.when(self._dropped == 0):
+            with lang.loop(0, count, lanes) as i:
+                (ordered + i).store(self._held((words + i).load(lanes)) + self._low)
+        with lang.otherwise():
+            with lang.loop(0, count) as i:
+                element = self.row.load(words[i] & self._position_mask)
+                ordered[i] = key_of(self.task, element.values).to(int64)
+
+            def falls(i: Val) -> Val:
+                return (ordered + i).load(lanes) > (ordered + i + 1).load(lanes)
+
+            cursor = Var(0)
+            with lang.forever():
+                fall = lang.find_first(cursor.value, count - 1, lanes, falls)
+                lang.break_if(fall >= count - 1)
+                held, first = self._held(words[fall]), Var(fall)
+                with lang.forever():
+                    lang.break_if(first.value == cursor.value)
+                    lang.break_if(self._held(words[first.value - 1]) != held)
+                    first.value -= 1
+                cursor.value = lang.find_first(
+                    fall, count, lanes, lambda i: self._held((words + i).load(lanes)) != held
+                )
+                base = self._low + (held << self._dropped)
+                start = first.value
+                self._sort_tied(words + start, ordered + start, cursor.value - start, base)
+
+    def _sort_tied(self, words: Pointer, ordered: Pointer, count: Val, base: Val) -> None:
+        """The dropped bits, which are all that these keys differ in, fit beside a position."""
+        with lang.loop(0, count) as i:
+            words[i] = self._above(ordered[i] - base, words[i] & self._position_mask)
+        quicksort.sort(words, ordered, count)
+        with lang.loop(0, count) as i:
+            ordered[i] = self._held(words[i]) + base
+
+    def _restore_ties(self, words: Pointer, count: Val, start: Val) -> None:
+        """Without positions, zeros and NaNs come out alike. Copy them again, in their order."""
+        dtype, lanes = self.row.slices.dtype, self.format.lanes
+        zero, nan = (key_of(self.task, lang.const(x, dtype)) for x in (0.0, float("nan")))
+        with lang.loop(0, 2) as turn:
+            key = lang.select(turn == 0, zero, nan)
+            word = key.to(words.dtype)
+            first = lang.find_first(0, count, lanes, lambda i: (words + i).load(lanes) >= word)
+            with lang.when((first < count) & (words[first] == word)):
+                cursor = Var(start + first)
+
+                def step(_: Val, elements: Elements, mask: Val | None) -> None:
+                    hits = key_of(self.task, elements.values) == key
+                    hits &= lang.const(True, bool_) if mask is None else mask
+                    found = lang.count_lanes(hits)
+                    values = lang.compress(elements.values, hits)
+                    self.row.store(VALUES, values, cursor.value, lang.first_lanes(found, lanes))
+                    cursor.value += found
+
+                self.row.scan(step, lanes)
+
+
+def _shifted_down(x: Val, bits: Val) -> Val:
+    return (x.unsigned_bits() >> bits.unsigned_bits()).signed_bits()
