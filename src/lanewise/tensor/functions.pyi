@@ -7,19 +7,19 @@ from lanewise.tensor.annotations import *
 from lanewise.tensor.base import TensorBase
 from lanewise.tensor.tensor import Tensor
 
-__all__ = ['abs', 'add', 'all', 'amax', 'amin', 'any', 'argmax', 'argmin', 'bitwise_and', 'bitwise_not',
-    'bitwise_or', 'bitwise_xor', 'cat', 'ceil', 'clamp', 'clamp_max', 'clamp_min', 'clone',
-    'contiguous', 'copysign', 'count_nonzero', 'cummax', 'cummin', 'cumprod', 'cumsum',
-    'detach', 'div', 'empty', 'eq', 'exp', 'expand', 'expm1', 'floor', 'floor_divide', 'fmax',
-    'fmin', 'fmod', 'frac', 'full', 'full_like', 'gather', 'ge', 'gt', 'index_fill', 'isfinite',
-    'isinf', 'isnan', 'kthvalue', 'layer_norm', 'le', 'log', 'log1p', 'log_softmax',
-    'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'logsumexp', 'lt', 'max',
-    'maximum', 'mean', 'median', 'min', 'minimum', 'mul', 'nanmean', 'nanmedian', 'nanquantile',
-    'nansum', 'narrow', 'ne', 'neg', 'norm', 'ones', 'ones_like', 'pad', 'permute', 'positive',
-    'prod', 'quantile', 'reciprocal', 'relu', 'remainder', 'reshape', 'round', 'rsqrt',
-    'select', 'sign', 'signbit', 'softmax', 'sqrt', 'square', 'squeeze', 'std', 'sub', 'sum',
-    't', 'transpose', 'trunc', 'unfold', 'unsqueeze', 'var', 'view', 'where', 'zeros',
-    'zeros_like']
+__all__ = ['abs', 'add', 'all', 'amax', 'amin', 'any', 'argmax', 'argmin', 'argsort', 'bitwise_and',
+    'bitwise_not', 'bitwise_or', 'bitwise_xor', 'cat', 'ceil', 'clamp', 'clamp_max',
+    'clamp_min', 'clone', 'contiguous', 'copysign', 'count_nonzero', 'cummax', 'cummin',
+    'cumprod', 'cumsum', 'detach', 'div', 'empty', 'eq', 'exp', 'expand', 'expm1', 'floor',
+    'floor_divide', 'fmax', 'fmin', 'fmod', 'frac', 'full', 'full_like', 'gather', 'ge', 'gt',
+    'index_fill', 'isfinite', 'isinf', 'isnan', 'kthvalue', 'layer_norm', 'le', 'log', 'log1p',
+    'log_softmax', 'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'logsumexp', 'lt',
+    'max', 'maximum', 'mean', 'median', 'min', 'minimum', 'mode', 'mul', 'nanmean', 'nanmedian',
+    'nanmode', 'nanquantile', 'nansum', 'narrow', 'ne', 'neg', 'norm', 'ones', 'ones_like',
+    'pad', 'permute', 'positive', 'prod', 'quantile', 'reciprocal', 'relu', 'remainder',
+    'reshape', 'round', 'rsqrt', 'select', 'sign', 'signbit', 'softmax', 'sort', 'sqrt',
+    'square', 'squeeze', 'std', 'sub', 'sum', 't', 'topk', 'transpose', 'trunc', 'unfold',
+    'unsqueeze', 'var', 'view', 'where', 'zeros', 'zeros_like']
 
 def abs(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the absolute value. The lowest signed integer wraps to itself."""
@@ -41,6 +41,8 @@ def argmin(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | 
     """Return the first position of the smallest element, or of a NaN.
 
     Over several dims, or by default all, the position counts through them in C order."""
+def argsort(input: TensorLike, dim: builtins.int | str = -1, descending: builtins.bool = False, stable: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
+    """Return the positions that `sort` gives."""
 def bitwise_and(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input & other`."""
 def bitwise_not(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
@@ -191,6 +193,11 @@ def min(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str
     To compare two tensors, use `minimum`."""
 def minimum(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return the smaller operand. A NaN in either gives NaN, and -0 is below +0."""
+def mode(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] = -1, keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
+    """Return the smallest of the most frequent elements along `dim`, and its last position.
+
+    All NaNs count as one value, the largest, and -0 counts with +0. Over several dims, the
+    position counts through them in C order."""
 def mul(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input * other`. On bools this is `and`."""
 def nanmean(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
@@ -207,6 +214,10 @@ def nanmedian(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int
 
     A slice with none gives `nodata`, or else NaN, at position 0. Integers have no NaN, so for them
     such a slice is an error unless `nodata` is given."""
+def nanmode(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] = -1, keepdim: builtins.bool = False, *, where: TensorLike | None = None, nodata: builtins.float | None = None, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
+    """Return the `mode` of the elements that are not NaN, not `nodata`, and true in `where`.
+
+    A slice with nothing left gives `nodata`, or else NaN, at position 0."""
 def nanquantile(input: TensorLike, q: TensorLike | builtins.float | Sequence[builtins.float], dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, interpolation: str = 'linear', where: TensorLike | None = None, nodata: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the `quantile` of the elements that are not NaN, not `nodata`, and true in `where`.
 
@@ -282,6 +293,10 @@ def signbit(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return where the sign bit is set, as it is in -0.0."""
 def softmax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None, *, out: TensorLike | None = None) -> Tensor:
     """Return `exp(input)`, scaled to sum to 1 over `dim`. `dtype` converts the input first."""
+def sort(input: TensorLike, dim: builtins.int | str = -1, descending: builtins.bool = False, stable: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
+    """Return the elements in order along a dim, and the positions that they came from.
+
+    NaNs are the largest, and -0 ties with +0. Ties keep their order, whatever `stable` says."""
 def sqrt(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the square root, correctly rounded."""
 def square(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
@@ -303,6 +318,10 @@ def sum(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str
     `dtype` converts the input first."""
 def t(input: TensorLike) -> Tensor:
     """Return the transpose of a matrix as a view. A vector or a scalar stays as it is."""
+def topk(input: TensorLike, k: builtins.int, dim: builtins.int | str = -1, largest: builtins.bool = True, sorted: builtins.bool = True, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
+    """Return the `k` largest elements along a dim, or the smallest, and their positions.
+
+    They are the first `k` that `sort` gives, whatever `sorted` says: ties go to the lower position."""
 def transpose(input: TensorLike, dim0: builtins.int | str, dim1: builtins.int | str) -> Tensor:
     """Return a view with two dims swapped."""
 def trunc(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:

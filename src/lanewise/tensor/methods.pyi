@@ -32,6 +32,8 @@ class Methods(TensorBase):
         """Return the first position of the smallest element, or of a NaN.
 
         Over several dims, or by default all, the position counts through them in C order."""
+    def argsort(self, dim: builtins.int | str = -1, descending: builtins.bool = False, stable: builtins.bool = False) -> Tensor:
+        """Return the positions that `sort` gives."""
     def bitwise_and(self, other: TensorLike | builtins.float) -> Tensor:
         """Return `input & other`."""
     def bitwise_and_(self, other: TensorLike | builtins.float) -> Tensor:
@@ -238,6 +240,11 @@ class Methods(TensorBase):
         """Return the smaller operand. A NaN in either gives NaN, and -0 is below +0."""
     def minimum_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `minimum`. It returns the tensor itself."""
+    def mode(self, dim: builtins.int | str | Sequence[builtins.int | str] = -1, keepdim: builtins.bool = False) -> ValuesIndices[Tensor]:
+        """Return the smallest of the most frequent elements along `dim`, and its last position.
+
+        All NaNs count as one value, the largest, and -0 counts with +0. Over several dims, the
+        position counts through them in C order."""
     def mul(self, other: TensorLike | builtins.float) -> Tensor:
         """Return `input * other`. On bools this is `and`."""
     def mul_(self, other: TensorLike | builtins.float) -> Tensor:
@@ -256,6 +263,10 @@ class Methods(TensorBase):
 
         A slice with none gives `nodata`, or else NaN, at position 0. Integers have no NaN, so for them
         such a slice is an error unless `nodata` is given."""
+    def nanmode(self, dim: builtins.int | str | Sequence[builtins.int | str] = -1, keepdim: builtins.bool = False, *, where: TensorLike | None = None, nodata: builtins.float | None = None) -> ValuesIndices[Tensor]:
+        """Return the `mode` of the elements that are not NaN, not `nodata`, and true in `where`.
+
+        A slice with nothing left gives `nodata`, or else NaN, at position 0."""
     def nanquantile(self, q: TensorLike | builtins.float | Sequence[builtins.float], dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, interpolation: str = 'linear', where: TensorLike | None = None, nodata: builtins.float | None = None) -> Tensor:
         """Return the `quantile` of the elements that are not NaN, not `nodata`, and true in `where`.
 
@@ -339,6 +350,10 @@ class Methods(TensorBase):
         """Return where the sign bit is set, as it is in -0.0."""
     def softmax(self, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None) -> Tensor:
         """Return `exp(input)`, scaled to sum to 1 over `dim`. `dtype` converts the input first."""
+    def sort(self, dim: builtins.int | str = -1, descending: builtins.bool = False, stable: builtins.bool = False) -> ValuesIndices[Tensor]:
+        """Return the elements in order along a dim, and the positions that they came from.
+
+        NaNs are the largest, and -0 ties with +0. Ties keep their order, whatever `stable` says."""
     def sqrt(self) -> Tensor:
         """Return the square root, correctly rounded."""
     def sqrt_(self) -> Tensor:
@@ -372,6 +387,10 @@ class Methods(TensorBase):
         `dtype` converts the input first."""
     def t(self) -> Tensor:
         """Return the transpose of a matrix as a view. A vector or a scalar stays as it is."""
+    def topk(self, k: builtins.int, dim: builtins.int | str = -1, largest: builtins.bool = True, sorted: builtins.bool = True) -> ValuesIndices[Tensor]:
+        """Return the `k` largest elements along a dim, or the smallest, and their positions.
+
+        They are the first `k` that `sort` gives, whatever `sorted` says: ties go to the lower position."""
     def transpose(self, dim0: builtins.int | str, dim1: builtins.int | str) -> Tensor:
         """Return a view with two dims swapped."""
     def trunc(self) -> Tensor:
