@@ -8,7 +8,8 @@ after each, so that they make up for the rounding.
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,24 +34,158 @@ class Fit:
     tolerance: float  # in units of 2**-precision, which is between a half and one ULP
 
 
-def fits(bits: int) -> Iterator[Fit]:
-    exp, log = mp.exp, mp.log
+# fmt: off
+def exponential_fits(bits: int) -> Iterator[Fit]:
+    exp, log, atanh, sqrt = mp.exp, mp.log, mp.atanh, mp.sqrt
     yield Fit(
         "EXP", "exp(r) = 1 + r + r**2 P(r)",
         lambda r: (exp(r) - 1 - r) / r**2, lambda r: r**2 / exp(r), (-0.3467, 0.3467), 0.08,
-    )  # fmt: skip
+    )
     yield Fit(
         "EXPM1", "exp(r) - 1 = r + r**2 P(r)",
         lambda r: (exp(r) - 1 - r) / r**2, lambda r: r**2 / (exp(r) - 1), (-0.3467, 0.3467), 0.05,
-    )  # fmt: skip
+    )
+    yield Fit(
+        "EXP2", "2**r = 1 + r P(r)",
+        lambda r: (2**r - 1) / r, lambda r: r / 2**r, (-0.5, 0.5), 0.08,
+    )
     yield Fit(
         "LOG", "log(1 + f) = f + f**2 P(f)",
         lambda f: (log(1 + f) - f) / f**2, lambda f: f**2 / log(1 + f), (-0.2501, 0.5001), 0.1,
-    )  # fmt: skip
+    )
+    yield Fit(
+        "LOG_PAIR", "2 atanh(s / 2) = s + s**3 / 12 + s**5 P(s**2)",
+        lambda z: (2 * atanh(sqrt(z) / 2) / sqrt(z) - 1 - z / 12) / z**2, lambda z: z**2,
+        (0, 0.1601), 2e-4,
+    )
+    yield odd_fit("SINH", mp.sinh, 1, 0.1)
+    yield odd_fit("TANH", mp.tanh, 0.625, 0.1)
+
+
+def odd_fit(name: str, function: Function, limit: float, tolerance: float) -> Fit:
+    return Fit(
+        name, f"{name.lower()}(x) = x + x**3 P(x**2)",
+        lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: z**1.5 / function(mp.sqrt(z)), (0, limit**2), tolerance,
+    )
+
+
+def trigonometric_fits(bits: int) -> Iterator[Fit]:
+    reach = 0.795  # pi / 4, and what a rounded x * 2 / pi can be off by
+    yield odd_fit("SIN", mp.sin, reach, 0.1)
+    yield Fit(
+        "COS", "cos(x) = 1 + x**2 P(x**2)",
+        lambda z: (mp.cos(mp.sqrt(z)) - 1) / z, lambda z: z / mp.cos(mp.sqrt(z)),
+        (0, reach**2), 0.1,
+    )
+    yield odd_fit("TAN", mp.tan, reach, 0.1)
+    yield odd_fit("ASIN", mp.asin, 0.5, 0.1)
+    yield odd_fit("ATAN", mp.atan, 1, 0.1)
+
+
+def error_function_fits(bits: int) -> Iterator[Fit]:
+    erf, erfc, log, sqrt = mp.erf, mp.erfc, mp.log, mp.sqrt
+    unit = 2.0 ** -PRECISION[bits]
+    yield Fit(
+        "ERF", "erf(x) = x + x P(x**2)",
+        lambda z: erf(sqrt(z)) / sqrt(z) - 1, lambda z: sqrt(z) / erf(sqrt(z)), (0, 1), 0.1,
+    )
+    yield Fit(
+        "ERF_TAIL", "erf(1 + t) = 1 - 2**P(t)",
+        lambda t: log(erfc(1 + t), 2), lambda t: mp.ln2 * max(erfc(1 + t), 8 * unit),
+        (0, 3 if bits == 32 else 5), 0.2,
+    )
+
+    def scaled_erfc(t: mpf) -> mpf:
+        x = 2 * (0.5 + t) / (0.5 - t)
+        return (log(erfc(x) * (1 + 1.75 * x)) + x**2) / (0.5 + t)
+
+    yield Fit(
+        "ERFC", "erfc(x) = exp(u P(u - 1/2) - x**2) / (1 + 7/4 x), with u = x / (x + 2)",
+        scaled_erfc, lambda t: 0.5 + t, (-0.5, 0.336 if bits == 32 else 0.432), 0.1,
+    )
+
+    def central(t: mpf) -> mpf:
+        x = sqrt(-mp.expm1(-t - 3))
+        return (mp.erfinv(x) / x - sqrt(mp.pi) / 2) / (t + 3)
+
+    yield Fit(
+        "ERFINV", "erfinv(x) = x (sqrt(pi) / 2 + w P(w - 3)), with w = -log(1 - x**2)",
+        central, lambda t: (t + 3) / (1 + (t + 3) / 4), (-3, 3.25), 0.2,
+    )
+    yield Fit(
+        "ERFINV_TAIL", "erfinv(x) = s + P(s - 4), with s = sqrt(w)",
+        lambda t: mp.erfinv(sqrt(-mp.expm1(-((t + 4) ** 2)))) - (t + 4), lambda t: 1 / (t + 4),
+        (-1.5, 0 if bits == 32 else 2.01), 0.2,
+    )
+    if bits == 32:
+        # Absolute accuracy near 0, and four digits far out in the tail.
+        yield Fit(
+            "NORMAL_TAIL", "normal_cdf(-x) = 2**(x P(x) - 1)",
+            lambda x: (log(mp.ncdf(-x), 2) + 1) / x,
+            lambda x: x * mp.ln2 * max(2 * mp.ncdf(-x), 5e-4), (0, 13), 0.6,
+        )
+
+
+def gamma_fits(bits: int) -> Iterator[Fit]:
+    log, lgamma, sqrt, pi = mp.log, mp.loggamma, mp.sqrt, mp.pi
+    yield Fit(
+        "LGAMMA", "lgamma(2 + t) = (1 - EULER) t + (pi**2 / 12 - 1/2) t**2 + t**3 P(t)",
+        lambda t: (lgamma(2 + t) - (1 - mp.euler) * t - (pi**2 / 12 - 0.5) * t**2) / t**3,
+        lambda t: t**3 / min(abs(lgamma(1 + t)), abs(lgamma(2 + t))), (-0.5, 0.5), 0.03,
+    )
+
+    def stirling(z: mpf) -> mpf:
+        x = 1 / sqrt(z)
+        return (lgamma(x) - (x - 0.5) * log(x) + x - log(2 * pi) / 2) * x
+
+    yield Fit(
+        "STIRLING", "lgamma(x) = (x - 1/2) log(x) - x + LN_2PI / 2 + P(1 / x**2) / x",
+        stirling, lambda z: sqrt(z), (0, 7.5**-2), 0.03,
+    )
+    yield Fit(
+        "SINC", "sinc(t) = 1 - (pi t)**2 / 6 + (pi t)**4 / 120 + t**6 P(t**2)",
+        lambda z: (mp.sincpi(sqrt(z)) - 1 + pi**2 * z / 6 - pi**4 * z**2 / 120) / z**3,
+        lambda z: z**3, (0, 0.25), 0.01,
+    )
+    root = digamma_root()
+    yield Fit(
+        "DIGAMMA", "digamma(3/2 + t) = (3/2 + t - DIGAMMA_ROOT) (1 + P(t))",
+        lambda t: mp.digamma(1.5 + t) / (1.5 + t - root) - 1, lambda t: mpf(1), (-0.5, 0.5), 0.2,
+    )
+    yield Fit(
+        "DIGAMMA_TAIL", "digamma(x) = log(x) - 1 / (2 x) + P(1 / x**2) / x**2",
+        lambda z: (mp.digamma(1 / sqrt(z)) + log(z) / 2 + sqrt(z) / 2) / z, lambda z: z / 2,
+        (0, 8**-2), 0.1,
+    )
+# fmt: on
+
+
+FAMILIES = exponential_fits, trigonometric_fits, error_function_fits, gamma_fits
+
+
+def digamma_root() -> mpf:
+    return mp.findroot(mp.digamma, 1.46)
 
 
 def constants() -> dict[str, mpf]:
-    return {"LN2": mp.ln2, "LN10": mp.ln10, "PI": mp.pi, "EULER": mp.euler}
+    return {
+        "LN2": mp.ln2,
+        "LN10": mp.ln10,
+        "PI": mp.pi,
+        "SQRT_PI": mp.sqrt(mp.pi),
+        "LN_2PI": mp.log(2 * mp.pi),
+        "EULER": mp.euler,
+        "DIGAMMA_ROOT": digamma_root(),
+    }
+
+
+def two_over_pi(bits: int) -> list[int]:
+    """Enough digits to reduce the largest float and keep twice its precision."""
+    width = bits // 2
+    count = (np.finfo(f"float{bits}").maxexp + 2 * PRECISION[bits] + 10) // width + 1
+    with mp.workprec(2 * width * count):
+        return [int(mp.ldexp(2 / mp.pi, width * k)) % 2**width for k in range(1, count + 1)]
 
 
 def minimax(basis: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -117,14 +252,17 @@ def best(basis: list[np.ndarray], target: np.ndarray) -> tuple[np.ndarray, float
     return projection + correction, np.abs(rest - matrix @ correction).max()
 
 
-def spelled(fit: Fit, bits: int) -> str:
+def row(bits: int, numbers: Iterable[object], comment: str) -> str:
+    text = textwrap.fill(", ".join(map(str, numbers)) + ",", 92, break_on_hyphens=False)
+    return f"    {bits}: (  # {comment}\n{textwrap.indent(text, ' ' * 8)}\n    ),\n"
+
+
+def fitted_row(fit: Fit, bits: int) -> str:
     problem, unit = Problem(fit), mpf(2) ** -PRECISION[bits]
     coefficients, error = problem.solve(problem.least_terms(fit.tolerance * unit), bits)
     summary = f"on [{fit.interval[0]:g}, {fit.interval[1]:g}], within {float(error / unit):.2g}"
     print(f"{fit.name} float{bits}: {len(coefficients)} terms {summary}", flush=True)
-    numbers = ", ".join(str(np.dtype(f"float{bits}").type(c)) for c in coefficients)
-    lines = textwrap.indent(textwrap.fill(numbers + ",", 92, break_on_hyphens=False), " " * 8)
-    return f"    {bits}: (  # {summary}\n{lines}\n    ),\n"
+    return row(bits, map(np.dtype(f"float{bits}").type, coefficients), summary)
 
 
 HEADER = '''\
@@ -144,9 +282,14 @@ def source() -> str:
     text = HEADER
     for name, value in constants().items():
         text += f'{name} = Fraction("{mp.nstr(+value, 60)}")\n'
-    for narrow, wide in zip(fits(32), fits(64), strict=True):
-        tables = spelled(narrow, 32) + spelled(wide, 64)
-        text += f"\n# {narrow.formula}\n{narrow.name} = {{\n{tables}}}\n"
+    tables: dict[tuple[str, str], str] = defaultdict(str)
+    for bits in PRECISION:
+        digits = row(bits, two_over_pi(bits), f"base 2**{bits // 2}")
+        tables["TWO_OVER_PI", "The digits of 2 / pi after the point"] += digits
+        for fit in (fit for family in FAMILIES for fit in family(bits)):
+            tables[fit.name, fit.formula] += fitted_row(fit, bits)
+    for (name, formula), rows in tables.items():
+        text += f"\n# {formula}\n{name} = {{\n{rows}}}\n"
     return text
 
 

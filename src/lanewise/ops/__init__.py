@@ -4,6 +4,7 @@ from lanewise.ops import (  # noqa: F401
     activations,
     arithmetic,
     bitwise,
+    blends,
     comparison,
     concatenation,
     creation,
@@ -17,7 +18,9 @@ from lanewise.ops import (  # noqa: F401
     reductions,
     rounding,
     scans,
+    special,
     statistics,
+    trigonometric,
     views,
     windows,
 )

@@ -8,7 +8,7 @@ from typing import Any
 from lanewise.errors import DTypeError
 from lanewise.ir.dtypes import bool_
 from lanewise.kernels.math import basic
-from lanewise.ops.promotion import apply, result_type
+from lanewise.ops.promotion import apply, refuse_bool, result_type
 from lanewise.ops.table import elementwise_operator
 from lanewise.ops.value import Operand, Value
 
@@ -42,6 +42,20 @@ def bitwise_xor(input: Operand, other: Operand) -> Value:
 def bitwise_not(input: Value) -> Value:
     """Return `~input`."""
     return _on_bits(basic.bit_not, input)
+
+
+@elementwise_operator()
+def bitwise_left_shift(input: Operand, other: Operand) -> Value:
+    """Return `input << other`. A count that is negative or too large gives 0."""
+    refuse_bool(result_type(input, other))
+    return _on_bits(basic.shift_left, input, other)
+
+
+@elementwise_operator()
+def bitwise_right_shift(input: Operand, other: Operand) -> Value:
+    """Return `input >> other`. A count that is negative or too large leaves only the sign."""
+    refuse_bool(result_type(input, other))
+    return _on_bits(basic.shift_right, input, other)
 
 
 @elementwise_operator()

@@ -84,6 +84,12 @@ def checked_value(operand: Operand, dtype: DType) -> Value:
     return as_value(operand, dtype)
 
 
+def widened(operand: Operand, dtype: DType | None = None) -> Value:
+    """An operand of `dtype` with half types as float32, so that a formula rounds only once."""
+    dtype = dtype or dtype_of(operand)
+    return cast(as_value(operand, dtype), computed_in(dtype))
+
+
 def apply(
     function: Callable[..., Any],
     *operands: Operand,
@@ -110,4 +116,10 @@ def apply_floating(function: Callable[..., Any], *operands: Operand) -> Value:
 def refuse_bool(dtype: DType, advice: str = "convert them to an integer dtype") -> DType:
     if dtype is bool_:
         raise DTypeError(f"not defined for bool tensors; {advice}")
+    return dtype
+
+
+def require_floats(dtype: DType) -> DType:
+    if not dtype.is_floating_point:
+        raise DTypeError(f"needs floats, not {dtype}; convert with .to(lw.float32)")
     return dtype

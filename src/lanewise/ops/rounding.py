@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lanewise.errors import ArgumentError, DTypeError
+from lanewise.errors import ArgumentError
 from lanewise.ir import lang
 from lanewise.ir.dtypes import DType, bool_, computed_in
+from lanewise.ir.scope import Number
 from lanewise.kernels.math import basic
 from lanewise.ops import primitives
-from lanewise.ops.comparison import where
+from lanewise.ops.comparison import eq, where
 from lanewise.ops.creation import full_like
 from lanewise.ops.promotion import (
     apply,
@@ -19,22 +20,18 @@ from lanewise.ops.promotion import (
     as_value,
     checked_value,
     fits,
+    floating,
     refuse_bool,
+    require_floats,
     result_type,
 )
 from lanewise.ops.slopes import flat
-from lanewise.ops.table import Naming, derivative, elementwise_operator, operator
+from lanewise.ops.table import Gradients, Naming, derivative, elementwise_operator, operator
 from lanewise.ops.value import Operand, Value
 
 
 def _to_integer(function: Callable[..., Any], input: Value) -> Value:
     return apply(function, input) if refuse_bool(input.dtype).is_floating_point else input
-
-
-def require_floats(input: Value) -> Value:
-    if not input.dtype.is_floating_point:
-        raise DTypeError(f"needs floats, not {input.dtype}; convert with .to(lw.float32)")
-    return input
 
 
 @flat
@@ -64,7 +61,7 @@ def round_half_even(input: Value, *, decimals: int = 0) -> Value:
     """Round to `decimals` places, with ties to even. Only floats take `decimals`."""
     if decimals == 0:
         return _to_integer(lang.round_even, input)
-    working = computed_in(require_floats(input).dtype)
+    working = computed_in(require_floats(input.dtype))
     if abs(decimals) > math.log10(working.largest_finite):
         raise ArgumentError(f"decimals is {decimals}, but 1e{abs(decimals)} overflows {working}")
     scale = float(10 ** abs(decimals))
@@ -75,11 +72,11 @@ def round_half_even(input: Value, *, decimals: int = 0) -> Value:
 @elementwise_operator()
 def frac(input: Value) -> Value:
     """Return `input - trunc(input)`."""
-    return apply(basic.fraction, require_floats(input))
+    return apply(basic.fraction, input, dtype=require_floats(input.dtype))
 
 
 @derivative(frac)
-def _(grad: Value, result: Value, input: Value) -> tuple[Value]:
+def _(grad: Value, result: Value, input: Value) -> Gradients:
     return (grad,)
 
 
@@ -105,7 +102,7 @@ def copysign(input: Operand, other: Operand) -> Value:
 
 
 @derivative(copysign)
-def _(grad: Value, result: Value, input: Operand, other: Operand) -> tuple[Value, None]:
+def _(grad: Value, result: Value, input: Operand, other: Operand) -> Gradients:
     return grad * (sign(as_value(input, result.dtype)) * sign(result)), None
 
 
@@ -123,6 +120,40 @@ def isfinite(input: Value) -> Value:
     if not input.dtype.is_floating_point:
         return full_like(input, True, dtype=bool_)
     return apply(basic.less, input.abs(), math.inf, result=bool_)
+
+
+@operator(Naming.UNIFIES)
+def isclose(
+    input: Operand,
+    other: Operand,
+    rtol: Number = 1e-5,
+    atol: Number = 1e-8,
+    equal_nan: bool = False,
+) -> Value:
+    """Return where `abs(input - other) <= atol + rtol * abs(other)`, or the two are equal."""
+    if not (rtol >= 0 and atol >= 0):
+        raise ArgumentError(f"rtol and atol must not be negative, but are {rtol} and {atol}")
+    dtype = floating(result_type(input, other))
+    a, b = as_value(input, dtype), as_value(other, dtype)
+    gap = (a - b).abs()
+    close: Value = eq(input, other) | (isfinite(gap) & (gap <= (b * rtol).abs() + atol))
+    return close | (a.isnan() & b.isnan()) if equal_nan else close
+
+
+@elementwise_operator()
+def nan_to_num(
+    input: Value,
+    nan: Number | None = 0.0,
+    posinf: Number | None = None,
+    neginf: Number | None = None,
+) -> Value:
+    """Replace NaN and the infinities, by default with 0 and the extreme finite numbers."""
+    if not input.dtype.is_floating_point:
+        return input
+    largest = input.dtype.largest_finite
+    result = where(input.isnan(), 0 if nan is None else nan, input)
+    result = where(input.eq(math.inf), largest if posinf is None else posinf, result)
+    return where(input.eq(-math.inf), -largest if neginf is None else neginf, result)
 
 
 @elementwise_operator()
@@ -150,8 +181,8 @@ def _limit(bound: Operand, dtype: DType, side: int) -> Value:
 
 @derivative(clamp)
 def _(
-    grad: Value, result: Value, input: Value, min: Operand | None = None, max: Operand | None = None
-) -> tuple[Value, Value, Value]:
+    grad: Value, result: Value, input: Value, min: Operand | None, max: Operand | None
+) -> Gradients:
     low = as_value(-math.inf if min is None else min, result.dtype)
     high = as_value(math.inf if max is None else max, result.dtype)
     below = input < low if max is None else (input < low) & (low < high)

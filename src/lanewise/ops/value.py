@@ -22,6 +22,7 @@ TABLE: dict[str, Operator] = {}
 ARITHMETIC_SYNTAX = {
     "add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "floordiv": "floor_divide",
     "mod": "remainder", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
+    "pow": "pow", "lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift",
 }  # fmt: skip
 COMPARISON_SYNTAX = {name: name for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 UNARY_SYNTAX = {"neg": "neg", "pos": "positive", "abs": "abs", "invert": "bitwise_not"}
@@ -50,6 +51,8 @@ class Value(graph.Value):
     __truediv__, __rtruediv__ = _binary("div"), _binary("div", swap=True)
     __floordiv__, __mod__ = _binary("floor_divide"), _binary("remainder")
     __and__, __or__, __xor__ = _binary("bitwise_and"), _binary("bitwise_or"), _binary("bitwise_xor")
+    __pow__, __rpow__ = _binary("pow"), _binary("pow", swap=True)
+    __lshift__, __rshift__ = _binary("bitwise_left_shift"), _binary("bitwise_right_shift")
     __lt__, __le__, __gt__, __ge__ = _binary("lt"), _binary("le"), _binary("gt"), _binary("ge")
     __neg__, __invert__ = _unary("neg"), _unary("bitwise_not")
 

@@ -87,6 +87,20 @@ def bit_not(x: Val) -> Val:
     return ~x
 
 
+def _shifts_out(count: Val) -> Val:
+    """PyTorch takes a negative count as a huge one."""
+    return count.unsigned_bits() >= count.dtype.bits
+
+
+def shift_left(x: Val, count: Val) -> Val:
+    return lang.select(_shifts_out(count), 0, x << (count & x.dtype.bits - 1))
+
+
+def shift_right(x: Val, count: Val) -> Val:
+    shifted = x >> lang.lesser(count.unsigned_bits(), x.dtype.bits - 1).bitcast(x.dtype)
+    return shifted if x.dtype.kind == "int" else lang.select(_shifts_out(count), 0, shifted)
+
+
 def where(mask: Val, a: Val, b: Val) -> Val:
     return lang.select(mask, a, b)
 
@@ -142,10 +156,6 @@ def sign_bit(x: Val) -> Val:
     return x.signed_bits() < 0
 
 
-def reciprocal_sqrt(x: Val) -> Val:
-    return 1 / lang.sqrt(x)
-
-
 def fraction(x: Val) -> Val:
     return x - lang.trunc(x)
 
@@ -153,3 +163,10 @@ def fraction(x: Val) -> Val:
 def round_scaled(x: Val, scale: Val, divide: bool) -> Val:
     """Round to a multiple of `scale`, or of its inverse, with PyTorch's three steps."""
     return lang.round_even(x / scale) * scale if divide else lang.round_even(x * scale) / scale
+
+
+def interpolate(start: Val, end: Val, weight: Val) -> Val:
+    """From the nearer end, so that a weight of 0 or 1 gives that end exactly."""
+    is_near = abs(weight) < 0.5
+    step = lang.select(is_near, weight, weight - 1)
+    return lang.fma(step, end - start, lang.select(is_near, start, end))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lanewise.ir import lang
 from lanewise.ir.lang import Val, fma
-from lanewise.kernels.math.coefficients import EXP, EXPM1, LN2
+from lanewise.kernels.math.coefficients import EXP, EXP2, EXPM1, LN2
 from lanewise.kernels.math.floats import bits_of, by_width, clamped, format_of, polynomial, split
 
 
@@ -61,6 +61,22 @@ def exp_in_reach(x: Val, low: Val | None = None, doublings: int = 0) -> Val:
 
 def exp(x: Val) -> Val:
     return exp_in_reach(saturated(x))
+
+
+def exp2(x: Val) -> Val:
+    bounded = clamped(x, -by_width(x, 250, 2040), by_width(x, 250, 2040))
+    n = Exponent.nearest(bounded, biases=2)
+    return n.scale(_exp2_fraction(bounded - n.value))
+
+
+def exp2_factors(x: Val) -> tuple[Val, Val]:
+    """Two factors of 2**x, where `Exponent.power` can form that."""
+    n = Exponent.nearest(x)
+    return _exp2_fraction(x - n.value), n.power()
+
+
+def _exp2_fraction(r: Val) -> Val:
+    return fma(polynomial(r, EXP2), r, 1)
 
 
 def expm1(x: Val) -> Val:

@@ -11,7 +11,7 @@ import numpy as np
 
 from lanewise.ir import lang
 from lanewise.ir.dtypes import DType
-from lanewise.ir.lang import Val, Var, fma
+from lanewise.ir.lang import Operand, Val, Var, fma
 
 INF, NAN = float("inf"), float("nan")
 
@@ -73,16 +73,24 @@ _SERIAL_TERMS = 3
 
 def polynomial(x: Val, table: Coefficients) -> Val:
     """Horner's rule. A long polynomial pairs up its high terms, which halves the wait for it."""
-    terms = [x.like(coefficient) for coefficient in table[x.dtype.bits]]
+    terms: list[Operand] = list(table[x.dtype.bits])
     if len(terms) > 2 * _SERIAL_TERMS:
         high = terms[_SERIAL_TERMS:]
         pairs = [fma(odd, x, even) for even, odd in zip(high[::2], high[1::2])]
-        terms[_SERIAL_TERMS:] = [_horner(x * x, pairs + high[2 * len(pairs) :])]
-    return _horner(x, terms)
+        terms[_SERIAL_TERMS:] = [horner(x * x, [*pairs, *high[2 * len(pairs) :]])]
+    return horner(x, terms)
 
 
-def _horner(x: Val, terms: list[Val]) -> Val:
-    return functools.reduce(lambda total, term: fma(total, x, term), reversed(terms))
+def horner(x: Val, terms: Sequence[Operand]) -> Val:
+    total = x.like(terms[-1])
+    for term in reversed(terms[:-1]):
+        total = fma(total, x, term)
+    return total
+
+
+def odd_polynomial(x: Val, table: Coefficients) -> Val:
+    """x + x**3 P(x**2)."""
+    return fma(x * (x * x), polynomial(x * x, table), x)
 
 
 def repair(rare: Val, usual: Sequence[Val], instead: Callable[[], Sequence[Val]]) -> list[Val]:

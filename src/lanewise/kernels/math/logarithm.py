@@ -7,8 +7,10 @@ from fractions import Fraction
 
 from lanewise.ir import lang
 from lanewise.ir.lang import Val, fma, select
-from lanewise.kernels.math.coefficients import LN2, LOG
-from lanewise.kernels.math.floats import INF, NAN, bits_of, format_of, polynomial, repair
+from lanewise.kernels.math.coefficients import LN2, LN10, LOG, LOG_PAIR
+from lanewise.kernels.math.exponential import exp
+from lanewise.kernels.math.floats import INF, NAN, bits_of, format_of, polynomial, repair, split
+from lanewise.kernels.math.pairs import Pair, exact_product, exact_sum, pair_polynomial
 
 
 def _exponent(x: Val) -> tuple[Val, Val]:
@@ -47,7 +49,7 @@ def reduce(x: Val) -> list[Val]:
 
 def _split_down(number: Fraction, like: Val) -> tuple[float, float]:
     """Two positive parts, so that an infinite k times each gives infinities of one sign."""
-    steps = 2 ** (format_of(like).fraction_bits + 1)
+    steps = 2 ** (format_of(like).fraction_bits + 1 - math.frexp(number)[1])
     high = Fraction(math.floor(number * steps), steps)
     return float(high), float(number - high)
 
@@ -75,3 +77,57 @@ def log1p(x: Val) -> Val:
     is_rare = _outside(1 + x, smallest, 1 / smallest)
     k, f = repair(is_rare, _reduce_one_plus(x), lambda: _reduce_any(1 + x))
     return lang.copysign(assemble(k, f), x)
+
+
+def log1p_of_fraction(x: Val) -> Val:
+    """For x in [0, 1] or NaN."""
+    is_large = x > 0.5
+    return assemble(select(is_large, 1, x.like(0)), select(is_large, fma(x, 0.5, -0.5), x))
+
+
+def _in_base(x: Val, ln_base: Fraction) -> Val:
+    """The exact terms go in last, so that the powers of the base give integers."""
+    k, f = reduce(x)
+    scale, scale_low = split(1 / ln_base, x)
+    small = fma(f * f * polynomial(f, LOG), scale, f * scale_low)
+    if ln_base == LN2:
+        return k + fma(f, scale, small)
+    step, step_low = _split_down(LN2 / ln_base, x)
+    return fma(k, step, fma(f, scale, fma(k, step_low, small)))
+
+
+def log2(x: Val) -> Val:
+    return _in_base(x, LN2)
+
+
+def log10(x: Val) -> Val:
+    return _in_base(x, LN10)
+
+
+def log_ratio(top: Pair, bottom: Pair) -> Val:
+    """log(top / bottom), which stays accurate where the ratio is near 1."""
+    ratio = top.high / bottom.high
+    lost = fma(-ratio, bottom.low, fma(-ratio, bottom.high, top.high) + top.low) / top.high
+    k, f = reduce(ratio)
+    return assemble(k, f, select(lang.is_nan(lost), 0, lost))
+
+
+def log_pair(x: Val) -> Pair:
+    """log(x) with ten bits to spare, as 2 atanh(s / 2) for s = f / (1 + f / 2)."""
+    k, f = reduce(x)
+    inverse = 1 / fma(f, 0.5, 1)
+    s = f * inverse
+    lost = fma(-s, f * 0.5, f - s) * inverse
+    z = exact_product(s, s)
+    head = Pair(s, lost * fma(z.high, fma(z.high, 1 / 16, 1 / 4), 1))  # times the slope at s
+    fraction = head.plus_smaller(pair_polynomial(z, [Fraction(1, 12)], LOG_PAIR) * (z * s))
+    return (Pair.constant(LN2, x) * k).plus_smaller(fraction)
+
+
+def log_add_exp(a: Val, b: Val) -> Val:
+    gap = select(a == b, 0, abs(a - b))  # equal infinities have no difference
+    return lang.greater(a, b) + log1p_of_fraction(exp(-gap))
+
+
+def logit(x: Val) -> Val:
+    return log_ratio(Pair.of(x), exact_sum(x.like(1), -x))
