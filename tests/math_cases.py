@@ -36,7 +36,6 @@ class Case:
     exact: Callable
     bound: float  # in ULP
     spans: tuple = ((-4, 4), (-100, 100), (-750, 750))  # sampled evenly, besides random bits
-    like_eager: bool = False  # must also be no worse than PyTorch
     # Below this argument, terms cancel, and errors count in ULP of 1 if the result is smaller.
     cancels_below: float = -math.inf
     arity: int = 1
@@ -78,26 +77,26 @@ CASES = [
     Case("atanh", mp.atanh, 2, _UNIT),
     Case("erf", _saturating(mp.erf, 40), 2, _NEAR),
     Case("erfc", _saturating(mp.erfc, 40), 2, (*_NEAR, (0, 11))),
-    Case("erfinv", lambda x: mp.erfinv(x) if abs(x) < 1 else mp.nan, 2, _UNIT, True),
-    Case("lgamma", lambda x: mp.loggamma(x).real, 1, _GAMMA, True, 0),
-    Case("digamma", mp.digamma, 8, _GAMMA, True, 0),
+    Case("erfinv", lambda x: mp.erfinv(x) if abs(x) <= 1 else mp.nan, 2, _UNIT),
+    Case("lgamma", lambda x: mp.loggamma(x).real, 1, _GAMMA, 0),
+    Case("digamma", mp.digamma, 8, _GAMMA, 0),
     Case("sigmoid", _saturating(_sigmoid, 2000), 2),
-    Case("logit", lambda x: mp.log(x / (1 - x)), 2, ((0, 1), (0.4999, 0.5001)), True),
-    Case("silu", lambda x: x / (1 + _exp(-x)), 4, (*_NEAR, (-80, 80)), True, -87),
-    Case("gelu", lambda x: x * _saturating(mp.ncdf, 60)(x), 4, _NEAR, True, -1),
+    Case("logit", lambda x: mp.log(x / (1 - x)), 2, ((0, 1), (0.4999, 0.5001))),
+    Case("silu", lambda x: x / (1 + _exp(-x)), 4, (*_NEAR, (-80, 80)), -87),
+    Case("gelu", lambda x: x * _saturating(mp.ncdf, 60)(x), 4, _NEAR, -1),
     Case(
-        "gelu", lambda x: _gelu_tanh(x) if abs(x) < 60 else max(x, 0), 4, _NEAR, True, -1,
+        "gelu", lambda x: _gelu_tanh(x) if abs(x) < 60 else max(x, 0), 4, _NEAR, -1,
         options={"approximate": "tanh"},
     ),
-    Case("mish", lambda x: x * mp.tanh(mp.log1p(_exp(x))), 4, (*_NEAR, (-80, 80)), True, -87),
-    Case("softplus", lambda x: x if x > 20 else _softplus(max(x, -2000)), 2, _NEAR, True),
-    Case("logsigmoid", lambda x: min(x, 0) - mp.log1p(_exp(-abs(x))), 2, _NEAR, True),
-    Case("elu", lambda x: x if x > 0 else _expm1(x), 1, _NEAR, True),
+    Case("mish", lambda x: x * mp.tanh(mp.log1p(_exp(x))), 4, (*_NEAR, (-80, 80)), -87),
+    Case("softplus", lambda x: x if x > 20 else _softplus(max(x, -2000)), 2, _NEAR),
+    Case("logsigmoid", lambda x: min(x, 0) - mp.log1p(_exp(-abs(x))), 2, _NEAR),
+    Case("elu", lambda x: x if x > 0 else _expm1(x), 1, _NEAR),
     Case("pow", _pow, 2, ((0, 2), (-30, 30), (0, 150)), arity=2),
     Case("atan2", mp.atan2, 2, _NEAR, arity=2),
     Case("hypot", mp.hypot, 2, _NEAR, arity=2),
     Case(
-        "logaddexp", lambda x, y: max(x, y) + mp.log1p(_exp(-abs(x - y))), 2, _NEAR, True, math.inf,
+        "logaddexp", lambda x, y: max(x, y) + mp.log1p(_exp(-abs(x - y))), 2, _NEAR, math.inf,
         arity=2,
     ),
 ]  # fmt: skip

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise.errors import ArgumentError
-from lanewise.ir.scope import Number
+from lanewise.ir.scope import Number, Real, compute
 from lanewise.kernels.math import activations, basic
 from lanewise.kernels.math.activations import GELU_CUBIC, GELU_SCALE
 from lanewise.ops.comparison import where
@@ -44,11 +44,12 @@ def leaky_relu(input: Value, negative_slope: Number = 0.01) -> Value:
 @elementwise_operator()
 def hardtanh(input: Value, min_val: Number = -1.0, max_val: Number = 1.0) -> Value:
     """Limit `input` to [min_val, max_val], keeping its dtype. At the limits the gradient is 0."""
-    if min_val > max_val:
+    if compute(lambda low, high: low > high, min_val, max_val):
         raise ArgumentError(f"min_val is {min_val}, which is above max_val, {max_val}")
+    limits = [min_val, max_val]
     if refuse_bool(input.dtype).is_integer:
-        min_val, max_val = int(min_val), int(max_val)
-    return clamp(input, min_val, max_val)
+        limits = [int(float(x)) if isinstance(x, float | Real) else x for x in limits]
+    return clamp(input, *limits)
 
 
 @derivative(hardtanh)
@@ -114,9 +115,8 @@ def softplus(input: Value, beta: Number = 1.0, threshold: Number = 20.0) -> Valu
     """Return `log1p(exp(beta * input)) / beta`, or `input` where `beta * input > threshold`."""
     x = _real(input)
     scaled = x * beta
-    return cast(
-        where(scaled > threshold, x, apply(activations.softplus, scaled) / beta), input.dtype
-    )
+    smooth = apply(activations.softplus, scaled) / beta
+    return cast(where(scaled > threshold, x, smooth), input.dtype)
 
 
 @slope(lambda x, y: sigmoid(-x))

@@ -7,36 +7,38 @@ import math
 from lanewise.ir import lang
 from lanewise.ir.lang import Val, fma, select
 from lanewise.kernels.math.error_function import normal_cdf
-from lanewise.kernels.math.exponential import exp
+from lanewise.kernels.math.exponential import exp, exp_of_negated
+from lanewise.kernels.math.floats import format_of
 from lanewise.kernels.math.logarithm import log1p_of_fraction
 
 GELU_SCALE, GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
-def _odds(x: Val) -> tuple[Val, Val]:
-    """`top` and e = exp(-|x|), which cannot overflow, such that sigmoid(x) = top / (1 + e)."""
-    e = exp(-abs(x))
-    return select(x < 0, e, 1), e
-
-
-def sigmoid(x: Val) -> Val:
-    top, e = _odds(x)
+def _share(x: Val, top: Val, e: Val) -> Val:
+    """x * top / (1 + e) for e <= 1, corrected for what the product and the sum round off."""
     inverse = 1 / (1 + e)
-    quotient = top * inverse
-    return fma(fma(-quotient, e, top - quotient), inverse, quotient)
+    estimate = x * top * inverse
+    excess = fma(estimate, e, fma(-x, top, estimate))
+    return fma(-lang.lesser(excess, format_of(x).largest), inverse, estimate)  # not inf - inf
 
 
 def _gated(x: Val, gate: Val) -> Val:
-    top, e = _odds(gate)
-    return x * top / (1 + e)
+    """x * sigmoid(gate), with an exponential that cannot overflow."""
+    e = exp_of_negated(abs(gate))
+    return _share(x, select(gate < 0, e, 1), e)
+
+
+def sigmoid(x: Val) -> Val:
+    e = exp_of_negated(abs(x))
+    return _share(select(x < 0, e, 1), x.like(1), e)
 
 
 def softplus(x: Val) -> Val:
-    return lang.greater(0, x) + log1p_of_fraction(exp(-abs(x)))
+    return lang.greater(0, x) + log1p_of_fraction(exp_of_negated(abs(x)))
 
 
 def log_sigmoid(x: Val) -> Val:
-    return lang.lesser(0, x) - log1p_of_fraction(exp(-abs(x)))
+    return lang.lesser(0, x) - log1p_of_fraction(exp_of_negated(abs(x)))
 
 
 def silu(x: Val) -> Val:
@@ -53,7 +55,7 @@ def gelu_tanh(x: Val) -> Val:
 
 
 def mish(x: Val) -> Val:
-    """tanh(log(1 + e)) is n / (n + 2) with n = e (e + 2)."""
+    """tanh(log(1 + e)) is w / (1 + w) with w = e + e**2 / 2."""
     e = exp(lang.lesser(20, x))
-    n = fma(e, e, e + e)
-    return x * (n / (n + 2))
+    w = fma(e * 0.5, e, e)
+    return _share(x, lang.lesser(1, w), lang.lesser(w, 1 / w))

@@ -57,7 +57,7 @@ def erfinv(x: Val) -> Val:
 
 
 def normal_cdf(x: Val) -> Val:
-    """In float32 this is as cheap as gelu needs: the far tail has four digits, and ends at -13."""
+    """In float32 this is as cheap as gelu needs: the far tail has three digits, and ends at -13."""
     if x.dtype.bits == 64:
         return 0.5 * erfc(x * -math.sqrt(0.5))
     size = lang.lesser(13, abs(x))

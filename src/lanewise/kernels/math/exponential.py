@@ -34,10 +34,13 @@ class Exponent(NamedTuple):
         return x * half.bitcast(x.dtype) * ((self.word << shift) - half).bitcast(x.dtype)
 
 
+def reach(x: Val) -> float:
+    """How large an argument `Exponent.scale` can take, which is far past where exp saturates."""
+    return by_width(x, 170, 1400)
+
+
 def saturated(x: Val) -> Val:
-    """Bring an argument within reach of `Exponent.scale`, still far past where exp saturates."""
-    limit = by_width(x, 170, 1400)
-    return clamped(x, -limit, limit)
+    return clamped(x, -reach(x), reach(x))
 
 
 def remainder(x: Val, n: Exponent, low: Val | None = None) -> Val:
@@ -53,7 +56,7 @@ def slope(r: Val) -> Val:
 
 
 def exp_in_reach(x: Val, low: Val | None = None, doublings: int = 0) -> Val:
-    """exp(x + low) * 2**doublings, for a `saturated` x."""
+    """exp(x + low) * 2**doublings, for an x within `reach`."""
     n = Exponent.nearest(x, float(1 / LN2), biases=2, offset=doublings)
     r = remainder(x, n, low)
     return n.scale(fma(slope(r), r, 1))
@@ -61,6 +64,11 @@ def exp_in_reach(x: Val, low: Val | None = None, doublings: int = 0) -> Val:
 
 def exp(x: Val) -> Val:
     return exp_in_reach(saturated(x))
+
+
+def exp_of_negated(size: Val) -> Val:
+    """exp(-size), for a size that is not negative."""
+    return exp_in_reach(-lang.lesser(reach(size), size))
 
 
 def exp2(x: Val) -> Val:

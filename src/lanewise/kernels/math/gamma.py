@@ -33,6 +33,11 @@ from lanewise.kernels.math.trigonometric import cot_pi
 _ASYMPTOTIC = 8  # series in 1 / x take over about here
 
 
+def _is_reflected(x: Val) -> Val:
+    """Negative, and far enough from 0 that the pole there is not all that counts."""
+    return x < -(2.0 ** (-format_of(x).fraction_bits - 4))
+
+
 def _log_of(x: Pair) -> Pair:
     return log_pair(x.high).nudged(x.low / x.high)
 
@@ -63,14 +68,13 @@ def lgamma(x: Val) -> Val:
         sinc = pair_polynomial(exact_product(t, t), [Fraction(1), -(PI**2) / 6, PI**4 / 120], SINC)
         return [-(_log_of(sinc * t * size) + positive).rounded()]
 
-    is_reflected = x < -(2.0 ** (-format_of(x).fraction_bits - 4))  # nearer 0, it is symmetric
-    (result,) = repair(is_reflected, [positive.rounded()], reflected)
+    (result,) = repair(_is_reflected(x), [positive.rounded()], reflected)
     return select(lang.is_nan(result) & (x == x), INF, result)  # poles and overflow
 
 
 def digamma(x: Val) -> Val:
     """For a negative x, this finds digamma(1 - x) and reflects that."""
-    size, is_negative = abs(x), x < 0
+    size, is_negative = abs(x), _is_reflected(x)
     whole = lang.floor(size)
     fraction, steps = size - whole, select(is_negative, whole, whole - 1)
     root, root_low = split(DIGAMMA_ROOT - 1, x)

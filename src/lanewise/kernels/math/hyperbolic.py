@@ -6,14 +6,14 @@ from lanewise.ir import lang
 from lanewise.ir.lang import Val, fma, select
 from lanewise.kernels.math import logarithm
 from lanewise.kernels.math.coefficients import LN2, SINH, TANH
-from lanewise.kernels.math.exponential import Exponent, exp_in_reach, remainder, saturated, slope
+from lanewise.kernels.math.exponential import Exponent, exp_in_reach, reach, remainder, slope
 from lanewise.kernels.math.floats import NAN, by_width, format_of, odd_polynomial
 from lanewise.kernels.math.pairs import exact_product, ordered_sum
 
 
 def _half_exp(size: Val) -> Val:
     """exp(size) / 2, which is still finite a little past where exp overflows."""
-    return exp_in_reach(saturated(size), doublings=-1)
+    return exp_in_reach(lang.lesser(reach(size), size), doublings=-1)
 
 
 def sinh(x: Val) -> Val:

@@ -8,7 +8,7 @@ from fractions import Fraction
 from lanewise.ir import lang
 from lanewise.ir.lang import Val, fma, select
 from lanewise.kernels.math.coefficients import LN2, LN10, LOG, LOG_PAIR
-from lanewise.kernels.math.exponential import exp
+from lanewise.kernels.math.exponential import exp_of_negated
 from lanewise.kernels.math.floats import INF, NAN, bits_of, format_of, polynomial, repair, split
 from lanewise.kernels.math.pairs import Pair, exact_product, exact_sum, pair_polynomial
 
@@ -126,7 +126,7 @@ def log_pair(x: Val) -> Pair:
 
 def log_add_exp(a: Val, b: Val) -> Val:
     gap = select(a == b, 0, abs(a - b))  # equal infinities have no difference
-    return lang.greater(a, b) + log1p_of_fraction(exp(-gap))
+    return lang.greater(a, b) + log1p_of_fraction(exp_of_negated(gap))
 
 
 def logit(x: Val) -> Val:
