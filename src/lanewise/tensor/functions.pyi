@@ -7,24 +7,38 @@ from lanewise.tensor.annotations import *
 from lanewise.tensor.base import TensorBase
 from lanewise.tensor.tensor import Tensor
 
-__all__ = ['abs', 'add', 'all', 'amax', 'amin', 'any', 'argmax', 'argmin', 'argsort', 'bitwise_and',
-    'bitwise_not', 'bitwise_or', 'bitwise_xor', 'cat', 'ceil', 'clamp', 'clamp_max',
-    'clamp_min', 'clone', 'contiguous', 'copysign', 'count_nonzero', 'cummax', 'cummin',
-    'cumprod', 'cumsum', 'detach', 'div', 'empty', 'eq', 'exp', 'expand', 'expm1', 'floor',
-    'floor_divide', 'fmax', 'fmin', 'fmod', 'frac', 'full', 'full_like', 'gather', 'ge', 'gt',
-    'index_fill', 'isfinite', 'isinf', 'isnan', 'kthvalue', 'layer_norm', 'le', 'log', 'log1p',
-    'log_softmax', 'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'logsumexp', 'lt',
-    'max', 'maximum', 'mean', 'median', 'min', 'minimum', 'mode', 'mul', 'nanmean', 'nanmedian',
-    'nanmode', 'nanquantile', 'nansum', 'narrow', 'ne', 'neg', 'norm', 'ones', 'ones_like',
-    'pad', 'permute', 'positive', 'prod', 'quantile', 'reciprocal', 'relu', 'remainder',
-    'reshape', 'round', 'rsqrt', 'select', 'sign', 'signbit', 'softmax', 'sort', 'sqrt',
-    'square', 'squeeze', 'std', 'sub', 'sum', 't', 'topk', 'transpose', 'trunc', 'unfold',
-    'unsqueeze', 'var', 'view', 'where', 'zeros', 'zeros_like']
+__all__ = ['abs', 'acos', 'acosh', 'add', 'addcdiv', 'addcmul', 'all', 'amax', 'amin', 'any', 'argmax',
+    'argmin', 'argsort', 'asin', 'asinh', 'atan', 'atan2', 'atanh', 'bitwise_and',
+    'bitwise_left_shift', 'bitwise_not', 'bitwise_or', 'bitwise_right_shift', 'bitwise_xor',
+    'cat', 'ceil', 'celu', 'clamp', 'clamp_max', 'clamp_min', 'clone', 'contiguous', 'copysign',
+    'cos', 'cosh', 'count_nonzero', 'cummax', 'cummin', 'cumprod', 'cumsum', 'detach',
+    'digamma', 'div', 'elu', 'empty', 'eq', 'erf', 'erfc', 'erfinv', 'exp', 'exp2', 'expand',
+    'expm1', 'floor', 'floor_divide', 'fmax', 'fmin', 'fmod', 'frac', 'full', 'full_like',
+    'gather', 'ge', 'gelu', 'gt', 'hardsigmoid', 'hardswish', 'hardtanh', 'hypot', 'index_fill',
+    'isclose', 'isfinite', 'isinf', 'isnan', 'kthvalue', 'layer_norm', 'le', 'leaky_relu',
+    'lerp', 'lgamma', 'log', 'log10', 'log1p', 'log2', 'log_softmax', 'logaddexp',
+    'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'logit', 'logsigmoid',
+    'logsumexp', 'lt', 'max', 'maximum', 'mean', 'median', 'min', 'minimum', 'mish', 'mode',
+    'mul', 'nan_to_num', 'nanmean', 'nanmedian', 'nanmode', 'nanquantile', 'nansum', 'narrow',
+    'ne', 'neg', 'norm', 'ones', 'ones_like', 'pad', 'permute', 'positive', 'pow', 'prod',
+    'quantile', 'reciprocal', 'relu', 'relu6', 'remainder', 'reshape', 'round', 'rsqrt',
+    'select', 'selu', 'sigmoid', 'sign', 'signbit', 'silu', 'sin', 'sinh', 'softmax',
+    'softplus', 'sort', 'sqrt', 'square', 'squeeze', 'std', 'sub', 'sum', 't', 'tan', 'tanh',
+    'topk', 'transpose', 'trunc', 'unfold', 'unsqueeze', 'var', 'view', 'where', 'xlogy',
+    'zeros', 'zeros_like']
 
 def abs(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the absolute value. The lowest signed integer wraps to itself."""
+def acos(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the inverse cosine, in [0, pi]."""
+def acosh(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the inverse hyperbolic cosine."""
 def add(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:
     """Return `input + alpha * other`. On bools this is `or`."""
+def addcdiv(input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: builtins.float = 1, out: TensorLike | None = None) -> Tensor:
+    """Return `input + value * tensor1 / tensor2`."""
+def addcmul(input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: builtins.float = 1, out: TensorLike | None = None) -> Tensor:
+    """Return `input + value * tensor1 * tensor2`."""
 def all(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return whether every element is nonzero. As in PyTorch, uint8 input gives uint8."""
 def amax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
@@ -43,18 +57,34 @@ def argmin(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | 
     Over several dims, or by default all, the position counts through them in C order."""
 def argsort(input: TensorLike, dim: builtins.int | str = -1, descending: builtins.bool = False, stable: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return the positions that `sort` gives."""
+def asin(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the inverse sine, in [-pi/2, pi/2]."""
+def asinh(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the inverse hyperbolic sine."""
+def atan(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the inverse tangent, in [-pi/2, pi/2]."""
+def atan2(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return the angle of the point (`other`, `input`), in [-pi, pi]."""
+def atanh(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the inverse hyperbolic tangent."""
 def bitwise_and(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input & other`."""
+def bitwise_left_shift(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input << other`. A count that is negative or too large gives 0."""
 def bitwise_not(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return `~input`."""
 def bitwise_or(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input | other`."""
+def bitwise_right_shift(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input >> other`. A count that is negative or too large leaves only the sign."""
 def bitwise_xor(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input ^ other`."""
 def cat(tensors: Sequence[TensorLike], dim: builtins.int | str = 0, *, out: TensorLike | None = None) -> Tensor:
     """Return the tensors joined end to end along a dim. Their other sizes must agree."""
 def ceil(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Round up to an integer, keeping the dtype."""
+def celu(input: TensorLike, alpha: builtins.float = 1.0, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input` where it is positive, and `alpha * expm1(input / alpha)` elsewhere."""
 def clamp(input: TensorLike, min: TensorLike | builtins.float | None = None, max: TensorLike | builtins.float | None = None, *, out: TensorLike | None = None) -> Tensor:
     """Limit `input` to [min, max]. Where the bounds cross, `max` wins. A NaN in any gives NaN."""
 def clamp_max(input: TensorLike, max: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
@@ -67,6 +97,10 @@ def contiguous(input: TensorLike) -> Tensor:
     """Return `input` if it is dense and in C order, and otherwise a copy that is."""
 def copysign(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return the magnitude of `input` with the sign of `other`, as floats."""
+def cos(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the cosine, accurately for every finite argument."""
+def cosh(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the hyperbolic cosine."""
 def count_nonzero(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
     """Return how many elements are nonzero, over `dim` or over all dims."""
 def cummax(input: TensorLike, dim: builtins.int | str, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
@@ -79,8 +113,12 @@ def cumsum(input: TensorLike, dim: builtins.int | str, *, dtype: DTypeLike | Non
     """Return the running sum along a dim. Floats add in float64, and integers in int64."""
 def detach(input: TensorLike) -> Tensor:
     """Return a view of `input` that `grad` treats as a constant."""
+def digamma(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the derivative of `lgamma`."""
 def div(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, rounding_mode: str | None = None, out: TensorLike | None = None) -> Tensor:
     """Return `input / other`, as floats unless `rounding_mode` is "trunc" or "floor"."""
+def elu(input: TensorLike, alpha: builtins.float = 1.0, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input` where it is positive, and `alpha * expm1(input)` elsewhere."""
 @overload
 def empty(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
     """Return a tensor that is meant to be written, float32 by default. It starts as zeros."""
@@ -89,8 +127,16 @@ def empty(*size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[s
     """Return a tensor that is meant to be written, float32 by default. It starts as zeros."""
 def eq(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input == other` as bools."""
+def erf(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the error function."""
+def erfc(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `1 - erf(input)`, accurately where that is tiny."""
+def erfinv(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the inverse of the error function."""
 def exp(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return e to the power of `input`."""
+def exp2(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return 2 to the power of `input`."""
 @overload
 def expand(input: TensorLike, size: builtins.int | Sequence[builtins.int]) -> Tensor:
     """Return a view that repeats dims of size 1, and adds dims in front. -1 keeps a size."""
@@ -119,10 +165,22 @@ def gather(input: TensorLike, dim: builtins.int | str, index: TensorLike, *, out
     """Return, in the shape of `index`, the elements of `input` at those positions along a dim."""
 def ge(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input >= other` as bools."""
+def gelu(input: TensorLike, *, approximate: str = 'none', out: TensorLike | None = None) -> Tensor:
+    """Return `input` times the normal distribution function, or times its "tanh" approximation."""
 def gt(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input > other` as bools."""
+def hardsigmoid(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `relu6(input + 3) / 6`."""
+def hardswish(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input * hardsigmoid(input)`."""
+def hardtanh(input: TensorLike, min_val: builtins.float = -1.0, max_val: builtins.float = 1.0, *, out: TensorLike | None = None) -> Tensor:
+    """Limit `input` to [min_val, max_val], keeping its dtype. At the limits the gradient is 0."""
+def hypot(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `sqrt(input**2 + other**2)`, without overflow or underflow on the way."""
 def index_fill(input: TensorLike, dim: builtins.int | str, index: TensorLike, value: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input` with `value`, a number or a 0-d tensor, at the given indices of a dim."""
+def isclose(input: TensorLike | builtins.float, other: TensorLike | builtins.float, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> Tensor:
+    """Return where `abs(input - other) <= atol + rtol * abs(other)`, or the two are equal."""
 def isfinite(input: TensorLike) -> Tensor:
     """Return where `input` is neither infinite nor NaN."""
 def isinf(input: TensorLike) -> Tensor:
@@ -137,12 +195,24 @@ def layer_norm(input: TensorLike, normalized_shape: builtins.int | Sequence[buil
     """Return `input` with mean 0 and variance 1 over its last dims, times `weight`, plus `bias`."""
 def le(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input <= other` as bools."""
+def leaky_relu(input: TensorLike, negative_slope: builtins.float = 0.01, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input` where it is positive, and `negative_slope * input` elsewhere."""
+def lerp(input: TensorLike, end: TensorLike, weight: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input + weight * (end - input)`, which is exact at weights 0 and 1."""
+def lgamma(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the logarithm of the gamma function's absolute value."""
 def log(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the natural logarithm."""
+def log10(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the logarithm to base 10."""
 def log1p(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return `log(1 + input)`, accurately near 0."""
+def log2(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the logarithm to base 2."""
 def log_softmax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None, *, out: TensorLike | None = None) -> Tensor:
     """Return the logarithm of `softmax`, without its underflow."""
+def logaddexp(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `log(exp(input) + exp(other))`, without overflow."""
 def logical_and(input: TensorLike, other: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return where both are nonzero."""
 def logical_not(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
@@ -151,6 +221,10 @@ def logical_or(input: TensorLike, other: TensorLike, *, out: TensorLike | None =
     """Return where either is nonzero."""
 def logical_xor(input: TensorLike, other: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return where exactly one is nonzero."""
+def logit(input: TensorLike, eps: builtins.float | None = None, *, out: TensorLike | None = None) -> Tensor:
+    """Return `log(input / (1 - input))`, after clamping to [eps, 1 - eps] if `eps` is given."""
+def logsigmoid(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `log(sigmoid(input))`, accurately at both ends."""
 def logsumexp(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return `log(sum(exp(input)))` over `dim`, or over all dims, without overflow."""
 def lt(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
@@ -193,6 +267,8 @@ def min(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str
     To compare two tensors, use `minimum`."""
 def minimum(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return the smaller operand. A NaN in either gives NaN, and -0 is below +0."""
+def mish(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input * tanh(softplus(input))`."""
 def mode(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] = -1, keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
     """Return the smallest of the most frequent elements along `dim`, and its last position.
 
@@ -200,6 +276,8 @@ def mode(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | st
     position counts through them in C order."""
 def mul(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input * other`. On bools this is `and`."""
+def nan_to_num(input: TensorLike, nan: builtins.float | None = 0.0, posinf: builtins.float | None = None, neginf: builtins.float | None = None, *, out: TensorLike | None = None) -> Tensor:
+    """Replace NaN and the infinities, by default with 0 and the extreme finite numbers."""
 def nanmean(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the `mean` of the elements that are not NaN, or NaN if there are none."""
 @overload
@@ -261,6 +339,8 @@ def permute(input: TensorLike, *dims: builtins.int | str) -> Tensor:
     """Return a view with the dims in the order `dims`."""
 def positive(input: TensorLike) -> Tensor:
     """Return `input` itself."""
+def pow(input: TensorLike | builtins.float, exponent: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input ** exponent`. Integers wrap, and round toward zero for a negative tensor."""
 def prod(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the product over `dim`, or over all dims. Floats multiply in float64."""
 def quantile(input: TensorLike, q: TensorLike | builtins.float | Sequence[builtins.float], dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, interpolation: str = 'linear', out: TensorLike | None = None) -> Tensor:
@@ -273,6 +353,8 @@ def reciprocal(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return `1 / input`, as floats."""
 def relu(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return `input` with negative numbers replaced by 0."""
+def relu6(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `hardtanh(input, 0, 6)`."""
 def remainder(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return the exact remainder, with the sign of `other`. An integer zero divisor raises."""
 @overload
@@ -287,12 +369,24 @@ def rsqrt(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return `1 / sqrt(input)`."""
 def select(input: TensorLike, dim: builtins.int | str, index: builtins.int) -> Tensor:
     """Return the view at one index of a dim, without that dim."""
+def selu(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `1.0507... * elu(input, 1.6732...)`."""
+def sigmoid(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `1 / (1 + exp(-input))`."""
 def sign(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return -1, 0 or 1 in the dtype of `input`. NaN gives 0."""
 def signbit(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return where the sign bit is set, as it is in -0.0."""
+def silu(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input * sigmoid(input)`."""
+def sin(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the sine, accurately for every finite argument."""
+def sinh(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the hyperbolic sine."""
 def softmax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None, *, out: TensorLike | None = None) -> Tensor:
     """Return `exp(input)`, scaled to sum to 1 over `dim`. `dtype` converts the input first."""
+def softplus(input: TensorLike, beta: builtins.float = 1.0, threshold: builtins.float = 20.0, *, out: TensorLike | None = None) -> Tensor:
+    """Return `log1p(exp(beta * input)) / beta`, or `input` where `beta * input > threshold`."""
 def sort(input: TensorLike, dim: builtins.int | str = -1, descending: builtins.bool = False, stable: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
     """Return the elements in order along a dim, and the positions that they came from.
 
@@ -318,6 +412,10 @@ def sum(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str
     `dtype` converts the input first."""
 def t(input: TensorLike) -> Tensor:
     """Return the transpose of a matrix as a view. A vector or a scalar stays as it is."""
+def tan(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the tangent, accurately for every finite argument."""
+def tanh(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
+    """Return the hyperbolic tangent."""
 def topk(input: TensorLike, k: builtins.int, dim: builtins.int | str = -1, largest: builtins.bool = True, sorted: builtins.bool = True, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
     """Return the `k` largest elements along a dim, or the smallest, and their positions.
 
@@ -342,6 +440,8 @@ def view(input: TensorLike, *shape: builtins.int) -> Tensor:
     """Like `reshape`, but it fails rather than copy."""
 def where(condition: TensorLike, input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input` where `condition` is true, and `other` elsewhere."""
+def xlogy(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input * log(other)`, which is 0 where `input` is 0, unless `other` is NaN."""
 @overload
 def zeros(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
     """Return a tensor of zeros, float32 by default."""

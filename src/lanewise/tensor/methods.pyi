@@ -12,10 +12,26 @@ class Methods(TensorBase):
         """Return the absolute value. The lowest signed integer wraps to itself."""
     def abs_(self) -> Tensor:
         """The in-place form of `abs`. It returns the tensor itself."""
+    def acos(self) -> Tensor:
+        """Return the inverse cosine, in [0, pi]."""
+    def acos_(self) -> Tensor:
+        """The in-place form of `acos`. It returns the tensor itself."""
+    def acosh(self) -> Tensor:
+        """Return the inverse hyperbolic cosine."""
+    def acosh_(self) -> Tensor:
+        """The in-place form of `acosh`. It returns the tensor itself."""
     def add(self, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None) -> Tensor:
         """Return `input + alpha * other`. On bools this is `or`."""
     def add_(self, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None) -> Tensor:
         """The in-place form of `add`. It returns the tensor itself."""
+    def addcdiv(self, tensor1: TensorLike, tensor2: TensorLike, *, value: builtins.float = 1) -> Tensor:
+        """Return `input + value * tensor1 / tensor2`."""
+    def addcdiv_(self, tensor1: TensorLike, tensor2: TensorLike, *, value: builtins.float = 1) -> Tensor:
+        """The in-place form of `addcdiv`. It returns the tensor itself."""
+    def addcmul(self, tensor1: TensorLike, tensor2: TensorLike, *, value: builtins.float = 1) -> Tensor:
+        """Return `input + value * tensor1 * tensor2`."""
+    def addcmul_(self, tensor1: TensorLike, tensor2: TensorLike, *, value: builtins.float = 1) -> Tensor:
+        """The in-place form of `addcmul`. It returns the tensor itself."""
     def all(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return whether every element is nonzero. As in PyTorch, uint8 input gives uint8."""
     def amax(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
@@ -34,10 +50,34 @@ class Methods(TensorBase):
         Over several dims, or by default all, the position counts through them in C order."""
     def argsort(self, dim: builtins.int | str = -1, descending: builtins.bool = False, stable: builtins.bool = False) -> Tensor:
         """Return the positions that `sort` gives."""
+    def asin(self) -> Tensor:
+        """Return the inverse sine, in [-pi/2, pi/2]."""
+    def asin_(self) -> Tensor:
+        """The in-place form of `asin`. It returns the tensor itself."""
+    def asinh(self) -> Tensor:
+        """Return the inverse hyperbolic sine."""
+    def asinh_(self) -> Tensor:
+        """The in-place form of `asinh`. It returns the tensor itself."""
+    def atan(self) -> Tensor:
+        """Return the inverse tangent, in [-pi/2, pi/2]."""
+    def atan_(self) -> Tensor:
+        """The in-place form of `atan`. It returns the tensor itself."""
+    def atan2(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return the angle of the point (`other`, `input`), in [-pi, pi]."""
+    def atan2_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `atan2`. It returns the tensor itself."""
+    def atanh(self) -> Tensor:
+        """Return the inverse hyperbolic tangent."""
+    def atanh_(self) -> Tensor:
+        """The in-place form of `atanh`. It returns the tensor itself."""
     def bitwise_and(self, other: TensorLike | builtins.float) -> Tensor:
         """Return `input & other`."""
     def bitwise_and_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `bitwise_and`. It returns the tensor itself."""
+    def bitwise_left_shift(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input << other`. A count that is negative or too large gives 0."""
+    def bitwise_left_shift_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `bitwise_left_shift`. It returns the tensor itself."""
     def bitwise_not(self) -> Tensor:
         """Return `~input`."""
     def bitwise_not_(self) -> Tensor:
@@ -46,6 +86,10 @@ class Methods(TensorBase):
         """Return `input | other`."""
     def bitwise_or_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `bitwise_or`. It returns the tensor itself."""
+    def bitwise_right_shift(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input >> other`. A count that is negative or too large leaves only the sign."""
+    def bitwise_right_shift_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `bitwise_right_shift`. It returns the tensor itself."""
     def bitwise_xor(self, other: TensorLike | builtins.float) -> Tensor:
         """Return `input ^ other`."""
     def bitwise_xor_(self, other: TensorLike | builtins.float) -> Tensor:
@@ -54,6 +98,10 @@ class Methods(TensorBase):
         """Round up to an integer, keeping the dtype."""
     def ceil_(self) -> Tensor:
         """The in-place form of `ceil`. It returns the tensor itself."""
+    def celu(self, alpha: builtins.float = 1.0) -> Tensor:
+        """Return `input` where it is positive, and `alpha * expm1(input / alpha)` elsewhere."""
+    def celu_(self, alpha: builtins.float = 1.0) -> Tensor:
+        """The in-place form of `celu`. It returns the tensor itself."""
     def clamp(self, min: TensorLike | builtins.float | None = None, max: TensorLike | builtins.float | None = None) -> Tensor:
         """Limit `input` to [min, max]. Where the bounds cross, `max` wins. A NaN in any gives NaN."""
     def clamp_(self, min: TensorLike | builtins.float | None = None, max: TensorLike | builtins.float | None = None) -> Tensor:
@@ -74,6 +122,14 @@ class Methods(TensorBase):
         """Return the magnitude of `input` with the sign of `other`, as floats."""
     def copysign_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `copysign`. It returns the tensor itself."""
+    def cos(self) -> Tensor:
+        """Return the cosine, accurately for every finite argument."""
+    def cos_(self) -> Tensor:
+        """The in-place form of `cos`. It returns the tensor itself."""
+    def cosh(self) -> Tensor:
+        """Return the hyperbolic cosine."""
+    def cosh_(self) -> Tensor:
+        """The in-place form of `cosh`. It returns the tensor itself."""
     def count_nonzero(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None) -> Tensor:
         """Return how many elements are nonzero, over `dim` or over all dims."""
     def cummax(self, dim: builtins.int | str) -> ValuesIndices[Tensor]:
@@ -90,18 +146,42 @@ class Methods(TensorBase):
         """The in-place form of `cumsum`. It returns the tensor itself."""
     def detach(self) -> Tensor:
         """Return a view of `input` that `grad` treats as a constant."""
+    def digamma(self) -> Tensor:
+        """Return the derivative of `lgamma`."""
+    def digamma_(self) -> Tensor:
+        """The in-place form of `digamma`. It returns the tensor itself."""
     def div(self, other: TensorLike | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
         """Return `input / other`, as floats unless `rounding_mode` is "trunc" or "floor"."""
     def div_(self, other: TensorLike | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
         """The in-place form of `div`. It returns the tensor itself."""
+    def elu(self, alpha: builtins.float = 1.0) -> Tensor:
+        """Return `input` where it is positive, and `alpha * expm1(input)` elsewhere."""
+    def elu_(self, alpha: builtins.float = 1.0) -> Tensor:
+        """The in-place form of `elu`. It returns the tensor itself."""
     def eq(self, other: TensorLike | builtins.float) -> Tensor:
         """Return `input == other` as bools."""
     def eq_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `eq`. It returns the tensor itself."""
+    def erf(self) -> Tensor:
+        """Return the error function."""
+    def erf_(self) -> Tensor:
+        """The in-place form of `erf`. It returns the tensor itself."""
+    def erfc(self) -> Tensor:
+        """Return `1 - erf(input)`, accurately where that is tiny."""
+    def erfc_(self) -> Tensor:
+        """The in-place form of `erfc`. It returns the tensor itself."""
+    def erfinv(self) -> Tensor:
+        """Return the inverse of the error function."""
+    def erfinv_(self) -> Tensor:
+        """The in-place form of `erfinv`. It returns the tensor itself."""
     def exp(self) -> Tensor:
         """Return e to the power of `input`."""
     def exp_(self) -> Tensor:
         """The in-place form of `exp`. It returns the tensor itself."""
+    def exp2(self) -> Tensor:
+        """Return 2 to the power of `input`."""
+    def exp2_(self) -> Tensor:
+        """The in-place form of `exp2`. It returns the tensor itself."""
     @overload
     def expand(self, size: builtins.int | Sequence[builtins.int]) -> Tensor:
         """Return a view that repeats dims of size 1, and adds dims in front. -1 keeps a size."""
@@ -142,14 +222,36 @@ class Methods(TensorBase):
         """Return `input >= other` as bools."""
     def ge_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `ge`. It returns the tensor itself."""
+    def gelu(self, *, approximate: str = 'none') -> Tensor:
+        """Return `input` times the normal distribution function, or times its "tanh" approximation."""
+    def gelu_(self, *, approximate: str = 'none') -> Tensor:
+        """The in-place form of `gelu`. It returns the tensor itself."""
     def gt(self, other: TensorLike | builtins.float) -> Tensor:
         """Return `input > other` as bools."""
     def gt_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `gt`. It returns the tensor itself."""
+    def hardsigmoid(self) -> Tensor:
+        """Return `relu6(input + 3) / 6`."""
+    def hardsigmoid_(self) -> Tensor:
+        """The in-place form of `hardsigmoid`. It returns the tensor itself."""
+    def hardswish(self) -> Tensor:
+        """Return `input * hardsigmoid(input)`."""
+    def hardswish_(self) -> Tensor:
+        """The in-place form of `hardswish`. It returns the tensor itself."""
+    def hardtanh(self, min_val: builtins.float = -1.0, max_val: builtins.float = 1.0) -> Tensor:
+        """Limit `input` to [min_val, max_val], keeping its dtype. At the limits the gradient is 0."""
+    def hardtanh_(self, min_val: builtins.float = -1.0, max_val: builtins.float = 1.0) -> Tensor:
+        """The in-place form of `hardtanh`. It returns the tensor itself."""
+    def hypot(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `sqrt(input**2 + other**2)`, without overflow or underflow on the way."""
+    def hypot_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `hypot`. It returns the tensor itself."""
     def index_fill(self, dim: builtins.int | str, index: TensorLike, value: TensorLike | builtins.float) -> Tensor:
         """Return `input` with `value`, a number or a 0-d tensor, at the given indices of a dim."""
     def index_fill_(self, dim: builtins.int | str, index: TensorLike, value: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `index_fill`. It returns the tensor itself."""
+    def isclose(self, other: TensorLike | builtins.float, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> Tensor:
+        """Return where `abs(input - other) <= atol + rtol * abs(other)`, or the two are equal."""
     def isfinite(self) -> Tensor:
         """Return where `input` is neither infinite nor NaN."""
     def isinf(self) -> Tensor:
@@ -166,16 +268,40 @@ class Methods(TensorBase):
         """Return `input <= other` as bools."""
     def le_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `le`. It returns the tensor itself."""
+    def leaky_relu(self, negative_slope: builtins.float = 0.01) -> Tensor:
+        """Return `input` where it is positive, and `negative_slope * input` elsewhere."""
+    def leaky_relu_(self, negative_slope: builtins.float = 0.01) -> Tensor:
+        """The in-place form of `leaky_relu`. It returns the tensor itself."""
+    def lerp(self, end: TensorLike, weight: TensorLike | builtins.float) -> Tensor:
+        """Return `input + weight * (end - input)`, which is exact at weights 0 and 1."""
+    def lerp_(self, end: TensorLike, weight: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `lerp`. It returns the tensor itself."""
+    def lgamma(self) -> Tensor:
+        """Return the logarithm of the gamma function's absolute value."""
+    def lgamma_(self) -> Tensor:
+        """The in-place form of `lgamma`. It returns the tensor itself."""
     def log(self) -> Tensor:
         """Return the natural logarithm."""
     def log_(self) -> Tensor:
         """The in-place form of `log`. It returns the tensor itself."""
+    def log10(self) -> Tensor:
+        """Return the logarithm to base 10."""
+    def log10_(self) -> Tensor:
+        """The in-place form of `log10`. It returns the tensor itself."""
     def log1p(self) -> Tensor:
         """Return `log(1 + input)`, accurately near 0."""
     def log1p_(self) -> Tensor:
         """The in-place form of `log1p`. It returns the tensor itself."""
+    def log2(self) -> Tensor:
+        """Return the logarithm to base 2."""
+    def log2_(self) -> Tensor:
+        """The in-place form of `log2`. It returns the tensor itself."""
     def log_softmax(self, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None) -> Tensor:
         """Return the logarithm of `softmax`, without its underflow."""
+    def logaddexp(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `log(exp(input) + exp(other))`, without overflow."""
+    def logaddexp_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `logaddexp`. It returns the tensor itself."""
     def logical_and(self, other: TensorLike) -> Tensor:
         """Return where both are nonzero."""
     def logical_and_(self, other: TensorLike) -> Tensor:
@@ -192,6 +318,14 @@ class Methods(TensorBase):
         """Return where exactly one is nonzero."""
     def logical_xor_(self, other: TensorLike) -> Tensor:
         """The in-place form of `logical_xor`. It returns the tensor itself."""
+    def logit(self, eps: builtins.float | None = None) -> Tensor:
+        """Return `log(input / (1 - input))`, after clamping to [eps, 1 - eps] if `eps` is given."""
+    def logit_(self, eps: builtins.float | None = None) -> Tensor:
+        """The in-place form of `logit`. It returns the tensor itself."""
+    def logsigmoid(self) -> Tensor:
+        """Return `log(sigmoid(input))`, accurately at both ends."""
+    def logsigmoid_(self) -> Tensor:
+        """The in-place form of `logsigmoid`. It returns the tensor itself."""
     def logsumexp(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return `log(sum(exp(input)))` over `dim`, or over all dims, without overflow."""
     def lt(self, other: TensorLike | builtins.float) -> Tensor:
@@ -240,6 +374,10 @@ class Methods(TensorBase):
         """Return the smaller operand. A NaN in either gives NaN, and -0 is below +0."""
     def minimum_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `minimum`. It returns the tensor itself."""
+    def mish(self) -> Tensor:
+        """Return `input * tanh(softplus(input))`."""
+    def mish_(self) -> Tensor:
+        """The in-place form of `mish`. It returns the tensor itself."""
     def mode(self, dim: builtins.int | str | Sequence[builtins.int | str] = -1, keepdim: builtins.bool = False) -> ValuesIndices[Tensor]:
         """Return the smallest of the most frequent elements along `dim`, and its last position.
 
@@ -249,6 +387,10 @@ class Methods(TensorBase):
         """Return `input * other`. On bools this is `and`."""
     def mul_(self, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `mul`. It returns the tensor itself."""
+    def nan_to_num(self, nan: builtins.float | None = 0.0, posinf: builtins.float | None = None, neginf: builtins.float | None = None) -> Tensor:
+        """Replace NaN and the infinities, by default with 0 and the extreme finite numbers."""
+    def nan_to_num_(self, nan: builtins.float | None = 0.0, posinf: builtins.float | None = None, neginf: builtins.float | None = None) -> Tensor:
+        """The in-place form of `nan_to_num`. It returns the tensor itself."""
     def nanmean(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
         """Return the `mean` of the elements that are not NaN, or NaN if there are none."""
     @overload
@@ -306,6 +448,10 @@ class Methods(TensorBase):
         """Return a view with the dims in the order `dims`."""
     def positive(self) -> Tensor:
         """Return `input` itself."""
+    def pow(self, exponent: TensorLike | builtins.float) -> Tensor:
+        """Return `input ** exponent`. Integers wrap, and round toward zero for a negative tensor."""
+    def pow_(self, exponent: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `pow`. It returns the tensor itself."""
     def prod(self, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
         """Return the product over `dim`, or over all dims. Floats multiply in float64."""
     def quantile(self, q: TensorLike | builtins.float | Sequence[builtins.float], dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, interpolation: str = 'linear') -> Tensor:
@@ -322,6 +468,10 @@ class Methods(TensorBase):
         """Return `input` with negative numbers replaced by 0."""
     def relu_(self) -> Tensor:
         """The in-place form of `relu`. It returns the tensor itself."""
+    def relu6(self) -> Tensor:
+        """Return `hardtanh(input, 0, 6)`."""
+    def relu6_(self) -> Tensor:
+        """The in-place form of `relu6`. It returns the tensor itself."""
     def remainder(self, other: TensorLike | builtins.float) -> Tensor:
         """Return the exact remainder, with the sign of `other`. An integer zero divisor raises."""
     def remainder_(self, other: TensorLike | builtins.float) -> Tensor:
@@ -342,14 +492,38 @@ class Methods(TensorBase):
         """The in-place form of `rsqrt`. It returns the tensor itself."""
     def select(self, dim: builtins.int | str, index: builtins.int) -> Tensor:
         """Return the view at one index of a dim, without that dim."""
+    def selu(self) -> Tensor:
+        """Return `1.0507... * elu(input, 1.6732...)`."""
+    def selu_(self) -> Tensor:
+        """The in-place form of `selu`. It returns the tensor itself."""
+    def sigmoid(self) -> Tensor:
+        """Return `1 / (1 + exp(-input))`."""
+    def sigmoid_(self) -> Tensor:
+        """The in-place form of `sigmoid`. It returns the tensor itself."""
     def sign(self) -> Tensor:
         """Return -1, 0 or 1 in the dtype of `input`. NaN gives 0."""
     def sign_(self) -> Tensor:
         """The in-place form of `sign`. It returns the tensor itself."""
     def signbit(self) -> Tensor:
         """Return where the sign bit is set, as it is in -0.0."""
+    def silu(self) -> Tensor:
+        """Return `input * sigmoid(input)`."""
+    def silu_(self) -> Tensor:
+        """The in-place form of `silu`. It returns the tensor itself."""
+    def sin(self) -> Tensor:
+        """Return the sine, accurately for every finite argument."""
+    def sin_(self) -> Tensor:
+        """The in-place form of `sin`. It returns the tensor itself."""
+    def sinh(self) -> Tensor:
+        """Return the hyperbolic sine."""
+    def sinh_(self) -> Tensor:
+        """The in-place form of `sinh`. It returns the tensor itself."""
     def softmax(self, dim: builtins.int | str | Sequence[builtins.int | str], dtype: DTypeLike | None = None) -> Tensor:
         """Return `exp(input)`, scaled to sum to 1 over `dim`. `dtype` converts the input first."""
+    def softplus(self, beta: builtins.float = 1.0, threshold: builtins.float = 20.0) -> Tensor:
+        """Return `log1p(exp(beta * input)) / beta`, or `input` where `beta * input > threshold`."""
+    def softplus_(self, beta: builtins.float = 1.0, threshold: builtins.float = 20.0) -> Tensor:
+        """The in-place form of `softplus`. It returns the tensor itself."""
     def sort(self, dim: builtins.int | str = -1, descending: builtins.bool = False, stable: builtins.bool = False) -> ValuesIndices[Tensor]:
         """Return the elements in order along a dim, and the positions that they came from.
 
@@ -387,6 +561,14 @@ class Methods(TensorBase):
         `dtype` converts the input first."""
     def t(self) -> Tensor:
         """Return the transpose of a matrix as a view. A vector or a scalar stays as it is."""
+    def tan(self) -> Tensor:
+        """Return the tangent, accurately for every finite argument."""
+    def tan_(self) -> Tensor:
+        """The in-place form of `tan`. It returns the tensor itself."""
+    def tanh(self) -> Tensor:
+        """Return the hyperbolic tangent."""
+    def tanh_(self) -> Tensor:
+        """The in-place form of `tanh`. It returns the tensor itself."""
     def topk(self, k: builtins.int, dim: builtins.int | str = -1, largest: builtins.bool = True, sorted: builtins.bool = True) -> ValuesIndices[Tensor]:
         """Return the `k` largest elements along a dim, or the smallest, and their positions.
 
@@ -415,6 +597,10 @@ class Methods(TensorBase):
         """Like `reshape`, but it fails rather than copy."""
     def where(self, condition: TensorLike, other: TensorLike | builtins.float) -> Tensor:
         """Return `input` where `condition` is true, and `other` elsewhere."""
+    def xlogy(self, other: TensorLike | builtins.float) -> Tensor:
+        """Return `input * log(other)`, which is 0 where `input` is 0, unless `other` is NaN."""
+    def xlogy_(self, other: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `xlogy`. It returns the tensor itself."""
     def __add__(self, other: TensorLike | builtins.float) -> Tensor: ...
     def __radd__(self, other: TensorLike | builtins.float) -> Tensor: ...
     def __iadd__(self, other: TensorLike | builtins.float) -> Tensor: ...
@@ -442,6 +628,15 @@ class Methods(TensorBase):
     def __xor__(self, other: TensorLike | builtins.float) -> Tensor: ...
     def __rxor__(self, other: TensorLike | builtins.float) -> Tensor: ...
     def __ixor__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __pow__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __rpow__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __ipow__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __lshift__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __rlshift__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __ilshift__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __rshift__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __rrshift__(self, other: TensorLike | builtins.float) -> Tensor: ...
+    def __irshift__(self, other: TensorLike | builtins.float) -> Tensor: ...
     def __eq__(self, other: TensorLike | builtins.float) -> Tensor: ...  # type: ignore[override]
     def __ne__(self, other: TensorLike | builtins.float) -> Tensor: ...  # type: ignore[override]
     def __lt__(self, other: TensorLike | builtins.float) -> Tensor: ...
