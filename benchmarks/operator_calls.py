@@ -1,0 +1,74 @@
+"""A valid call of each table operator, found from its signature alone."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise.ops import TABLE
+from lanewise.tensor.derive import derive
+
+_MAX_TRIES = 5000
+
+
+@functools.cache
+def _tensors(side: int) -> list[lw.Tensor]:
+    """The likeliest operands first: each has about side**2 elements, or is a small companion."""
+    rng = np.random.default_rng(0)
+    floats = rng.uniform(0.1, 0.9, (side, side)).astype(np.float32)
+    indices = rng.integers(0, side, (side, side))
+    image = floats.reshape(1, 4, side // 2, side // 2)
+    kernel = floats.ravel()[:144].reshape(4, 4, 3, 3)
+    arrays = [floats, indices, floats < 0.5, floats[0], indices[0], floats[None], image, kernel]
+    return [lw.asarray(array) for array in arrays]
+
+
+def _candidates(parameter: inspect.Parameter, side: int) -> list[Any]:
+    tensors = _tensors(side)
+    by_kind: dict[str, list[Any]] = {
+        "Value": tensors,
+        "Operand": [*tensors, 0.5],
+        "Sequence[Value]": [tensors[:1] * 2, tensors[4:5]],
+        "Dim": [-1, 0],
+        "Dims": [-1, (1, 0)],
+        "Shape": [(side, side), (side,), (3, 3), (1, 1), (0, 0), (3,), (0,)],
+        "Size": [5, 1, 0, side],
+        "int": [1, 0, 2],
+        "Number": [0.5, 2],
+        "DType": [lw.float64, lw.int32],
+        "bool": [False],
+        "str": ["constant", "linear", "ij,jk->ik"],
+        "None": [None],
+    }
+    kinds = parameter.annotation.split(" | ")
+    return [value for kind in kinds for value in by_kind.get(kind, [])] or [(1, 0), ()]
+
+
+def _find(function: Callable[..., Any], choices: dict[str, list[Any]]) -> Callable[[], Any] | None:
+    positions = itertools.product(*(range(len(values)) for values in choices.values()))
+    for picks in sorted(itertools.islice(positions, 100 * _MAX_TRIES), key=sum)[:_MAX_TRIES]:
+        call = functools.partial(function, **{k: v[i] for (k, v), i in zip(choices.items(), picks)})
+        try:
+            call()
+        except lw.LanewiseError:
+            continue
+        return call
+    return None
+
+
+def calls(name: str, side: int = 512) -> Iterator[tuple[str, Callable[[], Any]]]:
+    """Labelled calls of an operator: along the last and the first dim, if it takes one."""
+    parameters = TABLE[name].signature.parameters
+    function = derive(lw.Tensor, TABLE[name])
+    choices = {k: _candidates(p, side) for k, p in parameters.items() if p.default is p.empty}
+    variants = {f"{name}, dim {dim}": {"dim": [dim]} for dim in (-1, 0) if "dim" in parameters}
+    found = {label: _find(function, choices | extra) for label, extra in variants.items()}
+    if not any(found.values()):
+        found = {name: _find(function, choices)}
+    return ((label, call) for label, call in found.items() if call is not None)
