@@ -39,7 +39,9 @@ def _time_in(source: Path, names: list[str]) -> dict[str, float]:
     return json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))
 
 
-def regressions(before: list[dict[str, float]], after: list[dict[str, float]]) -> dict[str, tuple[float, float]]:
+def regressions(
+    before: list[dict[str, float]], after: list[dict[str, float]]
+) -> dict[str, tuple[float, float]]:
     """The calls that were slower in every round than they had been in any: (then, now)."""
     found = {}
     for label in sorted(before[-1].keys() & after[-1].keys()):

@@ -141,3 +141,19 @@ def test_a_size_that_is_one_only_while_tracing_keeps_its_place_in_memory():
     for rows in (2, 5):
         array = np.asfortranarray(sample(RNG, (rows, 7), "f"))
         assert_same(windows(array), np.lib.stride_tricks.sliding_window_view(array + 1, 2, 0))
+
+
+def test_long_chains_of_slices_and_reshapes():
+    def differences(x):
+        for _ in range(400):
+            x = x[1:] - x[:-1]
+        return x
+
+    def shuffles(x):
+        for _ in range(60):
+            x = x.T.reshape(x.shape) + 1
+        return x
+
+    array = sample(RNG, (60, 10), "int32")
+    assert_same(lw.jit(differences)(array.ravel()), differences(array.ravel()))
+    assert_same(lw.jit(shuffles)(array), shuffles(array))

@@ -56,9 +56,15 @@ def find_roots(
         inputs.sort(key=lambda value: inlined.get(value, 0))
         while sum(inlined.get(value, 0) for value in inputs) >= _MAX_INLINED:
             roots[_under_views(inputs.pop(), roots, inlined)] = "the expression is too large"
-        count = 1 + sum(inlined.get(value, 0) for value in inputs)
+        count = _weight(node) + sum(inlined.get(value, 0) for value in inputs)
         inlined.update(dict.fromkeys(node.outputs, count))
     return roots
+
+
+def _weight(node: Node) -> int:
+    """A reshape that has to copy divides its index, and nested divisions grow exponentially."""
+    divides = isinstance(node.op, ir.Reshape) and isinstance(node.inputs[0].node.op, ir.Copy)
+    return _MAX_INLINED // 2 if divides else 1
 
 
 def _under_views(value: Value, roots: dict[Value, str], inlined: dict[Value, int]) -> Value:

@@ -240,6 +240,10 @@ def positive(size: Size) -> Size:
     assert isinstance(size, Sym)
     if size.terms[-1][1] < 0:  # one spelling for max(p, 0) and max(-p, 0), so that they cancel
         return size + positive(-size)
+    (first, offset), *rest = size.terms
+    inner = size - offset if not first and offset < 0 and len(rest) == 1 else None
+    if isinstance(inner, Sym) and inner.atom and inner.atom.kind == "positive":
+        return positive(inner.atom.args[0] + offset)  # so that slices of slices do not nest
     return size.scope.function("positive", (size,), 0, high)
 
 
