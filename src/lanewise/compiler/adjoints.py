@@ -8,7 +8,7 @@ from typing import TypeAlias, cast
 from lanewise.compiler.lower import pieces
 from lanewise.ir import primitives as ir
 from lanewise.ir import sizes
-from lanewise.ir.dtypes import int64
+from lanewise.ir.dtypes import computed_in, int64
 from lanewise.ir.graph import Node
 from lanewise.ir.sizes import Shape, Size, identical
 from lanewise.kernels.math import basic, casts
@@ -46,14 +46,16 @@ def adjoint(node: Node, grad: Value, wanted: Sequence[bool]) -> Sequence[Value |
             )
         case ir.Concat():
             return [_read_patch(grad, at.starts, x.shape, at.steps) for x, at in pieces(node)]
-        case ir.Gather(dim=dim):
-            return _add_at(inputs[0].shape, dim, inputs[1], grad), None
-        case ir.Scatter(dim=dim):
-            index = inputs[1]
+        case ir.Gather(dims=dims):
+            return _add_at(inputs[0].shape, dict(zip(dims, inputs[1:])), grad), *[None] * len(dims)
+        case ir.Scatter(dims=dims, accumulates=accumulates):
+            indices = dict(zip(dims, inputs[1:]))
+            if accumulates:
+                return grad, *[None] * len(dims), primitives.gather_at(grad, indices)
             return (
-                primitives.scatter(grad, dim, index, _zeros(index.shape, grad)),
-                None,
-                _of_scattered(grad, dim, index) if wanted[2] else None,
+                primitives.scatter_at(grad, indices, _zeros(inputs[-1].shape, grad)),
+                *[None] * len(dims),
+                _of_scattered(grad, indices) if wanted[-1] else None,
             )
     return None
 
@@ -80,24 +82,22 @@ def _positions(length: Size, dim: int, rank: int) -> Value:
     return _along(primitives.iota(length), dim, rank)
 
 
-def _add_at(shape: Shape, dim: int, index: Value, grad: Value) -> Value:
-    """Zeros of this shape, with `grad` added at `index` along a dim."""
-    if sizes.all_identical(index.shape, _resized(shape, {dim: 1})):  # this form fuses
+def _add_at(shape: Shape, indices: dict[int, Value], grad: Value) -> Value:
+    """Zeros of this shape, with `grad` added at the indices of some dims."""
+    (dim, index), *others = indices.items()
+    if not others and sizes.all_identical(index.shape, _resized(shape, {dim: 1})):  # this fuses
         return where(_positions(shape[dim], dim, grad.ndim).eq(index), grad, 0)
-    rank = grad.ndim
-    split = [*range(dim), None, *range(dim + 1, rank), dim]
-    hits = _positions(shape[dim], dim, rank + 1).eq(rearrange(index, split))
-    total: Value = where(hits, rearrange(grad, split), 0).sum(rank)
-    return embed(_zeros(shape, grad), total, (0,) * rank)
+    wide = primitives.cast(grad, computed_in(grad.dtype))
+    return primitives.scatter_at(_zeros(shape, wide), indices, wide, accumulate=True)
 
 
-def _of_scattered(grad: Value, dim: int, index: Value) -> Value:
+def _of_scattered(grad: Value, indices: dict[int, Value]) -> Value:
     """Where an index repeats, only the element that landed has a gradient."""
-    own = broadcast_to(_positions(index.shape[dim], dim, index.ndim), index.shape)
-    landed = primitives.scatter(filled(grad.shape, 0, int64), dim, index, own)
-    return where(
-        primitives.gather(landed, dim, index).eq(own), primitives.gather(grad, dim, index), 0
-    )
+    shape = indices[min(indices)].shape
+    own = primitives.reshape(primitives.iota(sizes.product(shape)), shape)
+    landed = primitives.scatter_at(filled(grad.shape, 0, int64), indices, own)
+    has_landed = primitives.gather_at(landed, indices).eq(own)
+    return where(has_landed, primitives.gather_at(grad, indices), 0)
 
 
 def _of_border(op: ir.Border, grad: Value, shape: Shape) -> Value:
@@ -107,7 +107,7 @@ def _of_border(op: ir.Border, grad: Value, shape: Shape) -> Value:
             widths = {0: (before, grad.shape[dim] - size - before)}
             sources = primitives.border(primitives.iota(size), op.mode, widths)
             index = broadcast_to(_along(sources, dim, grad.ndim), grad.shape)
-            grad = _add_at(_resized(grad.shape, {dim: size}), dim, index, grad)
+            grad = _add_at(_resized(grad.shape, {dim: size}), {dim: index}, grad)
     return grad
 
 

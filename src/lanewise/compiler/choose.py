@@ -13,7 +13,7 @@ from lanewise.ir.kernel import Machine
 from lanewise.ir.primitives import Algorithm
 from lanewise.ir.sizes import Shape
 from lanewise.kernels import registry
-from lanewise.kernels.loops import elementwise, reduction
+from lanewise.kernels.loops import elementwise, reduction, scatter
 from lanewise.kernels.loops.body import Expr
 from lanewise.runtime.program import Launch
 
@@ -36,6 +36,8 @@ def _schedule(group: LoopGroup, fusion: Fusion, machine: Machine) -> list[Launch
     loop = replace(group.body, effects=effects)
     if not effects:
         return []
+    if loop.ordered:
+        return scatter.schedule(loop, machine)
     return (reduction.schedule if loop.reduced else elementwise.schedule)(loop, machine)
 
 

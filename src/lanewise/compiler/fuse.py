@@ -23,7 +23,8 @@ from lanewise.ir import primitives as ir
 from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Sym
-from lanewise.kernels.loops.body import Effect, Expr, Inside
+from lanewise.kernels.loops import scatter
+from lanewise.kernels.loops.body import Effect, Expr
 from lanewise.ops import primitives
 from lanewise.runtime.program import Buffer
 
@@ -223,13 +224,16 @@ class _Fuser:
         self.needed.update(self._sources(reads))
         index, lower = index_over(patch.shape, group.variables), group.lowering
         assert index is not None
-        moved, conditions = list(index), []
+        value, target = lower.value(patch, index), lower.element(buffer, index)
         match node.op:
-            case ir.Scatter(dim=dim):
-                moved[dim] = lower.look_up(lower.value(reads[0], index))
-                conditions.append(Inside(moved[dim], buffer.shape[dim]))
+            case ir.Scatter(dims=dims, accumulates=accumulates):
+                moved, conditions = lower.look_up(dict(zip(dims, reads)), buffer.shape, index)
+                target = lower.element(buffer, moved, conditions)
+                group.body.ordered = [i for d in sorted(dims) if isinstance(i := index[d], Sym)]
+                if accumulates:
+                    value = scatter.added(target, value, group.body)
             case ir.Embed(starts=starts, steps=steps):
-                moved = [start + i * step for start, i, step in zip(starts, index, steps)]
-        target = lower.element(buffer, tuple(moved), tuple(conditions))
-        group.body.effects.append(Effect(target, lower.value(patch, index)))
+                moved = tuple(start + i * step for start, i, step in zip(starts, index, steps))
+                target = lower.element(buffer, moved)
+        group.body.effects.append(Effect(target, value))
         return group

@@ -85,22 +85,26 @@ class Lowering:
                 assert joined is not None
                 return joined
             case ir.Gather():
-                source, positions = inputs
-                found = self.look_up(self.value(positions, index, conditions))
-                moved = (*index[: op.dim], found, *index[op.dim + 1 :])
-                return self.value(source, moved, (*conditions, Inside(found, source.shape[op.dim])))
+                indices = dict(zip(op.dims, inputs[1:]))
+                source = inputs[0]
+                return self.value(source, *self.look_up(indices, source.shape, index, conditions))
         raise AssertionError(f"{op} cannot be inlined")
 
-    def look_up(self, position: Expr) -> Sym:
-        """A variable that stands for an index read from data.
+    def look_up(
+        self, indices: dict[int, Value], shape: Shape, index: Shape, conditions: Conditions = ()
+    ) -> tuple[Shape, Conditions]:
+        """`index` with some dims read from data, and the conditions that keep it inside `shape`.
 
-        Whoever uses it must add a condition: a checked index can still be garbage in a lane that
-        is masked off, or in the same loop as its check.
+        A checked index can still be garbage in a lane that is masked off, or in the same loop as
+        its check.
         """
-        variable = self.scope.variable()
-        variable.atoms()[0].low = -math.inf
-        self._lookups[variable] = position
-        return variable
+        moved, within = list(index), []
+        for dim, positions in indices.items():
+            moved[dim] = variable = self.scope.variable()
+            variable.atoms()[0].low = -math.inf
+            self._lookups[variable] = self.value(positions, index, conditions)
+            within.append(Inside(variable, shape[dim]))
+        return tuple(moved), (*conditions, *within)
 
     def element(self, buffer: Buffer, index: Shape, conditions: Conditions = ()) -> Element:
         offset = sizes.dot(index, buffer.strides)

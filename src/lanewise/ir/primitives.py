@@ -70,6 +70,11 @@ class Pointwise(Primitive):
 
 
 @dataclass(frozen=True, eq=False)
+class Reinterpret(Pointwise):
+    """A bit cast to a dtype of equal width. Unlike other `Pointwise` results, it is a view."""
+
+
+@dataclass(frozen=True, eq=False)
 class Copy(Primitive):
     """The same elements, as a tensor of their own."""
 
@@ -138,19 +143,23 @@ class Concat(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Gather(Primitive):
-    """(source, index): source, read at `index` along `dim`. The index must be in range."""
+    """(source, *indices): source, read at one index along each of `dims`, and in place elsewhere.
 
-    dim: int
+    The indices have the result's shape, and must be in range.
+    """
+
+    dims: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Scatter(Primitive):
-    """(base, index, patch): base, with patch written at `index` along `dim`.
+    """(base, *indices, patch): base, with patch written to where a `Gather` would read.
 
-    The index must be in range. Where it repeats, any of the patch's elements may land.
+    Elements that meet arrive in C order: the last one stays, or they are added one by one.
     """
 
-    dim: int
+    dims: tuple[int, ...]
+    accumulates: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lanewise.errors import LanewiseError, ShapeError
-from lanewise.ir import dtypes, graph, layout, sizes
+from lanewise.ir import dtypes, graph, lang, layout, sizes
 from lanewise.ir import primitives as ir
 from lanewise.ir.dtypes import DType
 from lanewise.ir.graph import Composite, Node, current_graph
@@ -127,8 +127,12 @@ def reshape(x: Value, shape: Shape) -> Value:
     return add_node(ir.Reshape(), [x], (x.dtype, shape, strides))[0]
 
 
+def reinterpret(x: Value, dtype: DType) -> Value:
+    return add_node(ir.Reinterpret(lang.Val.bitcast, (dtype,)), [x], (dtype, x.shape, x.strides))[0]
+
+
 def view_path(value: graph.Value, bases: Sequence[graph.Value]) -> list[graph.Value] | None:
-    """One of `bases`, then each View or Reshape from it to `value`; None if it is no such view."""
+    """One of `bases`, then each view on the way from it to `value`; None if it is no such view."""
     path: list[graph.Value] = []
     while value not in bases:
         node = value.node
@@ -138,7 +142,7 @@ def view_path(value: graph.Value, bases: Sequence[graph.Value]) -> list[graph.Va
                 return None
             path += reversed(inner[1:])
             value = inner[0]
-        elif isinstance(node.op, ir.View | ir.Reshape):
+        elif isinstance(node.op, ir.View | ir.Reshape | ir.Reinterpret):
             path.append(value)
             value = node.inputs[0]
         else:
@@ -170,12 +174,25 @@ def concat(pieces: Sequence[Value], dim: int) -> Value:
 
 
 def gather(source: Value, dim: int, index: Value) -> Value:
-    strides = layout.dense_like(index.shape, source.strides)
-    return add_node(ir.Gather(dim), [source, index], (source.dtype, index.shape, strides))[0]
+    return gather_at(source, {dim: index})
 
 
-def scatter(base: Value, dim: int, index: Value, patch: Value) -> Value:
-    return add_node(ir.Scatter(dim), [base, index, patch], _like(base))[0]
+def gather_at(source: Value, indices: dict[int, Value]) -> Value:
+    """`indices` has an index for some of the dims. They all have the result's shape."""
+    shape = indices[min(indices)].shape
+    return add_node(ir.Gather(tuple(indices)), [source, *indices.values()], _like(source, shape))[0]
+
+
+def scatter(base: Value, dim: int, index: Value, patch: Value, accumulate: bool = False) -> Value:
+    return scatter_at(base, {dim: index}, patch, accumulate)
+
+
+def scatter_at(
+    base: Value, indices: dict[int, Value], patch: Value, accumulate: bool = False
+) -> Value:
+    """`indices` has an index for some of the dims. They all have the patch's shape."""
+    op = ir.Scatter(tuple(indices), accumulate)
+    return add_node(op, [base, *indices.values(), patch], _like(base))[0]
 
 
 def reduced_shape(x: Value, dims: Sequence[int]) -> Shape:

@@ -120,6 +120,7 @@ class Body:
     variables: list[Sym]  # from the slowest in memory to the fastest
     reduced: frozenset[Sym] = frozenset()
     effects: list[Effect] = field(default_factory=list)
+    ordered: list[Sym] = field(default_factory=list)  # along these, stores may meet in an element
 
     @property
     def exprs(self) -> list[Expr]:
