@@ -39,7 +39,7 @@ from lanewise.tensor.functions import *  # noqa: F403
 from lanewise.tensor.functions import __all__ as _operators
 from lanewise.tensor.grad import grad, value_and_grad
 from lanewise.tensor.jit import jit
-from lanewise.tensor.tensor import Tensor, asarray
+from lanewise.tensor.tensor import Tensor, asarray, tensor
 
 __version__ = "0.1.0"
 __all__ = [
@@ -47,6 +47,6 @@ __all__ = [
     "ScalarOverflowError", "ShapeError", "Tensor", "TracingError", "UnsupportedError",
     "WriteError", "ZeroDivisorError", "asarray", "bfloat16", "bool", "counters", "float16",
     "float32", "float64", "get_num_threads", "grad", "int8", "int16", "int32", "int64", "jit",
-    "set_num_threads", "uint8", "uint16", "uint32", "uint64", "value_and_grad",
+    "set_num_threads", "tensor", "uint8", "uint16", "uint32", "uint64", "value_and_grad",
 ]  # fmt: skip
 __all__ += _operators

@@ -76,6 +76,12 @@ def compute(function: Callable[..., Any], *args: Number) -> Any:
     return result
 
 
+def compute_size(function: Callable[..., int], *args: Number) -> Size:
+    """Like `compute`, for a function whose result is a size, which shapes can then be made of."""
+    result = compute(function, *args)
+    return result.scope.host_size(result) if isinstance(result, Real) else result
+
+
 _ANY = object()
 
 
@@ -104,6 +110,10 @@ class Scope:
         real = Real(self, None, (), hint)
         self.parameters.append(real)
         return real
+
+    def host_size(self, real: Real) -> Sym:
+        """The size that some host arithmetic gives."""
+        return self._atom("host", (real,), 0, math.inf, real.hint)  # type: ignore[arg-type]
 
     def variable(self, extent: Size | None = None) -> Sym:
         """A new loop variable, which runs over range(extent)."""

@@ -31,7 +31,7 @@ class Atom:
     """A factor that polynomial arithmetic cannot look into."""
 
     number: int
-    kind: str  # "symbol", "variable", "floordiv", "positive", or a border mode
+    kind: str  # "symbol", "variable", "host", "floordiv", "positive", or a border mode
     args: tuple[Size, ...]
     low: float
     high: float
@@ -56,6 +56,7 @@ HOST_FUNCTIONS: dict[str, Callable[..., int]] = {
     # A zero divisor only arises from an empty tensor, whose sizes nothing then uses.
     "floordiv": lambda a, b: a // b if b else 0,
     "positive": lambda a: max(a, 0),
+    "host": lambda a: a,
 }
 
 
@@ -338,7 +339,7 @@ def rewrite(size: Size, replace: Callable[[Atom], Size | None]) -> Size:
         replacement = replace(atom)
         if replacement is not None:
             return replacement
-        if atom.kind in ("symbol", "variable"):
+        if atom.kind in ("symbol", "variable", "host"):
             return scope.polynomial({(atom.number,): 1})
         args = tuple(rewrite(arg, replace) for arg in atom.args)
         if atom.kind == "floordiv":

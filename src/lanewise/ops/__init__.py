@@ -4,9 +4,10 @@ from lanewise.ops import (  # noqa: F401
     activations,
     arithmetic,
     bitwise,
-    blends,
+    compaction,
     comparison,
     concatenation,
+    contractions,
     creation,
     detaching,
     exponential,
@@ -15,6 +16,7 @@ from lanewise.ops import (  # noqa: F401
     normalisation,
     padding,
     powers,
+    rearranging,
     reductions,
     rounding,
     scans,
@@ -24,7 +26,7 @@ from lanewise.ops import (  # noqa: F401
     views,
     windows,
 )
-from lanewise.ops.order import modes, quantiles, selection, sorting  # noqa: F401  # noqa: F401
+from lanewise.ops.order import modes, quantiles, selection, sorting  # noqa: F401
 from lanewise.ops.value import TABLE
 
 __all__ = ["TABLE"]

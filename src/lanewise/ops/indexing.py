@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from lanewise.errors import BoundsError, DTypeError, ShapeError
-from lanewise.ir.dtypes import int64, uint64
-from lanewise.ir.sizes import Size
+from collections.abc import Sequence
+
+from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError
+from lanewise.ir import layout, sizes
+from lanewise.ir.dtypes import bool_, int64, uint64
+from lanewise.ir.scope import Number
+from lanewise.ir.sizes import Shape, Size, show
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
-from lanewise.ops.dims import position
+from lanewise.ops.dims import position, positions
+from lanewise.ops.primitives import broadcast_shape, broadcast_to, rearrange
 from lanewise.ops.promotion import checked_value
 from lanewise.ops.table import Naming, operator
-from lanewise.ops.value import Dim, Operand, Value
+from lanewise.ops.value import Dim, Dims, Operand, Value
+
+update_operator = operator(Naming.KEEPS, in_place=True, out=True)
 
 
 def checked_index(name: str, index: Value, dim: int, size: Size, *, negative: bool) -> Value:
@@ -25,19 +32,209 @@ def checked_index(name: str, index: Value, dim: int, size: Size, *, negative: bo
     return where(wide < 0, wide + size, wide) if negative else wide
 
 
-@operator(Naming.KEEPS, in_place=True, out=True)
-def index_fill(input: Value, dim: Dim, index: Value, value: Operand) -> Value:
-    """Return `input` with `value`, a number or a 0-d tensor, at the given indices of a dim."""
-    dim = position(dim, input.ndim)
-    if index.ndim > 1:
-        raise ShapeError(f"index must have at most one dim, not {index.ndim}")
+def _lifted(x: Value) -> Value:
+    """PyTorch indexes a 0-d tensor as if it had one dim."""
+    return x if x.ndim else rearrange(x, [None])
+
+
+def _lowered(result: Value, input: Value) -> Value:
+    return result if input.ndim else rearrange(result, [])
+
+
+def _require_dtype(name: str, patch: Value, input: Value) -> None:
+    if patch.dtype is not input.dtype:
+        raise DTypeError(f"{name} must have the input's dtype {input.dtype}, not {patch.dtype}")
+
+
+def _fill_value(value: Operand, input: Value) -> Value:
     if isinstance(value, Value) and value.ndim:
         raise ShapeError(f"value must be a number or a 0-d tensor, and has {value.ndim} dims")
-    if not input.ndim:
-        return primitives.rearrange(index_fill(input.unsqueeze(0), 0, index, value), [])
-    index = checked_index("index_fill", index, dim, input.shape[dim], negative=True)
-    along = [0 if d == dim and index.ndim else None for d in range(input.ndim)]
-    shape = (*input.shape[:dim], index.numel(), *input.shape[dim + 1 :])
-    targets = primitives.broadcast_to(primitives.rearrange(index, along), shape)
-    patch = primitives.broadcast_to(checked_value(value, input.dtype), shape)
-    return primitives.scatter(input, dim, targets, patch)
+    return checked_value(value, input.dtype)
+
+
+def _slices(name: str, x: Value, dim: int, index: Value, *, negative: bool = False) -> Value:
+    """A vector of indices along a dim, spread over the slices of `x` that it picks."""
+    if index.ndim > 1:
+        raise ShapeError(f"index must have at most one dim, not {index.ndim}")
+    index = checked_index(name, _lifted(index), dim, x.shape[dim], negative=negative)
+    along = rearrange(index, [0 if d == dim else None for d in range(x.ndim)])
+    return broadcast_to(along, (*x.shape[:dim], index.shape[0], *x.shape[dim + 1 :]))
+
+
+@operator(Naming.KEEPS, out=True)
+def index_select(input: Value, dim: Dim, index: Value) -> Value:
+    """Return the slices of `input` at a vector of indices along a dim."""
+    dim = position(dim, input.ndim)
+    if not input.ndim and index.numel() != 1:
+        raise ShapeError("a 0-d tensor takes exactly one index")
+    source = _lifted(input)
+    picked = primitives.gather(source, dim, _slices("index_select", source, dim, index))
+    return _lowered(picked, input)
+
+
+@update_operator
+def index_fill(input: Value, dim: Dim, index: Value, value: Operand) -> Value:
+    """Return `input` with `value`, a number or a 0-d tensor, at the given indices of a dim."""
+    dim, base = position(dim, input.ndim), _lifted(input)
+    targets = _slices("index_fill", base, dim, index, negative=True)
+    patch = broadcast_to(_fill_value(value, input), targets.shape)
+    return _lowered(primitives.scatter(base, dim, targets, patch), input)
+
+
+def _write_slices(
+    name: str, input: Value, dim: Dim, index: Value, source: Value, accumulate: bool
+) -> Value:
+    dim, base, patch = position(dim, input.ndim), _lifted(input), _lifted(source)
+    targets = _slices(name, base, dim, index)
+    if patch.shape != targets.shape:
+        raise ShapeError(f"source must have shape {show(targets.shape)}, a slice for each index")
+    return _lowered(primitives.scatter(base, dim, targets, patch, accumulate), input)
+
+
+@update_operator
+def index_copy(input: Value, dim: Dim, index: Value, source: Value) -> Value:
+    """Return `input` with the slices of `source` at `index`. Of equal indices the last wins."""
+    _require_dtype("source", source, input)
+    return _write_slices("index_copy", input, dim, index, source, accumulate=False)
+
+
+@update_operator
+def index_add(
+    input: Value, dim: Dim, index: Value, source: Value, *, alpha: Number | None = None
+) -> Value:
+    """Return `input` with the slices of `alpha * source` added at `index`, in their order."""
+    _require_dtype("source", source, input)
+    if alpha is not None and alpha != 1:
+        source = source * alpha
+        if source.dtype is not input.dtype:
+            raise DTypeError(f"alpha {alpha} is not a value of {input.dtype}")
+    return _write_slices("index_add", input, dim, index, source, accumulate=True)
+
+
+def _write_elements(
+    name: str, input: Value, dim: Dim, index: Value, src: Operand, accumulate: bool
+) -> Value:
+    dim, base, index = position(dim, input.ndim), _lifted(input), _lifted(index)
+    if isinstance(src, Value):
+        _require_dtype("src", src, input)
+        patch = _lifted(src)
+    else:
+        patch = broadcast_to(checked_value(src, input.dtype), index.shape)
+    if index.numel() == 0:
+        return input
+    if not base.ndim == index.ndim == patch.ndim:
+        raise ShapeError(f"index and src must have the input's {input.ndim} dims")
+    for d, wanted in enumerate(index.shape):
+        if wanted > patch.shape[d] or (d != dim and wanted > base.shape[d]):
+            raise ShapeError(f"index is longer than the input or src in dim {d}")
+    index = checked_index(name, index, dim, base.shape[dim], negative=False)
+    patch = primitives.window(patch, {d: (0, size, 1) for d, size in enumerate(index.shape)})
+    return _lowered(primitives.scatter(base, dim, index, patch, accumulate), input)
+
+
+@update_operator
+def scatter(
+    input: Value, dim: Dim, index: Value, src: Operand | None = None, *, value: Number | None = None
+) -> Value:
+    """Return `input` with `src`, or the number `value`, written to where `gather` would read.
+
+    Where indices meet, the last wins.
+    """
+    if (src is None) == (value is None):
+        raise ArgumentError("give either src or value")
+    patch = value if src is None else src
+    assert patch is not None
+    return _write_elements("scatter", input, dim, index, patch, accumulate=False)
+
+
+@update_operator
+def scatter_add(input: Value, dim: Dim, index: Value, src: Value) -> Value:
+    """Return `input` with `src` added to where `gather` would read, in the order of `index`."""
+    return _write_elements("scatter_add", input, dim, index, src, accumulate=True)
+
+
+@operator(Naming.UNIFIES, in_place=True)
+def masked_fill(input: Value, mask: Value, value: Operand) -> Value:
+    """Return `input` with `value`, a number or a 0-d tensor, wherever `mask` is true."""
+    if mask.dtype is not bool_:
+        raise DTypeError(f"mask must be bool, not {mask.dtype}")
+    filled = where(mask, _fill_value(value, input), input)
+    return primitives.copy(filled, layout.dense_like(filled.shape, input.strides, mask.strides))
+
+
+def joint_position(dims: Sequence[int]) -> int:
+    """Where NumPy puts the dims of several indices: in their place if adjacent, else first."""
+    return dims[0] if dims[-1] - dims[0] < len(dims) else 0
+
+
+class _Points:
+    """Indices for several dims, as one list of points that runs along the first of those dims."""
+
+    def __init__(self, name: str, x: Value, at: Dims, indices: Sequence[Value]) -> None:
+        dims = positions(at, x.ndim)
+        try:
+            joint = broadcast_shape(*(index.shape for index in indices))
+        except ShapeError as error:
+            raise BoundsError(f"the indices' {error}") from None
+        count, place = sizes.product(joint), joint_position(dims)
+        others = [d for d in range(x.ndim) if d not in dims]
+        rest = [x.shape[d] for d in others]
+        self.order = [*others[:place], dims[0], *others[place:]]
+        self.flat: Shape = (*rest[:place], count, *rest[place:])
+        self.shape: Shape = (*rest[:place], *joint, *rest[place:])  # what the user sees
+        spread = tuple(
+            count if d == dims[0] else 1 if d in dims else size for d, size in enumerate(x.shape)
+        )
+        self.indices: dict[int, Value] = {}
+        for dim, index in zip(dims, indices):
+            index = broadcast_to(index, joint) if count == 0 else index  # then none is used
+            index = checked_index(name, index, dim, x.shape[dim], negative=True)
+            index = primitives.reshape(broadcast_to(index, joint), (count,))
+            along = rearrange(index, [0 if d == dims[0] else None for d in range(x.ndim)])
+            self.indices[dim] = broadcast_to(along, spread)
+
+
+@operator(Naming.OWN, public=False)
+def take_at(input: Value, dims: Dims, indices: Sequence[Value]) -> Value:
+    """`input[key]`, for a key with integer tensors at `dims`, which ascend, and `:` elsewhere."""
+    points = _Points("indexing", input, dims, indices)
+    picked = primitives.gather_at(input, points.indices)
+    return primitives.reshape(rearrange(picked, points.order), points.shape)
+
+
+@operator(Naming.OWN, in_place=True, public=False)
+def put_at(
+    input: Value,
+    dims: Dims,
+    indices: Sequence[Value],
+    values: Operand,
+    accumulate: bool = False,
+) -> Value:
+    """`input` with `values` written or added to where `take_at` would read."""
+    points = _Points("indexing", input, dims, indices)
+    patch = primitives.reshape(
+        assignable(checked_value(values, input.dtype), points.shape), points.flat
+    )
+    order = points.order
+    patch = rearrange(patch, [order.index(d) if d in order else None for d in range(input.ndim)])
+    return primitives.scatter_at(input, points.indices, patch, accumulate)
+
+
+def assignable(source: Value, shape: Shape) -> Value:
+    """The right side of an assignment in the shape of the left. Leading 1s may be dropped."""
+    fitted = source
+    while fitted.ndim > len(shape) and fitted.shape[0] == 1:
+        fitted = fitted.squeeze(0)
+    pairs = zip(reversed(fitted.shape), reversed(shape))
+    if fitted.ndim > len(shape) or not all(own == size or own == 1 for own, size in pairs):
+        raise ShapeError(f"cannot write a source of shape {show(source.shape)} to {show(shape)}")
+    return broadcast_to(fitted, shape)
+
+
+@operator(Naming.OWN, public=False)
+def one_hot(input: Value, num_classes: Size) -> Value:
+    """1 at each class of `input` along a new last dim, and 0 elsewhere."""
+    if num_classes < 0:
+        raise ArgumentError(f"num_classes must not be negative, and is {num_classes}")
+    classes = checked_index("one_hot", input, input.ndim, num_classes, negative=False)
+    return primitives.cast(classes.unsqueeze(-1).eq(primitives.iota(num_classes)), int64)

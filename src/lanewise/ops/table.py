@@ -30,6 +30,7 @@ class Naming(enum.Enum):
     REMOVES = "removes"  # the names of `dim` go, unless `keepdim`
     FOLLOWS = "follows"  # a dim that is only moved or sliced keeps its name
     CREATES = "creates"  # the result has the names given as `names`
+    OWN = "own"  # by a rule that `tensor/` has for this operator
 
 
 @dataclass(eq=False)

@@ -54,6 +54,7 @@ class Value(graph.Value):
     __pow__, __rpow__ = _binary("pow"), _binary("pow", swap=True)
     __lshift__, __rshift__ = _binary("bitwise_left_shift"), _binary("bitwise_right_shift")
     __lt__, __le__, __gt__, __ge__ = _binary("lt"), _binary("le"), _binary("gt"), _binary("ge")
+    __matmul__ = _binary("matmul")
     __neg__, __invert__ = _unary("neg"), _unary("bitwise_not")
 
     def __bool__(self) -> bool:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError
+from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError, UnsupportedError
 from lanewise.ir import layout, sizes
+from lanewise.ir.dtypes import DType, bool_
 from lanewise.ir.sizes import Shape, Size, Sym, maximum, minimum, show
 from lanewise.ops import primitives
 from lanewise.ops.dims import position, positions
@@ -28,6 +29,18 @@ def transpose(input: Value, dim0: Dim, dim1: Dim) -> Value:
     """Return a view with two dims swapped."""
     a, b = position(dim0, input.ndim), position(dim1, input.ndim)
     return rearrange(input, [{a: b, b: a}.get(dim, dim) for dim in range(input.ndim)])
+
+
+@view_operator()
+def movedim(input: Value, source: Dims, destination: Dims) -> Value:
+    """Return a view with the `source` dims moved to where the `destination` dims are now."""
+    moved, places = positions(source, input.ndim), positions(destination, input.ndim)
+    if len(moved) != len(places):
+        raise ArgumentError(f"there are {len(moved)} sources for {len(places)} destinations")
+    order = [dim for dim in range(input.ndim) if dim not in moved]
+    for place, dim in sorted(zip(places, moved)):
+        order.insert(place, dim)
+    return rearrange(input, order)
 
 
 @view_operator()
@@ -69,6 +82,18 @@ def expand(input: Value, size: Shape) -> Value:
     return primitives.broadcast_to(input, shape)
 
 
+@view_operator()
+def broadcast_to(input: Value, size: Shape) -> Value:
+    """The same as `expand`."""
+    return expand(input, size)
+
+
+@operator(Naming.OWN, may_alias=True)
+def expand_as(input: Value, other: Value) -> Value:
+    """Return a view that is broadcast to the shape of `other`, after aligning to it by name."""
+    return expand(input, other.shape)
+
+
 def complete_shape(shape: Shape, count: Size) -> Shape:
     """Replace a -1 so that the shape holds `count` elements."""
     unknown = [dim for dim, size in enumerate(shape) if size < 0]
@@ -88,16 +113,63 @@ def reshape(input: Value, shape: Shape) -> Value:
     return primitives.reshape(input, complete_shape(shape, input.numel()))
 
 
+def _reinterpreted(input: Value, dtype: DType) -> Value:
+    if dtype is input.dtype:
+        return rearrange(input, range(input.ndim))
+    if bool_ in (dtype, input.dtype):
+        raise DTypeError("a bool has no bits to show; convert it with .to()")
+    if dtype.bits != input.dtype.bits:
+        raise UnsupportedError(f"only Tensor.view, outside jit, can show {input.dtype} as {dtype}")
+    return primitives.reinterpret(input, dtype)
+
+
 @view_operator(spread=True)
-def view(input: Value, shape: Shape) -> Value:
-    """Like `reshape`, but it fails rather than copy."""
+def view(input: Value, shape: Shape | DType) -> Value:
+    """Like `reshape`, but it fails rather than copy. Given a dtype, it shows the bits as that.
+
+    Outside `jit`, the method also takes a dtype of another width, which rescales the last dim.
+    """
+    if isinstance(shape, DType):
+        return _reinterpreted(input, shape)
     shape = complete_shape(shape, input.numel())
     if layout.reshaped_strides(input.shape, input.strides, shape) is None:
         raise ShapeError(f"the input's strides allow no view of shape {show(shape)}; use reshape")
     return primitives.reshape(input, shape)
 
 
-def _indexed_dim(input: Value, dim: Dim) -> int:
+@operator(Naming.OWN, may_alias=True)
+def view_as(input: Value, other: Value) -> Value:
+    """Return a view with the shape and names of `other`, or fail rather than copy."""
+    return view(input, other.shape)
+
+
+@operator(Naming.OWN, may_alias=True)
+def reshape_as(input: Value, other: Value) -> Value:
+    """Return the elements in C order with the shape and names of `other`."""
+    return reshape(input, other.shape)
+
+
+@operator(Naming.FOLLOWS, may_alias=True, public=False)
+def flatten(input: Value, start_dim: Dim = 0, end_dim: Dim = -1) -> Value:
+    """Merge a run of dims into one. A 0-d tensor becomes a vector."""
+    start, stop = position(start_dim, input.ndim), position(end_dim, input.ndim) + 1
+    if start >= stop:
+        raise ArgumentError(f"start_dim {start} comes after end_dim {stop - 1}")
+    merged = sizes.product(input.shape[start:stop])
+    return primitives.reshape(input, (*input.shape[:start], merged, *input.shape[stop:]))
+
+
+@operator(Naming.FOLLOWS, may_alias=True, public=False)
+def unflatten(input: Value, dim: Dim, shape: Shape) -> Value:
+    """Split a dim into several, of which one may be -1."""
+    dim = indexed_dim(input, dim)
+    if not shape:
+        raise ShapeError("needs at least one size")
+    parts = complete_shape(shape, input.shape[dim])
+    return primitives.reshape(input, (*input.shape[:dim], *parts, *input.shape[dim + 1 :]))
+
+
+def indexed_dim(input: Value, dim: Dim) -> int:
     if not input.ndim:
         raise BoundsError("a 0-d tensor has no dim to index")
     return position(dim, input.ndim)
@@ -112,14 +184,14 @@ def _element(index: Size, size: Size, dim: int) -> Size:
 @view_operator()
 def select(input: Value, dim: Dim, index: Size) -> Value:
     """Return the view at one index of a dim, without that dim."""
-    dim = _indexed_dim(input, dim)
+    dim = indexed_dim(input, dim)
     return subscript(input, (*[slice(None)] * dim, index))
 
 
 @view_operator()
 def narrow(input: Value, dim: Dim, start: Size, length: Size) -> Value:
     """Return the view of `length` elements of a dim, from `start`."""
-    dim = _indexed_dim(input, dim)
+    dim = indexed_dim(input, dim)
     size = input.shape[dim]
     first = start + size if start < 0 else start
     if first < 0 or length < 0 or first + length > size:
@@ -142,6 +214,24 @@ def unfold(input: Value, dimension: Dim, size: Size, step: Size) -> Value:
     ]
     return primitives.view(
         input, [*shape, size], [0] * input.ndim, steps, [*range(input.ndim), None]
+    )
+
+
+@view_operator()
+def diagonal(input: Value, offset: Size = 0, dim1: Dim = 0, dim2: Dim = 1) -> Value:
+    """Return a view of the elements `[i, i + offset]` of two dims, along a new unnamed last dim."""
+    if input.ndim < 2:
+        raise ShapeError(f"needs at least 2 dims, not {input.ndim}")
+    row, column = positions((dim1, dim2), input.ndim)
+    starts = {row: sizes.positive(-offset), column: sizes.positive(offset)}
+    length = sizes.positive(minimum(*(input.shape[dim] - start for dim, start in starts.items())))
+    rest = [dim for dim in range(input.ndim) if dim not in starts]
+    return primitives.view(
+        input,
+        [*(input.shape[dim] for dim in rest), length],
+        [starts.get(dim, 0) for dim in range(input.ndim)],
+        [[(len(rest) if dim in starts else rest.index(dim), 1)] for dim in range(input.ndim)],
+        [*rest, None],
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lanewise.errors import WriteError
 from lanewise.ir import graph, sizes
-from lanewise.ir.primitives import Detach, Primitive, View
+from lanewise.ir.primitives import Detach, Primitive, Reinterpret, View
 from lanewise.ir.sizes import Size, identical
 from lanewise.ops import primitives
 from lanewise.ops.detaching import overwrite
@@ -17,15 +17,32 @@ def replay(view: graph.Value, base: Value) -> Value:
     return primitives.add_node(view.node.op, [base], (view.dtype, view.shape, view.strides))[0]
 
 
+def _write_diagonal(op: View, base: Value, contents: Value) -> Value:
+    """The last dim of the view runs through two of `base`, and the others are whole."""
+    last = contents.ndim - 1
+    first, second = (dim for dim, terms in enumerate(op.steps) if terms and terms[0][0] == last)
+    order = [op.origins.index(d) if d in op.origins else None for d in range(base.ndim)]
+    order[first] = last
+    patch = primitives.rearrange(contents, order)
+    along = [0 if dim == first else None for dim in range(base.ndim)]
+    steps = primitives.rearrange(primitives.iota(contents.shape[last]), along)
+    indices = {
+        d: primitives.broadcast_to(steps + op.starts[d], patch.shape) for d in (first, second)
+    }
+    return primitives.scatter_at(base, indices, patch)
+
+
 def write_through(view: graph.Value, base: Value, contents: Value) -> Value:
     """`base`, after `contents` has been written to that same view of it."""
     op = view.node.op
     if isinstance(op, Detach):
         return overwrite(base, contents)
+    if isinstance(op, Reinterpret):
+        return primitives.reinterpret(contents, base.dtype)
     if not isinstance(op, View):
         return primitives.reshape(contents, base.shape)
     drivers = [terms[0][0] if terms else None for terms in op.steps]
-    one_to_one = all(drivers.count(k) == 1 or size <= 1 for k, size in enumerate(view.shape))
+    one_to_one = all(k in drivers or size <= 1 for k, size in enumerate(view.shape))
     if sizes.product(view.shape) == 0:
         return base
     if not one_to_one or any(len(terms) > 1 for terms in op.steps):
@@ -33,6 +50,8 @@ def write_through(view: graph.Value, base: Value, contents: Value) -> Value:
             "cannot write through a broadcast or a view of windows, whose elements may share "
             "memory; write to the tensor itself, or to a clone"
         )
+    if any(k is not None and drivers.count(k) > 1 for k in drivers):
+        return _write_diagonal(op, base, contents)
     patch = primitives.rearrange(contents, drivers)
     starts = list(op.starts)
     steps: list[Size] = [terms[0][1] if terms else 1 for terms in op.steps]

@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
-import operator as python
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lanewise.errors import DTypeError, LanewiseError, NamingError, ShapeError
 from lanewise.ir import dtypes
-from lanewise.ir.scope import Number, Real
-from lanewise.ir.sizes import Sym, show
-from lanewise.ops import TABLE, primitives
+from lanewise.ir.sizes import show
+from lanewise.ops import primitives
+from lanewise.ops.indexing import assignable
+from lanewise.ops.promotion import checked_value
 from lanewise.ops.table import Naming, Operator, values_in
 from lanewise.ops.value import Value
-from lanewise.tensor import convert, names, trace, tree
-from lanewise.tensor.base import TensorBase
-from lanewise.tensor.names import Names
-from lanewise.tensor.naming import result_names
-from lanewise.tensor.symbolic import pinned, unwrap
+from lanewise.tensor import names, naming, trace
+from lanewise.tensor.arguments import as_alias, as_number, prepare
+from lanewise.tensor.base import TensorBase, active_trace
 from lanewise.tensor.trace import Alias
 
 _NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, contextlib.__file__)
@@ -37,162 +32,45 @@ def user_line() -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
-def kinds_of(parameter: inspect.Parameter) -> list[str]:
-    """The alternatives in a parameter's annotation, such as ["Dims", "None"]."""
-    return str(parameter.annotation).split(" | ")
-
-
-def as_alias(item: Any) -> Alias | None:
-    """A tensor or an array in the current trace; None for anything else."""
-    if isinstance(item, TensorBase):
-        return trace.current().alias_of(item)
-    if convert.is_array(item) and not isinstance(item, np.generic | int | float):
-        array = convert.shared_array(item)
-        return trace.current().constant(array, (None,) * array.ndim)
-    return None
+def _summary(tensor: TensorBase) -> str:
+    if (alias := tensor._alias) is not None:
+        return names.describe(alias.type.dtype, alias.type.shape, alias.names)
+    return names.describe(tensor._array.dtype, tensor._array.shape, tensor._signature[3])
 
 
 @contextlib.contextmanager
 def explaining(name: str, arguments: dict[str, Any]) -> Iterator[None]:
     """Make errors name the operator and show its tensor arguments."""
-    trace.current().graph.origin = user_line()
+    if (recording := active_trace.get()) is not None:
+        recording.graph.origin = user_line()
     try:
         yield
     except LanewiseError as error:
         shown = [
-            f"{key}: {names.describe(alias.type.dtype, alias.type.shape, alias.names)}"
+            f"{key}: {_summary(item)}"
             for key, argument in arguments.items()
-            for item in (argument if type(argument) in (tuple, list) else [argument])
-            if isinstance(item, TensorBase) and (alias := item._alias) is not None
+            for item in (argument if isinstance(argument, tuple | list) else [argument])
+            if isinstance(item, TensorBase)
         ]
         error.args = (f"{name}: {error}" + (f" ({'; '.join(shown)})" if shown else ""),)
         raise
-
-
-def _number(item: Any) -> Any:
-    return item.item() if isinstance(item, np.generic) else unwrap(item)
-
-
-def as_number(item: Any, key: str) -> Number:
-    number = _number(item)
-    if not isinstance(number, int | float | Sym | Real):
-        raise DTypeError(f"{key} must be a tensor or a number, not {item.__class__.__name__}")
-    return number
-
-
-def _size(item: Any, key: str) -> Any:
-    item = _number(item)
-    if isinstance(item, bool) or not hasattr(item, "__index__"):
-        raise DTypeError(f"{key} must be made of integers, not {item!r}")
-    return item if isinstance(item, Sym) else python.index(item)
-
-
-class _Arguments:
-    """A call's arguments as the operator's definition takes them, going by its annotations."""
-
-    def __init__(self, operator: Operator, given: dict[str, Any]) -> None:
-        parameters = operator.signature.parameters
-        given = {key: given[key] for key in parameters if key in given}
-        kinds = {key: kinds_of(parameters[key]) for key in given}
-        self.operands: list[tuple[Value, Alias]] = []
-        self.values = dict(given)
-        for key, item in given.items():
-            if item is None and "None" in kinds[key]:
-                del kinds[key]
-            elif "Sequence[Value]" in kinds[key]:
-                if type(item) not in (tuple, list):
-                    raise DTypeError(f"{key} must be a tuple or list of tensors")
-                self.values[key] = [self._operand(key, part, ["Value"]) for part in item]
-            elif {"Value", "Operand"} & set(kinds[key]):
-                self.values[key] = self._operand(key, item, kinds[key])
-        self.names: Names = self.operands[0][1].names if self.operands else ()
-        if operator.naming is Naming.UNIFIES:
-            self._align()
-        elif isinstance(self.values.get("where"), Value):
-            self._align_mask(self.values["where"])
-        for key, alternatives in kinds.items():
-            if not {"Value", "Operand", "Sequence[Value]"} & set(alternatives):
-                self.values[key] = self._attribute(key, given[key], alternatives)
-
-    def _operand(self, key: str, item: Any, kinds: list[str]) -> Any:
-        if (alias := as_alias(item)) is not None:
-            self.operands.append((alias.read(), alias))
-            return self.operands[-1][0]
-        if kinds[0] == "Value":
-            raise DTypeError(f"{key} must be a tensor, not {item.__class__.__name__}")
-        return as_number(item, key)
-
-    def _align(self) -> None:
-        everyone = [alias.names for _, alias in self.operands]
-        order = names.leader(everyone)
-        self.names = names.unify(everyone) if order is None else order
-        aliases = (alias for _, alias in self.operands)
-
-        def align(item: Any) -> Any:
-            own = next(aliases).names if isinstance(item, Value) else ()
-            return item if order is None or not own else aligned(item, own, order)
-
-        self.values = {
-            key: list(map(align, item)) if type(item) is list else align(item)
-            for key, item in self.values.items()
-        }
-
-    def _align_mask(self, mask: Value) -> None:
-        """`where` pairs with `input` as a second operand would. It is the last tensor."""
-        both = [self.names, self.operands[-1][1].names]
-        if not both[1] or names.leader(both) != self.names:
-            names.unify(both)
-        else:
-            self.values["where"] = aligned(mask, both[1], self.names)
-
-    def _attribute(self, key: str, item: Any, kinds: list[str]) -> Any:
-        is_sequence = isinstance(item, tuple | list | range)
-        if "Dims" in kinds and is_sequence:
-            return tuple(names.find(dim, self.names) for dim in item)
-        if "Dim" in kinds or "Dims" in kinds:
-            return names.find(item, self.names)
-        if "Shape" in kinds:
-            return tuple(_size(part, key) for part in (item if is_sequence else [item]))
-        if "Size" in kinds or kinds[0] == "int":
-            return _size(item if "Size" in kinds else pinned(item), key)
-        if "DType" in kinds:
-            return dtypes.as_dtype(item)
-        if kinds[0] == "bool" and not isinstance(item := pinned(item), bool | np.bool_):
-            raise DTypeError(f"{key} must be True or False, not {item!r}")
-        if kinds[0] == "str" and not isinstance(item, str):
-            raise DTypeError(f"{key} must be a string, not {item!r}")
-        if kinds in (["Number"], ["Number", "None"]) and not isinstance(
-            item, int | float | np.generic
-        ):
-            raise DTypeError(f"{key} must be a number, not {type(item).__name__}")
-        leaves: list[Any] = []
-        structure = tree.flatten(item, leaves)
-        return tree.unflatten(structure, map(_number, leaves))
-
-
-def aligned(value: Value, own: Names, order: Names) -> Value:
-    """A fully named value with its dims in `order`, and size 1 for the names that it lacks."""
-    if own == order[len(order) - len(own) :]:
-        return value
-    result: Value = TABLE["arrange"](
-        value, tuple(own.index(n) if n in own else None for n in order)
-    )
-    return result
 
 
 def call_operator(
     operator: Operator, arguments: dict[str, Any], given_names: Any = None
 ) -> tuple[Any, list[Alias]]:
     """What the definition returned, and each of its results as a traced tensor."""
-    prepared = _Arguments(operator, arguments)
-    returned = operator(**prepared.values)
+    parent = as_alias(arguments["input"]) if operator.may_alias else None
+    if parent is not None:  # an array would become another constant each time it is converted
+        arguments = {**arguments, "input": trace.traced(TensorBase, parent)}
+    call = prepare(operator, arguments)
+    returned = operator(**call.values)
     aliases = []
     for value in values_in(returned):
         if operator.naming is Naming.CREATES:
-            prepared.names = names.checked(given_names, value.ndim)
-        labels = result_names(operator, prepared.values, prepared.names, value)
-        source, parent = prepared.operands[0] if operator.may_alias else (None, None)
-        path = None if source is None else primitives.view_path(value, [source])
+            call.result = names.checked(given_names, value.ndim)
+        labels = naming.result_names(call, value)
+        path = None if parent is None else primitives.view_path(value, [parent.read()])
         if parent is None or path is None:
             aliases.append(trace.current().fresh(value, labels))
         else:
@@ -224,11 +102,25 @@ def assign(target: Any, result: Alias, *, casting: str) -> None:
         )
     if any(destination.names) and destination.names != result.names:
         raise NamingError(
-            f"the result has names {result.names}, and the destination {destination.names}"
+            f"the result has names {result.names}, and the destination {destination.names}; "
+            "a destination must have exactly the result's names, or none at all"
         )
     destination.write(primitives.cast(value, into.dtype))
     if destination.names != result.names:
         rebind(target, destination.renamed(result.names))
+
+
+def copy(target: TensorBase, source: Any) -> None:
+    """Record `target.copy_(source)`."""
+    with explaining("copy_", {"input": target, "source": source}):
+        destination, origin = trace.current().alias_of(target), as_alias(source)
+        into, labels = destination.type, destination.names
+        if origin is None:
+            value = checked_value(as_number(source, "source"), into.dtype)
+        else:
+            value, labels = naming.conformed(origin.read(), origin.names, labels)
+        value, labels = assignable(value, into.shape), labels[len(labels) - into.ndim :]
+        assign(target, trace.current().fresh(value, labels), casting="any")
 
 
 def rebind(tensor: TensorBase, alias: Alias) -> None:
@@ -239,10 +131,15 @@ def rebind(tensor: TensorBase, alias: Alias) -> None:
 
 
 def apply(
-    cls: type[TensorBase], operator: Operator, arguments: dict[str, Any], *, in_place: bool = False
+    cls: type[TensorBase],
+    name: str,
+    operator: Operator,
+    arguments: dict[str, Any],
+    *,
+    in_place: bool = False,
 ) -> Any:
     """`arguments` are by keyword, and may hold `out` and `names` besides the operator's own."""
-    with explaining(operator.name + "_" * in_place, arguments):
+    with explaining(name, arguments):
         own = dict(arguments)
         out, given_names = own.pop("out", None), own.pop("names", None)
         target = arguments["input"] if in_place else out
@@ -253,8 +150,10 @@ def apply(
         if target is None:
             outputs: Sequence[Any] = [trace.traced(cls, result) for result in results]
             source = arguments["input"] if operator.may_alias else None
-            if isinstance(source, TensorBase) and returned is trace.current().alias_of(source).type:
-                return source
+            if isinstance(source, TensorBase):
+                own_alias = trace.current().alias_of(source)
+                if returned is own_alias.type and results[0].names == own_alias.names:
+                    return source
         elif operator.may_alias:
             rebind(target, results[0])
             return target

@@ -13,8 +13,10 @@ import numpy as np
 from lanewise.errors import DTypeError
 from lanewise.ops.table import Naming, Operator
 from lanewise.tensor.apply import apply
+from lanewise.tensor.arguments import kinds_of
 from lanewise.tensor.base import TensorBase, active_trace
 from lanewise.tensor.compiled import Compiled
+from lanewise.tensor.names import is_sequence
 
 # How the types that definitions are annotated with look from outside.
 PUBLIC_TYPES = {
@@ -30,12 +32,17 @@ PUBLIC_TYPES = {
 }
 
 
+def _public_type(parameter: Parameter) -> str:
+    spelled = " | ".join(PUBLIC_TYPES.get(kind, kind) for kind in kinds_of(parameter))
+    return spelled.replace("int | int |", "int |")
+
+
 def public_signature(
     operator: Operator, *, method: bool, in_place: bool = False
 ) -> inspect.Signature:
     """A method's `self` stands for `input`, wherever that is in the function's signature."""
     parameters = [
-        p.replace(annotation=" | ".join(PUBLIC_TYPES.get(k, k) for k in p.annotation.split(" | ")))
+        p.replace(annotation=_public_type(p))
         for p in operator.signature.parameters.values()
         if not (method and p.name == "input")
     ]
@@ -60,15 +67,29 @@ def has_method(operator: Operator) -> bool:
     return "input" in operator.signature.parameters and not operator.name.endswith("_like")
 
 
+def has_function(operator: Operator) -> bool:
+    return not operator.name.startswith("new_")
+
+
 def derive(
-    cls: type[TensorBase], operator: Operator, *, method: bool = False, in_place: bool = False
+    cls: type[TensorBase],
+    operator: Operator,
+    *,
+    method: bool = False,
+    in_place: bool = False,
+    name: str = "",
 ) -> Callable[..., Any]:
-    name = operator.name + "_" * in_place
+    """`name` is what errors call it, for an internal operator that serves a public function."""
+    name = name or operator.name + "_" * in_place
     signature = public_signature(operator, method=method, in_place=in_place)
     fixed = sum(p.kind is not p.KEYWORD_ONLY for p in signature.parameters.values()) - 1
+    takes_tensors = (
+        operator.spread and "TensorLike]" in [*signature.parameters.values()][fixed].annotation
+    )
 
     def record(*args: Any, **kwargs: Any) -> Any:
-        if operator.spread and len(args) > fixed + 1:
+        is_lone = takes_tensors and len(args) == fixed + 1 and not is_sequence(args[-1])
+        if is_lone or (operator.spread and len(args) > fixed + 1):
             args = (*args[:fixed], args[fixed:])
         try:
             arguments = signature.bind(*args, **kwargs).arguments
@@ -76,7 +97,7 @@ def derive(
             raise DTypeError(f"{name}: {error}") from None
         if method:
             arguments = {"input": arguments.pop("self"), **arguments}
-        return apply(cls, operator, arguments, in_place=in_place)
+        return apply(cls, name, operator, arguments, in_place=in_place)
 
     call = Compiled(record, name, cls, is_operator=True).call
     for place, parameter in enumerate(signature.parameters.values()):

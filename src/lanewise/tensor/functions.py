@@ -1,6 +1,8 @@
 """The public function of each operator. `functions.pyi` shows them to editors."""
 
-from lanewise.tensor.tensor import FUNCTIONS
+from __future__ import annotations
+
+from lanewise.tensor.surface import FUNCTIONS
 
 globals().update(FUNCTIONS)
 __all__ = sorted(FUNCTIONS)

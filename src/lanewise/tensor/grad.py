@@ -17,6 +17,7 @@ from lanewise.ops import primitives
 from lanewise.ops.promotion import as_value
 from lanewise.ops.value import Value
 from lanewise.tensor import apply, names, trace, tree
+from lanewise.tensor.arguments import as_alias, as_number
 from lanewise.tensor.immediate import Immediate
 from lanewise.tensor.tensor import Tensor
 from lanewise.tensor.trace import Alias
@@ -155,7 +156,7 @@ class _Variable:
 
 
 def _as_float(subject: str, leaf: Any) -> Alias:
-    alias = apply.as_alias(leaf)
+    alias = as_alias(leaf)
     if alias is None:
         if not isinstance(leaf, float | np.floating):
             advice = "; write it as a float" if isinstance(leaf, int) else ""
@@ -163,7 +164,7 @@ def _as_float(subject: str, leaf: Any) -> Alias:
             raise DTypeError(
                 f"{subject} holds a value of type {kind}, which has no gradient{advice}"
             )
-        return trace.current().fresh(as_value(apply.as_number(leaf, subject), float64), ())
+        return trace.current().fresh(as_value(as_number(leaf, subject), float64), ())
     if not alias.type.dtype.is_floating_point:
         raise DTypeError(
             f"{subject} holds a tensor {_describe(alias)}, and only floats have gradients; "

@@ -28,8 +28,12 @@ def checked(names: Any, rank: int) -> Names:
     return tuple(name and str(name) for name in names)
 
 
-def is_named(names: Names) -> bool:
-    return any(names)
+def distinct(names: Names) -> Names:
+    """The names of a result, which may come from several operands."""
+    for name in names:
+        if name is not None and names.count(name) > 1:
+            raise NamingError(f"the result would have two dims named {name!r}; rename one first")
+    return names
 
 
 def find(dim: Any, names: Names) -> int:
@@ -40,10 +44,21 @@ def find(dim: Any, names: Names) -> int:
         return operator.index(dim)
     if dim in names:
         return names.index(dim)
+    if not any(names):
+        raise NamingError(f"no dim is named {dim!r}, since none has a name; see refine_names")
     known = {name.casefold(): name for name in names if name}
     nearest = difflib.get_close_matches(dim.casefold(), known, 1, 0.5)
     advice = f"; did you mean {known[nearest[0]]!r}?" if nearest else ""
     raise NamingError(f"no dim is named {dim!r} among {names}{advice}")
+
+
+def find_each(dims: Any, names: Names) -> tuple[int, ...]:
+    """The positions of one dim or of several."""
+    return tuple(find(dim, names) for dim in (dims if is_sequence(dims) else [dims]))
+
+
+def is_sequence(item: Any) -> bool:
+    return isinstance(item, tuple | list | range)
 
 
 def leader(operands: Sequence[Names]) -> Names | None:
@@ -62,9 +77,15 @@ def unify(operands: Sequence[Names]) -> Names:
             if name is None or name == result[place]:
                 continue
             if result[place] is not None:
-                raise NamingError(f"dims named {result[place]!r} and {name!r} would be paired")
+                raise NamingError(
+                    f"dims named {result[place]!r} and {name!r} would be paired; use align_to to "
+                    "put them in different places, or rename if they are the same dim"
+                )
             if name in result:
-                raise NamingError(f"{name!r} is at different positions from the right")
+                raise NamingError(
+                    f"{name!r} is at different positions from the right; use align_to, or name "
+                    "every dim so that the operands align by themselves"
+                )
             result[place] = name
     return tuple(result)
 

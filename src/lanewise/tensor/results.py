@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from lanewise.errors import TracingError
 from lanewise.ir import layout, sizes
+from lanewise.ir.dtypes import DType
 from lanewise.ir.primitives import View
 from lanewise.ir.scope import Evaluator
 from lanewise.ir.sizes import Shape, Size
@@ -32,18 +33,18 @@ class _Window:
     cls: type[TensorBase]
     slot: int
     names: Names
-    place: tuple[Shape, Shape, Size, int] | None  # shape, strides, offset, itemsize; None for all
+    place: tuple[Shape, Shape, Size, DType] | None  # shape, strides, offset, dtype; None for all
 
     def __call__(self, evaluate: Evaluator) -> Maker:
         wrap, slot, names = self.cls._wrap, self.slot, self.names
         if self.place is None:
             return lambda arrays, tensors, made: wrap(arrays[slot], names)
-        size = self.place[3]
+        dtype, size = self.place[3].dtype, self.place[3].itemsize
         shape = tuple(map(evaluate, self.place[0]))
         strides = tuple(size * evaluate(stride) for stride in self.place[1])
         offset = 0 if 0 in shape else size * evaluate(self.place[2])
         return lambda arrays, tensors, made: wrap(
-            buffers.view(arrays[slot], shape, strides, offset), names
+            buffers.view(arrays[slot], shape, strides, offset).view(dtype), names
         )
 
 
@@ -108,7 +109,7 @@ class Results:
             if isinstance(step.node.op, View):
                 offset += sizes.dot(step.node.op.starts, strides)  # type: ignore[assignment]
             strides = step.strides
-        place = view.shape, view.strides, offset, view.dtype.itemsize
+        place = view.shape, view.strides, offset, view.dtype
         return _Window(type(tensor), self._slot(alias.storage), alias.names, place)
 
     def _slot(self, storage: Storage) -> int:

@@ -1,4 +1,4 @@
-"""`Tensor`: its attributes and Python protocols. Its operators come from the table."""
+"""`Tensor`: its attributes and Python protocols. `surface.py` gives it its operators."""
 
 from __future__ import annotations
 
@@ -11,15 +11,13 @@ import numpy as np
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir import dtypes, layout, sizes
 from lanewise.ir.dtypes import DType
-from lanewise.ops import TABLE, primitives
-from lanewise.ops import value as syntax
+from lanewise.ops import TABLE
 from lanewise.ops.dims import position
-from lanewise.ops.promotion import checked_value
 from lanewise.runtime.buffers import Array
 from lanewise.tensor import apply, convert, dlpack, names, symbolic, trace
 from lanewise.tensor.base import TensorBase, active_trace
 from lanewise.tensor.compiled import Compiled
-from lanewise.tensor.derive import derive, has_method
+from lanewise.tensor.derive import derive
 from lanewise.tensor.names import Names
 
 if TYPE_CHECKING:
@@ -51,22 +49,44 @@ class Tensor(Methods):
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return (
             dtypes.FROM_NUMPY[self._signature[0]] if self._alias is None else self._alias.type.dtype
         )
 
     @property
     def device(self) -> str:
+        """Where the elements are: "cpu"."""
         return "cpu"
 
     @property
     def ndim(self) -> int:
+        """The number of dims."""
         return len(self.names)
 
     @property
     def T(self) -> Tensor:
         """A view with the dims in reverse order."""
         return self.permute(tuple(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two dims swapped."""
+        if self.ndim < 2:
+            raise ShapeError(f"mT needs at least 2 dims, not {self.ndim}")
+        return self.transpose(-1, -2)
+
+    def has_names(self) -> bool:
+        """Return whether any dim has a name."""
+        return any(self.names)
+
+    def is_floating_point(self) -> bool:
+        """Return whether the dtype is a float."""
+        return self.dtype.is_floating_point
+
+    def element_size(self) -> int:
+        """Return the bytes that one element takes."""
+        return self.dtype.itemsize
 
     def dim(self) -> int:
         """Return the number of dims."""
@@ -122,8 +142,17 @@ class Tensor(Methods):
             dtype = target
         if dtype is None or dtypes.as_dtype(dtype) is self.dtype:
             return self.clone() if copy else self
-        result: Tensor = _cast(self, dtypes.as_dtype(dtype))
-        return result
+        return _cast(self, dtypes.as_dtype(dtype))
+
+    def type_as(self, other: Tensor) -> Tensor:
+        """Convert to the dtype of another tensor."""
+        return self.to(other)
+
+    def new_tensor(
+        self, data: Any, *, dtype: Any = None, names: Sequence[str | None] | None = None
+    ) -> Tensor:
+        """Return a copy of `data`, by default of this tensor's dtype."""
+        return tensor(data, dtype=self.dtype if dtype is None else dtype, names=names)
 
     def copy_(self, source: Any) -> Tensor:
         """Write `source`, broadcast and converted, into this tensor, and return this tensor."""
@@ -139,13 +168,6 @@ class Tensor(Methods):
     def zero_(self) -> Tensor:
         """Write zero to every element, and return this tensor."""
         return self.copy_(0)
-
-    def __getitem__(self, key: Any) -> Tensor:
-        result: Tensor = _subscript(self, key if type(key) is tuple else (key,))
-        return result
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        _copy.call((self[key], value), {})
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -225,79 +247,13 @@ def _restore(array: Array, labels: Names) -> Tensor:
     return asarray(array, names=labels)
 
 
-def _record_copy(target: Tensor, source: Any) -> None:
-    with apply.explaining("copy_", {"input": target, "source": source}):
-        destination, origin = trace.current().alias_of(target), apply.as_alias(source)
-        into, labels = destination.type, destination.names
-        if origin is None:
-            value = checked_value(apply.as_number(source, "source"), into.dtype)
-        else:
-            value = origin.read()
-            if names.leader([labels, origin.names]) == labels:
-                value = apply.aligned(value, origin.names, labels)
-            else:
-                labels = names.unify([labels, origin.names])[-into.ndim :] if into.ndim else ()
-        while value.ndim > into.ndim and value.shape[0] == 1:
-            value = value.squeeze(0)
-        if primitives.broadcast_shape(value.shape, into.shape) != into.shape:
-            raise ShapeError("the source does not broadcast to the destination's shape")
-        result = trace.current().fresh(primitives.broadcast_to(value, into.shape), labels)
-        apply.assign(target, result, casting="any")
+def internal(key: str, name: str = "", *, in_place: bool = False) -> Callable[..., Tensor]:
+    """An operator that is not public, as a function for the public one called `name` to use."""
+    return derive(Tensor, TABLE[key], name=name, in_place=in_place)
 
 
-_copy = Compiled(_record_copy, "copy_", Tensor, is_operator=True)
-_cast = derive(Tensor, TABLE["cast"])
-_subscript = derive(Tensor, TABLE["subscript"])
-FUNCTIONS = {name: derive(Tensor, op) for name, op in TABLE.items() if op.public}
-
-
-def _syntax(function: Callable[..., Any], swap: bool = False) -> Callable[[Tensor, Any], Any]:
-    def method(self: Tensor, other: Any) -> Any:
-        if type(other) not in (Tensor, int, float) and not (
-            isinstance(other, int | float) or convert.is_array(other)
-        ):
-            if isinstance(other, list | tuple):  # `==` would answer False instead
-                raise DTypeError("cannot combine a tensor with a list; use lanewise.asarray")
-            return NotImplemented
-        return function(other, self) if swap else function(self, other)
-
-    return method
-
-
-def _converter(dtype: DType) -> Callable[[Tensor], Tensor]:
-    def method(self: Tensor) -> Tensor:
-        return self.to(dtype)
-
-    method.__doc__ = f"Convert to {dtype}."
-    return method
-
-
-CONVERTERS = {
-    "bool": dtypes.bool_, "byte": dtypes.uint8, "char": dtypes.int8, "short": dtypes.int16,
-    "int": dtypes.int32, "long": dtypes.int64, "half": dtypes.float16, "bfloat16": dtypes.bfloat16,
-    "float": dtypes.float32, "double": dtypes.float64,
-}  # fmt: skip
-
-
-def _install_methods() -> None:
-    for name, operator in TABLE.items():
-        if operator.public and has_method(operator):
-            setattr(Tensor, name, derive(Tensor, operator, method=True))
-            if operator.in_place:
-                setattr(Tensor, f"{name}_", derive(Tensor, operator, method=True, in_place=True))
-    for symbol, name in syntax.ARITHMETIC_SYNTAX.items():
-        setattr(Tensor, f"__{symbol}__", _syntax(FUNCTIONS[name]))
-        setattr(Tensor, f"__r{symbol}__", _syntax(FUNCTIONS[name], swap=True))
-        setattr(Tensor, f"__i{symbol}__", _syntax(getattr(Tensor, f"{name}_")))
-    for symbol, name in syntax.COMPARISON_SYNTAX.items():
-        setattr(Tensor, f"__{symbol}__", _syntax(FUNCTIONS[name]))
-    for symbol, name in syntax.UNARY_SYNTAX.items():
-        setattr(Tensor, f"__{symbol}__", FUNCTIONS[name])
-    for name, dtype in CONVERTERS.items():
-        setattr(Tensor, name, _converter(dtype))
-
-
-_install_methods()
+_copy = Compiled(apply.copy, "copy_", Tensor, is_operator=True)
+_cast = internal("cast", "to")
 
 
 def asarray(
@@ -331,6 +287,15 @@ def asarray(
         raise ArgumentError("asarray: this data cannot be used without a copy")
     tensor = tensor.to(dtype=dtype, copy=bool(copy))
     return tensor if names is None else renamed(tensor, names)
+
+
+def tensor(data: Any, *, dtype: Any = None, names: Sequence[str | None] | None = None) -> Tensor:
+    """Return a copy of `data`, which may be anything that `asarray` takes."""
+    return asarray(data, dtype=dtype, names=names, copy=True)
+
+
+def as_tensor(data: Any) -> Tensor:
+    return data if isinstance(data, Tensor) else asarray(data)
 
 
 def renamed(tensor: Tensor, labels: Sequence[str | None] | None) -> Tensor:

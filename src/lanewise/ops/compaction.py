@@ -1,0 +1,86 @@
+"""Operators whose result's size depends on data. The caller has read that size, and passes it."""
+
+from __future__ import annotations
+
+import lanewise.kernels.compact  # noqa: F401  (registers the kernel)
+from lanewise.errors import ArgumentError, DTypeError, ShapeError
+from lanewise.ir import layout, sizes
+from lanewise.ir.dtypes import bool_, int64
+from lanewise.ir.primitives import Algorithm
+from lanewise.ir.sizes import Size
+from lanewise.ops import primitives
+from lanewise.ops.indexing import index_add, index_select
+from lanewise.ops.primitives import broadcast_shape, broadcast_to, cast, reshape, window
+from lanewise.ops.promotion import filled
+from lanewise.ops.rearranging import stack
+from lanewise.ops.table import Gradients, Naming, derivative, operator
+from lanewise.ops.value import Dim, Value
+from lanewise.ops.views import indexed_dim
+
+
+@operator(Naming.KEEPS, public=False)
+def compact(input: Value, mask: Value, count: Size) -> Value:
+    """The `count` elements of a vector that a mask of its length chooses."""
+    if count == 0:
+        return filled((0,), 0, input.dtype)
+    result = input.dtype, (count,), layout.dense_strides((count,))
+    return primitives.add_node(Algorithm("compact", (0,)), [input, mask], result)[0]
+
+
+@derivative(compact)
+def _(grad: Value, result: Value, input: Value, mask: Value, count: Size) -> Gradients:
+    places = compact(primitives.iota(input.shape[0]), mask, count)
+    return primitives.scatter(filled(input.shape, 0, grad.dtype), 0, places, grad), None
+
+
+@operator(Naming.OWN, public=False)
+def count_masked(input: Value, mask: Value) -> Value:
+    """How many elements `masked_select` gives."""
+    shape = broadcast_shape(input.shape, mask.shape)
+    count: Value = broadcast_to(mask, shape).count_nonzero()
+    return count
+
+
+@operator(Naming.OWN, public=False)
+def masked_select(input: Value, mask: Value, count: Size) -> Value:
+    """The elements at which a mask is true, in C order."""
+    if mask.dtype is not bool_:
+        raise DTypeError(f"mask must be bool, not {mask.dtype}")
+    shape = broadcast_shape(input.shape, mask.shape)
+    values, chosen = (
+        reshape(broadcast_to(x, shape), (sizes.product(shape),)) for x in (input, mask)
+    )
+    return compact(values, chosen, count)
+
+
+@operator(Naming.OWN, public=False)
+def nonzero(input: Value, count: Size) -> Value:
+    """A row for each element that is not zero, which holds its index."""
+    if not input.ndim or count == 0:
+        return filled((count, input.ndim), 0, int64)
+    length = input.numel()
+    rest = compact(primitives.iota(length), reshape(cast(input, bool_), (length,)), count)
+    columns: list[Value] = []
+    for size in reversed(input.shape[1:]):
+        quotient = rest // size
+        columns, rest = [rest - quotient * size, *columns], quotient
+    return stack([rest, *columns], 1)
+
+
+@operator(Naming.OWN, public=False)
+def repeat_unevenly(input: Value, repeats: Value, dim: Dim, total: Size) -> Value:
+    """`repeat_interleave`, with a count for each element of a dim, which add up to `total`."""
+    size = input.shape[indexed_dim(input, dim)]
+    if not repeats.dtype.is_integer:
+        raise DTypeError(f"repeats must have an integer dtype, not {repeats.dtype}")
+    if repeats.ndim > 1 or repeats.numel() not in (1, size):
+        raise ShapeError(f"repeats must hold one count, or one for each of {size} elements")
+    if total < 0:
+        raise ArgumentError("cannot repeat a negative number of times")
+    counts = broadcast_to(cast(repeats, int64), (size,))
+    primitives.fail_if(counts < 0, ArgumentError, "repeat_interleave: a count is negative")
+    message = "repeat_interleave: the counts do not add up to output_size, which is %d"
+    primitives.fail_if(counts.sum().ne(total), ArgumentError, message, total)
+    ends = counts.cumsum(0).clamp(0, total)
+    endings = index_add(filled((total + 1,), 0, int64), 0, ends, filled((size,), 1, int64))
+    return index_select(input, dim, window(endings, {0: (0, total, 1)}).cumsum(0))
