@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType
-from lanewise.ir.lang import Operand, Pointer, Val, Var
+from lanewise.ir.lang import Operand, Pointer, Val
 from lanewise.ir.sizes import Size
 from lanewise.kernels.order import networks
-from lanewise.kernels.order.quicksort import bit_length
 from lanewise.kernels.order.slices import Elements, Row, Slices, rows_are_adjacent
+from lanewise.kernels.order.tiles import SHUFFLE_BYTES, transposed
 from lanewise.kernels.registry import Task
 
 # Turns elements, and their positions, into a vector for each plane.
@@ -20,7 +20,6 @@ Encoder: TypeAlias = Callable[[Elements, Val], Sequence[Val]]
 
 _WHOLE_NETWORKS = (4, 8, 12)  # longer slices are sorted in blocks
 _BLOCK = 8  # two blocks fit the registers
-_SHUFFLE_BYTES = 16  # interleaving within this span is one instruction everywhere
 
 
 def suits(task: Task, lanes: int, longest: int, longest_adjacent: int) -> bool:
@@ -59,24 +58,6 @@ def _lexicographic(a: Sequence[Val], b: Sequence[Val]) -> tuple[list[Val], list[
     )
 
 
-def _transposed(rows: Pointer, pitch: int, lanes: int) -> list[Val]:
-    """The first 16 bytes of `lanes` rows, as a vector for each position."""
-    width = _SHUFFLE_BYTES // rows.dtype.itemsize
-    half = width // 2
-    vectors = [
-        lang.concatenate(*((rows + row * pitch).load(width) for row in range(first, lanes, width)))
-        for first in range(width)
-    ]
-    zipped = [i - i % width + i % width // 2 + i % 2 * lanes for i in range(lanes)]
-    for _ in range(width.bit_length() - 1):
-        vectors = [
-            lang.shuffle(a, [source + offset for source in zipped], b)
-            for a, b in zip(vectors[:half], vectors[half:])
-            for offset in (0, half)
-        ]
-    return vectors
-
-
 class Columns:
     """Scratch memory that holds, in each of its planes, a vector for each position of the rows."""
 
@@ -87,7 +68,7 @@ class Columns:
         whole = next((size for size in _WHOLE_NETWORKS if length <= size), None)
         self._is_one_block, self._block = whole is not None, whole or _BLOCK
         self._planes = planes
-        positions = (whole or length) + _SHUFFLE_BYTES  # room for a block's or a tile's surplus
+        positions = (whole or length) + SHUFFLE_BYTES  # room for a block's or a tile's surplus
         self._memory = row.frame.scratch(dtype, positions * planes * self.lanes)
 
     def _at(self, position: Operand, plane: int) -> Pointer:
@@ -115,7 +96,7 @@ class Columns:
 
     def _load_by_tiles(self, encode: Encoder) -> None:
         """Read along each row, and transpose."""
-        row, width = self.row, _SHUFFLE_BYTES // self.dtype.itemsize
+        row, width = self.row, SHUFFLE_BYTES // self.dtype.itemsize
         pitch = max(width, min(self.lanes, 16) if self._is_one_block else self.lanes)
         tiles = [lang.local(self.dtype, pitch * self.lanes) for _ in range(self._planes)]
         with lang.loop(0, self.length, pitch) as start:
@@ -125,7 +106,7 @@ class Columns:
                 for tile, vector in zip(tiles, encode(elements, start + lang.iota(pitch))):
                     (tile + lane * pitch).store(vector)
             with lang.loop(0, lang.lesser(self.length - start, pitch), width) as offset:
-                planes = [_transposed(tile + offset, pitch, self.lanes) for tile in tiles]
+                planes = [transposed(tile + offset, pitch, self.lanes) for tile in tiles]
                 for position, vectors in enumerate(zip(*planes)):
                     self._write(start + offset + position, vectors)
 
@@ -149,19 +130,5 @@ class Columns:
             write(first, networks.sort(read(self, first), _lexicographic))
         if not self._is_one_block:
             blocks = self.row.frame.size(sizes.ceil_div(self.row.slices.length, block))
-            _merge_exchange(blocks, lambda i, j: merge(i * block, j * block))
-
-
-def _merge_exchange(count: Val, exchange: Callable[[Val, Val], None]) -> None:
-    """Batcher's network as loops (Knuth's Algorithm 5.2.2M). It sorts sorted blocks by merging."""
-    levels = bit_length(count - 1)
-    with lang.loop(0, levels) as level:
-        bit = 1 << levels - 1 - level
-        with lang.loop(0, level + 1) as turn:
-            distance = lang.select(turn == 0, bit, (1 << levels - turn) - bit)
-            odd, clear = lang.select(turn == 0, 0, bit), Var(0)
-            with lang.forever():
-                i = clear.value | odd
-                lang.break_if(i + distance >= count)
-                exchange(i, i + distance)
-                clear.value = (clear.value | bit) + 1 & ~bit
+            with networks.each_comparator(blocks) as (low, high):
+                merge(low * block, high * block)

@@ -7,11 +7,12 @@ a used output is dead code, which makes `sort(items)[k]` a selection network.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 from lanewise.ir import lang
-from lanewise.ir.lang import Val
+from lanewise.ir.lang import Val, Var
 
 T = TypeVar("T")
 Exchange: TypeAlias = Callable[[T, T], tuple[T, T]]  # returns the lower, then the higher
@@ -78,3 +79,22 @@ def comparators(length: int) -> tuple[tuple[int, int], ...]:
 
     sort(range(length), record)
     return tuple(pairs)
+
+
+@contextmanager
+def each_comparator(count: Val) -> Iterator[tuple[Val, Val]]:
+    """Batcher's network for a length known at run time (Knuth's Algorithm 5.2.2M).
+
+    It sorts blocks too, if each is sorted and a comparator merges two.
+    """
+    levels = 64 - lang.leading_zeros(count - 1)
+    with lang.loop(0, levels) as level:
+        bit = 1 << levels - 1 - level
+        with lang.loop(0, level + 1) as turn:
+            distance = lang.select(turn == 0, bit, (1 << levels - turn) - bit)
+            odd, clear = lang.select(turn == 0, 0, bit), Var(0)
+            with lang.forever():
+                i = clear.value | odd
+                lang.break_if(i + distance >= count)
+                yield i, i + distance
+                clear.value = (clear.value | bit) + 1 & ~bit

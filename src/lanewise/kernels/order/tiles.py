@@ -6,49 +6,42 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import DType
 from lanewise.ir.lang import Operand, Pointer, Val
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.slices import Elements, Row, Slices, rows_are_adjacent
 
-_SHUFFLE_BYTES = 16  # every machine interleaves within this span in one instruction
+SHUFFLE_BYTES = 16  # every machine interleaves within this span in one instruction
 _VECTORS_ACROSS_ROWS = 4  # several cache lines from each place that the load visits
 _CHEAP_CYCLES = 20
 
 
-def transposed_columns(dtype: DType) -> int:
-    """How many columns one step of `transpose` turns."""
-    return _SHUFFLE_BYTES // dtype.itemsize
-
-
-def _interleaved(a: Val, b: Val, half: int) -> Val:
-    width = transposed_columns(a.dtype)
-    sources = (
-        start + half * width // 2 + offset + side
-        for start in range(0, a.lanes, width)
-        for offset in range(width // 2)
-        for side in (0, a.lanes)
-    )
-    return lang.shuffle(a, sources, b)
+def transposed(rows: Pointer, pitch: Operand, lanes: int) -> list[Val]:
+    """The first `SHUFFLE_BYTES` of `lanes` rows, as a vector for each position."""
+    width = SHUFFLE_BYTES // rows.dtype.itemsize
+    half = width // 2
+    vectors = [
+        lang.concatenate(*((rows + row * pitch).load(width) for row in range(first, lanes, width)))
+        for first in range(width)
+    ]
+    zipped = [i - i % width + i % width // 2 + i % 2 * lanes for i in range(lanes)]
+    for _ in range(width.bit_length() - 1):
+        vectors = [
+            lang.shuffle(a, [source + offset for source in zipped], b)
+            for a, b in zip(vectors[:half], vectors[half:])
+            for offset in (0, half)
+        ]
+    return vectors
 
 
 def transpose(
     source: Pointer, source_pitch: Operand, target: Pointer, target_pitch: Operand, columns: Operand
 ) -> None:
-    """Turn as many rows as a vector has lanes, so that each column becomes a vector.
-
-    It rounds `columns` up to a multiple of `transposed_columns`.
-    """
-    width, lanes = transposed_columns(source.dtype), lang.machine().lanes(source.dtype)
-    with lang.loop(0, columns, width) as column:
-        pieces = [(source + column + row * source_pitch).load(width) for row in range(lanes)]
-        vectors = [lang.concatenate(*pieces[row::width]) for row in range(width)]
-        for _ in range(width.bit_length() - 1):
-            pairs = zip(vectors, vectors[width // 2 :])
-            vectors = [_interleaved(a, b, half) for a, b in pairs for half in (0, 1)]
-        for offset, vector in enumerate(vectors):
+    """Turn a vector's worth of rows, and their `columns` rounded up to whole `SHUFFLE_BYTES`."""
+    lanes = lang.machine().lanes(source.dtype)
+    with lang.loop(0, columns, SHUFFLE_BYTES // source.dtype.itemsize) as column:
+        for offset, vector in enumerate(transposed(source + column, source_pitch, lanes)):
             (target + column * target_pitch + offset * target_pitch).store(vector)
 
 
@@ -70,7 +63,7 @@ class Tile:
         self.rows = self.lanes  # of one item
         if self._is_direct and slices.load_cycles < _CHEAP_CYCLES:
             self.rows = min(_VECTORS_ACROSS_ROWS * self.lanes, lang.MAX_MASK_LANES)
-        step = transposed_columns(self._integer)
+        step = SHUFFLE_BYTES // self._integer.itemsize
         self._capacity = sizes.ceil_div(capacity, step) * step
         self._planes: list[Pointer] = []
 

@@ -7,8 +7,6 @@ does not depend on the data.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
 from lanewise.ir import lang, sizes
@@ -43,24 +41,6 @@ def _suits(task: Task) -> bool:
     return length <= longest(task) and 4 * Slices(task).grid()[-1] >= lanes
 
 
-@contextmanager
-def _block_pairs(blocks: Val) -> Iterator[tuple[Val, Val]]:
-    """Loop over the comparators of Batcher's odd-even merge sort."""
-    run = Var(1)  # the length of the sorted runs that are being merged
-    with lang.forever():
-        lang.break_if(run.value >= blocks)
-        gap = Var(run.value)
-        with lang.forever():
-            first = gap.value & run.value - 1
-            with lang.loop(first, blocks - gap.value) as low:
-                high = low + gap.value
-                with lang.when(((low - first) & gap.value == 0) & (low ^ high < 2 * run.value)):
-                    yield low, high
-            gap.value >>= 1
-            lang.break_if(gap.value == 0)
-        run.value *= 2
-
-
 class _Sorter:
     def __init__(self, request: Request) -> None:
         self.request, self.lanes = request, request.lanes
@@ -93,7 +73,7 @@ class _Sorter:
             for offset, key in enumerate(networks.sort([*map(request.key_of, elements)])):
                 self._vector(self._vector(ordered, start), offset).store(key)
         if not sizes.identical(self.blocks, 1):
-            with _block_pairs(frame.size(self.blocks)) as pair:
+            with networks.each_comparator(frame.size(self.blocks)) as pair:
                 starts = [self._vector(ordered, number * block) for number in pair]
                 places = [self._vector(start, k) for start in starts for k in range(block)]
                 both = [place.load(self.lanes) for place in places]
