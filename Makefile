@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test lint run bench fuzz order stubs coefficients format
+.PHONY: test lint run bench bench-operators fuzz order stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -19,6 +19,9 @@ run: $(VENV)/.examples
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(SUITES)
+
+bench-operators: $(VENV)/.test
+	$(BIN)/python -m benchmarks.operators $(if $(AGAINST),--against $(AGAINST))
 
 fuzz: $(VENV)/.test
 	$(BIN)/python tests/random_programs.py $(PROGRAMS)

@@ -70,5 +70,6 @@ def calls(name: str, side: int = 512) -> Iterator[tuple[str, Callable[[], Any]]]
     variants = {f"{name}, dim {dim}": {"dim": [dim]} for dim in (-1, 0) if "dim" in parameters}
     found = {label: _find(function, choices | extra) for label, extra in variants.items()}
     if not any(found.values()):
-        found = {name: _find(function, choices)}
+        optional = {k: [p.default, *_candidates(p, side)] for k, p in parameters.items()}
+        found = {name: _find(function, choices) or _find(function, optional | choices)}
     return ((label, call) for label, call in found.items() if call is not None)

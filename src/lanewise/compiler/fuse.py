@@ -137,7 +137,7 @@ class _Fuser:
             self._place(node, (base,), result, partial(self._define, result, base))
             self.needed.add(result)
             self._append(self._update(node, node.inputs[1:], self.memory[result]), node)
-        elif isinstance(node.op, ir.Concat) and has_own_loop(node):
+        elif isinstance(node.op, ir.Concat) and (has_own_loop(node) or self._only_moves(node)):
             whole = self.memory[node.outputs[0]]
             for piece, place in pieces(node):
                 part = whole.part(piece.shape, sizes.dot(place.starts, whole.strides))
@@ -150,6 +150,10 @@ class _Fuser:
         else:
             value = node.outputs[0]
             self._place(node, node.inputs, value, partial(self._define, value, None))
+
+    def _only_moves(self, node: Node) -> bool:
+        """Whether a node's inputs are all in the caller's memory, so that nothing could fuse."""
+        return all(primitives.view_path(value, self.graph.inputs) for value in node.inputs)
 
     def _append(self, group: Group, node: Node) -> None:
         self.home.update(dict.fromkeys(node.outputs, len(self.groups)))

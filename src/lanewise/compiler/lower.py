@@ -22,8 +22,6 @@ Conditions = tuple[Inside, ...]
 Reader = Callable[[Value, Shape, Conditions], Expr | None]
 I = TypeVar("I", bound=body.Indexed)  # noqa: E741
 
-_WORTH_A_BRANCH = 8  # instructions
-
 
 class Lowering:
     """Builds the expressions of one kernel. Equal expressions are one object.
@@ -154,7 +152,8 @@ class Lowering:
                 within.append(Inside((i - start) % step, 1))
         holds = self._indexed(body.Holds, 0, tuple(within), dtype=bool_)
         expr = self.value(patch, tuple(inner), (*conditions, *within))
-        if sum(map(body.cost, body.postorder([expr]))) > _WORTH_A_BRANCH:
+        if within and expr.variables:
+            # Even a lone load is worth the branch: masked off on an unmapped page, it takes 100 ns.
             expr = body.Guarded(dtype=expr.dtype, args=(holds, expr))
         if base is None:
             return expr

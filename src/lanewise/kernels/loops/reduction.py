@@ -139,6 +139,7 @@ class _Schedule:
             )
         first = part * frame.size(self.blocks_per_part)
         last = lang.lesser(first + frame.size(self.blocks_per_part), frame.size(self.block_count))
+        blocks_left = Var(last - first)
         with frame.walk(self.blocks, first, last) as (*positions, block):
             line = row.at_each(self.inner[:-1], positions).prepare(work.values)
             start = block * self.block
@@ -160,8 +161,10 @@ class _Schedule:
 
             stop = lang.lesser(start + self.block, frame.size(along.extent))
             sweep(start, stop, self.inner_lanes, step, work.cycles)
-            for accumulator in accumulators:
-                accumulator.end_block()
+            blocks_left.value -= 1
+            with lang.when(blocks_left.value > 0):  # so a short row never touches a stack
+                for accumulator in accumulators:
+                    accumulator.end_block()
         return [accumulator.total(self.row_lanes) for accumulator in accumulators]
 
     def launches(self, frame: Frame) -> list[Launch]:
