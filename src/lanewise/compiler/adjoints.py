@@ -48,9 +48,9 @@ def adjoint(node: Node, grad: Value, wanted: Sequence[bool]) -> Sequence[Value |
             return [_read_patch(grad, at.starts, x.shape, at.steps) for x, at in pieces(node)]
         case ir.Gather(dims=dims):
             return _add_at(inputs[0].shape, dict(zip(dims, inputs[1:])), grad), *[None] * len(dims)
-        case ir.Scatter(dims=dims, accumulates=accumulates):
+        case ir.Scatter(dims=dims, combine=None | basic.add as combine):
             indices = dict(zip(dims, inputs[1:]))
-            if accumulates:
+            if combine:
                 return grad, *[None] * len(dims), primitives.gather_at(grad, indices)
             return (
                 primitives.scatter_at(grad, indices, _zeros(inputs[-1].shape, grad)),

@@ -230,12 +230,12 @@ class _Fuser:
         assert index is not None
         value, target = lower.value(patch, index), lower.element(buffer, index)
         match node.op:
-            case ir.Scatter(dims=dims, accumulates=accumulates):
+            case ir.Scatter(dims=dims, combine=combine):
                 moved, conditions = lower.look_up(dict(zip(dims, reads)), buffer.shape, index)
                 target = lower.element(buffer, moved, conditions)
                 group.body.ordered = [i for d in sorted(dims) if isinstance(i := index[d], Sym)]
-                if accumulates:
-                    value = scatter.added(target, value, group.body)
+                if combine:
+                    value = scatter.combined(combine, target, value, group.body)
             case ir.Embed(starts=starts, steps=steps):
                 moved = tuple(start + i * step for start, i, step in zip(starts, index, steps))
                 target = lower.element(buffer, moved)

@@ -155,11 +155,11 @@ class Gather(Primitive):
 class Scatter(Primitive):
     """(base, *indices, patch): base, with patch written to where a `Gather` would read.
 
-    Elements that meet arrive in C order: the last one stays, or they are added one by one.
+    Elements that meet arrive in C order: the last one stays, or they are combined one by one.
     """
 
     dims: tuple[int, ...]
-    accumulates: bool = False
+    combine: Callable[..., Any] | None = None  # of two elements, in the kernel language
 
 
 @dataclass(frozen=True, eq=False)

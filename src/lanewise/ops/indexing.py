@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from lanewise.ir import layout, sizes
 from lanewise.ir.dtypes import bool_, int64, uint64
+from lanewise.ir.primitives import Scatter
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size, show
+from lanewise.kernels.math import basic
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.dims import position, positions
 from lanewise.ops.primitives import broadcast_shape, broadcast_to, rearrange
-from lanewise.ops.promotion import checked_value
+from lanewise.ops.promotion import checked_value, filled
 from lanewise.ops.table import Naming, operator
 from lanewise.ops.value import Dim, Dims, Operand, Value
 
@@ -112,7 +116,7 @@ def index_add(
 
 
 def _write_elements(
-    name: str, input: Value, dim: Dim, index: Value, src: Operand, accumulate: bool
+    name: str, input: Value, dim: Dim, index: Value, src: Operand, combine: Any = None
 ) -> Value:
     dim, base, index = position(dim, input.ndim), _lifted(input), _lifted(index)
     if isinstance(src, Value):
@@ -129,7 +133,9 @@ def _write_elements(
             raise ShapeError(f"index is longer than the input or src in dim {d}")
     index = checked_index(name, index, dim, base.shape[dim], negative=False)
     patch = primitives.window(patch, {d: (0, size, 1) for d, size in enumerate(index.shape)})
-    return _lowered(primitives.scatter(base, dim, index, patch, accumulate), input)
+    result = base.dtype, base.shape, layout.dense_like(base.shape, base.strides)
+    (written,) = primitives.add_node(Scatter((dim,), combine), [base, index, patch], result)
+    return _lowered(written, input)
 
 
 @update_operator
@@ -144,13 +150,42 @@ def scatter(
         raise ArgumentError("give either src or value")
     patch = value if src is None else src
     assert patch is not None
-    return _write_elements("scatter", input, dim, index, patch, accumulate=False)
+    return _write_elements("scatter", input, dim, index, patch)
 
 
 @update_operator
 def scatter_add(input: Value, dim: Dim, index: Value, src: Value) -> Value:
     """Return `input` with `src` added to where `gather` would read, in the order of `index`."""
-    return _write_elements("scatter_add", input, dim, index, src, accumulate=True)
+    return _write_elements("scatter_add", input, dim, index, src, basic.add)
+
+
+_COMBINATIONS = {
+    "sum": basic.add,
+    "mean": basic.add,
+    "prod": basic.multiply,
+    "amax": functools.partial(basic.extreme, largest=True),
+    "amin": functools.partial(basic.extreme, largest=False),
+}
+
+
+@operator(Naming.KEEPS, public=False)
+def scatter_reduce(
+    input: Value, dim: Dim, index: Value, src: Value, reduce: str, *, include_self: bool = True
+) -> Value:
+    """Like `scatter_add`, for a "sum", "prod", "mean", "amax" or "amin". Means round down."""
+    if reduce not in _COMBINATIONS:
+        raise ArgumentError(f"reduce must be one of {', '.join(_COMBINATIONS)}, not {reduce!r}")
+    dtype = input.dtype
+    if not include_self:
+        neutral = {"prod": 1, "amax": dtype.lowest, "amin": dtype.highest}.get(reduce, 0)
+        input = scatter(input, dim, index, neutral)
+    result = _write_elements("scatter_reduce", input, dim, index, src, _COMBINATIONS[reduce])
+    if reduce != "mean":
+        return result
+    counts = filled(input.shape, int(include_self), int64)
+    counts = _write_elements("scatter_reduce", counts, dim, index, 1, basic.add).maximum(1)
+    mean = result / counts if dtype.is_floating_point else result // counts
+    return primitives.cast(mean, dtype)
 
 
 @operator(Naming.UNIFIES, in_place=True)

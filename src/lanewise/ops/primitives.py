@@ -11,7 +11,7 @@ from lanewise.ir import primitives as ir
 from lanewise.ir.dtypes import DType
 from lanewise.ir.graph import Composite, Node, current_graph
 from lanewise.ir.sizes import Shape, Size, identical, show
-from lanewise.kernels.math import casts
+from lanewise.kernels.math import basic, casts
 from lanewise.kernels.reducers import Reducer
 from lanewise.ops.value import Value
 
@@ -191,7 +191,7 @@ def scatter_at(
     base: Value, indices: dict[int, Value], patch: Value, accumulate: bool = False
 ) -> Value:
     """`indices` has an index for some of the dims. They all have the patch's shape."""
-    op = ir.Scatter(tuple(indices), accumulate)
+    op = ir.Scatter(tuple(indices), basic.add if accumulate else None)
     return add_node(op, [base, *indices.values(), patch], _like(base))[0]
 
 

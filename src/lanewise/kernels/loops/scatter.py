@@ -6,6 +6,7 @@ so the result needs no atomics and is the same for any number of threads.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from lanewise.ir import lang, sizes
@@ -17,22 +18,21 @@ from lanewise.kernels.loops.body import Apply, Body, Element, Expr, cycles_per_v
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
-from lanewise.kernels.math import basic
 from lanewise.kernels.math.casts import cast
 from lanewise.runtime.program import Launch
 
 _VECTORS_PER_ITEM = 32  # long enough that two threads seldom write to one cache line
 
 
-def _add(a: Val, b: Val) -> Val:
+def _combine(a: Val, b: Val, combine: Callable[..., Val]) -> Val:
     working = computed_in(a.dtype)
-    return cast(basic.add(cast(a, working), cast(b, working)), a.dtype)
+    return cast(combine(cast(a, working), cast(b, working)), a.dtype)
 
 
-def added(target: Element, value: Expr, body: Body) -> Expr:
-    """What `target` holds plus `value`. It is read at every step, even if it does not move."""
+def combined(combine: Callable[..., Val], target: Element, value: Expr, body: Body) -> Expr:
+    """What `target` holds, with `value`. It is read at every step, even if it does not move."""
     current = replace(target, variables=frozenset(body.variables))
-    return Apply(dtype=value.dtype, args=(current, value), function=_add)
+    return Apply(dtype=value.dtype, args=(current, value), function=_combine, parameters=(combine,))
 
 
 def schedule(body: Body, machine: Machine) -> list[Launch]:
