@@ -66,7 +66,9 @@ class DType:
         return (value - low) % (1 << self.bits) + low
 
     def __eq__(self, other: object) -> bool:
-        return self is other if isinstance(other, DType) else bool(self.dtype == other)
+        if other is None or isinstance(other, DType):  # to NumPy, None is float64
+            return self is other
+        return bool(self.dtype == other)
 
     def __hash__(self) -> int:
         return self._hash

@@ -89,6 +89,7 @@ class Scope:
     """Owns the symbols of one trace and the guards under which its program is valid."""
 
     def __init__(self) -> None:
+        self.is_tracing = True  # whether the user's function is still running
         self.atoms: list[Atom] = []
         self.syms: list[Sym] = []  # each atom as a polynomial
         self.parameters: list[Atom | Real] = []  # what a call supplies, in order

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -18,18 +19,24 @@ _log = logging.getLogger("lanewise.cache")
 
 
 def directory() -> Path:
-    root = os.environ.get("LANEWISE_CACHE_DIR") or platformdirs.user_cache_dir("lanewise")
-    return Path(root).expanduser() / "kernels"
+    try:
+        root = os.environ.get("LANEWISE_CACHE_DIR") or platformdirs.user_cache_dir("lanewise")
+        return Path(root).expanduser() / "kernels"
+    except RuntimeError as error:  # containers often run as a user who has no home
+        raise FileNotFoundError(error) from error
 
 
 def _entry(key: str) -> Path:
-    """Where a key's code belongs. It gets executed, so nobody else may be able to write it."""
     folder = directory()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    status = folder.stat()
-    if os.name == "posix" and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
-        raise PermissionError(f"other users can write to {folder}")
+    _require_private(folder.stat(), folder)
     return folder / key[:2] / key
+
+
+def _require_private(status: os.stat_result, path: Path) -> None:
+    """Code gets executed, so nobody else may be able to write it."""
+    if sys.platform != "win32" and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
+        raise PermissionError(f"other users can write to {path}")
 
 
 def _seal(key: str, code: bytes) -> bytes:
@@ -40,7 +47,9 @@ def _seal(key: str, code: bytes) -> bytes:
 def read(key: str) -> bytes | None:
     try:
         path = _entry(key)
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            _require_private(os.fstat(file.fileno()), path)  # the folder may have been swapped
+            data = file.read()
     except OSError:
         return None
     seal, code = data[:32], data[32:]
@@ -52,13 +61,16 @@ def read(key: str) -> bytes | None:
 
 
 def write(key: str, code: bytes) -> None:
+    data = _seal(key, code) + code
+    if len(data) > SHARD_BYTES:
+        return
     try:
         path = _entry(key)
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        _evict(path.parent, SHARD_BYTES - len(code))
+        _evict(path.parent, SHARD_BYTES - len(data))
         # Readers see the whole entry or none. What a killed writer leaves is evicted in its turn.
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(_seal(key, code) + code)
+            file.write(data)
         os.replace(file.name, path)
     except OSError as error:
         _log.info("a kernel was not saved for later runs: %s", error)

@@ -111,8 +111,11 @@ def usable_cpus(root: Path = Path("/")) -> int:
 
 def _quotas(root: Path) -> Iterator[float]:
     """The CPU limits of this process's control groups and their ancestors (Linux, v1 and v2)."""
-    memberships = root / "proc/self/cgroup"
-    for line in memberships.read_text().splitlines() if memberships.exists() else ():
+    try:
+        memberships = (root / "proc/self/cgroup").read_text(errors="surrogateescape")
+    except OSError:
+        return
+    for line in memberships.splitlines():
         _, controllers, group = line.split(":", 2)
         files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
         for ancestor in (PurePosixPath(group), *PurePosixPath(group).parents):

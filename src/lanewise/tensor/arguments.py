@@ -31,14 +31,14 @@ def as_alias(item: Any) -> Alias | None:
     """A tensor or an array in the current trace; None for anything else."""
     if isinstance(item, TensorBase):
         return trace.current().alias_of(item)
-    if convert.is_array(item) and not isinstance(item, np.generic | int | float):
+    if convert.is_foreign_array(item):
         array = convert.shared_array(item)
         return trace.current().constant(array, (None,) * array.ndim)
     return None
 
 
 def _number(item: Any) -> Any:
-    return item.item() if isinstance(item, np.generic) else unwrap(item)
+    return convert.python_number(item) if isinstance(item, np.generic) else unwrap(item)
 
 
 def as_number(item: Any, key: str) -> Number:

@@ -25,7 +25,8 @@ from lanewise.runtime.buffers import Array
 from lanewise.runtime.runner import address_of
 from lanewise.tensor import convert, layouts, tree
 from lanewise.tensor.base import TensorBase, active_trace
-from lanewise.tensor.trace import Trace, escaped
+from lanewise.tensor.convert import is_foreign_array
+from lanewise.tensor.trace import Trace, current, escaped, traced
 from lanewise.tensor.variant import Call, Variant
 
 _MAX_CALLS = 256
@@ -68,20 +69,52 @@ class Compiled:
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if active_trace.get() is not None:
-            return self._function(*args, **kwargs)
+            return self._inline(args, kwargs)
         key: list[Any] = []
         tensors: list[Any] = []
         self._scan(args, key, tensors)
         if kwargs:
             key.append(("keywords", *kwargs))
             self._scan(kwargs.values(), key, tensors)
-        call = self._calls.get(tuple(key)) or self._bind(tuple(key), args, kwargs, tensors, ())
-        arrays = [tensor._array for tensor in tensors]
+        call, arrays = self._prepare(tuple(key), args, kwargs, tensors, ())
+        if call.updates and not self._is_operator:
+            self._refuse_repeats(call, tensors)
         if call.written and self._conflicts(call, arrays):
-            call = self._merge_identical(key, args, kwargs, tensors)
+            same_as = _first_identical(tensors)
+            call, arrays = self._prepare((*key, ("same", *same_as)), args, kwargs, tensors, same_as)
             if conflicts := self._conflicts(call, arrays):
                 return self._call_on_copies(call, conflicts, args, kwargs, tensors)
         return call.run(arrays, tensors)
+
+    def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Become part of the caller's trace. The function still sees arrays as tensors."""
+        leaves: list[Any] = []
+        structure = None if self._is_operator else tree.flatten((args, kwargs), leaves)
+        if any(map(is_foreign_array, leaves)):
+            leaves = [self._constant(x) if is_foreign_array(x) else x for x in leaves]
+            args, kwargs = tree.unflatten(structure, iter(leaves))
+        return self._function(*args, **kwargs)
+
+    def _constant(self, source: Any) -> TensorBase:
+        array = convert.shared_array(source)
+        return traced(self._cls, current().constant(array, (None,) * array.ndim))
+
+    def _prepare(
+        self,
+        key: tuple[Any, ...],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        tensors: list[Any],
+        same_as: tuple[int, ...],
+    ) -> tuple[Call, list[Array]]:
+        """The call for these arguments, and its input arrays."""
+        call = self._calls.get(key)
+        if call is None or (call.captures is not None and not call.captures.are_current()):
+            call = self._bind(key, args, kwargs, tensors, same_as)
+        arrays = [tensor._array for tensor in tensors]
+        if call.captures is not None:
+            arrays += call.captures.arrays()
+        return call, arrays
 
     def _scan(self, items: Iterable[Any], key: list[Any], tensors: list[Any]) -> None:
         """Append what tells these arguments from any others, and collect their tensors."""
@@ -99,11 +132,11 @@ class Compiled:
                 tensors.append(self._cls._wrap(array.view(), (None,) * array.ndim))
                 key.append(tensors[-1]._signature)
             elif (parts := tree.split(item)) is not None:
-                key.append((kind, parts[0]))
+                key.append((kind, parts[0], *map(type, parts[0] or ())))  # 1 == 1.0 == True
                 self._scan(parts[1], key, tensors)
                 key.append(())
             elif isinstance(leaf := self._leaf(item), _IMMUTABLE):
-                key.append((kind, leaf))
+                key.append((kind, leaf, kind in (range, frozenset) and repr(leaf)))
             else:
                 self._scan([leaf], key, tensors)
 
@@ -115,14 +148,12 @@ class Compiled:
             if item._alias is not None:
                 raise escaped(item._alias)
             return self._cls._wrap(item._array, item._signature[3])
-        if isinstance(item, np.generic) and not isinstance(
-            number := item.item(), complex | np.generic
-        ):
-            return number
+        if isinstance(item, np.generic):
+            return convert.python_number(item)
         if isinstance(item, int | float):
             return int(item) if isinstance(item, int) else float(item)
         if convert.is_array(item):
-            array = convert.shared_array(item)
+            array = convert.readable(convert.shared_array(item))
             return self._cls._wrap(array, (None,) * array.ndim)
         raise DTypeError(
             f"{self._name}: cannot take a {type(item).__name__}; pass tensors, arrays, numbers and "
@@ -140,7 +171,8 @@ class Compiled:
         numbers: list[int | float] = []
         general = tuple([_generalise(part, numbers) for part in key])
         for variant in tuple(self._variants.get(general, ())):
-            if (evaluate := variant.scope.bind(numbers)) is not None:
+            evaluate = variant.scope.bind(numbers)
+            if evaluate is not None and (not variant.captures or variant.captures.are_current()):
                 break
         else:
             arguments = self._with_tensors(args, kwargs, tensors)
@@ -150,11 +182,9 @@ class Compiled:
                 _remember(self._variants, general, deque(maxlen=_MAX_VARIANTS), _MAX_CLASSES)
             self._variants.get(general, deque()).appendleft(variant)
         call = Call(variant, evaluate)
+        arrays = [x._array for x in tensors] + (call.captures.arrays() if call.captures else [])
         for slot in call.written:
-            array = (
-                tensors[slot]._array if slot < len(tensors) else call.captured[slot - len(tensors)]
-            )
-            if buffers.overlaps_itself(array.shape, array.strides):
+            if buffers.overlaps_itself(arrays[slot].shape, arrays[slot].strides):
                 raise WriteError(
                     f"{self._name}: cannot write to a tensor whose elements share memory, such as "
                     "a broadcast or a view of windows; write to a clone"
@@ -164,12 +194,11 @@ class Compiled:
 
     def _conflicts(self, call: Call, arrays: list[Array]) -> list[int]:
         """The inputs that overlap another, which gets written."""
-        arrays = arrays + call.captured
         for slot in call.written:
             if not arrays[slot].flags.writeable:
                 raise WriteError(
                     f"{self._name}: cannot write to this tensor: its array is read-only, or had to "
-                    "be copied in because it is big-endian or unaligned; write to a clone"
+                    "be copied in (big-endian, unaligned or from `__array__`); write to a clone"
                 )
         return [
             other
@@ -178,15 +207,12 @@ class Compiled:
             if other != slot and buffers.overlap(arrays[slot], arrays[other])
         ]
 
-    def _merge_identical(self, key: list[Any], args: Any, kwargs: Any, tensors: list[Any]) -> Call:
-        """The call in which arguments that are the very same view are traced as one tensor."""
-        first: dict[Any, int] = {}
-        same_as = tuple(
-            first.setdefault((address_of(tensor._array), tensor._signature[:3]), slot)
-            for slot, tensor in enumerate(tensors)
-        )
-        merged = (*key, ("same", *same_as))
-        return self._calls.get(merged) or self._bind(merged, args, kwargs, tensors, same_as)
+    def _refuse_repeats(self, call: Call, tensors: list[Any]) -> None:
+        if any(sum(x is tensors[slot] for x in tensors) > 1 for slot, _ in call.updates):
+            raise WriteError(
+                f"{self._name}: changes the shape or names of a tensor that is passed twice; "
+                "pass a view of it, such as `x[...]`, in one place"
+            )
 
     def _call_on_copies(
         self, call: Call, conflicts: list[int], args: Any, kwargs: Any, tensors: list[Any]
@@ -207,10 +233,19 @@ class Compiled:
         remaining = iter(tensors)
 
         def leaf(item: Any) -> Any:
-            is_array = convert.is_array(item) and not isinstance(item, np.generic | int | float)
+            is_array = isinstance(item, TensorBase) or is_foreign_array(item)
             return next(remaining) if is_array else self._leaf(item)
 
         return tree.map_leaves(leaf, (args, kwargs))
+
+
+def _first_identical(tensors: list[Any]) -> tuple[int, ...]:
+    """For each tensor the first that is the very same view, so that they are traced as one."""
+    first: dict[Any, int] = {}
+    return tuple(
+        first.setdefault((address_of(x._array), x._array.flags.writeable, x._signature[:3]), slot)
+        for slot, x in enumerate(tensors)
+    )
 
 
 def _generalise(part: Any, numbers: list[int | float]) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,18 @@ from lanewise.ir import dtypes
 from lanewise.ir.dtypes import DType
 from lanewise.runtime.buffers import Array
 from lanewise.tensor import dlpack
+from lanewise.tensor.base import TensorBase
+
+_NUMBERS = {bool, int, float}
 
 
 def is_array(item: Any) -> bool:
     kind = type(item)
     return any(hasattr(kind, protocol) for protocol in ("__dlpack__", "__array__"))
+
+
+def is_foreign_array(item: Any) -> bool:
+    return is_array(item) and not isinstance(item, TensorBase | np.generic | int | float)
 
 
 def readable(array: Array) -> Array:
@@ -32,55 +38,65 @@ def readable(array: Array) -> Array:
 
 
 def _refuse_masked(item: Any) -> None:
-    if "numpy.ma" in sys.modules and isinstance(item, np.ma.MaskedArray):  # slow to import
+    if isinstance(item, np.ndarray) and hasattr(type(item), "mask"):  # NumPy's own, or Astropy's
         raise DTypeError(
-            "a MaskedArray cannot be used, since its mask would be ignored; "
-            "pass `array.filled(value)`"
+            f"a masked array ({type(item).__name__}) cannot be used, since its mask would be "
+            "ignored; pass `array.filled(value)`"
         )
 
 
 def shared_array(source: Any) -> Array:
-    """An array on the memory of an ndarray, a DLPack producer or any other array-like."""
-    _refuse_masked(source)
-    if isinstance(source, np.ndarray):
-        return readable(source.view(np.ndarray))
-    if hasattr(source, "__dlpack__"):
-        return readable(dlpack.to_array(source))
-    array = np.asanyarray(source)
-    _refuse_masked(array)
-    return readable(array.view(np.ndarray))
+    """A plain array on the memory of an ndarray, a DLPack producer or any other array-like."""
+    if hasattr(source, "__dlpack__") and not isinstance(source, np.ndarray):
+        return dlpack.to_array(source)
+    given = np.asanyarray(source)
+    _refuse_masked(given)
+    array: Array = given.view(np.ndarray)
+    if given is not source and not isinstance(given.base, memoryview):
+        array.flags.writeable = False  # `__array__` may have made a copy, which would lose writes
+    return array
+
+
+def python_number(scalar: np.generic) -> Any:
+    dtypes.as_dtype(scalar.dtype)  # a date, for one, would come out as an integer
+    return scalar.item()
+
+
+def _leaf_types(data: Any) -> set[type]:
+    found: set[type] = set()
+    pending: list[Any] = [[data]]
+    while pending:
+        row = pending.pop()
+        if (kinds := set(map(type, row))) <= _NUMBERS:
+            found |= kinds
+            continue
+        for item in row:
+            _refuse_masked(item)
+            if isinstance(item, list | tuple | range):
+                pending.append(item)
+            else:
+                found.add(item.__class__)
+    return found
 
 
 def literal_array(data: Any, dtype: DType | None) -> Array:
     """An array for nested lists or a number. Python floats become float32, as in PyTorch."""
-    holds_arrays = False
-    pending = [data]
-    while pending:
-        item = pending.pop()
-        kinds = set(map(type, item)) if isinstance(item, list | tuple) else set()
-        if not kinds <= {bool, int, float}:
-            pending += item
-        _refuse_masked(item)
-        holds_arrays |= (is_array(item) and not isinstance(item, int | float)) or isinstance(
-            item, np.generic
-        )
     try:
         array = np.array(data)
-        if array.dtype.kind in "fO" and dtype is not None and dtype.is_integer:
-            array = np.array(data, dtype.dtype)  # exact for large integers, and checks the range
-    except OverflowError as error:
-        raise ScalarOverflowError(str(error)) from None
     except ValueError as error:
         raise ShapeError(str(error)) from None
-    if dtype is None:
-        dtype = dtypes.as_dtype(array.dtype)
-        dtype = dtypes.float32 if dtype is dtypes.float64 and not holds_arrays else dtype
-    dtypes.as_dtype(array.dtype)
-    if (
-        dtype.is_integer
-        and array.size
-        and not dtype.lowest <= int(array.min()) <= int(array.max()) <= dtype.highest
-    ):
-        raise ScalarOverflowError(f"the data does not fit in {dtype}")
+    kinds = _leaf_types(data)
+    if kinds <= _NUMBERS and array.dtype.kind in "fO":
+        dtype = dtype or (dtypes.float32 if float in kinds or not kinds else dtypes.int64)
+        try:  # large integers would not survive a trip through float64
+            array = np.array(data, np.float64 if dtype.is_floating_point else dtype.dtype)
+        except (OverflowError, ValueError):
+            raise ScalarOverflowError(f"the data does not fit in {dtype}") from None
+    found = dtypes.as_dtype(array.dtype)
+    dtype = dtype or found
+    if dtype.is_integer and array.size:
+        low, high = array.min().item(), array.max().item()
+        if not dtype.lowest - 1 < low <= high < dtype.highest + 1:
+            raise ScalarOverflowError(f"the data does not fit in {dtype}")
     with np.errstate(over="ignore"):
         return array.astype(dtype.dtype, copy=False)

@@ -41,7 +41,8 @@ class _Window:
             return lambda arrays, tensors, made: wrap(arrays[slot], names)
         dtype, size = self.place[3].dtype, self.place[3].itemsize
         shape = tuple(map(evaluate, self.place[0]))
-        strides = tuple(size * evaluate(stride) for stride in self.place[1])
+        # A slice may have any step at all if it never takes one.
+        strides = tuple(size * evaluate(step) * (n > 1) for step, n in zip(self.place[1], shape))
         offset = 0 if 0 in shape else size * evaluate(self.place[2])
         return lambda arrays, tensors, made: wrap(
             buffers.view(arrays[slot], shape, strides, offset).view(dtype), names

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import numbers
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from lanewise.ir import sizes
 from lanewise.ir.scope import Real, compute, example
 from lanewise.ir.sizes import Sym
 
@@ -20,21 +22,26 @@ class Symbolic:
     Whatever needs the number itself, such as `range` or a dict lookup, makes its value one.
     """
 
-    __slots__ = ("number",)
+    __slots__ = ("_number",)
 
     def __init__(self, number: Sym | Real) -> None:
-        self.number = number
+        self._number = number
+
+    @property
+    def number(self) -> Any:
+        """One that outlives its trace, say on an object, stays the number that it was then."""
+        return self._number if self._number.scope.is_tracing else self._number.hint
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """Makes `isinstance(k, int)` true, so that the function takes the path it would eagerly."""
-        return type(self.number.hint)
+        return type(self._number.hint)
 
     def pin(self) -> Any:
-        return operator.index(self.number) if isinstance(self.number, Sym) else float(self.number)
+        return operator.index(self.number) if isinstance(self._number, Sym) else float(self.number)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(self.number.hint, name):
+        if name.startswith("_") or not hasattr(self._number.hint, name):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
         return getattr(self.pin(), name)
 
@@ -48,15 +55,16 @@ class Symbolic:
         return self
 
     def __abs__(self) -> Any:
-        if isinstance(self.number, Real):
-            return wrap(compute(abs, self.number))
-        return -self if self.number < 0 else self
+        if isinstance(self.number, Sym):
+            return -self if self.number < 0 else self
+        return wrap(compute(abs, self.number))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.pin(), dtype)
 
-    def __repr__(self) -> str:
-        return repr(self.number.hint)  # printing a shape should not cost a trace for each size
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """As a Python number, and not a 0-d array, it leaves a float32 array float32."""
+        return getattr(ufunc, method)(*map(pinned, inputs), **options)
 
 
 def wrap(number: Any) -> Any:
@@ -71,19 +79,24 @@ def pinned(item: Any) -> Any:
     return item.pin() if type(item) is Symbolic else item
 
 
-def _binary(function: Callable[[Any, Any], Any], swap: bool) -> Callable[[Symbolic, Any], Any]:
-    def method(self: Symbolic, other: Any) -> Any:
-        if isinstance(other, np.generic | np.ndarray):
-            return function(other, self.pin()) if swap else function(self.pin(), other)
-        if not isinstance(other, int | float):
+def _binary(function: Callable[..., Any], swap: bool) -> Callable[..., Any]:
+    def method(self: Symbolic, other: Any, *modulus: Any) -> Any:
+        if not isinstance(other, numbers.Number | np.generic | np.ndarray):
             return NotImplemented
         left, right = (other, self) if swap else (self, other)
+        if modulus:  # only `pow` has a third argument
+            return pow(*map(pinned, (left, right, *modulus)))
         a, b = unwrap(left), unwrap(right)
+        scopes = [number.scope for number in (a, b) if isinstance(number, Sym | Real)]
+        if not scopes or not isinstance(other, int | float) or isinstance(other, np.generic):
+            return function(pinned(left), pinned(right))
         if isinstance(a, int | Sym) and isinstance(b, int | Sym):
             if function in _POLYNOMIAL or (function in (operator.floordiv, operator.mod) and b > 0):
                 return wrap(function(a, b))
+            if function is operator.pow and type(b) is int and 0 <= b <= _MAX_SYMBOLIC_POWER:
+                return wrap(sizes.product([a] * b))
         elif function in _COMPARISONS:
-            return self.number.scope.observe(function, a, b)
+            return scopes[0].observe(function, a, b)
         if type(function(example(a), example(b))) is float:
             return wrap(compute(function, a, b))
         return function(pinned(left), pinned(right))
@@ -93,11 +106,12 @@ def _binary(function: Callable[[Any, Any], Any], swap: bool) -> Callable[[Symbol
 
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _POLYNOMIAL = (operator.add, operator.sub, operator.mul, *_COMPARISONS)
+_MAX_SYMBOLIC_POWER = 4
 _ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and or xor"
 _NEED_THE_VALUE: dict[str, Callable[..., Any]] = {
     "index": operator.index, "int": int, "float": float, "complex": complex, "hash": hash,
     "round": round, "floor": math.floor, "ceil": math.ceil, "trunc": math.trunc,
-    "invert": operator.invert, "str": str, "format": format, "divmod": divmod,
+    "invert": operator.invert, "repr": repr, "str": str, "format": format, "divmod": divmod,
     "rdivmod": lambda b, a: divmod(a, b), "reduce_ex": lambda value, _: (type(value), (value,)),
 }  # fmt: skip
 

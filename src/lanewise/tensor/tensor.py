@@ -181,7 +181,7 @@ class Tensor(Methods):
         recording = active_trace.get()
         if self._alias is not None and self._alias.trace is not recording:
             raise trace.escaped(self._alias)
-        if recording is not None and (self._alias is not None or recording.has_written(self)):
+        if recording is not None and (self._alias is not None or not recording.lends_data(self)):
             return recording.data(recording.alias_of(self), purpose)
         return self._array
 
@@ -275,13 +275,14 @@ def asarray(
     if isinstance(data, Tensor):
         tensor, is_shared = data, True
     else:
-        array = convert.shared_array(data) if from_memory else convert.literal_array(data, dtype)
-        is_shared = from_memory and not array.flags.owndata
+        given = convert.shared_array(data) if from_memory else convert.literal_array(data, dtype)
+        array = convert.readable(given)
+        is_shared = from_memory and array is given
         recording = active_trace.get()
         if recording is None:
             tensor = Tensor._wrap(array, (None,) * array.ndim)
         else:
-            tensor = trace.traced(Tensor, recording.constant(array, (None,) * array.ndim))
+            tensor = trace.traced(Tensor, recording.constant(given, (None,) * array.ndim))
             copy = copy if from_memory or copy is False else True
     if copy is False and (not is_shared or dtype not in (None, tensor.dtype)):
         raise ArgumentError("asarray: this data cannot be used without a copy")

@@ -16,11 +16,10 @@ from lanewise.runtime.buffers import Array
 from lanewise.runtime.program import Program
 from lanewise.tensor import layouts
 from lanewise.tensor.base import TensorBase, active_trace
+from lanewise.tensor.captures import Captures
 from lanewise.tensor.names import Names
 
 T = TypeVar("T", bound=TensorBase)
-
-_SNAPSHOT_BYTES = 1 << 24
 
 
 @dataclass(eq=False)
@@ -82,10 +81,9 @@ class Trace:
         self.name = name
         self.graph = Graph()
         self.storages: list[Storage] = []  # one for each of the graph's inputs
-        self.captured: list[Array] = []  # the inputs that are not arguments
+        self.captures = Captures()  # the inputs that are not arguments
         self.differentiated: list[Value] = []  # by the calls of `grad` now under way
-        self._captures: dict[int, tuple[Any, Alias]] = {}
-        self._snapshots: list[tuple[Array, bytes]] = []
+        self._captured: dict[int, tuple[Any, Alias]] = {}
 
     def _input(self, array: Array, names: Names, *, symbolic: bool) -> Alias:
         size = array.itemsize
@@ -103,35 +101,27 @@ class Trace:
 
     def constant(self, array: Array, names: Names) -> Alias:
         """An array from a closure or from the function's own body. Calls read it where it lies."""
-        alias = self._input(array, names, symbolic=False)
+        alias = self._input(self.captures.add_array(array), names, symbolic=False)
         alias.storage.is_constant = True
-        if array.flags.writeable and array.nbytes <= _SNAPSHOT_BYTES:
-            self._snapshots.append((array, array.tobytes()))
-        self.captured.append(array)
         return alias
-
-    def check_constants(self) -> None:
-        if any(array.tobytes() != before for array, before in self._snapshots):
-            raise TracingError(
-                f"{self.name} changed a NumPy array after using it with tensors, which later "
-                "calls could not repeat; use a new array each time"
-            )
 
     def alias_of(self, tensor: TensorBase) -> Alias:
         alias: Alias | None = tensor._alias
         if alias is None:
-            if id(tensor) not in self._captures:
+            if id(tensor) not in self._captured:
                 captured = self._input(tensor._array, tensor._signature[3], symbolic=False)
-                self._captures[id(tensor)] = tensor, captured
-                self.captured.append(tensor._array)
-            return self._captures[id(tensor)][1]
+                self._captured[id(tensor)] = tensor, captured
+                self.captures.add_tensor(tensor)
+            return self._captured[id(tensor)][1]
         if alias.trace is not self:
             raise escaped(alias)
         return alias
 
-    def has_written(self, tensor: TensorBase) -> bool:
-        storage = self._captures[id(tensor)][1].storage if id(tensor) in self._captures else None
-        return storage is not None and storage.value is not storage.input
+    def lends_data(self, tensor: TensorBase) -> bool:
+        """Whether Python may read a captured tensor now. If so, the program depends on its data."""
+        storage = self.alias_of(tensor).storage
+        self.captures.note_read(tensor._array)
+        return storage.value is storage.input
 
     def fresh(self, value: Value, names: Names) -> Alias:
         return Alias(self, Storage(value), (), names, value)

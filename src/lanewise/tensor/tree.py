@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
@@ -21,8 +22,11 @@ def split(item: Any) -> tuple[tuple[Any, ...] | None, Iterable[Any]] | None:
     if kind is slice:
         return None, (item.start, item.stop, item.step)
     if dataclasses.is_dataclass(kind):
-        fields = tuple(field.name for field in dataclasses.fields(kind))
-        return fields, [getattr(item, field) for field in fields]
+        fields = dict.fromkeys(field.name for field in dataclasses.fields(kind))
+        for name in getattr(item, "__dict__", ()):  # what `__post_init__` has added
+            if not isinstance(getattr(kind, name, None), functools.cached_property):
+                fields[name] = None
+        return tuple(fields), [getattr(item, field) for field in fields]
     return None
 
 

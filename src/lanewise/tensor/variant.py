@@ -29,7 +29,8 @@ class Variant:
                 self._record(trace, function, arguments, same_as)
         finally:
             active_trace.reset(token)
-        self.scope, self.captured = trace.graph.scope, trace.captured
+            trace.graph.scope.is_tracing = False
+        self.scope, self.captures = trace.graph.scope, trace.captures or None
         self.program, self.as_traced = trace.compile()
 
     def _record(
@@ -59,7 +60,11 @@ class Variant:
                 f"{trace.name} changed a list, dict or dataclass that it was given, which later "
                 "calls could not repeat; return the new contents, or write to its tensors in place"
             )
-        trace.check_constants()
+        if not trace.captures.survived_tracing():
+            raise TracingError(
+                f"{trace.name} changed a NumPy array after using it with tensors, which later "
+                "calls could not repeat; use a new array each time"
+            )
 
         self.structure, leaves = _snapshot(returned)
         results = Results(trace, leaves, tensors)
@@ -84,20 +89,20 @@ def _snapshot(item: Any) -> tuple[tree.Structure, list[Any]]:
 
 
 class Call:
-    __slots__ = ("_makers", "_plan", "_structure", "_updates", "captured", "used", "written")
+    __slots__ = ("_makers", "_plan", "_structure", "captures", "updates", "used", "written")
 
     def __init__(self, variant: Variant, evaluate: Evaluator) -> None:
         self._plan = Plan(variant.program, evaluate)
         self._makers = [recipe(evaluate) for recipe in variant.recipes]
-        self._updates = [(slot, recipe(evaluate)) for slot, recipe in variant.updates]
+        self.updates = [(slot, recipe(evaluate)) for slot, recipe in variant.updates]
         self._structure = variant.structure
-        self.captured, self.used, self.written = variant.captured, variant.used, variant.written
+        self.captures, self.used, self.written = variant.captures, variant.used, variant.written
 
     def run(self, arrays: list[Array], tensors: list[Any]) -> Any:
-        arrays += self.captured
+        """`arrays` are those of the tensors, and then the captured ones."""
         self._plan.run(arrays)
         made: list[Any] = []
-        for slot, make in self._updates:
+        for slot, make in self.updates:
             updated = make(arrays, tensors, made)
             tensors[slot]._array, tensors[slot]._signature = updated._array, updated._signature
         if self._structure is None:
