@@ -111,8 +111,7 @@ def kernels_built():
     kernels, load = [], kernel_cache.load
 
     def record(kernel):
-        if kernel.name not in ("run", "share", "serve"):
-            kernels.append(kernel)
+        kernels.append(kernel)
         return load(kernel)
 
     with mock.patch.object(kernel_cache, "load", record):

@@ -22,23 +22,31 @@ _recent: deque[native.Library] = deque(maxlen=512)
 
 
 def load(kernel: Function) -> native.Library:
-    """The key is the generated code itself, so no change to Lanewise can meet a stale entry."""
-    target = isa.host()
-    source = print_module(kernel, target)
-    key = hashlib.sha256(f"{native.VERSION} {target}\n{source}".encode()).hexdigest()
     if DEBUG:
         print(format_function(kernel), file=sys.stderr)
-    with native.LOCK:
-        library = _loaded.get(key)
-        code = disk_cache.read(key) if library is None else None
-        if library is None and code is None:
-            code = native.object_code(source, target)
-            disk_cache.write(key, code)
-            totals.compiles += 1
-        else:
-            totals.cache_hits += 1
-        if library is None:
-            assert code is not None
-            library = _loaded[key] = native.Library(code, target)
-            _recent.append(library)
+    library, is_new = _find_or_compile(kernel, optimise=True)
+    totals.compiles += is_new
+    totals.cache_hits += not is_new
     return library
+
+
+def load_routine(routine: Function) -> native.Library:
+    """For the runtime's own three functions, which are not worth the 20 ms of optimising them."""
+    return _find_or_compile(routine, optimise=False)[0]
+
+
+def _find_or_compile(function: Function, *, optimise: bool) -> tuple[native.Library, bool]:
+    """The key is the generated code itself, so no change to Lanewise can meet a stale entry."""
+    target = isa.host()
+    source = print_module(function, target)
+    key = hashlib.sha256(f"{native.VERSION} {target} {optimise}\n{source}".encode()).hexdigest()
+    with native.LOCK:
+        if (library := _loaded.get(key)) is not None:
+            return library, False
+        code = saved = disk_cache.read(key)
+        if code is None:
+            code = native.object_code(source, target, optimise=optimise)
+            disk_cache.write(key, code)
+        library = _loaded[key] = native.Library(code, target)
+        _recent.append(library)
+    return library, saved is None

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.errors import CompilerBugError, LanewiseError
+from lanewise.errors import CompilerBugError, LanewiseError, ShapeError
 from lanewise.ir.primitives import Check
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime import buffers, records, threads
@@ -90,6 +90,8 @@ class Plan:
                     else:
                         steps += (Step.NUMBER, _word(evaluate(argument)))
 
+        if total >= 2**63:  # only a broadcast gets here, and its counters would wrap
+            raise ShapeError("the tensors have too many elements to loop over")
         has_arena = self._arena_bytes or self._scratch_bytes
         header = [*_INTERPRETER, total >= _WORTH_RELEASING_GIL, len(arrays) if has_arena else -1]
         self._words = packed(

@@ -97,7 +97,7 @@ def build(machine: Machine) -> Function:
 
 @functools.cache
 def runner() -> Callable[..., int]:
-    library = kernel_cache.load(build(isa.host().machine))
+    library = kernel_cache.load_routine(build(isa.host().machine))
     word = ctypes.c_int64
     run = ctypes.PYFUNCTYPE(word, ctypes.c_char_p, ctypes.py_object, word, word)(library.address)
     run.library = library  # type: ignore[attr-defined]  # keeps the code mapped

@@ -29,8 +29,8 @@ class _Workers:
 
     def __init__(self) -> None:
         machine = isa.host().machine
-        self.share = kernel_cache.load(pool_code.share(machine))
-        self.serve = kernel_cache.load(pool_code.serve(machine))
+        self.share = kernel_cache.load_routine(pool_code.share(machine))
+        self.serve = kernel_cache.load_routine(pool_code.serve(machine))
         self.words = (ctypes.c_int64 * (Pool.SEATS + MAX_THREADS * Seat.WORDS))()
         self.address = ctypes.addressof(self.words)
         self.seats = 0

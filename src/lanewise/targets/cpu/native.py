@@ -35,13 +35,13 @@ _library_numbers = itertools.count()
 
 
 @functools.cache
-def _target_machine(isa: Isa) -> Any:
+def _target_machine(isa: Isa, optimise: bool) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(isa.triple).create_target_machine(
         cpu=isa.cpu,
         features=",".join(f"+{feature}" for feature in isa.features),
-        opt=2,
+        opt=2 if optimise else 0,
         reloc="pic",
         codemodel="small" if _JIT_LINK else "jitdefault",
     )
@@ -55,19 +55,19 @@ def _parsed(source: str) -> Iterator[Any]:
         yield module
 
 
-def object_code(source: str, isa: Isa) -> bytes:
+def object_code(source: str, isa: Isa, *, optimise: bool = True) -> bytes:
     with _parsed(source) as module:
-        return bytes(_target_machine(isa).emit_object(module))
+        return bytes(_target_machine(isa, optimise).emit_object(module))
 
 
-def assembly(source: str, isa: Isa) -> str:
+def assembly(source: str, isa: Isa, *, optimise: bool = True) -> str:
     with _parsed(source) as module:
-        return str(_target_machine(isa).emit_assembly(module))
+        return str(_target_machine(isa, optimise).emit_assembly(module))
 
 
 @functools.lru_cache(maxsize=1)
 def _linker(generation: int, isa: Isa) -> Any:
-    return llvm.create_lljit_compiler(_target_machine(isa), use_jit_link=_JIT_LINK)
+    return llvm.create_lljit_compiler(_target_machine(isa, True), use_jit_link=_JIT_LINK)
 
 
 def _unload(tracker: Any, linker: Any) -> None:
