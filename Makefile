@@ -3,10 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test lint run bench bench-operators fuzz order stubs coefficients format
+.PHONY: test test-huge test-install lint run bench bench-operators fuzz order stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
+
+test-huge: $(VENV)/.test
+	LANEWISE_TEST_HUGE=1 $(BIN)/python -m pytest -q tests/runtime/test_memory.py
+
+test-install: $(VENV)/.test
+	$(BIN)/python scripts/check_install.py
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -66,12 +66,14 @@ def when(condition: Val, *, rare: bool = False) -> Iterator[None]:
 @contextmanager
 def otherwise() -> Iterator[None]:
     """The `else` of the `when` block that has just ended."""
-    branch = current().blocks[-1].instructions[-1]
+    outer = current().blocks[-1].instructions
+    branch = outer.pop()  # what this block emits `at_entry` must come before it
     if branch.op != "if" or len(branch.bodies) != 1:
         raise CompilerBugError("`otherwise` must directly follow a `when` block")
     with current().block("branch") as body:
         yield
     branch.bodies += (body,)
+    outer.append(branch)
 
 
 def break_if(condition: Val) -> None:
