@@ -39,14 +39,26 @@ from lanewise.tensor.functions import *  # noqa: F403
 from lanewise.tensor.functions import __all__ as _operators
 from lanewise.tensor.grad import grad, value_and_grad
 from lanewise.tensor.jit import jit
+from lanewise.tensor.sampling import (
+    Generator,
+    manual_seed,
+    rand,
+    rand_like,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+)
 from lanewise.tensor.tensor import Tensor, asarray, tensor
 
 __version__ = "0.1.0"
 __all__ = [
-    "ArgumentError", "BoundsError", "DType", "DTypeError", "LanewiseError", "NamingError",
-    "ScalarOverflowError", "ShapeError", "Tensor", "TracingError", "UnsupportedError",
-    "WriteError", "ZeroDivisorError", "asarray", "bfloat16", "bool", "counters", "float16",
-    "float32", "float64", "get_num_threads", "grad", "int8", "int16", "int32", "int64", "jit",
-    "set_num_threads", "tensor", "uint8", "uint16", "uint32", "uint64", "value_and_grad",
+    "ArgumentError", "BoundsError", "DType", "DTypeError", "Generator", "LanewiseError",
+    "NamingError", "ScalarOverflowError", "ShapeError", "Tensor", "TracingError",
+    "UnsupportedError", "WriteError", "ZeroDivisorError", "asarray", "bfloat16", "bool",
+    "counters", "float16", "float32", "float64", "get_num_threads", "grad", "int8", "int16",
+    "int32", "int64", "jit", "manual_seed", "rand", "rand_like", "randint", "randn", "randn_like",
+    "randperm", "set_num_threads", "tensor", "uint8", "uint16", "uint32", "uint64",
+    "value_and_grad",
 ]  # fmt: skip
 __all__ += _operators

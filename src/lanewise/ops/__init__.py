@@ -19,6 +19,7 @@ from lanewise.ops import (  # noqa: F401
     rearranging,
     reductions,
     rounding,
+    sampling,
     scans,
     special,
     statistics,
