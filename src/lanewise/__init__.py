@@ -4,6 +4,7 @@ What this module exports is public. Its subpackages are internal, except for the
 documentation names.
 """
 
+from lanewise import numpy  # noqa: F401  (gives NumPy's functions their meaning on tensors)
 from lanewise.errors import (
     ArgumentError,
     BoundsError,

@@ -72,3 +72,33 @@ def test_new_windows_and_lengths_compile_nothing():
         for window in range(1, 1500, 7):
             lnp.move_median(x[: 2 * window + 1], window, 1)
     assert grown["compiles"] == 0
+
+
+METHODS = """linear lower higher nearest midpoint inverted_cdf averaged_inverted_cdf hazen weibull
+closest_observation interpolated_inverted_cdf median_unbiased normal_unbiased"""
+
+
+def check_quantile(x, window, q, min_count, method="linear"):
+    want = np.full_like(x, np.nan)
+    for stop in range(1, x.size + 1, 3):
+        numbers = x[max(stop - window, 0) : stop]
+        numbers = numbers[~np.isnan(numbers)]
+        if numbers.size >= min_count:
+            with np.errstate(all="ignore"):
+                want[stop - 1] = np.quantile(numbers, q, method=method)
+    got = lnp.move_quantile(x, window, q, min_count, method=method)
+    assert_same(got[::3] + 0, want[::3] + 0)
+
+
+@pytest.mark.parametrize("method", METHODS.split())
+def test_each_quantile_method(method):
+    x = gappy(np.random.default_rng(5), 150, np.float32)
+    for q in (0.0, 0.25, 0.9, 1.0):
+        check_quantile(x, 9, q, 2, method)
+
+
+@pytest.mark.parametrize(("dtype", "method"), [("float16", "linear"), ("float64", "hazen")])
+def test_quantiles_of_narrow_and_wide_windows(dtype, method, each_isa):
+    x = fenced(gappy(np.random.default_rng(6), 900, dtype), "end")
+    for window, q in [(20, 0.3), (520, 0.0), (520, 0.77), (520, 1.0)]:
+        check_quantile(x, window, q, 5, method)

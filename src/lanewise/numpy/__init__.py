@@ -3,6 +3,22 @@
 Arrays give arrays, and tensors give tensors. Everything here traces under `lanewise.jit`.
 """
 
-from lanewise.numpy.filters import median_filter, mode_filter, move_median
+from lanewise.numpy import protocols
+from lanewise.numpy.filters import median_filter, mode_filter, move_median, move_quantile
+from lanewise.numpy.quantiles import (
+    median,
+    nanmedian,
+    nanpercentile,
+    nanquantile,
+    percentile,
+    quantile,
+)
+from lanewise.numpy.sorting import ModeResult, argsort, mode, sort
+from lanewise.tensor.base import TensorBase
 
-__all__ = ["median_filter", "mode_filter", "move_median"]
+TensorBase._numpy_door = protocols
+
+__all__ = [
+    "ModeResult", "argsort", "median", "median_filter", "mode", "mode_filter", "move_median",
+    "move_quantile", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile", "sort",
+]  # fmt: skip

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
-from lanewise.ir.dtypes import DType, as_dtype, float64
+from lanewise.ir.dtypes import DType, as_dtype
 from lanewise.numpy.translation import Axes, Axis, Translation, operator, position, positions
 from lanewise.tensor.tensor import Tensor
 
@@ -50,11 +50,8 @@ def _filter(name: str) -> Translation:
         # unless some axis is left out.
         if len(dims) < input.ndim:
             origin = tuple(origin[dims.index(dim)] for dim in sorted(dims))
-        dtype = dtype or input.dtype
-        if _BORDERS[mode] == "constant" and dtype is not input.dtype and cval != 0:
-            input = input.to(float64)  # so that `cval` is rounded only to the output's dtype
         result: Tensor = apply(input, size, sorted(dims), origin, footprint, _BORDERS[mode], cval)
-        return result.to(dtype)
+        return result.to(dtype=dtype)
 
     return Translation(translate, name)
 
@@ -132,7 +129,7 @@ def _moving(name: str) -> Translation:
     return Translation(translate, name)
 
 
-_move_median = _moving("move_median")
+_move_median, _move_quantile = _moving("move_median"), _moving("move_quantile")
 
 
 def move_median(a: ArrayLike, window: int, min_count: int | None = None, axis: Axis = -1) -> Any:
@@ -142,3 +139,19 @@ def move_median(a: ArrayLike, window: int, min_count: int | None = None, axis: A
     default, `window`) the result is NaN. Floats keep their dtype, and all else gives float64.
     """
     return _move_median(a, window, min_count, axis)
+
+
+def move_quantile(
+    a: ArrayLike,
+    window: int,
+    q: float,
+    min_count: int | None = None,
+    axis: Axis = -1,
+    *,
+    method: str = "linear",
+) -> Any:
+    """Return `numpy.nanquantile(..., q, method=method)` of each window of `move_median`.
+
+    `q` is one number. `min_count` and the result's dtype are as in `move_median`.
+    """
+    return _move_quantile(a, window, min_count, axis, q, method)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -14,6 +15,7 @@ from lanewise.tensor import convert, names
 from lanewise.tensor.base import active_trace
 from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.derive import derive
+from lanewise.tensor.symbolic import pinned
 from lanewise.tensor.tensor import Tensor, asarray
 
 # As in NumPy, a Python number adapts to the other operands' dtype, and a NumPy scalar does not.
@@ -22,10 +24,11 @@ Axis: TypeAlias = int | str
 Axes: TypeAlias = Axis | Sequence[Axis] | None
 
 
-class AxisError(BoundsError, np.exceptions.AxisError):
+class AxisError(np.exceptions.AxisError, BoundsError):
     """An axis is out of range."""
 
 
+@functools.cache
 def operator(name: str) -> Callable[..., Any]:
     """A table operator as a function of tensors, whether or not it is public."""
     return derive(Tensor, TABLE[name])
@@ -33,9 +36,9 @@ def operator(name: str) -> Callable[..., Any]:
 
 def position(axis: Any, a: Tensor, rank: int | None = None) -> int:
     """An axis of `a`, or of a result with `rank` dims, counted from the front."""
-    rank, found = a.ndim if rank is None else rank, names.find(axis, a.names)
+    rank, found = a.ndim if rank is None else rank, names.find(pinned(axis), a.names)
     if not -rank <= found < rank:
-        raise AxisError(f"axis {found} is out of bounds for an array of dimension {rank}")
+        raise AxisError(found, rank)
     return found % rank
 
 
@@ -50,10 +53,19 @@ def positions(axes: Axes, a: Tensor, rank: int | None = None) -> tuple[int, ...]
     return found
 
 
-def reduced(reduce: Callable[..., Any], a: Tensor, axis: Axes, keepdims: Any) -> Any:
-    """`reduce(tensor, dims, keepdim)`, for which no dims would mean all of them."""
+def flattened(a: Tensor, axis: Axis | None) -> tuple[Tensor, int]:
+    """The tensor and dim to work along, where no axis means all the elements in a row."""
+    return (a.reshape(-1), 0) if axis is None else (a, position(axis, a))
+
+
+def reduced(
+    reduce: Callable[..., Any], a: Tensor, axis: Axes, keepdims: Any, **options: Any
+) -> Any:
+    """Call a reduction, to which no dims would mean all of them."""
     dims = positions(axis, a)
-    return reduce(a, dims, bool(keepdims)) if dims else reduce(a.unsqueeze(0), (0,), False)
+    if not dims:
+        a, dims, keepdims = a.unsqueeze(0), (0,), False
+    return reduce(a, dims, keepdim=bool(keepdims), **options)
 
 
 def is_weak(item: Any) -> bool:
@@ -96,11 +108,11 @@ def _as_array(result: Tensor) -> Any:
     return result._array if result._array.ndim else result._array[()]
 
 
-def deliver(result: Tensor, out: Tensor, casting: Any) -> None:
+def deliver(result: Tensor, out: Tensor) -> None:
     """Write to `out=`, which must have the result's shape."""
     if result.shape != out.shape:
         raise ShapeError(f"the result has shape {result.shape}, and out has {out.shape}")
-    if not np.can_cast(result.dtype.dtype, out.dtype.dtype, casting):
+    if not np.can_cast(result.dtype.dtype, out.dtype.dtype, "same_kind"):
         raise DTypeError(f"cannot cast the result from {result.dtype} to out's {out.dtype}")
     out.copy_(result)
 
@@ -111,8 +123,13 @@ class Translation:
     Its annotations tell which parameters take arrays. Its checks run only while it is traced.
     """
 
-    def __init__(self, function: Callable[..., Any], name: str, casting: str = "same_kind") -> None:
-        self._function, self._name, self._casting = function, name, casting
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str,
+        deliver: Callable[[Tensor, Tensor], None] = deliver,
+    ) -> None:
+        self._function, self._name, self._deliver = function, name, deliver
         self._signature = inspect.signature(function)
         self._converters = [
             (place, key, _CONVERTERS[parameter.annotation])
@@ -130,7 +147,7 @@ class Translation:
             if key in bound.arguments:
                 bound.arguments[key] = _as_tensors(bound.arguments[key])
         result = self._function(*bound.args, **bound.kwargs)
-        return result if out is None else deliver(result, asarray(out), self._casting)
+        return result if out is None else self._deliver(result, asarray(out))
 
     def on_tensors(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         """Call it, and give tensors whatever it was given."""

@@ -12,6 +12,7 @@ from lanewise.ir.dtypes import float64, int32
 from lanewise.ir.primitives import Algorithm
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size, identical, show
+from lanewise.kernels.order.selection.rules import METHODS
 from lanewise.kernels.windows.window import Window
 from lanewise.ops import primitives
 from lanewise.ops.dims import position, positions
@@ -25,7 +26,12 @@ window_operator = operator(Naming.KEEPS, public=False)
 
 
 def _over_windows(
-    name: str, input: Value, dims: tuple[int, ...], window: Window, *scalars: Value
+    name: str,
+    input: Value,
+    dims: tuple[int, ...],
+    window: Window,
+    *scalars: Value,
+    method: str = "",
 ) -> Value:
     """Run a window kernel, which wants the dims from slowest to fastest."""
     if sizes.product(window.extents) > _MAX_BOX:
@@ -40,7 +46,7 @@ def _over_windows(
     places = tuple(order.index(dims[k]) for k in own)
     source = primitives.rearrange(input, order)
     (result,) = primitives.add_node(
-        Algorithm(name, places, ((extents, before, window.border, footprint),)),
+        Algorithm(name, places, ((extents, before, window.border, footprint), method)),
         [source, *scalars],
         (source.dtype, source.shape, layout.dense_strides(source.shape)),
     )
@@ -108,7 +114,13 @@ def mode_filter(
 
 
 def _moving(
-    name: str, input: Value, window: Size, dim: Dim, min_count: Size | None, *scalars: Value
+    name: str,
+    input: Value,
+    window: Size,
+    dim: Dim,
+    min_count: Size | None,
+    *scalars: Value,
+    method: str = "",
 ) -> Value:
     if not input.ndim:
         raise ShapeError("a moving window needs at least one dim")
@@ -122,7 +134,7 @@ def _moving(
     missing = as_value(float("nan"), input.dtype)
     least = as_value(window if min_count is None else min_count, int32)
     trailing = Window((window,), (window - 1,), "constant", None)
-    return _over_windows(name, input, (dim,), trailing, missing, least, *scalars)
+    return _over_windows(name, input, (dim,), trailing, missing, least, *scalars, method=method)
 
 
 @window_operator
@@ -133,3 +145,16 @@ def move_median(input: Value, window: Size, dim: Dim, min_count: Size | None) ->
     `window`). Integers and bools give float64.
     """
     return _moving("move_median", input, window, dim, min_count)
+
+
+@window_operator
+def move_quantile(
+    input: Value, window: Size, dim: Dim, min_count: Size | None, q: Number, method: str
+) -> Value:
+    """NumPy's quantile of each window of `move_median`."""
+    if not 0 <= q <= 1:
+        raise ArgumentError(f"q must be from 0 to 1, not {q}")
+    if method not in METHODS:
+        raise ArgumentError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    point = as_value(q, float64)
+    return _moving("move_quantile", input, window, dim, min_count, point, method=method)

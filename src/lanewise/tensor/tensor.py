@@ -30,7 +30,7 @@ class Tensor(Methods):
     """An n-dimensional array whose dims may have names. Make one with `lanewise.asarray`."""
 
     __slots__ = ()
-    __array_priority__ = 1000  # so that `array + tensor` is a tensor
+    __array_priority__ = 1000  # so that `masked_array + tensor` reaches us, and is refused
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise DTypeError("make a Tensor with lanewise.asarray, or a factory such as lanewise.zeros")

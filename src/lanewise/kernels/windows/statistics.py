@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -14,6 +15,7 @@ from lanewise.ir.lang import Val
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.math.casts import cast
 from lanewise.kernels.order import keys
+from lanewise.kernels.order.selection.rules import Nans, NumpyQuantile
 from lanewise.kernels.registry import Task
 from lanewise.kernels.windows.window import scalar_input, window_of
 
@@ -61,10 +63,28 @@ class MovingMedian:
     def value(self, count: Val, found: Sequence[Val]) -> Val:
         low, high = (cast(keys.decode(key, self._dtype), float64) for key in found)
         middle = lang.select(count & 1 == 1, low, (low + high) * 0.5)
-        return cast(lang.select(count < self._min_count, float("nan"), middle), self._dtype)
+        return cast(lang.select(count < self._min_count, math.nan, middle), self._dtype)
+
+
+class MovingQuantile:
+    """NumPy's quantile of the elements that are not NaN. Inputs 2 and 3 are `min_count` and q."""
+
+    def __init__(self, task: Task, frame: Frame) -> None:
+        self._rule = NumpyQuantile(Nans.SKIP, task.parameters[1], task.inputs[0].dtype)
+        self._min_count, self._q = scalar_input(task, frame, 2), scalar_input(task, frame, 3)
+
+    def ranks(self, count: Val) -> list[Val]:
+        ranks = self._rule.ranks(lang.greater(count, 1), self._q)
+        return [lang.greater(lang.lesser(rank, count - 1), 0) for rank in ranks]
+
+    def value(self, count: Val, found: Sequence[Val]) -> Val:
+        dtype = self._rule.dtype
+        result = self._rule.result([keys.decode(key, dtype) for key in found], count, self._q)
+        return lang.select(count < self._min_count, cast(self._q.like(math.nan), dtype), result)
 
 
 STATISTICS: dict[str, Callable[[Task, Frame], Statistic]] = {
     "median_filter": UpperMiddle,
     "move_median": MovingMedian,
+    "move_quantile": MovingQuantile,
 }

@@ -1,0 +1,82 @@
+"""What NumPy's own functions and ufuncs do when they are given a tensor.
+
+Those with a translation give tensors, and trace. Any other runs in NumPy on the tensors' memory
+and gives what NumPy gives, just as if `Tensor` had only `__array__`.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from lanewise.errors import DTypeError, TracingError, UnsupportedError
+from lanewise.numpy.functions import FUNCTIONS
+from lanewise.numpy.ufuncs import UFUNCS
+from lanewise.tensor import names, tree
+from lanewise.tensor.base import active_trace
+from lanewise.tensor.tensor import Tensor
+
+_OWN = {Tensor, np.ndarray}
+_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.maximum: np.max,
+    np.minimum: np.min,
+    np.logical_and: np.all,
+    np.logical_or: np.any,
+}
+
+
+def _in_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: Any, why: object) -> Any:
+    def unwrap(item: Any) -> Any:
+        if not isinstance(item, Tensor):
+            return item
+        if item._alias is not None and item._alias.trace is active_trace.get():
+            raise TracingError(f"numpy.{name} cannot be traced: {why}")
+        return item.numpy()
+
+    arrays, options = tree.map_leaves(unwrap, (args, kwargs))
+    result = function(*arrays, **options)
+    return kwargs["out"] if isinstance(kwargs.get("out"), Tensor) else result
+
+
+def call_function(
+    function: Callable[..., Any], types: Collection[type], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """`Tensor.__array_function__`."""
+    if not all(issubclass(kind, Tensor | np.ndarray) for kind in types):
+        return NotImplemented
+    why: object = "it has no translation to Lanewise's operators"
+    if function in FUNCTIONS and _OWN.issuperset(types):
+        try:
+            return FUNCTIONS[function](*args, **kwargs)
+        except (UnsupportedError, DTypeError) as error:
+            why = error
+    return _in_numpy(inspect.unwrap(function), function.__name__, args, kwargs, why)
+
+
+def _is_foreign(operand: Any) -> bool:
+    """Whether an operand has its own idea of a ufunc, as masked arrays and xarray's do."""
+    return type(operand) not in _OWN and hasattr(operand, "__array_ufunc__")
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
+    """`Tensor.__array_ufunc__`."""
+    outputs = options.get("out", ())
+    if len(outputs) == 1:
+        options["out"] = outputs[0]
+    why: object = "it has no translation to Lanewise's operators"
+    if not any(map(_is_foreign, inputs + outputs)):
+        try:
+            if method == "__call__" and ufunc in UFUNCS:
+                return UFUNCS[ufunc].on_tensors(inputs, **options)
+            if method == "reduce" and ufunc in _REDUCTIONS:
+                return FUNCTIONS[_REDUCTIONS[ufunc]](*inputs, **{"axis": 0, **options})
+        except (UnsupportedError, DTypeError) as error:
+            why = error
+    if method == "__call__" and ufunc.signature is None:  # NumPy will pair dims by position
+        names.unify([x.names for x in inputs if isinstance(x, Tensor)])
+    return _in_numpy(getattr(ufunc, method), ufunc.__name__, inputs, options, why)

@@ -1,0 +1,94 @@
+"""NumPy's `sort` and `argsort`, and SciPy's `mode`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from numpy.typing import ArrayLike
+
+from lanewise.errors import ArgumentError
+from lanewise.numpy.promotion import averaged_in
+from lanewise.numpy.translation import Axes, Axis, Translation, flattened, operator, reduced
+from lanewise.tensor.tensor import Tensor
+
+_KINDS = ("quicksort", "mergesort", "heapsort", "stable")
+_NAN_POLICIES = ("propagate", "omit", "raise")
+
+
+def _sorting(name: str) -> Translation:
+    def translate(a: Tensor, axis: Axis | None, kind: Any, order: Any, stable: Any) -> Any:
+        if kind is not None and kind not in _KINDS:
+            raise ArgumentError(f"{name}: kind must be one of {', '.join(_KINDS)}, not {kind!r}")
+        if kind is not None and stable is not None:
+            raise ArgumentError(f"{name}: give kind or stable, not both")
+        if order is not None:
+            raise ArgumentError(f"{name}: order is for arrays with fields, which are not supported")
+        if name == "sort":
+            return operator("sort")(*flattened(a, axis)).values
+        return operator("argsort")(*flattened(a if a.ndim else a.reshape(1), axis))
+
+    return Translation(translate, name)
+
+
+_SORT, _ARGSORT = _sorting("sort"), _sorting("argsort")
+
+
+def sort(
+    a: ArrayLike,
+    axis: Axis | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = None,
+) -> Any:
+    """Return a sorted copy, as `numpy.sort` does. NaNs come last. Every `kind` is stable."""
+    return _SORT(a, axis, kind, order, stable)
+
+
+def argsort(
+    a: ArrayLike,
+    axis: Axis | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = None,
+) -> Any:
+    """Return the positions that sort `a`, as `numpy.argsort` does. Every `kind` is stable."""
+    return _ARGSORT(a, axis, kind, order, stable)
+
+
+class ModeResult(NamedTuple):
+    """The most frequent values, and how often they occur."""
+
+    mode: Any
+    count: Any
+
+
+def _mode(a: Tensor, axis: Axes, nan_policy: str, keepdims: bool) -> ModeResult:
+    if nan_policy not in _NAN_POLICIES:
+        choices = ", ".join(_NAN_POLICIES)
+        raise ArgumentError(f"mode: nan_policy must be one of {choices}, not {nan_policy!r}")
+    a = a if a.ndim else a.reshape(1)
+    if a.numel() == 0:  # SciPy's counts are then floats too
+        zeros = reduced(Tensor.sum, a.to(averaged_in(a, None)), axis, keepdims)
+        return ModeResult(zeros + math.nan, zeros)
+    if nan_policy == "raise":
+        operator("refuse")(a.isnan(), "mode: the input contains NaN, and nan_policy is 'raise'")
+    skip_nan = nan_policy == "omit"
+    return ModeResult(*reduced(operator("mode_counts"), a, axis, keepdims, skip_nan=skip_nan))
+
+
+_MODE = Translation(_mode, "mode")
+
+
+def mode(
+    a: ArrayLike, axis: Axes = 0, nan_policy: str = "propagate", keepdims: bool = False
+) -> ModeResult:
+    """Return the smallest most frequent value over `axis`, and its count, as SciPy's `mode` does.
+
+    With `nan_policy` "propagate" all NaNs count as one value, "omit" leaves them out, and "raise"
+    refuses them. A slice with no elements gives NaN and a count of 0.
+    """
+    result: ModeResult = _MODE(a, axis, nan_policy, keepdims)
+    return result
