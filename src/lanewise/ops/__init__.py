@@ -4,6 +4,7 @@ from lanewise.ops import (  # noqa: F401
     activations,
     arithmetic,
     bitwise,
+    blends,
     checks,
     compaction,
     comparison,
