@@ -65,9 +65,15 @@ def test_binary_ufuncs(dtypes):
 def test_python_numbers_are_weak_and_numpy_scalars_are_not(dtype, number):
     x = edge_values(dtype)
     for ufunc in (np.multiply, np.less):
-        got = ufunc(number, lw.asarray(x))
+        got = ufunc(lw.asarray(x), number)
         assert isinstance(got, lw.Tensor)
-        assert_same(got, ufunc(number, x))
+        assert_same(got, ufunc(x, number))
+
+
+def test_a_numpy_scalar_on_the_left_does_not_widen_floats():
+    x = np.float32([1, 2])
+    assert_same(np.float64(0.1) / lw.asarray(x), 0.1 / x)
+    assert_same(np.int64(300) - lw.asarray([1, 2], dtype=lw.uint8), np.int64([299, 298]))
 
 
 def test_integers_beyond_the_dtype_compare_but_do_not_add():

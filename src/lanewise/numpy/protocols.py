@@ -14,12 +14,14 @@ import numpy as np
 
 from lanewise.errors import DTypeError, TracingError, UnsupportedError
 from lanewise.numpy.functions import FUNCTIONS
+from lanewise.numpy.translation import is_weak
 from lanewise.numpy.ufuncs import UFUNCS
 from lanewise.tensor import names, tree
 from lanewise.tensor.base import active_trace
 from lanewise.tensor.tensor import Tensor
 
 _OWN = {Tensor, np.ndarray}
+_ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power}
 _REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
     np.add: np.sum,
     np.multiply: np.prod,
@@ -63,6 +65,15 @@ def _is_foreign(operand: Any) -> bool:
     return type(operand) not in _OWN and hasattr(operand, "__array_ufunc__")
 
 
+def _with_weak_scalar(ufunc: np.ufunc, inputs: Any) -> Any:
+    """`np.sqrt(2) * x` arrives as a ufunc. Like `x * np.sqrt(2)`, it must not widen floats."""
+    if ufunc in _ARITHMETIC and isinstance(inputs[0], np.generic):
+        number, other = inputs[0].item(), inputs[1]
+        if is_weak(number) and isinstance(other, Tensor) and other.dtype.is_floating_point:
+            return number, other
+    return inputs
+
+
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     """`Tensor.__array_ufunc__`."""
     outputs = options.get("out", ())
@@ -72,7 +83,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any
     if not any(map(_is_foreign, inputs + outputs)):
         try:
             if method == "__call__" and ufunc in UFUNCS:
-                return UFUNCS[ufunc].on_tensors(inputs, **options)
+                return UFUNCS[ufunc].on_tensors(_with_weak_scalar(ufunc, inputs), **options)
             if method == "reduce" and ufunc in _REDUCTIONS:
                 return FUNCTIONS[_REDUCTIONS[ufunc]](*inputs, **{"axis": 0, **options})
         except (UnsupportedError, DTypeError) as error:
