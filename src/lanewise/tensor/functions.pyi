@@ -8,18 +8,18 @@ from lanewise.tensor.annotations import *
 from lanewise.tensor.base import TensorBase
 from lanewise.tensor.tensor import Tensor
 
-__all__ = ['abs', 'acos', 'acosh', 'add', 'addmm', 'all', 'amax', 'amin', 'any', 'arange', 'argmax',
-    'argmin', 'argsort', 'asin', 'asinh', 'atan', 'atan2', 'atanh', 'bitwise_and',
-    'bitwise_left_shift', 'bitwise_not', 'bitwise_or', 'bitwise_right_shift', 'bitwise_xor',
-    'bmm', 'broadcast_to', 'cat', 'ceil', 'celu', 'chunk', 'clamp', 'clamp_max', 'clamp_min',
-    'clone', 'contiguous', 'contract', 'copysign', 'cos', 'cosh', 'count_nonzero', 'cummax',
-    'cummin', 'cumprod', 'cumsum', 'detach', 'diagonal', 'digamma', 'div', 'dot', 'einsum',
-    'elu', 'empty', 'empty_like', 'eq', 'erf', 'erfc', 'erfinv', 'exp', 'exp2', 'expand',
-    'expand_as', 'expm1', 'eye', 'flatten', 'flip', 'floor', 'floor_divide', 'fmax', 'fmin',
-    'fmod', 'frac', 'full', 'full_like', 'gather', 'ge', 'gelu', 'gt', 'hardsigmoid',
+__all__ = ['abs', 'acos', 'acosh', 'add', 'addcdiv', 'addcmul', 'addmm', 'all', 'amax', 'amin', 'any',
+    'arange', 'argmax', 'argmin', 'argsort', 'asin', 'asinh', 'atan', 'atan2', 'atanh',
+    'bitwise_and', 'bitwise_left_shift', 'bitwise_not', 'bitwise_or', 'bitwise_right_shift',
+    'bitwise_xor', 'bmm', 'broadcast_to', 'cat', 'ceil', 'celu', 'chunk', 'clamp', 'clamp_max',
+    'clamp_min', 'clone', 'contiguous', 'contract', 'copysign', 'cos', 'cosh', 'count_nonzero',
+    'cummax', 'cummin', 'cumprod', 'cumsum', 'detach', 'diagonal', 'digamma', 'div', 'dot',
+    'einsum', 'elu', 'empty', 'empty_like', 'eq', 'erf', 'erfc', 'erfinv', 'exp', 'exp2',
+    'expand', 'expand_as', 'expm1', 'eye', 'flatten', 'flip', 'floor', 'floor_divide', 'fmax',
+    'fmin', 'fmod', 'frac', 'full', 'full_like', 'gather', 'ge', 'gelu', 'gt', 'hardsigmoid',
     'hardswish', 'hardtanh', 'hypot', 'index_add', 'index_copy', 'index_fill', 'index_put',
     'index_select', 'isclose', 'isfinite', 'isinf', 'isnan', 'kthvalue', 'layer_norm', 'le',
-    'leaky_relu', 'lgamma', 'linear', 'linspace', 'log', 'log10', 'log1p', 'log2',
+    'leaky_relu', 'lerp', 'lgamma', 'linear', 'linspace', 'log', 'log10', 'log1p', 'log2',
     'log_softmax', 'logaddexp', 'logical_and', 'logical_not', 'logical_or', 'logical_xor',
     'logit', 'logsigmoid', 'logsumexp', 'lt', 'masked_fill', 'masked_select', 'matmul', 'max',
     'maximum', 'mean', 'median', 'min', 'minimum', 'mish', 'mm', 'mode', 'movedim', 'mul', 'mv',
@@ -41,6 +41,10 @@ def acosh(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the inverse hyperbolic cosine."""
 def add(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:
     """Return `input + alpha * other`. On bools this is `or`."""
+def addcdiv(input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: builtins.float = 1, out: TensorLike | None = None) -> Tensor:
+    """Return `input + value * tensor1 / tensor2`."""
+def addcmul(input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: builtins.float = 1, out: TensorLike | None = None) -> Tensor:
+    """Return `input + value * tensor1 * tensor2`."""
 def addmm(input: TensorLike, mat1: TensorLike, mat2: TensorLike, *, beta: builtins.float = 1, alpha: builtins.float = 1, out: TensorLike | None = None) -> Tensor:
     """Return `beta * input + alpha * (mat1 @ mat2)`. If beta is 0, even NaNs of `input` vanish."""
 def all(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
@@ -262,6 +266,8 @@ def le(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *
     """Return `input <= other` as bools."""
 def leaky_relu(input: TensorLike, negative_slope: builtins.float = 0.01, *, out: TensorLike | None = None) -> Tensor:
     """Return `input` where it is positive, and `negative_slope * input` elsewhere."""
+def lerp(input: TensorLike, end: TensorLike, weight: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
+    """Return `input + weight * (end - input)`, which is exact at weights 0 and 1."""
 def lgamma(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the logarithm of the gamma function's absolute value."""
 def linear(input: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:

@@ -125,6 +125,14 @@ class Methods(TensorBase):
         """Return `input + alpha * other`. On bools this is `or`."""
     def add_(self, /, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None) -> Tensor:
         """The in-place form of `add`. It returns the tensor itself."""
+    def addcdiv(self, /, tensor1: TensorLike, tensor2: TensorLike, *, value: builtins.float = 1) -> Tensor:
+        """Return `input + value * tensor1 / tensor2`."""
+    def addcdiv_(self, /, tensor1: TensorLike, tensor2: TensorLike, *, value: builtins.float = 1) -> Tensor:
+        """The in-place form of `addcdiv`. It returns the tensor itself."""
+    def addcmul(self, /, tensor1: TensorLike, tensor2: TensorLike, *, value: builtins.float = 1) -> Tensor:
+        """Return `input + value * tensor1 * tensor2`."""
+    def addcmul_(self, /, tensor1: TensorLike, tensor2: TensorLike, *, value: builtins.float = 1) -> Tensor:
+        """The in-place form of `addcmul`. It returns the tensor itself."""
     def addmm(self, /, mat1: TensorLike, mat2: TensorLike, *, beta: builtins.float = 1, alpha: builtins.float = 1) -> Tensor:
         """Return `beta * input + alpha * (mat1 @ mat2)`. If beta is 0, even NaNs of `input` vanish."""
     def addmm_(self, /, mat1: TensorLike, mat2: TensorLike, *, beta: builtins.float = 1, alpha: builtins.float = 1) -> Tensor:
@@ -440,6 +448,10 @@ class Methods(TensorBase):
         """Return `input` where it is positive, and `negative_slope * input` elsewhere."""
     def leaky_relu_(self, /, negative_slope: builtins.float = 0.01) -> Tensor:
         """The in-place form of `leaky_relu`. It returns the tensor itself."""
+    def lerp(self, /, end: TensorLike, weight: TensorLike | builtins.float) -> Tensor:
+        """Return `input + weight * (end - input)`, which is exact at weights 0 and 1."""
+    def lerp_(self, /, end: TensorLike, weight: TensorLike | builtins.float) -> Tensor:
+        """The in-place form of `lerp`. It returns the tensor itself."""
     def lgamma(self, /) -> Tensor:
         """Return the logarithm of the gamma function's absolute value."""
     def lgamma_(self, /) -> Tensor:
