@@ -241,6 +241,13 @@ def test_forward_and_backward_fuse():
     assert len(kernels) == 1
 
 
+def test_picking_one_element_of_each_row_needs_no_scatter():
+    gradient = lw.jit(lw.grad(lambda x, labels: x.gather(1, labels[:, None]).sum()))
+    with kernels_built() as kernels:
+        assert gradient(np.ones((2, 3)), np.array([2, 0])).tolist() == [[0, 0, 1], [1, 0, 0]]
+    assert len(kernels) <= 2  # the check of the labels, and the gradient
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

@@ -85,7 +85,7 @@ def _positions(length: Size, dim: int, rank: int) -> Value:
 def _add_at(shape: Shape, indices: dict[int, Value], grad: Value) -> Value:
     """Zeros of this shape, with `grad` added at the indices of some dims."""
     (dim, index), *others = indices.items()
-    if not others and sizes.all_identical(index.shape, _resized(shape, {dim: 1})):  # this fuses
+    if not others and index.shape == _resized(shape, {dim: 1}):  # this form fuses
         return where(_positions(shape[dim], dim, grad.ndim).eq(index), grad, 0)
     wide = primitives.cast(grad, computed_in(grad.dtype))
     return primitives.scatter_at(_zeros(shape, wide), indices, wide, accumulate=True)
