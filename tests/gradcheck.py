@@ -7,16 +7,52 @@ import numpy as np
 import torch
 
 import lanewise as lw
+from lanewise.ops import TABLE
+from lanewise.tensor import tree
+from lanewise.tensor.derive import derive
 
 
-def _floats(results):
+def _our_function(name):
+    return getattr(lw, name) if TABLE[name].public else derive(lw.Tensor, TABLE[name])
+
+
+def torch_function(name):
+    homes = torch, torch.Tensor, torch.nn.functional, torch.special
+    return next((getattr(home, name) for home in homes if hasattr(home, name)), None)
+
+
+class Call:
+    """The arguments of an operator, for Lanewise and for PyTorch alike."""
+
+    def __init__(self, *args, **kwargs):
+        self.leaves = []
+        self.structure = tree.flatten((args, kwargs), self.leaves)
+
+    def bind(self, name, is_variable):
+        """The call as a function of the arguments that `is_variable` picks, and those arguments."""
+
+        def function(xp, *xs):
+            given = iter(xs)
+
+            def argument(leaf):
+                if is_variable(leaf):
+                    return next(given)
+                return xp.asarray(leaf) if isinstance(leaf, np.ndarray) else leaf
+
+            args, kwargs = tree.unflatten(self.structure, map(argument, self.leaves))
+            return (_our_function if xp is lw else torch_function)(name)(*args, **kwargs)
+
+        return function, [leaf for leaf in self.leaves if is_variable(leaf)]
+
+
+def float_results(results):
     results = results if isinstance(results, tuple | list) else [results]
     return [x for x in results if x.dtype in (lw.float64, torch.float64)]
 
 
 def _loss(xp, function, xs, weights):
     """Quadratic in the results, so that the second order is not zero for linear operators."""
-    results = _floats(function(xp, *xs))
+    results = float_results(function(xp, *xs))
     return sum((y * w + y * y * 0.25).sum() for y, w in zip(results, weights, strict=True))
 
 
@@ -38,21 +74,32 @@ def _by_torch(function, xs, weights, direction):
     ]
 
 
-def check_gradients(function, *xs, with_torch=True, smooth=True, seed=0):
-    """Compare the gradient and a Hessian-vector product at float64 arrays `xs`.
-
-    Without `smooth`, the function has a kink there, and finite differences say nothing.
-    """
-    rng = np.random.default_rng(seed)
-    xs = [np.array(x, np.float64) for x in xs]
-    shapes = []
-
-    def trace_only():
-        shapes.extend(y.shape for y in _floats(function(lw, *map(lw.asarray, xs))))
-
-    lw.jit(trace_only)()
+def _weights(rng, function, xs):
+    shapes = lw.jit(lambda xs: [y.shape for y in float_results(function(lw, *xs))])(xs)
     assert shapes, "the function has no float64 result"
-    weights = [rng.standard_normal(tuple(map(int, shape))) for shape in shapes]
+    return [rng.standard_normal(shape) for shape in shapes]
+
+
+def check_at_kinks(function, *xs):
+    """Compare the gradient with PyTorch's, which is a convention at ties and NaNs."""
+    xs = [np.array(x, np.float64) for x in xs]
+    weights = _weights(np.random.default_rng(0), function, xs)
+
+    def loss(xp, xs, weights):
+        return _dot(float_results(function(xp, *xs)), weights)
+
+    ours = lw.grad(lambda xs, weights: loss(lw, xs, weights))(xs, weights)
+    leaves = [torch.tensor(x, requires_grad=True) for x in xs]
+    total = loss(torch, leaves, map(torch.tensor, weights))
+    for got, want in zip(ours, torch.autograd.grad(total, leaves, materialize_grads=True)):
+        np.testing.assert_allclose(got, want, rtol=1e-9, atol=1e-12, strict=True)
+
+
+def check_gradients(function, *xs, with_torch=True):
+    """Compare the gradient and a Hessian-vector product at float64 arrays `xs`."""
+    rng = np.random.default_rng(0)
+    xs = [np.array(x, np.float64) for x in xs]
+    weights = _weights(rng, function, xs)
     direction = [rng.standard_normal(x.shape) for x in xs]
 
     @lw.jit
@@ -74,9 +121,7 @@ def check_gradients(function, *xs, with_torch=True, smooth=True, seed=0):
         for ours, theirs in zip((first, second), _by_torch(function, xs, weights, direction)):
             for got, want in zip(ours, theirs, strict=True):
                 np.testing.assert_allclose(got, want, rtol=1e-9, atol=1e-10)
-    if smooth:
-        _check_differences(at, xs, direction, first, second)
-    return first
+    _check_differences(at, xs, direction, first, second)
 
 
 def _check_differences(at, xs, direction, first, second, step=1e-6):

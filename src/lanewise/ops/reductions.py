@@ -155,4 +155,5 @@ def _(grad: Value, result: Value, input: Value, dim: Dims | None, **_: object) -
     """Ties share evenly. Nothing equals a NaN result, which makes its slice's gradient NaN."""
     dims = reduced_dims(dim, input.ndim)
     is_chosen = input.eq(keeping_dims(result, input, dims))
-    return (keeping_dims(grad, input, dims) / total(is_chosen, dims, True) * is_chosen,)
+    wide = cast(keeping_dims(grad, input, dims), computed_in(grad.dtype))  # a half cannot count far
+    return (wide / total(is_chosen, dims, True) * is_chosen,)
