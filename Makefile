@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test test-huge test-install lint run bench bench-operators fuzz order stubs coefficients format
+.PHONY: test test-huge test-install lint run digits bench bench-operators fuzz order stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -22,6 +22,9 @@ lint: $(VENV)/.test
 
 run: $(VENV)/.examples
 	$(BIN)/python examples/photograph.py
+
+digits: $(VENV)/.test
+	$(BIN)/python examples/digits.py
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(SUITES)
