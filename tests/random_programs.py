@@ -201,6 +201,9 @@ def check_against_torch(expression, operands, got):
     if not want.is_floating_point():
         return assert_same(from_torch(got), from_torch(want))
     info = torch.finfo(want.dtype)
+    if expression.endswith(".erf()"):  # on half types, PyTorch's rounds tiny results to zero
+        wide = {name: x.double() for name, x in operands.items()}
+        want = eval(expression, wide).to(want.dtype)
     if any(sign in expression for sign in ("%", "//", "fmod")):
         # PyTorch's are exact only while the quotient is small.
         got = torch.where(

@@ -157,3 +157,7 @@ def test_long_chains_of_slices_and_reshapes():
     array = sample(RNG, (60, 10), "int32")
     assert_same(lw.jit(differences)(array.ravel()), differences(array.ravel()))
     assert_same(lw.jit(shuffles)(array), shuffles(array))
+
+
+def test_an_algorithm_of_which_nothing_is_read():
+    assert lw.jit(lambda x: x.sort(1).values[:, :-1])(A[:, :1]).shape == (37, 0)

@@ -23,6 +23,8 @@ def choose_kernels(fusion: Fusion, machine: Machine) -> list[Launch]:
     for group in fusion.groups:
         if isinstance(group, LoopGroup):
             found = _schedule(group, fusion, machine)
+        elif fusion.needed.isdisjoint(group.nodes[0].outputs):
+            continue  # only empty slices of it are read
         else:
             task = _task(group, fusion, machine)
             found = registry.choose(task).build(task)
