@@ -11,46 +11,26 @@ from lanewise.ir import layout, sizes
 from lanewise.ir.dtypes import float64, int32
 from lanewise.ir.primitives import Algorithm
 from lanewise.ir.scope import Number
-from lanewise.ir.sizes import Shape, Size, identical, show
+from lanewise.ir.sizes import Shape, Size, show
 from lanewise.kernels.order.selection.rules import METHODS
-from lanewise.kernels.windows.window import Window
+from lanewise.kernels.windows.window import MAX_BOX, Window
 from lanewise.ops import primitives
 from lanewise.ops.dims import position, positions
 from lanewise.ops.promotion import as_value, checked_value
 from lanewise.ops.table import Naming, operator
 from lanewise.ops.value import Dim, Dims, Value
 
-_MAX_BOX = 1 << 24  # kernels number the elements of a tile, which holds several windows, in int32
-
 window_operator = operator(Naming.KEEPS, public=False)
 
 
 def _over_windows(
-    name: str,
-    input: Value,
-    dims: tuple[int, ...],
-    window: Window,
-    *scalars: Value,
-    method: str = "",
+    name: str, input: Value, window: Window, *scalars: Value, method: str = ""
 ) -> Value:
-    """Run a window kernel, which wants the dims from slowest to fastest."""
-    if sizes.product(window.extents) > _MAX_BOX:
-        raise ArgumentError(f"a window may span at most {_MAX_BOX} elements")
-    order = layout.memory_order(input.ndim, input.strides)
-    order.sort(key=lambda dim: not identical(input.shape[dim], 1))
-    own = [dims.index(dim) for dim in order if dim in dims]
-    footprint = window.footprint
-    if footprint is not None:
-        footprint = window.mask(*map(int, window.extents)).transpose(own).tobytes()
-    extents, before = (tuple(part[k] for k in own) for part in (window.extents, window.before))
-    places = tuple(order.index(dims[k]) for k in own)
-    source = primitives.rearrange(input, order)
-    (result,) = primitives.add_node(
-        Algorithm(name, places, ((extents, before, window.border, footprint), method)),
-        [source, *scalars],
-        (source.dtype, source.shape, layout.dense_strides(source.shape)),
-    )
-    return primitives.rearrange(result, [order.index(dim) for dim in range(input.ndim)])
+    if sizes.product(window.extents) > MAX_BOX:
+        raise ArgumentError(f"a window may span at most {MAX_BOX} elements")
+    op = Algorithm(name, window.dims, (tuple(window), method))
+    result = input.dtype, input.shape, layout.dense_like(input.shape, input.strides)
+    return primitives.add_node(op, [input, *scalars], result)[0]
 
 
 def _filter(
@@ -77,8 +57,9 @@ def _filter(
         return input
     if footprint is not None and all(footprint):
         footprint = None
-    window = Window(tuple(size[k] for k in wide), tuple(before[k] for k in wide), mode, footprint)
-    return _over_windows(name, input, tuple(dims[k] for k in wide), window, fill)
+    extents, reaches = (tuple(part[k] for k in wide) for part in (size, before))
+    window = Window(tuple(dims[k] for k in wide), extents, reaches, mode, footprint)
+    return _over_windows(name, input, window, fill)
 
 
 @window_operator
@@ -133,8 +114,8 @@ def _moving(
         input = primitives.cast(input, float64)
     missing = as_value(float("nan"), input.dtype)
     least = as_value(window if min_count is None else min_count, int32)
-    trailing = Window((window,), (window - 1,), "constant", None)
-    return _over_windows(name, input, (dim,), trailing, missing, least, *scalars, method=method)
+    trailing = Window((dim,), (window,), (window - 1,), "constant")
+    return _over_windows(name, input, trailing, missing, least, *scalars, method=method)
 
 
 @window_operator

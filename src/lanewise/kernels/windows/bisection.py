@@ -58,8 +58,8 @@ def median_by_counting(task: Task) -> list[Launch]:
     tiling = Tiling(task, for_lanes=True)
     key, height, taps = keys.key_dtype(tiling.dtype), tiling.across.extent, tiling.window.taps
     lanes = task.machine.lanes(key)
-    rows = even_part(tiling.across.axis.extent, _TILE_ROWS)
-    columns = even_part(tiling.line.axis.extent, _TILE_BYTES // key.itemsize, lanes)
+    rows = even_part(tiling.rows, _TILE_ROWS)
+    columns = even_part(tiling.columns, _TILE_BYTES // key.itemsize, lanes)
     pitch = columns + tiling.margin
     plane_pitch = (rows + height - 1) * pitch
 

@@ -6,6 +6,8 @@ window. The lanes hold neighbouring lines or, if there are too few of those, seg
 
 from __future__ import annotations
 
+import math
+
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int32
 from lanewise.ir.lang import Pointer, Val, Var
@@ -19,7 +21,7 @@ from lanewise.kernels.order import keys
 from lanewise.kernels.registry import Task, register
 from lanewise.kernels.windows.statistics import STATISTICS, Statistic, counts
 from lanewise.kernels.windows.tiles import even_part
-from lanewise.kernels.windows.window import scalar_input, window_of
+from lanewise.kernels.windows.window import border_key, dims_in_order, window_of
 from lanewise.runtime.program import Launch
 
 _MAX_WIDTH_PER_LANE = 32  # where a step costs each output as much as ranking a tile would
@@ -67,10 +69,10 @@ def _pick(statistic: Statistic, ordered: Pointer, count: Val) -> list[Val]:
 def sorted_lanes(task: Task) -> list[Launch]:
     source, output, window, scope = task.inputs[0], task.outputs[0], window_of(task), task.scope
     assert output is not None
-    (dim,), (width,), (before,) = task.dims, window.extents, window.before
-    dtype, length, lanes = source.dtype, source.shape[dim], _lanes(task)
+    (dim,), (width,), (before,) = window.dims, window.extents, window.before
+    dtype, length, lanes = source.dtype, output.shape[dim], _lanes(task)
     index = tuple(scope.variable(size) for size in source.shape)
-    others = [variable for d, variable in enumerate(index) if d != dim]
+    others = [index[d] for d in dims_in_order(task) if d != dim]
     nest = Nest([source.at(index), body.element(output, index)])
     batch = nest.axes(others)
     across_lines = bool(batch) and 2 * batch[-1].extent >= min(2 * lanes, 16)
@@ -87,9 +89,8 @@ def sorted_lanes(task: Task) -> list[Launch]:
 
     border = "replicate" if window.border == "constant" else window.border
     entering = segment * span + step - before
-    element = source.at(
-        moved(scope.function(border, (entering, length), 0, sizes.bounds(length)[1]))
-    )
+    folded = scope.function(border, (entering, source.shape[dim]), 0, math.inf)
+    element = source.at(moved(folded))
     target = body.element(output, moved(segment * span + step - (width - 1)))
     segments, steps = nest.axis([segment]), nest.axis([step])
     *outer, laned = [segments, *batch] if across_lines else [*batch, segments]
@@ -98,7 +99,7 @@ def sorted_lanes(task: Task) -> list[Launch]:
     with kernel(task.name, task.machine) as frame:
         size, key = frame.size, keys.key_dtype(dtype)
         statistic = STATISTICS[task.name](task, frame)
-        fill = keys.encode(scalar_input(task, frame, 1))
+        fill = border_key(task, frame)
         vacant = lang.const(keys.last_key(dtype), key, lanes)
         ordered, history = (frame.scratch(key, (width + _UNROLL) * lanes) for _ in range(2))
         origin = Point(frame, nest).prepare([element])

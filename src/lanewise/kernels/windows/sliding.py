@@ -49,9 +49,9 @@ def _slide(task: Task, track: Callable[[Task, Frame, Size, Size], Tracker]) -> l
     tiling = Tiling(task, for_lanes=False)
     height, width = tiling.across.extent, tiling.line.extent
     # A larger tile sorts less of its margin, but leaves the window's ranks further apart.
-    rows = even_part(tiling.across.axis.extent, minimum(2 * height + 16, _MAX_TILE_ROWS))
+    rows = even_part(tiling.rows, minimum(2 * height + 16, _MAX_TILE_ROWS))
     least = _MIN_LINE_TILE if len(task.dims) == 1 else 0
-    columns = even_part(tiling.line.axis.extent, maximum(3 * width + 48, least))
+    columns = even_part(tiling.columns, maximum(3 * width + 48, least))
     pitch = columns + width - 1
     plane_pitch = (rows + height - 1) * pitch
     capacity = tiling.planes * plane_pitch

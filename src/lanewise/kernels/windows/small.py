@@ -110,8 +110,8 @@ def _filter(
     windows = [frozenset((p, r + k, c) for p, r, c in taps) for k in range(together)]
 
     most_rows, most_columns = (_TILE_ROWS if height > 1 else 1), _TILE_BYTES // key.itemsize
-    rows = even_part(tiling.across.axis.extent, most_rows, together)
-    columns = even_part(tiling.line.axis.extent, most_columns, lanes)
+    rows = even_part(tiling.rows, most_rows, together)
+    columns = even_part(tiling.columns, most_columns, lanes)
     margin = (width - 1) * (MAX_CHANNELS if tiling.is_interleaved else 1)
     pitch = most_columns + (margin // lanes + 1) * lanes  # a constant, to be part of addresses
     plane_pitch = (most_rows + height - 1) * pitch

@@ -20,7 +20,7 @@ import numpy as np
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import bool_, int32
 from lanewise.ir.lang import Pointer, Val
-from lanewise.ir.sizes import Size, Sym, ceil_div
+from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops import body
 from lanewise.kernels.loops.indexing import fold_back, inside
@@ -28,7 +28,7 @@ from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.order import keys
 from lanewise.kernels.registry import Task
-from lanewise.kernels.windows.window import scalar_input, window_of
+from lanewise.kernels.windows.window import border_key, dims_in_order, window_of
 
 MAX_CHANNELS = 16
 
@@ -37,6 +37,8 @@ class Reach(NamedTuple):
     """An axis, and the window's part of it."""
 
     axis: Axis
+    length: Size
+    outputs: Size
     extent: Size = 1
     before: Size = 0
 
@@ -62,41 +64,43 @@ class Tiling:
     """Unless it is for lanes, the line is the window's last dim even if that is not the fastest."""
 
     def __init__(self, task: Task, *, for_lanes: bool) -> None:
-        source, self.output = task.inputs[0], task.outputs[0]
-        assert self.output is not None
-        self.task, self.window, self.dtype = task, window_of(task), source.dtype
+        source, output, window = task.inputs[0], task.outputs[0], window_of(task)
+        assert output is not None
+        self.task, self.window, self.dtype = task, window, source.dtype
         index = tuple(task.scope.variable(size) for size in source.shape)
-        self.source, self.target = source.at(index), body.element(self.output, index)
+        self.source, self.target = source.at(index), body.element(output, index)
         self.nest = Nest([self.source, self.target])
         reaches = [
-            Reach(self.nest.axis([index[dim]]), extent, before)
-            for dim, extent, before in zip(task.dims, self.window.extents, self.window.before)
+            Reach(self.nest.axis([index[dim]]), source.shape[dim], output.shape[dim], *own)
+            for dim, *own in zip(window.dims, window.extents, window.before)
         ]
-        last = task.dims[-1]
-        leading = self.nest.axes([i for d, i in enumerate(index[:last]) if d not in task.dims])
-        trailing: list[Sym] = list(index[last + 1 :])
-        channels = sizes.product(source.shape[last + 1 :])
+        order = dims_in_order(task)
+        cut = order.index(window.dims[-1])
+        leading = self.nest.axes([index[dim] for dim in order[:cut] if dim not in window.dims])
+        trailing = [index[dim] for dim in order[cut + 1 :]]
+        channels = sizes.product(map(body.extent, trailing))
         self.channels: Size = 1
         self.is_interleaved = for_lanes and bool(trailing) and channels <= MAX_CHANNELS
         if self.is_interleaved:
             self.channels, self.batch = channels, leading
-            self.line = reaches.pop()._replace(axis=self.nest.axis([index[last], *trailing]))
+            self.line = reaches.pop()._replace(axis=self.nest.axis([index[order[cut]], *trailing]))
         elif for_lanes and trailing:
             *self.batch, fastest = leading + self.nest.axes(trailing)
-            self.line = Reach(fastest)
+            self.line = Reach(fastest, fastest.extent, fastest.extent)
         else:
             self.batch, self.line = leading + self.nest.axes(trailing), reaches.pop()
-        self.length = source.shape[last] if self.is_interleaved else self.line.axis.extent
-        self.across = reaches.pop() if reaches else Reach(self.nest.axis([task.scope.variable(1)]))
+        only = self.nest.axis([task.scope.variable(1)])
+        self.across = reaches.pop() if reaches else Reach(only, 1, 1)
+        self.rows, self.columns = self.across.outputs, self.line.outputs * self.channels
         self.deep = reaches
         self.planes = sizes.product(reach.extent for reach in self.deep)
         self.margin = (self.line.extent - 1) * self.channels
 
     def grid(self, rows: Size, columns: Size) -> list[Size]:
         return [
-            *(reach.axis.extent for reach in self.deep),
-            ceil_div(self.across.axis.extent, rows),
-            ceil_div(self.line.axis.extent, columns),
+            *(reach.outputs for reach in self.deep),
+            ceil_div(self.rows, rows),
+            ceil_div(self.columns, columns),
         ]
 
     def items(self, rows: Size, columns: Size) -> Size:
@@ -105,7 +109,7 @@ class Tiling:
     @contextmanager
     def walk(self, frame: Frame, rows: Size, columns: Size) -> Iterator[Tile]:
         """Loop over the kernel's items, each of which is a tile of at most this many outputs."""
-        fill = keys.encode(scalar_input(self.task, frame, 1))
+        fill = border_key(self.task, frame)
         origin, count = Point(frame, self.nest).prepare([self.source]), len(self.batch)
         grid = [*(axis.extent for axis in self.batch), *self.grid(rows, columns)]
         with frame.walk(grid, frame.begin, frame.end) as positions:
@@ -121,8 +125,8 @@ class Tile:
         *self._depths, row, column = place
         self._top, self._left, self._width = row * rows, column * columns, columns
         # Of outputs. The last tile along each axis may have fewer than the others.
-        self.rows = lang.lesser(rows, self._size(tiling.across.axis.extent) - self._top)
-        self.columns = lang.lesser(columns, self._size(tiling.line.axis.extent) - self._left)
+        self.rows = lang.lesser(rows, self._size(tiling.rows) - self._top)
+        self.columns = lang.lesser(columns, self._size(tiling.columns) - self._left)
 
     def stage(self, scratch: Pointer, height: Val, pitch: Val, plane_pitch: Val) -> None:
         """Write the keys of `height` rows of each plane, from the first window's corner on."""
@@ -136,7 +140,7 @@ class Tile:
             with lang.loop(0, height) as row:
                 point, exists = self._point, lang.const(True, bool_)
                 for reach, first, offset in zip(reaches, corner, [*depths, row]):
-                    position, length = first + offset - size(reach.before), size(reach.axis.extent)
+                    position, length = first + offset - size(reach.before), size(reach.length)
                     position, is_element = self._resolve(position, length)
                     point, exists = point.at(reach.axis, position), exists & is_element
                 self._stage_line(scratch + (plane * plane_pitch + row * pitch), point, exists)
@@ -153,14 +157,16 @@ class Tile:
         axis, channels = tiling.line.axis, size(tiling.channels)
         first = self._left - size(tiling.line.before) * channels
         stop = first + self._width + size(tiling.margin)
-        line, end = scratch + -first, size(axis.extent)
-        lanes = lang.machine().lanes(scratch.dtype)
+        line, lanes = scratch + -first, lang.machine().lanes(scratch.dtype)
 
         def copy(position: Val, mask: Val) -> None:
             found = keys.encode(point.at(axis, position, lanes, mask).value(tiling.source))
             (line + position).store(lang.select(exists, found, self._fill), mask)
 
-        low, high = lang.greater(first, 0), lang.lesser(stop, end)
+        # An array that comes padded has its border inside it, where vectors would load slowly.
+        inset = size(ceil_div(tiling.line.length - tiling.line.outputs, 2)) * channels
+        low = lang.lesser(lang.greater(first, inset), stop)
+        high = lang.greater(lang.lesser(stop, size(axis.extent) - inset), low)
         cover(low, high, lanes, copy)
         with lang.loop(first, low + stop - high) as count:
             position = lang.select(count < low, count, count - low + high)
@@ -168,7 +174,7 @@ class Tile:
             if tiling.is_interleaved:
                 pixel = lang.select(position < 0, position - channels + 1, position) // channels
                 channel = position - pixel * channels
-            pixel, is_element = self._resolve(pixel, size(tiling.length))
+            pixel, is_element = self._resolve(pixel, size(tiling.line.length))
             found = keys.encode(point.at(axis, pixel * channels + channel).value(tiling.source))
             line[position] = lang.select(exists & is_element, found, self._fill)
 
@@ -188,7 +194,7 @@ class Runs:
         size, height, width = frame.size, tiling.across.extent, tiling.line.extent
         self.count: Size = tiling.planes * height
         if tiling.window.footprint is not None:
-            mask = tiling.window.mask(*map(int, (tiling.planes, height, width)))
+            mask = tiling.window.mask(tiling.planes, height, width)
             edges = np.argwhere(np.diff(mask, prepend=False, append=False))
             self.count = len(edges) // 2
         self._edges = frame.scratch(int32, 2 * self.count)

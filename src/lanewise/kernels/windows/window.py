@@ -1,7 +1,7 @@
 """What a window kernel is asked for.
 
-Its task's first input is the array, with its dims from slowest to fastest, and the second is the
-0-d value that a "constant" border holds. The output has the array's shape, in C order.
+A task's first input is the array, and its second the 0-d value that a "constant" border holds.
+The output has the array's shape, or is shorter along the window's dims if the array comes padded.
 """
 
 from __future__ import annotations
@@ -9,41 +9,67 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lanewise.ir import sizes
+from lanewise.ir import lang, layout, sizes
 from lanewise.ir.lang import Val
 from lanewise.ir.sizes import Shape, Size
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
+from lanewise.kernels.order import keys
 from lanewise.kernels.registry import Task
+
+MAX_BOX = 1 << 24  # kernels number the elements of a tile, which holds several windows, in int32
 
 
 class Window(NamedTuple):
-    """The parameters of a task. `extents` and `before` have an entry for each of its dims."""
+    """A task's first parameter, as a plain tuple."""
 
+    dims: tuple[int, ...]
     extents: Shape
     before: Shape  # how far the window reaches back from the element that it is placed on
     border: str  # "constant", or one of `sizes.BORDERS`
-    footprint: bytes | None  # in C order, which elements of the box count; None if all do
+    footprint: bytes | None = None  # in C order, which elements of the box count; None if all do
 
     @property
     def taps(self) -> Size:
         """How many elements the window holds."""
         return sizes.product(self.extents) if self.footprint is None else sum(self.footprint)
 
-    def mask(self, *shape: int) -> np.typing.NDArray[np.bool_]:
-        """Which elements of the box count. It pins nothing: `shape` holds the box's sizes."""
+    def mask(self, *shape: Size) -> NDArray[np.bool_]:
+        """Which elements of the box count, in a shape that this pins."""
+        pinned = tuple(map(int, shape))
         if self.footprint is None:
-            return np.ones(shape, np.bool_)
-        return np.frombuffer(self.footprint, np.bool_).reshape(shape)
+            return np.ones(pinned, np.bool_)
+        return np.frombuffer(self.footprint, np.bool_).reshape(pinned)
+
+
+def dims_in_order(task: Task) -> list[int]:
+    """The array's dims from slowest to fastest, with those of size 1 first."""
+    source = task.inputs[0]
+    order = layout.memory_order(len(source.shape), source.strides)
+    return sorted(order, key=lambda dim: not sizes.identical(source.shape[dim], 1))
 
 
 def window_of(task: Task) -> Window:
-    return Window(*task.parameters[0])
+    """The task's window, with its dims in the order of `dims_in_order`."""
+    given = Window(*task.parameters[0])
+    order = [given.dims.index(dim) for dim in dims_in_order(task) if dim in given.dims]
+    dims = tuple(given.dims[k] for k in order)
+    extents, before = (tuple(part[k] for k in order) for part in (given.extents, given.before))
+    footprint = given.footprint and given.mask(*given.extents).transpose(order).tobytes()
+    return Window(dims, extents, before, given.border, footprint)
 
 
 def scalar_input(task: Task, frame: Frame, number: int) -> Val:
     """The value of one of the task's 0-d inputs."""
     expr = task.inputs[number].at(())
     return Point(frame, Nest([expr])).value(expr)
+
+
+def border_key(task: Task, frame: Frame) -> Val:
+    """The key of a "constant" border. With any other it is never used."""
+    if window_of(task).border != "constant":
+        return lang.const(0, keys.key_dtype(task.inputs[0].dtype))
+    return keys.encode(scalar_input(task, frame, 1))

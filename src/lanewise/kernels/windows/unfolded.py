@@ -1,0 +1,139 @@
+"""Serves the median of overlapping windows, such as `unfold` makes, with the filter kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from lanewise.ir import lang, sizes
+from lanewise.ir.dtypes import int32
+from lanewise.ir.lang import Val, Var
+from lanewise.ir.sizes import Shape, identical
+from lanewise.kernels import registry
+from lanewise.kernels.frame import kernel
+from lanewise.kernels.loops import body
+from lanewise.kernels.loops.nest import Nest
+from lanewise.kernels.loops.point import Point
+from lanewise.kernels.order import keys
+from lanewise.kernels.order.selection.request import RESULT
+from lanewise.kernels.order.selection.rules import MeanOfMiddles, Median, Nans
+from lanewise.kernels.order.slices import has_mask, slice_length
+from lanewise.kernels.registry import Source, Task
+from lanewise.kernels.windows.tiles import cover
+from lanewise.kernels.windows.window import MAX_BOX, Window, dims_in_order
+from lanewise.runtime.program import Launch
+
+
+def _reads(source: Source, index: Shape) -> list[body.Expr]:
+    """All of an element's expression that depends on its index. Equal parts are one object."""
+    return [expr for expr in body.postorder([source.at(index)]) if isinstance(expr, body.Indexed)]
+
+
+def _partners(task: Task) -> dict[int, int] | None:
+    """For each dim that windows move along, the reduced dim that steps through a window.
+
+    Strides suggest the pairs. They hold if only the sum of a pair's indices matters.
+    """
+    source, partners = task.inputs[0], {}
+    for inner in (dim for dim in task.dims if not identical(source.shape[dim], 1)):
+        stride = source.strides[inner]
+        free = (d for d in range(len(source.shape)) if d not in task.dims and d not in partners)
+        outer = next((d for d in free if identical(source.strides[d], stride)), None)
+        if outer is None or identical(stride, 0):
+            return None
+        partners[outer] = inner
+    index = tuple(task.scope.variable(size) for size in source.shape)
+    summed = tuple(
+        0 if dim in task.dims else i + index[partners[dim]] if dim in partners else i
+        for dim, i in enumerate(index)
+    )
+    return partners if partners and _reads(source, index) == _reads(source, summed) else None
+
+
+def _is_filter(task: Task) -> bool:
+    rule, source = task.parameters[0], task.inputs[0]
+    is_median = type(rule) is Median or (type(rule) is MeanOfMiddles and rule.dtype is source.dtype)
+    wanted = [number for number, buffer in enumerate(task.outputs) if buffer is not None]
+    if not is_median or rule.nans is not Nans.PROPAGATE or has_mask(task) or wanted != [RESULT]:
+        return False
+    partners, taps = _partners(task), slice_length(task)
+    if partners is None or taps % 2 == 0 or taps > MAX_BOX:
+        return False
+    return all(source.shape[outer] >= source.shape[inner] for outer, inner in partners.items())
+
+
+@registry.register("select", when=_is_filter, priority=10)
+def median_of_windows(task: Task) -> list[Launch]:
+    source, partners = task.inputs[0], _partners(task)
+    assert partners is not None
+    extents = {outer: source.shape[inner] for outer, inner in partners.items()}
+    shape = tuple(
+        1 if dim in task.dims else size + extents.get(dim, 1) - 1
+        for dim, size in enumerate(source.shape)
+    )
+
+    def at(index: Shape) -> body.Expr:
+        return source.at(tuple(0 if dim in task.dims else i for dim, i in enumerate(index)))
+
+    window = Window(tuple(extents), tuple(extents.values()), (0,) * len(extents), "replicate")
+    filtering = replace(
+        task,
+        name="median_filter",
+        dims=window.dims,
+        parameters=(window,),
+        inputs=[replace(source, shape=shape, at=at)],
+        outputs=[task.outputs[RESULT]],
+    )
+    launches = registry.choose(filtering).build(filtering)
+    keeps_zeros = source.dtype.is_floating_point and type(task.parameters[0]) is Median
+    return [*launches, _sign_zeros(task)] if keeps_zeros else launches
+
+
+def _sign_zeros(task: Task) -> Launch:
+    """Filters give every zero as +0. Where the median is one, find the one that a sort picks."""
+    source, output = task.inputs[0], task.outputs[RESULT]
+    assert output is not None
+    index = tuple(task.scope.variable(size) for size in source.shape)
+    element = source.at(index)
+    target = body.element(output, tuple(0 if d in task.dims else i for d, i in enumerate(index)))
+    nest, lanes, taps = (
+        Nest([element, target]),
+        task.machine.lanes(source.dtype),
+        slice_length(task),
+    )
+    *outer, line = nest.axes([index[d] for d in dims_in_order(task) if d not in task.dims])
+    window = [nest.axis([index[dim]]) for dim in task.dims]
+    grid = [axis.extent for axis in outer]
+
+    with kernel("sign_zeros", task.machine) as frame:
+        with frame.walk(grid, frame.begin, frame.end) as positions:
+            row = Point(frame, nest).at_each(outer, positions)
+
+            def step(position: Val, mask: Val) -> None:
+                point = row.at(line, position, lanes, mask)
+
+                def each_tap(visit: Callable[[Val], None]) -> None:
+                    extents = [axis.extent for axis in window]
+                    with frame.walk(extents, lang.const(0), frame.size(taps)) as offsets:
+                        visit(point.at_each(window, offsets).value(element))
+
+                def pass_negative(x: Val) -> None:
+                    ahead.value -= (keys.encode(x) < 0).to(int32)
+
+                def pass_zero(x: Val) -> None:
+                    is_zero = keys.encode(x) == 0
+                    chosen = is_zero & (ahead.value == 0) & needs_sign
+                    median.value = lang.select(chosen, x, median.value)
+                    ahead.value -= is_zero.to(int32)
+
+                median = Var(point.value(target))
+                needs_sign = (median.value.signed_bits() == 0) & mask
+                with lang.when(lang.any_lane(needs_sign), rare=True):
+                    ahead = Var(lang.splat(frame.size(taps // 2).to(int32), lanes))
+                    each_tap(pass_negative)
+                    each_tap(pass_zero)
+                    point.store(target, median.value)
+
+            cover(lang.const(0), frame.size(line.extent), lanes, step)
+
+    return frame.launch(sizes.product(grid), 10 + 4 * sizes.ceil_div(line.extent, lanes))
