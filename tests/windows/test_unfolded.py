@@ -55,6 +55,7 @@ def test_signals_with_lopsided_or_no_padding(width):
 def test_windows_that_are_not_a_filters():
     x = sample(np.random.default_rng(2), (12, 30), np.float32)
     weights = np.float32([1, 2, 3])
+    check(lambda x: lw.ones_like(x).unfold(1, 3, 1), 1, x, filters=False)
     check(lambda x: x.unfold(1, 3, 2), 1, x, filters=False)
     check(lambda x: x.unfold(1, 4, 1), 1, x, filters=False)
     check(lambda x: x.unfold(1, 3, 1) * weights, 1, x, filters=False)

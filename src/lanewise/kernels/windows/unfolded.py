@@ -6,22 +6,23 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import int32
+from lanewise.ir.dtypes import bool_, int32
 from lanewise.ir.lang import Val, Var
 from lanewise.ir.sizes import Shape, identical
 from lanewise.kernels import registry
-from lanewise.kernels.frame import kernel
-from lanewise.kernels.loops import body
+from lanewise.kernels.frame import kernel, temporary
+from lanewise.kernels.loops import body, reduction
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.selection.request import RESULT
 from lanewise.kernels.order.selection.rules import MeanOfMiddles, Median, Nans
 from lanewise.kernels.order.slices import has_mask, slice_length
+from lanewise.kernels.reducers import Extreme
 from lanewise.kernels.registry import Source, Task
 from lanewise.kernels.windows.tiles import cover
 from lanewise.kernels.windows.window import MAX_BOX, Window, dims_in_order
-from lanewise.runtime.program import Launch
+from lanewise.runtime.program import Buffer, Launch
 
 
 def _reads(source: Source, index: Shape) -> list[body.Expr]:
@@ -47,7 +48,9 @@ def _partners(task: Task) -> dict[int, int] | None:
         0 if dim in task.dims else i + index[partners[dim]] if dim in partners else i
         for dim, i in enumerate(index)
     )
-    return partners if partners and _reads(source, index) == _reads(source, summed) else None
+    reads = _reads(source, index)
+    varies = any(expr.variables for expr in reads)
+    return partners if partners and varies and reads == _reads(source, summed) else None
 
 
 def _is_filter(task: Task) -> bool:
@@ -85,11 +88,29 @@ def median_of_windows(task: Task) -> list[Launch]:
         outputs=[task.outputs[RESULT]],
     )
     launches = registry.choose(filtering).build(filtering)
-    keeps_zeros = source.dtype.is_floating_point and type(task.parameters[0]) is Median
-    return [*launches, _sign_zeros(task)] if keeps_zeros else launches
+    if source.dtype.is_floating_point and type(task.parameters[0]) is Median:
+        flag = temporary(bool_)
+        launches += [*_find_negative_zero(filtering, flag), _sign_zeros(task, flag)]
+    return launches
 
 
-def _sign_zeros(task: Task) -> Launch:
+def _is_negative_zero(x: Val) -> Val:
+    return x.signed_bits() == keys.first_key(x.dtype)
+
+
+def _find_negative_zero(task: Task, flag: Buffer) -> list[Launch]:
+    index = tuple(task.scope.variable(size) for size in task.inputs[0].shape)
+    each = body.Apply(dtype=bool_, args=(task.inputs[0].at(index),), function=_is_negative_zero)
+    variables = [index[dim] for dim in dims_in_order(task) if index[dim] in each.variables]
+    total = body.Reduction(
+        dtype=bool_, args=(each,), reducer=Extreme(bool_, True), over=each.variables
+    )
+    found = body.Result(dtype=bool_, args=(total,), position=0)
+    effect = body.Effect(body.element(flag, ()), found, once_per_row=True)
+    return reduction.schedule(body.Body(variables, each.variables, [effect]), task.machine)
+
+
+def _sign_zeros(task: Task, is_needed: Buffer) -> Launch:
     """Filters give every zero as +0. Where the median is one, find the one that a sort picks."""
     source, output = task.inputs[0], task.outputs[RESULT]
     assert output is not None
@@ -106,6 +127,8 @@ def _sign_zeros(task: Task) -> Launch:
     grid = [axis.extent for axis in outer]
 
     with kernel("sign_zeros", task.machine) as frame:
+        with lang.when(~frame.pointer(is_needed)[0]):
+            lang.return_()
         with frame.walk(grid, frame.begin, frame.end) as positions:
             row = Point(frame, nest).at_each(outer, positions)
 
@@ -136,4 +159,4 @@ def _sign_zeros(task: Task) -> Launch:
 
             cover(lang.const(0), frame.size(line.extent), lanes, step)
 
-    return frame.launch(sizes.product(grid), 10 + 4 * sizes.ceil_div(line.extent, lanes))
+    return frame.launch(sizes.product(grid), sizes.ceil_div(line.extent, lanes))
