@@ -9,7 +9,7 @@ import torch
 from support import assert_same, counting, from_torch, sample, to_torch
 
 import lanewise as lw
-from lanewise.kernels.order.selection import long
+from lanewise.kernels.order.selection.request import FEW_POINTS
 from lanewise.kernels.order.selection.rules import METHODS
 from lanewise.ops import TABLE
 from lanewise.tensor.derive import derive
@@ -45,11 +45,11 @@ def pytorch(name, x, q, *args, **kwargs):
 
 
 @pytest.mark.parametrize("name", ["quantile", "nanquantile"])
-@pytest.mark.parametrize("length", [11, 101, 700, 40_000])
+@pytest.mark.parametrize("length", [11, 101, 800, 40_000])
 def test_each_kernel_matches_pytorch(name, length):
     rng = np.random.default_rng(0)
     x = np.concatenate([ranking.mixture(rng, 18, length, "float32"), holed(rng, (10, length))])
-    for q in (0.9, Q, np.linspace(0, 1, long.MOST_POINTS + 1)):
+    for q in (0.9, Q, np.linspace(0, 1, FEW_POINTS + 1)):
         assert_equal(getattr(lw, name)(x, q, 1), pytorch(name, x, q, 1))
 
 
@@ -65,7 +65,7 @@ def test_each_interpolation_matches_pytorch(interpolation, dtype):
 @pytest.mark.parametrize("dtype", ["float64", "uint8"])
 def test_many_quantiles_under_each_isa(each_isa, dtype, layout):
     rng, q = np.random.default_rng(2), np.linspace(0, 1, 101)
-    for length in (600, 3001):
+    for length in (800, 3001):
         x = np.asarray(ranking.mixture(rng, 19, length, dtype), order=layout)
         valid = ~ranking.is_nan(x)
         ranks = np.floor(q * (valid.sum(1, keepdims=True) - 1)).astype(int).clip(0)
@@ -79,6 +79,40 @@ def test_a_slice_may_be_longer_than_float32_can_count():
     x = np.ones(length, np.float32)
     x[: length // 2 + 1] = 0
     assert np.asarray(lw.quantile(x, [0.5, 0.5 + 1 / (length - 1)])).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["quantile", "nanquantile"])
+@pytest.mark.parametrize(
+    ("q", "dim", "interpolation"),
+    [(0.3, None, "linear"), (Q, 1, "linear"), (Q, 0, "midpoint"), (0.6, 1, "nearest")],
+)
+def test_gradients_match_pytorch(name, q, dim, interpolation):
+    rng = np.random.default_rng(8)
+    x = holed(rng, (5, 3), "float64")  # so few that PyTorch's sort keeps the order of ties
+    x[1] = 2
+    theirs = [torch.tensor(a, dtype=torch.float64, requires_grad=True) for a in (x, q)]
+    result = getattr(torch, name)(*theirs, dim, interpolation=interpolation)
+    weights = rng.standard_normal(result.shape)
+    result.backward(torch.tensor(weights))
+
+    def loss(x, q):
+        return (getattr(x, name)(q, dim, interpolation=interpolation) * lw.asarray(weights)).sum()
+
+    by_x, by_q = lw.grad(loss, argnums=(0, 1))(x, np.array(q))
+    np.testing.assert_allclose(by_x, from_torch(theirs[0].grad), rtol=1e-12)
+    if interpolation == "linear" and name == "quantile":
+        np.testing.assert_allclose(by_q, from_torch(theirs[1].grad), rtol=1e-12)
+
+
+def test_gradients_over_several_dims_with_a_mask():
+    rng = np.random.default_rng(9)
+    x, where = rng.standard_normal((3, 4, 5)), rng.random((3, 4, 5)) < 0.7
+    theirs = [torch.tensor(a, requires_grad=True) for a in (x, np.array([0.23, 0.77]))]
+    holes = torch.where(torch.tensor(where), theirs[0], torch.nan)
+    holes.transpose(0, 1).reshape(4, 15).nanquantile(theirs[1], 1).sum().backward()
+    gradient = lw.grad(lambda x, q: x.nanquantile(q, (2, 0), where=where).sum(), argnums=(0, 1))
+    for got, want in zip(gradient(x, np.array([0.23, 0.77])), theirs):
+        np.testing.assert_allclose(got, from_torch(want.grad), rtol=1e-12)
 
 
 def test_integers_with_nodata():

@@ -11,9 +11,10 @@ from support import ALL, assert_same, counting, fenced, forget_programs, kernels
 import lanewise as lw
 from lanewise.kernels.order.selection import across, long
 
-SWITCHES = [*across.BLOCKS, 48, 64, 256, 512, long.SHORTEST - 1]
+BLOCKS = [block * blocks for block, blocks in across.SHAPES]
+SWITCHES = [*BLOCKS, across.ALWAYS_SHORT, 64, 256, 768, long.SHORTEST - 1]
 LENGTHS = sorted({2, 31, 100, 2500, 70_001, *SWITCHES, *(length + 1 for length in SWITCHES)})
-ONE_FOR_EACH_KERNEL = (9, 41, 700, 40_000)
+ONE_FOR_EACH_KERNEL = (9, 41, 800, 40_000)
 
 
 def laid_out(x, layout, side):
@@ -74,10 +75,29 @@ def test_values_alone_keep_the_sign_of_zero(dtype, length):
     assert_same(lw.jit(lambda x: x.median(1).values)(x), want)
 
 
+@pytest.mark.parametrize("length", ONE_FOR_EACH_KERNEL)
+def test_a_nan_keeps_its_bits(length):
+    x = np.ones((5, length), np.float32)
+    x.view(np.uint32)[:, 3:5] = 0xFFC0_0123, 0x7FC0_0456
+    for median in (lw.median, lw.jit(lambda x, dim: x.median(dim)[:1])):
+        assert (np.asarray(median(x, 1)[0]).view(np.uint32) == 0xFFC0_0123).all()
+
+
+@pytest.mark.parametrize("shape", [(30, 31), (230, 210)], ids=str)
+def test_reading_in_memory_order_keeps_the_sign_of_zero(shape):
+    rng, q = np.random.default_rng(11), np.linspace(0, 1, 33)
+    for _ in range(8):
+        x = ranking.slices_of(rng, "zeros", shape, "float64")
+        turned, ordered = fenced(x.T, "end").T, np.sort(x, None, kind="stable")
+        assert_same(lw.median(turned), ordered[(x.size - 1) // 2])
+        got = lw.quantile(turned, q, interpolation="lower")
+        assert_same(got, ordered[(q * (x.size - 1)).astype(int)])
+
+
 @pytest.mark.parametrize("rows", [1, 2, 3, 4, 15, 16, 17, 32, 33, 65])
 def test_any_number_of_rows(rows):
     rng = np.random.default_rng(4)
-    for length in (5, 49, 600, long.SHORTEST):
+    for length in (5, 49, 800, long.SHORTEST):
         x = mixture(rng, rows, length, "float32")
         for layout in ("rows", "columns"):
             assert_pairs(lw.median(laid_out(x, layout, "end"), 1), ranking.median(x))
@@ -108,6 +128,13 @@ def test_strides_of_any_kind(length):
         assert_pairs(lw.median(view, 1), ranking.median(view))
 
 
+@pytest.mark.parametrize("length", [3, 30])
+def test_items_of_many_tiles(length):
+    x = mixture(np.random.default_rng(12), 3 * 7001, length, "float32").reshape(3, -1, length)
+    turned = fenced(x.transpose(0, 2, 1), "end")
+    assert_pairs(lw.median(turned, 1), ranking.median(x))
+
+
 def test_the_thread_count_changes_nothing(set_threads):
     x = mixture(np.random.default_rng(8), 9, 300_000, "float32")
     for threads in (1, 5):
@@ -135,4 +162,4 @@ def test_every_length_takes_a_bounded_set_of_kernels():
         for length in range(1, 2001):
             x = data[: 20 * length].reshape(20, length)
             assert_same(lw.median(x, 1).values, np.sort(x)[:, (length - 1) // 2])
-    assert grown["compiles"] <= 12
+    assert grown["compiles"] <= len(across.SHAPES) + 3

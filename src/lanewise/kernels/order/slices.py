@@ -28,6 +28,8 @@ from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.registry import Task
 
+_LINE_BYTES = 64
+
 
 class Elements(NamedTuple):
     """A vector of a slice, or one position of several slices. Masked lanes hold garbage."""
@@ -87,12 +89,12 @@ class Slices:
         """A rough cost of loading one vector, with whatever is fused into the load."""
         return body.cycles_per_vector(self.inputs)
 
-    def grid(self, lanes: int = 1) -> list[Size]:
+    def grid(self, lanes: Size = 1) -> list[Size]:
         """The extents of the loops over rows, taken `lanes` at a time."""
         extents = [axis.extent for axis in self.outer] or [1]
         return [*extents[:-1], sizes.ceil_div(extents[-1], lanes)]
 
-    def items(self, lanes: int = 1) -> Size:
+    def items(self, lanes: Size = 1) -> Size:
         return sizes.product(self.grid(lanes))
 
     @contextmanager
@@ -142,6 +144,18 @@ class Row:
     def load(self, position: Operand, lanes: int = 1, mask: Val | None = None) -> Elements:
         """One position of every row, or `lanes` positions of a single row."""
         return self._elements(self._flat.at(self.slices.flat, position, lanes, mask))
+
+    def prefetch(self, position: Operand, count: int = 1) -> None:
+        """Start to fetch what a load of `count` neighbouring elements reads. It need not exist."""
+        point = self._flat.at(self.slices.flat, position)
+        for expr in body.postorder(self.slices.inputs):
+            if isinstance(expr, Element) and not expr.lookups:
+                for offset in range(0, count, _LINE_BYTES // expr.dtype.itemsize):
+                    (point.address(expr) + offset).prefetch()
+
+    def prefetch_output(self, output: int, position: Operand) -> None:
+        element, axis = self.slices.outputs[output]
+        self._lined.at(axis, position).address(element).prefetch()
 
     def scan(
         self,

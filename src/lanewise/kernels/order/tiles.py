@@ -13,8 +13,11 @@ from lanewise.kernels.order import keys
 from lanewise.kernels.order.slices import Elements, Row, Slices, rows_are_adjacent
 
 SHUFFLE_BYTES = 16  # every machine interleaves within this span in one instruction
-_VECTORS_ACROSS_ROWS = 4  # several cache lines from each place that the load visits
-_CHEAP_CYCLES = 20
+_STREAMS = 4  # positions read together, and as many prefetched: all may fall into one cache set
+_AHEAD_BYTES = 4096
+_RUN_BYTES = 4096
+_ITEM_BYTES = 3 << 17  # stays in the second-level cache
+_FEWEST_ITEMS = 16
 
 
 def transposed(rows: Pointer, pitch: Operand, lanes: int) -> list[Val]:
@@ -45,6 +48,12 @@ def transpose(
             (target + column * target_pitch + offset * target_pitch).store(vector)
 
 
+def read_ahead(row: Row, position: Val, lanes: int) -> None:
+    """Prefetch for a pass along a row. The hardware does not follow a stream across pages."""
+    if len(row.slices.lines) == 1:
+        row.prefetch(position + _AHEAD_BYTES // row.slices.dtype.itemsize, lanes)
+
+
 def _as_integers(elements: Elements) -> list[Val]:
     """The elements' bits and their mask, at one width."""
     values, present = elements
@@ -54,76 +63,111 @@ def _as_integers(elements: Elements) -> list[Val]:
 
 
 class Tile:
-    """The slices of a vector of rows: `tile[position]`. `capacity` bounds the positions used."""
+    """The slices of a vector of rows: `tile[position]`. `capacity` bounds the positions used.
+
+    Where rows lie side by side, an item loads several tiles together. It then reads a long run at
+    each position, a few positions at a time, which is what prefetchers can follow.
+    """
 
     def __init__(self, slices: Slices, capacity: Size) -> None:
         self.slices, self._integer = slices, keys.key_dtype(slices.dtype)
-        self.lanes = slices.task.machine.lanes(self._integer)
-        self._is_direct = rows_are_adjacent(slices.task)
-        self.rows = self.lanes  # of one item
-        if self._is_direct and slices.load_cycles < _CHEAP_CYCLES:
-            self.rows = min(_VECTORS_ACROSS_ROWS * self.lanes, lang.MAX_MASK_LANES)
+        machine = slices.task.machine
+        self.lanes = machine.lanes(self._integer)
         step = SHUFFLE_BYTES // self._integer.itemsize
         self._capacity = sizes.ceil_div(capacity, step) * step
+        self._size = (self._capacity + 1) * self.lanes  # odd in vectors, for the caches' sake
+        self._is_direct = rows_are_adjacent(slices.task)
+        self.per_item: Size = 1
+        if self._is_direct:
+            fitting = _ITEM_BYTES // (self._size * self._integer.itemsize * len(slices.inputs))
+            affordable = sizes.minimum(fitting, slices.items(self.lanes) // _FEWEST_ITEMS)
+            longest = _RUN_BYTES // machine.vector_bytes
+            self.per_item = sizes.maximum(sizes.minimum(affordable, longest), 1)
         self._planes: list[Pointer] = []
+
+    @property
+    def items(self) -> Size:
+        return self.slices.items(self.per_item * self.lanes)
 
     @contextmanager
     def walk(self, frame: Frame) -> Iterator[Row]:
-        """Loop over the kernel's `slices.items(self.rows)`, loading a vector of rows at a time."""
-        planes = [
-            frame.scratch(self._integer, self._capacity * self.rows) for _ in self.slices.inputs
-        ]
-        with self.slices.walk(frame, self.rows) as rows:
-            (self._copy if self._is_direct else self._turn)(rows, planes)
-            if self.rows == self.lanes:
+        """Loop over the kernel's items, and over the tiles of each."""
+        slices, lanes, rows = self.slices, self.lanes, self.per_item * self.lanes
+        planes = [frame.scratch(self._integer, self._size * self.per_item) for _ in slices.inputs]
+        with frame.walk(slices.grid(rows), frame.begin, frame.end) as (*outer, item):
+            first = slices.row(frame, [*outer, item * frame.size(rows)], lanes)
+            tiles = lang.lesser((first.remaining + lanes - 1) // lanes, frame.size(self.per_item))
+
+            @contextmanager
+            def each_tile() -> Iterator[Row]:
+                with lang.loop(0, tiles) as number:
+                    self._planes = [plane + number * frame.size(self._size) for plane in planes]
+                    yield first.shifted(number * lanes, lanes)
+
+            if not self._is_direct:
                 self._planes = planes
-                yield rows
-            else:
-                with lang.loop(0, lang.lesser(rows.remaining, self.rows), self.lanes) as first:
-                    self._planes = [plane + first for plane in planes]
-                    yield rows.shifted(first, self.lanes)
+                self._turn(first)
+                yield first
+                return
+            with self._each_span(frame) as span, each_tile() as row:
+                self._copy(row, span)
+            with each_tile() as row:
+                yield row
 
-    def _copy(self, rows: Row, planes: list[Pointer]) -> None:
+    @contextmanager
+    def _each_span(self, frame: Frame) -> Iterator[tuple[Val, Val] | None]:
+        if len(self.slices.lines) > 1:  # most likely a window, whose lines are few
+            yield None
+            return
+        length = frame.size(self.slices.length)
+        with lang.loop(0, length, _STREAMS) as start:
+            yield start, lang.lesser(start + _STREAMS, length)
+
+    def _copy(self, rows: Row, span: tuple[Val, Val] | None) -> None:
+        frame, length = rows.frame, rows.frame.size(self.slices.length)
+
         def step(position: Val, elements: Elements, mask: Val | None) -> None:
-            for plane, vector in zip(planes, _as_integers(elements)):
-                (plane + position * self.rows).store(vector)
+            if span:  # the next span, which after the last is the next item's first
+                ahead = position + lang.lesser(length, _STREAMS)
+                offset = lang.select(ahead < length, 0, frame.size(self.per_item * self.lanes))
+                wrapped = lang.select(ahead < length, ahead, ahead - length)
+                rows.shifted(offset).prefetch(wrapped, self.lanes)
+            self[position] = elements
 
-        rows.scan(step)
+        rows.scan(step, span=span)
 
-    def _turn(self, rows: Row, planes: list[Pointer]) -> None:
+    def _turn(self, rows: Row) -> None:
         """A row's last vector may spill into the next row's place, which is written after it."""
-        frame = rows.frame
-        pitch, room = frame.size(self._capacity), (self._capacity + 1) * self.lanes
-        staged = [frame.scratch(self._integer, room) for _ in planes]
+        frame, length = rows.frame, rows.frame.size(self.slices.length)
+        pitch = frame.size(self._capacity)
+        staged = [frame.scratch(self._integer, self._size) for _ in self._planes]
+        # The fewest lanes that hold a slice, if a vector does.
+        lanes = self.lanes
+        if isinstance(self._capacity, int):
+            lanes = min(lanes, 1 << (self._capacity - 1).bit_length())
+        is_one_load = isinstance(self._capacity, int) and self._capacity <= lanes
         with lang.loop(0, lang.lesser(rows.remaining, self.lanes)) as number:
+            row = rows.shifted(number)
 
             def step(position: Val, elements: Elements, mask: Val | None) -> None:
+                read_ahead(row, position, lanes)
                 for memory, vector in zip(staged, _as_integers(elements)):
                     (memory + number * pitch + position).store(vector)
 
-            row = rows.shifted(number)
-            lanes = min(
-                self.lanes, 1 << (int(min(sizes.bounds(self._capacity)[1], 64)) - 1).bit_length()
-            )
-            if (
-                isinstance(self._capacity, int)
-                and self._capacity <= lanes
-                and len(self.slices.lines) == 1
-            ):
-                mask = lang.first_lanes(frame.size(self.slices.length), lanes)
-                step(lang.const(0), row.load(0, lanes, mask), mask)
+            if is_one_load and len(self.slices.lines) == 1:
+                step(lang.const(0), row.load(0, lanes, lang.first_lanes(length, lanes)), None)
             else:
                 row.scan(step, lanes)
-        for memory, plane in zip(staged, planes):
-            transpose(memory, pitch, plane, self.rows, frame.size(self.slices.length))
+        for memory, plane in zip(staged, self._planes):
+            transpose(memory, pitch, plane, self.lanes, length)
 
     def __getitem__(self, position: Operand) -> Elements:
         """Lanes without a row hold garbage."""
-        bits, *present = ((p + position * self.rows).load(self.lanes) for p in self._planes)
+        bits, *present = ((p + position * self.lanes).load(self.lanes) for p in self._planes)
         dtype = self.slices.dtype
         values = bits != 0 if dtype.kind == "bool" else bits.bitcast(dtype)
         return Elements(values, present[0] != 0 if present else None)
 
     def __setitem__(self, position: Operand, elements: Elements) -> None:
         for plane, vector in zip(self._planes, _as_integers(elements)):
-            (plane + position * self.rows).store(lang.splat(vector, self.lanes))
+            (plane + position * self.lanes).store(lang.splat(vector, self.lanes))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,15 +11,15 @@ import numpy as np
 from lanewise.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType, as_dtype, bool_, float32, float64, int64
+from lanewise.ir.lang import Val
 from lanewise.ir.scope import Number
 from lanewise.kernels.order.selection import rules
 from lanewise.kernels.order.selection.rules import MeanOfMiddles, Nans, NumpyQuantile, Quantile
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where as choose
 from lanewise.ops.dims import reduced_dims, require_elements
-from lanewise.ops.extremes import positions_along
 from lanewise.ops.order.common import presence
-from lanewise.ops.order.selection import no_point, run_rule, select
+from lanewise.ops.order.selection import no_point, select
 from lanewise.ops.primitives import cast
 from lanewise.ops.promotion import as_value, filled
 from lanewise.ops.table import Gradients, Naming, derivative, operator
@@ -96,6 +97,10 @@ def nanquantile(
     return select(rule, input, dims, keepdim, points, rule.dtype, where, nodata).values
 
 
+def _rank(count: Val, point: Val, rule: Quantile, pick: int) -> Val:
+    return rule.ranks(count, point)[pick]
+
+
 def _pull_back(
     nans: Nans,
     grad: Value,
@@ -105,40 +110,38 @@ def _pull_back(
     interpolation: str,
     present: Value | None = None,
 ) -> tuple[Value, Value | None]:
-    """The picks share a gradient by their weights. Work is done on slices moved to dim 0."""
+    """The picks share a gradient by their weights. One sort finds them, however many they are."""
     dims = tuple(sorted(reduced_dims(dim, input.ndim)))
-    others = [d for d in range(input.ndim) if d not in dims]
     rule, points = _rule_and_points(nans, input, q, dims, interpolation)
-    found = run_rule(rule, input, dims, points, present, rule.dtype, counted_as=int64)
+    order = [*dims, *(d for d in range(input.ndim) if d not in dims)]
+    moved = primitives.rearrange(
+        input if present is None else choose(present, input, math.nan), order
+    )
+    length, others = sizes.product(moved.shape[: len(dims)]), moved.shape[len(dims) :]
+    slices = moved.reshape((length, *others))
 
-    def by_point(x: Value) -> Value:
-        return primitives.rearrange(x, [0, *(d + 1 for d in others)])
+    valid = (~slices.isnan()).sum(0, keepdim=True)
+    count = valid.maximum(1) if nans is Nans.SKIP else as_value(length, int64)
+    is_number = valid > 0 if nans is Nans.SKIP else valid.eq(length)
+    points = points.reshape((points.numel(), *[1] * len(others)))
+    ranked, positions = slices.detach().argsort(0), []
+    for pick in range(rule.picks):
+        rank = primitives.pointwise(_rank, count, points, dtype=int64, parameters=(rule, pick))
+        positions.append(ranked.gather(0, choose(is_number, rank, count - 1)))
 
-    positions, count = found.positions, by_point(found.count).maximum(1)
-    if nans is Nans.PROPAGATE:  # PyTorch's quantile is then the last NaN
-        last = choose(input.isnan(), positions_along(input, dims), -1).amax(dims, keepdim=True)
-        positions = [choose(last >= 0, last, position) for position in positions]
-    positions = [by_point(position) for position in positions]
     grad = grad.reshape(positions[0].shape)
-    shares = [grad]
-    if rule.picks == 2:
-        exact = points.reshape((points.numel(), *[1] * len(others))) * (count - 1)
-        weight = exact - exact.floor() if interpolation == "linear" else 0.5
-        shares = [grad * (1 - weight), grad * weight]
-
-    moved = primitives.rearrange(input, [*dims, *others])
-    slices = moved.reshape((sizes.product(moved.shape[: len(dims)]), *moved.shape[len(dims) :]))
+    exact = points * (count - 1)
+    weight = choose(is_number, exact - exact.floor(), 0) if interpolation == "linear" else 0.5
     total = filled(slices.shape, 0, input.dtype)
-    for position, share in zip(positions, shares):
-        total = total.scatter_add(0, position, cast(share, input.dtype))
-    back = [[*dims, *others].index(d) for d in range(input.ndim)]
-    total = primitives.rearrange(total.reshape(moved.shape), back)
+    for position, share in zip(positions, [1 - weight, weight] if rule.picks == 2 else [1]):
+        total = total.scatter_add(0, position, cast(grad * share, input.dtype))
+    total = primitives.rearrange(total.reshape(moved.shape), [*map(order.index, range(input.ndim))])
     total = total if present is None else choose(present, total, 0)
     if interpolation != "linear":
         return total, None
     low, high = (slices.gather(0, position) for position in positions)
-    slope = choose(positions[0].eq(positions[1]), 0, grad * (high - low) * (count - 1))
-    return total, (slope.sum(tuple(range(1, slope.ndim))) if others else slope)
+    slope = choose(is_number, grad * (high - low) * (count - 1), 0)
+    return total, slope.sum(tuple(range(1, slope.ndim))) if others else slope
 
 
 @derivative(quantile)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import lanewise.kernels.order.selection  # noqa: F401  (registers the kernels)
 from lanewise.errors import BoundsError
@@ -23,48 +22,6 @@ from lanewise.ops.table import Gradients, Naming, derivative, operator
 from lanewise.ops.value import Dims, Value
 
 
-class Selected(NamedTuple):
-    """Each has a leading dim for the points, and then the input's dims, reduced to size 1."""
-
-    count: Value  # type: ignore[assignment]
-    results: Value
-    positions: list[Value]  # of each of the rule's picks
-
-
-def run_rule(
-    rule: Rule,
-    input: Value,
-    dims: tuple[int, ...],
-    points: Value,
-    present: Value | None,
-    dtype: DType,
-    counted_as: DType = bool_,
-) -> Selected:
-    """Apply a rule to each slice, at each of the `points`. Slices must not have length 0."""
-
-    def lifted(x: Value) -> Value:
-        return primitives.rearrange(x, [None, *range(x.ndim)])
-
-    points = points if points.ndim else lifted(points)
-    length = points.shape[0]
-    count, results, *positions = along_slices(
-        "select",
-        lifted(input),
-        [0, *(dim + 1 for dim in dims)],
-        [(counted_as, 1), (dtype, length), *[(int64, length)] * rule.picks],
-        present=None if present is None else lifted(present),
-        extra=[points],
-        parameters=(rule,),
-    )
-    return Selected(count, results, positions)
-
-
-def shaped(x: Value, dims: tuple[int, ...], keepdim: bool, points: Value) -> Value:
-    """Drop the reduced dims of what a rule gave, and the leading one if the point is 0-d."""
-    gone = (*[0] * (not points.ndim), *(dim + 1 for dim in dims if not keepdim))
-    return drop_dims(x, gone, keepdim=False)
-
-
 def select(
     rule: Rule,
     input: Value,
@@ -75,20 +32,35 @@ def select(
     where: Value | None = None,
     nodata: Number | None = None,
 ) -> ValuesIndices[Value]:
-    """A rule's results, with empty slices filled in, and the positions of its first pick."""
-    dtype, present = dtype or input.dtype, presence(input, where, nodata)
+    """A rule's results at each of the `points`, and the positions of its first pick.
+
+    If `points` has a dim, it leads the results'.
+    """
+
+    def lifted(x: Value) -> Value:
+        return primitives.rearrange(x, [None, *range(x.ndim)])
+
+    dtype, present, count = dtype or input.dtype, presence(input, where, nodata), points.numel()
     if sizes.product(input.shape[dim] for dim in dims) == 0:
         if not dtype.is_floating_point and nodata is None:
             require_elements(input, dims)
-        shape = (points.numel(), *primitives.reduced_shape(input, dims))
-        nothing = filled(shape, math.nan if dtype.is_floating_point else 0, dtype)
-        found = Selected(filled(shape, False, bool_), nothing, [filled(shape, 0, int64)])
+        shape = (count, *primitives.reduced_shape(input, dims))
+        has_any, positions = filled(shape, False, bool_), filled(shape, 0, int64)
+        results = filled(shape, math.nan if dtype.is_floating_point else 0, dtype)
     else:
-        found = run_rule(rule, input, dims, points, present, dtype)
-    results = found.results
+        has_any, results, positions = along_slices(
+            "select",
+            lifted(input),
+            [0, *(dim + 1 for dim in dims)],
+            [(bool_, 1), (dtype, count), (int64, count)],
+            present=None if present is None else lifted(present),
+            extra=[points if points.ndim else lifted(points)],
+            parameters=(rule,),
+        )
     if nodata is not None or (present is not None and not input.dtype.is_floating_point):
-        results = fill_empty(results, ~found.count, nodata)
-    return ValuesIndices(*(shaped(x, dims, keepdim, points) for x in (results, found.positions[0])))
+        results = fill_empty(results, ~has_any, nodata)
+    gone = (*[0] * (not points.ndim), *(dim + 1 for dim in dims if not keepdim))
+    return ValuesIndices(*(drop_dims(x, gone, keepdim=False) for x in (results, positions)))
 
 
 def no_point() -> Value:

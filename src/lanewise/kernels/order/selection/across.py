@@ -2,7 +2,7 @@
 
 A slice of up to one block sorts in registers. A longer one sorts block by block, and then a second
 network, laid out at run time, merges the blocks. So the length is not compiled in, and the time
-does not depend on the data.
+does not depend on the data. If all rows want the same one rank, the last merge is left out.
 """
 
 from __future__ import annotations
@@ -10,19 +10,22 @@ from __future__ import annotations
 from functools import partial
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import DType, bool_, int8, int16, int32
-from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.dtypes import bool_, int8, int16, int32
+from lanewise.ir.lang import Operand, Pointer, Val, Var
+from lanewise.ir.sizes import Size
 from lanewise.kernels import registry
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order import keys, networks
 from lanewise.kernels.order.selection.request import Pick, Request, point_count
-from lanewise.kernels.order.slices import Elements, Slices, slice_length
+from lanewise.kernels.order.slices import Elements, Row, Slices, slice_length
 from lanewise.kernels.order.tiles import Tile
 from lanewise.kernels.registry import Task
 from lanewise.runtime.program import Launch
 
-BLOCKS = (3, 6, 9, 12, 16)  # each is a size class; a slice is padded to the first that holds it
-_ALWAYS_SHORT = 48  # up to here, even one row in a vector beats the other kernels
+# Size classes, as (block, blocks). A slice is padded to the first that holds it.
+SHAPES = ((3, 1), (5, 1), (9, 1), (12, 1), (16, 1), (10, 2), (13, 2))
+ALWAYS_SHORT = 48  # up to here, even one row in a vector beats the other kernels
+_MATCH = 1 << 16  # more than any position
 
 
 def longest(task: Task) -> int:
@@ -30,118 +33,174 @@ def longest(task: Task) -> int:
     dtype, machine = task.inputs[0].dtype, task.machine
     if dtype.bits == 64 and not machine.has_mask_registers:  # no minimum or maximum instruction
         return 64
-    return 512 if machine.has_mask_registers else 256
+    return 768 if machine.has_mask_registers else 256
 
 
 def _suits(task: Task) -> bool:
     length = slice_length(task)
-    if length <= _ALWAYS_SHORT:
+    if length <= ALWAYS_SHORT:
         return True
     lanes = task.machine.lanes(task.inputs[0].dtype)
     return length <= longest(task) and 4 * Slices(task).grid()[-1] >= lanes
 
 
+def _shape(task: Task) -> tuple[int, Size]:
+    length, block = slice_length(task), task.machine.registers // 2
+    fitting = (shape for shape in SHAPES if length <= shape[0] * shape[1])
+    return next(fitting, None) or (block, sizes.ceil_div(length, block))
+
+
+def _plus(counter: Val, mask: Val, step: Operand) -> Val:
+    return lang.select(mask, counter + step, counter)
+
+
 class _Sorter:
-    def __init__(self, request: Request) -> None:
-        self.request, self.lanes = request, request.lanes
-        length = request.slices.length
-        fitting = next((block for block in BLOCKS if length <= block), None)
-        self.block = fitting or request.task.machine.registers // 2
-        self.blocks = 1 if fitting else sizes.ceil_div(length, self.block)
-        self.tile = Tile(request.slices, self.blocks * self.block)
-        narrow = request.key_dtype is int8 and not fitting
-        self.counter: DType = int16 if narrow else request.key_dtype
+    def __init__(self, request: Request, frame: Frame) -> None:
+        self.request, self.frame, self.lanes = request, frame, request.lanes
+        self.block, self.blocks = _shape(request.task)
+        capacity = self.blocks * self.block
+        self.tile, self.end = Tile(request.slices, capacity), frame.size(capacity)
+        self.length = frame.size(request.slices.length)
+        self.is_one_block = sizes.identical(self.blocks, 1)
+        is_one_rank = sizes.identical(point_count(request.task), 1) and not request.skips
+        self.in_halves = is_one_rank and not self.is_one_block
+        self.lower_blocks = frame.size(self.blocks // 2 if self.in_halves else 0)
+        narrow = request.key_dtype is int8 and not isinstance(self.blocks, int)
+        self.zeros = lang.const(0, int16 if narrow else request.key_dtype, self.lanes)
+        self.ordered = frame.scratch(request.key_dtype, capacity * self.lanes)
+        self.unordered: Pointer | None = None
+        if request.wants_position:
+            self.unordered = frame.scratch(request.key_dtype, capacity * self.lanes)
 
-    def _zeros(self) -> Var:
-        return Var(lang.const(0, self.counter, self.lanes))
+    def _sorted(self, number: Operand) -> Val:
+        return (self.ordered + number * self.lanes).load(self.lanes)
 
-    def _vector(self, memory: Pointer, number: lang.Operand) -> Pointer:
-        return memory + number * self.lanes
+    def _unsorted(self, position: Operand) -> Val:
+        if self.unordered is None:
+            return self.request.key_of(self.tile[position])
+        return (self.unordered + position * self.lanes).load(self.lanes)
 
-    def sort(self, frame: Frame, ordered: Pointer) -> Val:
-        """Sort the tile's keys into `ordered`, and return how many are valid."""
-        request, tile, block = self.request, self.tile, self.block
-        end = frame.size(self.blocks * block)
+    def sort_blocks(self) -> Val:
+        """Return how many elements of each row are valid."""
+        request, tile, lanes = self.request, self.tile, self.lanes
         padding = keys.decode(lang.const(request.missing_key, request.key_dtype), request.dtype)
-        with lang.loop(frame.size(request.slices.length), end) as position:
+        with lang.loop(self.length, self.end) as position:
             tile[position] = Elements(padding, lang.const(False, bool_))
-        valid = self._zeros()
-        with lang.loop(0, end, block) as start:
-            elements = [tile[start + offset] for offset in range(block)]
-            for element in elements:
-                valid.value += request.is_valid(element).to(self.counter)
-            for offset, key in enumerate(networks.sort([*map(request.key_of, elements)])):
-                self._vector(self._vector(ordered, start), offset).store(key)
-        if not sizes.identical(self.blocks, 1):
-            with networks.each_comparator(frame.size(self.blocks)) as pair:
-                starts = [self._vector(ordered, number * block) for number in pair]
-                places = [self._vector(start, k) for start in starts for k in range(block)]
-                both = [place.load(self.lanes) for place in places]
-                for place, key in zip(places, networks.merge(both[:block], both[block:])):
-                    place.store(key)
+        valid = Var(self.zeros)
+        with lang.loop(0, self.end, self.block) as start:
+            block = []
+            for offset in range(self.block):
+                elements = tile[start + offset]
+                valid.value = _plus(valid.value, request.is_valid(elements), 1)
+                block.append(request.key_of(elements))
+                if self.unordered is not None:
+                    (self.unordered + start * lanes + offset * lanes).store(block[-1])
+            for offset, key in enumerate(networks.sort(block)):
+                (self.ordered + start * lanes + offset * lanes).store(key)
         return valid.value
 
-    def key_at(self, ordered: Pointer, rank: Val) -> Val:
+    def merge_blocks(self) -> None:
+        """Sort the lower blocks, if there are any, and then the rest."""
+        if self.is_one_block or (self.in_halves and sizes.identical(self.blocks, 2)):
+            return
+        block, lanes, lower = self.block, self.lanes, self.lower_blocks
+        with lang.loop(int(not self.in_halves), 2) as half:
+            count = lang.select(half == 0, lower, self.frame.size(self.blocks) - lower)
+            with networks.each_comparator(count) as pair:
+                starts = [self.ordered + (half * lower + k) * (block * lanes) for k in pair]
+                places = [start + k * lanes for start in starts for k in range(block)]
+                both = [place.load(lanes) for place in places]
+                for place, key in zip(places, networks.merge(both[:block], both[block:])):
+                    place.store(key)
+
+    def key_at(self, rank: Val) -> Val:
+        if self.in_halves:
+            return self._key_of_halves(rank)
         if rank.lanes == 1:
-            return self._vector(ordered, rank).load(self.lanes)
-        if not sizes.identical(self.blocks, 1):
-            return ordered.gather(rank * self.lanes + lang.iota(self.lanes, int32))
-        key, rank = ordered.load(self.lanes), rank.to(self.counter)
-        for number in range(1, self.block):
-            key = lang.select(rank == number, self._vector(ordered, number).load(self.lanes), key)
+            return self._sorted(rank)
+        if not isinstance(self.blocks, int):
+            return self.ordered.gather(rank * self.lanes + lang.iota(self.lanes, int32))
+        key, rank = self._sorted(0), rank.to(self.zeros.dtype)
+        for number in range(1, self.block * self.blocks):
+            key = lang.select(rank == number, self._sorted(number), key)
         return key
 
-    def locate(self, length: Val, ordered: Pointer, key: Val, rank: Val) -> Val:
-        """Equal keys keep their order, so count those that rank earlier and skip as many."""
-        request, skip, position = self.request, self._zeros(), self._zeros()
-        skip.value = rank.to(self.counter)
-        with lang.loop(0, rank if rank.lanes == 1 else length) as number:
-            skip.value -= (self._vector(ordered, number).load(self.lanes) < key).to(self.counter)
+    def _key_of_halves(self, rank: Val) -> Val:
+        """Take rank + 1 keys from the halves' starts in every way. The lowest maximum is it."""
+        middle = self.lower_blocks * self.block
+        key = Var(lang.const(keys.last_key(self.request.dtype), self.request.key_dtype, self.lanes))
+        for start, stop in (0, middle), (middle, self.end):
+            with lang.when(start + rank < stop):
+                key.value = lang.lesser(key.value, self._sorted(start + rank))
+        first = lang.greater(rank + middle - self.end, 0)
+        with lang.loop(first, lang.lesser(rank, middle)) as lower:
+            highest = lang.greater(self._sorted(lower), self._sorted(middle + rank - 1 - lower))
+            key.value = lang.lesser(key.value, highest)
+        return key.value
+
+    def locate(self, rows: Row, key: Val, rank: Val) -> Val:
+        """Wide floats seldom tie, and a key that occurs once needs no counting."""
+        dtype = self.request.dtype
+        if not dtype.is_floating_point or dtype.is_half or self.unordered is None:
+            return self._locate_among_ties(key, rank)
+        total = Var(self.zeros)
+        with lang.loop(0, self.end, self.block) as start:
+            found = self.zeros
+            for offset in range(self.block):
+                found = _plus(found, self._unsorted(start + offset) == key, _MATCH + offset)
+            total.value += _plus(found, found != 0, start.to(found.dtype))
+        position = Var(total.value - _MATCH)
+        assert rows.mask is not None
+        with lang.when(lang.any_lane((position.value >= _MATCH) & rows.mask)):
+            position.value = self._locate_among_ties(key, rank)
+        return position.value
+
+    def _locate_among_ties(self, key: Val, rank: Val) -> Val:
+        """Equal keys keep their order, so skip as many as rank before this one."""
+        request, skip, position = self.request, Var(self.zeros), Var(self.zeros)
+        skip.value = rank.to(self.zeros.dtype)
+        with lang.loop(0, self.length if self.in_halves or rank.lanes > 1 else rank) as number:
+            lower = self._unsorted(number) if self.in_halves else self._sorted(number)
+            skip.value = _plus(skip.value, lower < key, -1)
         if request.propagates:
             skip.value = lang.select(key == request.missing_key, 0, skip.value)
-        with lang.loop(0, length) as number:
-            elements = self.tile[number]
-            matches = request.key_of(elements) == key
+        with lang.loop(0, self.length) as number:
+            matches = self._unsorted(number) == key
             if request.is_ambiguous:
-                matches &= request.is_valid(elements)
-            skip.value -= matches.to(self.counter)
-            position.value += (skip.value >= 0).to(self.counter)
-        return (
-            lang.select(skip.value < 0, position.value, 0)
-            if request.is_ambiguous
-            else position.value
-        )
+                matches &= request.is_valid(self.tile[number])
+            skip.value = _plus(skip.value, matches, -1)
+            position.value = _plus(position.value, skip.value >= 0, 1)
+        return lang.select(skip.value < 0, position.value, 0)
 
-    def element_at(self, length: Val, position: Val) -> Val:
+    def element_at(self, position: Val) -> Val:
         element, ahead = Var(self.tile[0].values), Var(position)
-        with lang.loop(1, length) as number:
+        with lang.loop(1, self.length) as number:
             ahead.value -= 1
             element.value = lang.select(ahead.value == 0, self.tile[number].values, element.value)
         return element.value
 
-    def emit(self, frame: Frame) -> None:
-        request, length = self.request, frame.size(self.request.slices.length)
-        ordered = frame.scratch(request.key_dtype, self.blocks * self.block * self.lanes)
+    def emit(self) -> None:
+        request, frame = self.request, self.frame
         with self.tile.walk(frame) as rows:
-            count = request.count(frame, self.sort(frame, ordered).to(int32))
+            count = request.count(frame, self.sort_blocks().to(int32))
+            self.merge_blocks()
             with request.each_point(frame) as (slot, point):
                 picks = []
                 for rank in request.ranks(count, point):
-                    key = self.key_at(ordered, rank)
+                    key = self.key_at(rank)
                     if request.propagates:
-                        last = self.key_at(ordered, length - 1)
+                        last = self.key_at(self.length - 1)
                         key = lang.select(last == request.missing_key, last, key)
-                    picks.append(Pick(key, partial(self.locate, length, ordered, key, rank)))
-                request.store(rows, slot, point, count, picks, partial(self.element_at, length))
+                    picks.append(Pick(key, partial(self.locate, rows, key, rank)))
+                request.store(rows, slot, point, count, picks, self.element_at)
 
 
 @registry.register("select", when=_suits, priority=3)
 def select_across(task: Task) -> list[Launch]:
     request = Request(task)
-    sorter, slices = _Sorter(request), request.slices
     with kernel("select_across", task.machine) as frame:
-        sorter.emit(frame)
-    per_position = slices.load_cycles + 6 + sizes.minimum(sorter.blocks, 12)
+        sorter = _Sorter(request, frame)
+        sorter.emit()
+    per_position = request.slices.load_cycles + 6 + sizes.minimum(sorter.blocks, 12)
     cycles = sorter.blocks * sorter.block * per_position + 20 * point_count(task)
-    rows = sorter.tile.rows
-    return [frame.launch(slices.items(rows), cycles * (rows // sorter.lanes))]
+    return [frame.launch(sorter.tile.items, cycles * sorter.tile.per_item)]

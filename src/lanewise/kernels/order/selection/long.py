@@ -24,14 +24,14 @@ from lanewise.kernels.frame import Frame, kernel, temporary
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.order.selection import quickselect
 from lanewise.kernels.order.selection.quickselect import SLACK, Sieve
-from lanewise.kernels.order.selection.request import Pick, Request, point_count
+from lanewise.kernels.order.selection.request import FEW_POINTS, RARE, Pick, Request, point_count
 from lanewise.kernels.order.slices import Elements, Row, row_count, slice_length
+from lanewise.kernels.order.tiles import read_ahead
 from lanewise.kernels.registry import Task
 from lanewise.runtime.program import Launch
 
 SHORTEST = 1 << 15
 MOST_ROWS = 32  # more are shared out whole. It also bounds the pools by the slice's length.
-MOST_POINTS = 16
 _PART_BYTES = 1 << 16  # stays in the cache from one point to the next
 _DEVIATIONS = 4
 
@@ -44,13 +44,13 @@ def _suits(task: Task) -> bool:
     return (
         slice_length(task) >= SHORTEST
         and row_count(task) <= MOST_ROWS
-        and point_count(task) <= MOST_POINTS
+        and point_count(task) <= FEW_POINTS
     )
 
 
 class _Plan:
     def __init__(self, task: Task) -> None:
-        self.request = request = Request(task)
+        self.request = request = Request(task, any_order=True)
         self.slices, self.dtype, length = request.slices, request.key_dtype, request.slices.length
         self.points, self.part = point_count(task), _PART_BYTES // self.dtype.itemsize
         self.parts = sizes.ceil_div(length, self.part)
@@ -120,6 +120,7 @@ class _Plan:
                 closed, valid = Sieve(low, high, kept), Var(0)
 
                 def step(position: Val, elements: Elements, mask: Val | None) -> None:
+                    read_ahead(row, position, lanes)
                     is_valid = request.is_valid(elements, mask)
                     closed.add(request.key_of(elements), is_valid)
                     valid.value += lang.count_lanes(is_valid)
@@ -158,7 +159,7 @@ class _Plan:
             ranks = request.ranks_in_row(frame, totals[_VALID], point)
             picks = [self._pick(row, job, totals, rank, work) for rank in ranks]
             count = request.count(frame, totals[_VALID])
-            request.store(row, slot, point, count, picks, lambda at: row.load(at).values)
+            request.store(row, slot, point, count, picks, partial(request.element_at, row))
 
     def _pick(self, row: Row, job: Val, totals: list[Val], rank: Val, work: Pointer) -> Pick:
         request, frame, dtype = self.request, row.frame, self.dtype
@@ -190,7 +191,7 @@ class _Plan:
             is_below = self.request.key_of(elements) < bound
             total.value += lang.count_lanes(is_below if mask is None else is_below & mask)
 
-        row.scan(step, self.request.lanes, cycles=100)
+        row.scan(step, self.request.lanes, cycles=RARE)
         return total.value
 
     def _locate(self, row: Row, job: Val, key: Val, word: Val, skipped: Val) -> Val:
@@ -200,6 +201,8 @@ class _Plan:
         with lang.when(word == _INSIDE):
             pooled = self._bracket(frame, job)[_POOLED]
             skip.value -= quickselect.count_below(pool, pooled, key)
+        if self.request.is_reordered:
+            return self.request.locate(row, key, skip.value)
         with lang.loop(0, lang.select(word == _VALID, 0, frame.size(self.parts))) as part:
             tally = self._tally(frame, job, part)
             equal = Var(tally[word])

@@ -111,8 +111,8 @@ def _ranked(sample: Pointer) -> Callable[[Val, Val], Val]:
     dtype, size = sample.dtype, _sample_size(sample.dtype)
     own, lower = sample.load(size), Var(lang.const(0, dtype, size))
     with lang.loop(0, size, 4) as first:
-        a, b, c, d = ((sample[first + k] < own).to(dtype) for k in range(4))
-        lower.value += (a + b) + (c + d)
+        for k in range(4):
+            lower.value = lang.select(sample[first + k] < own, lower.value + 1, lower.value)
 
     def key_at(rank: Val, default: Val) -> Val:
         return lang.fold_lanes(

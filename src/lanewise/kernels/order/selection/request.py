@@ -1,16 +1,18 @@
 """A "select" task, and the parts of the work that all of its kernels share.
 
 The task's parameter is a `Rule`. Its inputs are the elements, perhaps their mask, and a vector of
-points. Its outputs are each slice's count, a result for each point, and the position of each pick.
+points. Its outputs are whether a slice has any element to rank, and for each point a result and
+the position of its first pick.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
-from lanewise.ir import lang, sizes
+from lanewise.ir import lang, layout, sizes
 from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Val, Var
 from lanewise.kernels.frame import Frame
@@ -21,7 +23,9 @@ from lanewise.kernels.order.selection.rules import Nans, Rule
 from lanewise.kernels.order.slices import Elements, Row, Slices, has_mask
 from lanewise.kernels.registry import Task
 
-COUNT, RESULT, POSITIONS = range(3)
+HAS_ANY, RESULT, POSITION = range(3)
+RARE = 100  # as the cost of a step, this keeps a seldom-run loop to one copy of its body
+FEW_POINTS = 16  # selecting for more costs as much as sorting
 
 
 class Pick(NamedTuple):
@@ -36,8 +40,20 @@ def point_count(task: Task) -> sizes.Size:
 
 
 class Request:
-    def __init__(self, task: Task) -> None:
-        self.task, self.slices = task, Slices(task)
+    """With `any_order`, slices of several dims are read as they lie in memory, if that differs.
+
+    Only `locate` and `element_at` then count positions in C order, as ties need.
+    """
+
+    def __init__(self, task: Task, *, any_order: bool = False) -> None:
+        self.task = task
+        self.slices = self._in_c_order = Slices(task)
+        source, self.wants_position = task.inputs[0], task.outputs[POSITION] is not None
+        if any_order and not self.wants_position:
+            order = layout.memory_order(len(source.shape), source.strides)
+            dims = tuple(dim for dim in order if dim in task.dims)
+            self.slices = self.slices if dims == task.dims else Slices(replace(task, dims=dims))
+        self.is_reordered = self.slices is not self._in_c_order
         self.rule: Rule = task.parameters[0]
         self.dtype, self.key_dtype = self.slices.dtype, keys.key_dtype(self.slices.dtype)
         self.lanes = task.machine.lanes(self.key_dtype)
@@ -105,17 +121,22 @@ class Request:
         picks: Sequence[Pick],
         element_at: Callable[[Val], Val],
     ) -> None:
-        """Write the outputs for one point. A key has no sign of zero, so that is looked up."""
-        elements = []
-        for output, (key, locate) in enumerate(picks, POSITIONS):
-            position = locate() if output in self.slices.outputs else None
+        """Write the outputs for one point."""
+        elements: list[Val] = []
+        for key, locate in picks:
+            position = locate() if self.wants_position and not elements else None
             if position is not None:
-                row.store(output, position.to(int64), slot)
+                row.store(POSITION, position.to(int64), slot)
             element = Var(keys.decode(key, self.dtype))
             if self.dtype.is_floating_point and RESULT in self.slices.outputs:
-                with lang.when(lang.any_lane(key == 0), rare=True):
-                    zero = element_at(locate() if position is None else position)
-                    element.value = lang.select(key == 0, zero, element.value)
+                # A key has no sign of zero, and none of the bits of a NaN that is itself picked.
+                is_lossy = key == 0
+                if len(picks) == 1 and not self.skips:
+                    is_lossy |= key == self.missing_key
+                is_lossy = is_lossy if row.mask is None else is_lossy & row.mask
+                with lang.when(lang.any_lane(is_lossy), rare=True):
+                    exact = element_at(locate() if position is None else position)
+                    element.value = lang.select(is_lossy, exact, element.value)
             elements.append(element.value)
         self.store_result(row, slot, point, count, elements)
 
@@ -123,8 +144,13 @@ class Request:
         self, row: Row, slot: Val, point: Val, count: Val, elements: Sequence[Val]
     ) -> None:
         row.store(RESULT, self.rule.result(elements, lang.greater(count, 1), point), slot)
-        if (buffer := self.task.outputs[COUNT]) is not None:
-            row.store(COUNT, count.to(buffer.dtype))
+        row.store(HAS_ANY, count > 0)
+
+    def in_c_order(self, row: Row) -> Row:
+        return self._in_c_order.row(row.frame, row.coordinates) if self.is_reordered else row
+
+    def element_at(self, row: Row, position: Val) -> Val:
+        return self.in_c_order(row).load(position).values
 
     def locate(self, row: Row, key: Val, skip: Val, span: tuple[Val, Val] | None = None) -> Val:
         """Read a row again to find the element with this key that has `skip` such before it."""
@@ -136,7 +162,7 @@ class Request:
                 matches &= self.is_valid(elements)
             search.step(position, matches if mask is None else matches & mask)
 
-        row.scan(step, self.lanes, span, cycles=100)
+        self.in_c_order(row).scan(step, self.lanes, span, RARE)
         return search.position.value
 
 

@@ -14,12 +14,13 @@ from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order.selection import quickselect
 from lanewise.kernels.order.selection.request import Pick, Request, Search, point_count
 from lanewise.kernels.order.slices import Elements, Row, rows_are_adjacent
-from lanewise.kernels.order.tiles import transpose
+from lanewise.kernels.order.tiles import read_ahead, transpose
 from lanewise.kernels.registry import Task
 from lanewise.runtime.program import Launch
 
 _CYCLES_PER_POINT = 500
 _CYCLES_PER_VECTOR = 8
+_POSITIONS_AHEAD = 24
 
 
 class KeyedRows:
@@ -54,6 +55,7 @@ class KeyedRows:
         request, valid = self.request, Var(0)
 
         def step(position: Val, elements: Elements, mask: Val | None) -> None:
+            read_ahead(row, position, request.lanes)
             (keys + position).store(request.key_of(elements))
             valid.value += lang.count_lanes(request.is_valid(elements, mask))
 
@@ -71,6 +73,8 @@ class KeyedRows:
             recent = Var(lang.const(0, request.key_dtype, lanes))
 
             def step(position: Val, elements: Elements, mask: Val | None) -> None:
+                if len(request.slices.lines) == 1:
+                    rows.prefetch(position + _POSITIONS_AHEAD, lanes + 1)
                 (staged + (position - start) * lanes).store(request.key_of(elements))
                 recent.value += request.is_valid(elements).to(request.key_dtype)
 
@@ -91,6 +95,8 @@ class KeyedRows:
 def _locate(request: Request, row: Row, keys: Pointer, key: Val, rank: Val) -> Val:
     length = row.frame.size(request.slices.length)
     skip = rank - quickselect.count_below(keys, length, key)
+    if request.is_reordered:
+        return request.locate(row, key, skip)
     search = Search(skip)
     with quickselect.vectors(keys, length) as (position, vector):
         search.step(position, vector == key)
@@ -103,7 +109,7 @@ def _locate(request: Request, row: Row, keys: Pointer, key: Val, rank: Val) -> V
 
 @registry.register("select")
 def select_rows(task: Task) -> list[Launch]:
-    request = Request(task)
+    request = Request(task, any_order=True)
     keyed, dtype = KeyedRows(request), request.key_dtype
     with kernel("select_rows", task.machine) as frame:
         length = frame.size(request.slices.length)
@@ -117,6 +123,6 @@ def select_rows(task: Task) -> list[Launch]:
                 for key, rank in zip(found, ranks)
             ]
             count = request.count(frame, valid)
-            request.store(row, slot, point, count, picks, lambda at: row.load(at).values)
+            request.store(row, slot, point, count, picks, partial(request.element_at, row))
     points = point_count(task)
     return [keyed.launch(frame, points * _CYCLES_PER_VECTOR, points * _CYCLES_PER_POINT)]
