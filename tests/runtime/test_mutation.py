@@ -96,6 +96,23 @@ def test_programs_do_what_numpy_does(program, arguments):
         assert sharing([ours, *map(np.asarray, results)]) == sharing([theirs, *wanted])
 
 
+def test_overlap_among_many_written_arguments():
+    @lw.jit
+    def bump(written, read):
+        for x in written:
+            x += read
+
+    rng, memory = np.random.default_rng(0), np.zeros(40)
+    for step in (1, 3, -3):
+        for _ in range(40):
+            views = [memory[k::step][:2] for k in rng.choice(range(4, 36), 5, replace=False)]
+            if any(np.shares_memory(a, b) for k, a in enumerate(views) for b in views[:k]):
+                with pytest.raises(lw.WriteError, match="overlaps"):
+                    bump(views[1:], views[0])
+            else:
+                bump(views[1:], views[0])
+
+
 def test_overlap_is_checked_in_every_call():
     function = lw.jit(lambda a, b: a.add_(b))
     memory = np.ones(8)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -72,6 +72,25 @@ def overlap(a: Array, b: Array) -> bool:
         return bool(np.shares_memory(a, b, max_work=10_000))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+def _span(array: Array) -> tuple[int, int]:
+    if array.flags.forc:
+        start = address_of(array)
+        return start, start + array.nbytes
+    return np.lib.array_utils.byte_bounds(array)
+
+
+def neighbours(arrays: Sequence[Array], slots: Sequence[int]) -> list[int]:
+    """Those of `slots` whose array's range of addresses meets another's. Only they can overlap."""
+    found: set[int] = set()
+    reach, furthest = 0, -1
+    for (start, end), slot in sorted([(_span(arrays[slot]), slot) for slot in slots]):
+        if start < reach:
+            found.update((slot, furthest))
+        if end > reach:
+            reach, furthest = end, slot
+    return sorted(found)
 
 
 def overlaps_itself(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:

@@ -32,6 +32,7 @@ from lanewise.tensor.variant import Call, Variant
 _MAX_CALLS = 256
 _MAX_CLASSES = 256
 _MAX_VARIANTS = 64  # of one class
+_FEW_WRITES = 2  # with more, sorting by address is faster than comparing every pair
 
 # Arguments that cannot change behind the cache's back, and so can be part of a key.
 _IMMUTABLE = (
@@ -200,10 +201,14 @@ class Compiled:
                     f"{self._name}: cannot write to this tensor: its array is read-only, or had to "
                     "be copied in (big-endian, unaligned or from `__array__`); write to a clone"
                 )
+        written, used = call.written, call.used
+        if len(written) > _FEW_WRITES:
+            used = buffers.neighbours(arrays, used)
+            written = [slot for slot in used if slot in written]
         return [
             other
-            for slot in call.written
-            for other in call.used
+            for slot in written
+            for other in used
             if other != slot and buffers.overlap(arrays[slot], arrays[other])
         ]
 
