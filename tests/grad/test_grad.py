@@ -202,6 +202,25 @@ def test_eager_gradient_follows_python_control_flow():
         lw.jit(lw.grad(function))(X)
 
 
+def test_eager_gradient_through_a_selection_by_data():
+    def function(x):
+        return x[x > 0].square().sum() + (x * X).sum()  # the trace goes on to capture X
+
+    assert lw.grad(function)(X).tolist() == [3, -2, 9]
+    assert lw.grad(function)(np.abs(X)).tolist() == [3, 2, 9]
+
+
+def test_eager_gradient_compiles_nothing_for_new_numbers_in_a_closure():
+    def gradient(length, scale):
+        x = np.arange(float(length))
+        return lw.grad(lambda x: (x[x > 0.5] * scale / length).sum())(x).tolist()
+
+    gradient(5, 0.3)
+    with counting() as grown:
+        assert gradient(8, 2.0) == [0] + [0.25] * 7
+    assert grown["compiles"] == 0
+
+
 def test_data_cannot_leave_the_gradient_unnoticed():
     with pytest.raises(lw.TracingError, match=r"float\(\) would take .* detach"):
         lw.grad(lambda x: x * math.sin(x))(0.5)

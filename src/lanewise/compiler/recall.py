@@ -8,7 +8,7 @@ from typing import Any
 from lanewise.compiler.pipeline import compile_graph
 from lanewise.ir.graph import Composite, Graph, Node, Value
 from lanewise.ir.primitives import structure
-from lanewise.ir.scope import Evaluator, Real, example
+from lanewise.ir.scope import Evaluator, Real, Scope, example
 from lanewise.ir.sizes import Atom, Sym
 from lanewise.runtime.program import Program
 from lanewise.targets.cpu import isa
@@ -18,7 +18,6 @@ class _Outline:
     """A graph as plain data that compares across traces, with its symbolic numbers set aside."""
 
     def __init__(self, graph: Graph) -> None:
-        self.scope = graph.scope
         self.numbers: list[Sym | Real] = []
         self._labels: dict[Value, int] = {}
         self._lines: list[Any] = []
@@ -54,19 +53,19 @@ class _Outline:
         return structure(item)
 
 
-_recent: deque[tuple[_Outline, Program]] = deque(maxlen=64)
+_recent: deque[tuple[_Outline, Scope, Program]] = deque(maxlen=64)
 
 
 def recall_or_compile(graph: Graph) -> tuple[Program, Evaluator]:
     """A program for the call being traced, and the values of its symbols and of the graph's."""
     outline = _Outline(graph)
     wanted = structure(tuple(map(example, outline.numbers)))
-    for earlier, program in tuple(_recent):
+    for earlier, scope, program in tuple(_recent):
         if earlier.form == outline.form:
-            evaluate = earlier.scope.bind(graph.scope.hints())
+            evaluate = scope.bind(graph.scope.hints())
             if evaluate and structure(tuple(map(evaluate, earlier.numbers))) == wanted:
                 evaluate.known |= graph.scope.as_traced().known
                 return program, evaluate
     program = compile_graph(graph)
-    _recent.appendleft((outline, program))
+    _recent.appendleft((outline, graph.scope.snapshot(), program))
     return program, graph.scope.as_traced()

@@ -208,6 +208,12 @@ class Scope:
             self._resolved[size] = resolved
         return self._resolved[size]
 
+    def snapshot(self) -> Scope:
+        """A scope to `bind`, without the parameters and guards that this one goes on to gain."""
+        scope = Scope()
+        scope.parameters, scope.steps = self.parameters.copy(), self.steps.copy()
+        return scope
+
     def hints(self) -> list[Any]:
         """The parameters' values in the call being traced."""
         return [parameter.hint for parameter in self.parameters]

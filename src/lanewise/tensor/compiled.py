@@ -89,8 +89,11 @@ class Compiled:
 
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Become part of the caller's trace. The function still sees arrays as tensors."""
+        if self._is_operator:
+            args, kwargs = current().for_operator((args, kwargs))
+            return self._function(*args, **kwargs)
         leaves: list[Any] = []
-        structure = None if self._is_operator else tree.flatten((args, kwargs), leaves)
+        structure = tree.flatten((args, kwargs), leaves)
         if any(map(is_foreign_array, leaves)):
             leaves = [self._constant(x) if is_foreign_array(x) else x for x in leaves]
             args, kwargs = tree.unflatten(structure, iter(leaves))

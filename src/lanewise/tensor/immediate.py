@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from lanewise.compiler.autodiff import dependents
 from lanewise.compiler.recall import recall_or_compile
 from lanewise.errors import TracingError
@@ -11,9 +15,13 @@ from lanewise.ops import primitives
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.plan import Plan
 from lanewise.runtime.program import Program
+from lanewise.tensor import tree
 from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.names import Names
+from lanewise.tensor.symbolic import Symbolic
 from lanewise.tensor.trace import Alias, Trace
+
+_FLOATS = (float, np.float32, np.float64)
 
 
 class ImmediateTrace(Trace):
@@ -27,6 +35,15 @@ class ImmediateTrace(Trace):
         self._arrays.append(array)
         # The next call may close over an array of another size.
         return super()._input(array, names, symbolic=True)
+
+    def for_operator(self, arguments: Any) -> Any:
+        """Numbers may differ in the next call too, so the program takes them at run time."""
+        return tree.map_leaves(self._symbolic, arguments)
+
+    def _symbolic(self, leaf: Any) -> Any:
+        if type(leaf) is int and leaf > 1:
+            return Symbolic(self.graph.scope.symbol(leaf, low=2))
+        return Symbolic(self.graph.scope.real(float(leaf))) if type(leaf) in _FLOATS else leaf
 
     def compile(self) -> tuple[Program, Evaluator]:
         return recall_or_compile(self.graph)

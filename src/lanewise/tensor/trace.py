@@ -126,6 +126,10 @@ class Trace:
     def fresh(self, value: Value, names: Names) -> Alias:
         return Alias(self, Storage(value), (), names, value)
 
+    def for_operator(self, arguments: Any) -> Any:
+        """An operator's arguments. Plain numbers among them are compiled in."""
+        return arguments
+
     def data(self, alias: Alias, purpose: str) -> Array:
         raise TracingError(
             f"{purpose} needs this tensor's data, which does not exist while jit traces the "
