@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 from lanewise.ir import lang
+from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Val, Var
 
 T = TypeVar("T")
@@ -20,6 +21,9 @@ Exchange: TypeAlias = Callable[[T, T], tuple[T, T]]  # returns the lower, then t
 
 def min_max(a: Val, b: Val) -> tuple[Val, Val]:
     """The comparator for integers, and for floats that are not NaN."""
+    if a.dtype is int64 and not lang.machine().has_mask_registers:  # it has no min and max
+        swap = b < a
+        return lang.select(swap, b, a), lang.select(swap, a, b)
     return lang.lesser(a, b), lang.greater(b, a)
 
 

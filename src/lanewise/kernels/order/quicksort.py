@@ -10,7 +10,6 @@ from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Operand, Pointer, Val, Var
 from lanewise.kernels.order import bitonic, networks
 
-_NETWORK_VECTORS = 16
 _PIVOT_SAMPLES = 9
 _MAX_DEPTH = 192  # twice the bits of a count by sampled pivots, and then the bits of a word
 
@@ -22,9 +21,14 @@ def word_dtype(bits: int, machine: Machine) -> DType:
     return int32 if bits <= 32 else int64
 
 
+def _network_vectors(dtype: DType) -> int:
+    """Shuffles of 16-bit lanes take LLVM long, and half as many hold as much."""
+    return 8 if dtype is int16 else 16
+
+
 def slack(dtype: DType, machine: Machine) -> int:
     """How many words past its end a sort may read, and write back unchanged."""
-    return _NETWORK_VECTORS // 2 * machine.lanes(dtype)
+    return _network_vectors(dtype) // 2 * machine.lanes(dtype)
 
 
 def bit_length(x: Val) -> Val:
@@ -147,6 +151,6 @@ def sort(
 
     `spare` is as long as they are, and both need `slack`. A `small` sort compiles much faster.
     """
-    sorter = _sorter(words.dtype, lang.machine(), 2 if small else _NETWORK_VECTORS)
+    sorter = _sorter(words.dtype, lang.machine(), 2 if small else _network_vectors(words.dtype))
     count = lang.as_value(count)
     lang.invoke(sorter, words, spare, count, count if limit is None else limit)

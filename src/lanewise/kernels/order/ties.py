@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import int64
+from lanewise.ir.dtypes import bool_, int64
 from lanewise.ir.lang import Val, Var
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.slices import Row
 
 
 def shares_key(values: Val) -> Val:
-    """Which floats have the key of others with different bits."""
+    """Which elements have the key of others with different bits."""
+    if not values.dtype.is_floating_point:
+        return lang.const(False, bool_, values.lanes)
     return (values.signed_bits() << 1 == 0) | keys.is_nan(values)
 
 

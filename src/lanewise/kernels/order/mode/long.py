@@ -10,7 +10,7 @@ from lanewise.ir import lang
 from lanewise.ir.dtypes import int8, int32, int64
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.kernels.frame import kernel
-from lanewise.kernels.order import buckets, keys, quicksort
+from lanewise.kernels.order import buckets, histograms, keys, quicksort
 from lanewise.kernels.order.buckets import Buckets, Part, PerRow, Pieces
 from lanewise.kernels.order.mode import counting
 from lanewise.kernels.order.mode.elements import counted, report
@@ -26,7 +26,7 @@ class _LongMode:
         self.task, self.slices = task, Slices(task)
         self.dtype, self.pieces = counting.stored_dtype(self.slices), Pieces(self.slices)
         self.are_bytes = self.dtype is int8  # their window is always all 256
-        self.most_bins = counting.BYTE_BINS if self.are_bytes else self.pieces.length
+        self.most_bins = histograms.BYTE_BINS if self.are_bytes else self.pieces.length
         self.bins = PerRow(self.slices, int32, self.pieces.count * self.most_bins)
         self.state = PerRow(self.slices, int64, 3)
         self.buckets = Buckets(self.slices, self.dtype)
@@ -35,7 +35,7 @@ class _LongMode:
     def window(self, part: Part) -> tuple[Val, Val]:
         """Its first key and its width, which is whole vectors of bins."""
         if self.are_bytes:
-            return lang.const(int8.lowest), lang.const(counting.BYTE_BINS)
+            return lang.const(int8.lowest), lang.const(histograms.BYTE_BINS)
         return self.state.of(part)[_ORIGIN], self.state.of(part)[_WIDTH]
 
     def failed(self, part: Part) -> Val:
@@ -66,12 +66,12 @@ class _LongMode:
                 with lang.when(~self.failed(piece)):
                     origin, width = self.window(piece)
                     bins = self.bins.of(piece) + piece.number * width
-                    counting.clear(bins, width)
+                    histograms.clear(bins, width)
                     loaded = counting.load_keys(piece.row, memory, pieces.span(piece))
                     below_end = (loaded.high - origin).unsigned_bits() < width.unsigned_bits()
                     fits = (loaded.low >= origin) & below_end
                     with lang.when(fits & (loaded.size > 0)):
-                        counting.tally(loaded, bins + (loaded.low - origin))
+                        histograms.tally(loaded, bins + (loaded.low - origin))
                     if not self.are_bytes:
                         with lang.when(~fits & (loaded.size > 0)):
                             (self.state.of(piece) + _FAILED).atomic("exchange", 1)
@@ -102,7 +102,7 @@ class _LongMode:
 
     def _add_histograms(self, part: Part, totals: Pointer, width: Val) -> None:
         lanes = self.task.machine.lanes(int64)
-        counting.clear(totals, width)
+        histograms.clear(totals, width)
         with lang.loop(0, part.row.frame.size(self.pieces.count)) as piece:
             with lang.loop(0, width, lanes) as i:
                 own = (self.bins.of(part) + piece * width + i).load(lanes).to(int64)
@@ -116,13 +116,13 @@ class _LongMode:
                 with lang.when(~self.failed(part)):
                     origin, width = self.window(part)
                     self._add_histograms(part, totals, width)
-                    first, count.value = counting.fullest(totals, width)
+                    first, count.value = histograms.fullest(totals, width)
                     key.value = origin + first
                 if not self.are_bytes:
                     with lang.otherwise():
                         winners = self.winners.of(part)
                         counts = winners + buckets.COUNT
-                        first, count.value = counting.fullest(counts, lang.const(buckets.COUNT))
+                        first, count.value = histograms.fullest(counts, lang.const(buckets.COUNT))
                         key.value = winners[first]
                 report(part.row, key.value, count.value)
         return frame.launch(self.slices.items(), self.slices.length // 16)

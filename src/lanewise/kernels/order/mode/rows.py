@@ -6,13 +6,14 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int8, int32, int64
 from lanewise.ir.lang import Var
 from lanewise.kernels.frame import kernel
-from lanewise.kernels.order import quicksort
+from lanewise.kernels.order import histograms, quicksort
 from lanewise.kernels.order.mode import counting
 from lanewise.kernels.order.mode.elements import report
 from lanewise.kernels.order.slices import Slices
 from lanewise.kernels.registry import Task, register
 from lanewise.runtime.program import Launch
 
+_MOST_BINS = 1 << 16  # they stay in the second-level cache
 _BINS_PER_ELEMENT = 8  # clearing and searching more than this costs as much as a sort
 
 
@@ -22,17 +23,17 @@ def mode_of_rows(task: Task) -> list[Launch]:
     dtype, length = counting.stored_dtype(slices), slices.length
     counter = int32 if length < 1 << 31 else int64
     room = length + quicksort.slack(dtype, machine)
-    most_bins = sizes.minimum(_BINS_PER_ELEMENT * length, counting.MAX_BINS)
-    most_bins = counting.BYTE_BINS if dtype is int8 else most_bins
+    most_bins = sizes.minimum(_BINS_PER_ELEMENT * length, _MOST_BINS)
+    most_bins = histograms.BYTE_BINS if dtype is int8 else most_bins
     with kernel("mode_of_rows", machine) as frame, slices.walk(frame) as row:
         bins = frame.scratch(counter, most_bins)
         loaded = counting.load_keys(row, frame.scratch(dtype, room))
         key, count = Var(0), Var(0)
         with lang.when(loaded.spread < frame.size(most_bins).unsigned_bits()):
             used = loaded.spread.signed_bits() + 1
-            counting.clear(bins, used)
-            counting.tally(loaded, bins)
-            first, count.value = counting.fullest(bins, used)
+            histograms.clear(bins, used)
+            histograms.tally(loaded, bins)
+            first, count.value = histograms.fullest(bins, used)
             key.value = loaded.low + first
         if dtype is not int8:
             with lang.otherwise():

@@ -4,4 +4,4 @@ The algorithm "sort" has the parameter `descending`, and the outputs values and 
 are shorter than the slice, they hold its beginning in that order: the top k.
 """
 
-from lanewise.kernels.order.sorting import long, rows, short, top  # noqa: F401
+from lanewise.kernels.order.sorting import counting, long, rows, short, top  # noqa: F401

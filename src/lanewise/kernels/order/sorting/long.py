@@ -40,8 +40,7 @@ class _LongSort:
                 facts, span = self.facts.of(piece) + piece.number * _FACTS, self.pieces.span(piece)
                 facts[_IN_ORDER] = words.is_in_order(piece.row, span).to(int64)
                 if not self.format.is_exact:
-                    low, high = words.key_bounds(piece.row, span)
-                    facts[_LOW], facts[_HIGH] = low.to(int64), high.to(int64)
+                    facts[_LOW], facts[_HIGH] = words.key_bounds(piece.row, span)
         return frame.launch(self.slices.items() * self.pieces.count, self.pieces.length // 4)
 
     def sample(self) -> Launch:
@@ -74,14 +73,21 @@ class _LongSort:
                     self.buckets.split(piece, stop - start, own.tied_bits)
         return frame.launch(self.slices.items() * self.pieces.count, 3 * self.pieces.length)
 
+    def _sort_bucket(self, part: Part) -> None:
+        bucket, own = self.buckets.measure(part), self._words(part)
+        needs_sort = bucket.start < part.row.frame.size(words.wanted_count(self.task))
+        if not self.format.has_positions:
+            needs_sort = ~bucket.is_constant
+            with lang.when(bucket.is_constant):
+                own.repeat_out(bucket.highest, bucket.size, bucket.start)
+        with lang.when(needs_sort):
+            own.sort_out(*self.buckets.collect(part, bucket), bucket.size, bucket.start)
+
     def sort_buckets(self) -> Launch:
         with kernel("sort_buckets", self.task.machine) as frame:
             with buckets.walk(frame, self.slices, buckets.COUNT) as part:
                 with lang.when(~self._is_in_order(part)):
-                    bucket = self.buckets.measure(part)
-                    with lang.when(bucket.start < frame.size(words.wanted_count(self.task))):
-                        memory, spare = self.buckets.collect(part, bucket)
-                        self._words(part).sort_out(memory, spare, bucket.size, bucket.start)
+                    self._sort_bucket(part)
         cycles = self.format.dtype.itemsize * self.slices.length // buckets.COUNT
         return frame.launch(self.slices.items() * buckets.COUNT, cycles)
 

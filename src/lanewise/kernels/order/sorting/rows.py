@@ -21,7 +21,7 @@ def sort_rows(task: Task) -> list[Launch]:
         with lang.when(words.is_in_order(row, whole)):
             words.copy_out(row, whole)
         with lang.otherwise():
-            own = Words(row, format, None if format.is_exact else words.key_bounds(row))
+            own = Words(row, format, None if format.is_exact else words.key_bounds(row, whole))
             own.load(memory, whole)
             own.sort_out(memory, spare, whole[1])
     return [frame.launch(slices.items(), 100 + format.dtype.itemsize * slices.length)]

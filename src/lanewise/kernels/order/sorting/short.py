@@ -69,7 +69,7 @@ def _sort_keys(row: Row) -> None:
                 _sort_with_positions(group)
 
 
-@register("sort", when=_is_short, priority=3)
+@register("sort", when=_is_short, priority=4)
 def sort_across_lanes(task: Task) -> list[Launch]:
     slices = Slices(task)
     has_positions = INDICES in slices.outputs

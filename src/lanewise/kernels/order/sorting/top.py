@@ -8,6 +8,7 @@ are read again. Unlike a running threshold, this does not care in which order th
 from __future__ import annotations
 
 from lanewise.ir import lang, sizes
+from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order import buckets, keys, quicksort
@@ -62,13 +63,14 @@ class _Top:
                 least.value = lang.lesser(least.value, (minima + other).load(lanes))
             (memory + group).store(least.value.to(memory.dtype))
         quicksort.sort(memory, spare, groups, wanted)
-        return memory[0].to(self.dtype), memory[lang.greater(wanted - 1, 0)].to(self.dtype)
+        return memory[0].to(int64), memory[lang.greater(wanted - 1, 0)].to(int64)
 
     def finish(self, row: Row, minima: Pointer) -> None:
         frame, format, lanes = row.frame, self.format, self.lanes
         room = self.slices.length + lanes + format.slack
         memory, spare = (frame.scratch(format.dtype, room) for _ in range(2))
-        _, threshold = bounds = self._bounds(frame, minima, memory, spare)
+        bounds = self._bounds(frame, minima, memory, spare)
+        threshold = bounds[1].to(self.dtype)
         own, count = Words(row, format, None if format.is_exact else bounds), Var(0)
 
         def passes(key: Val) -> Val:
@@ -88,7 +90,7 @@ class _Top:
         own.sort_out(memory, spare, count.value)
 
 
-@register("sort", when=_wants_few, priority=2)
+@register("sort", when=_wants_few, priority=3)
 def top_of_rows(task: Task) -> list[Launch]:
     top = _Top(task)
     slices, vector_cycles = top.slices, top.slices.load_cycles

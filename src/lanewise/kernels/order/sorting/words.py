@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from lanewise.errors import UnsupportedError
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import DType, bool_, int64
+from lanewise.ir.dtypes import DType, int64
 from lanewise.ir.lang import Operand, Pointer, Val, Var
 from lanewise.ir.sizes import Size
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.order import keys, quicksort, ties
+from lanewise.kernels.order.histograms import Bounds
 from lanewise.kernels.order.slices import Elements, Row, Slices, slice_length
 from lanewise.kernels.registry import Task
 
@@ -76,19 +77,24 @@ def copy_out(row: Row, span: Span) -> None:
     row.scan(step, lanes, (span[0], lang.greater(stop, span[0])))
 
 
-def key_bounds(row: Row, span: Span | None = None) -> Span:
+def fill_out(row: Row, value: Val, start: Val, stop: Val) -> None:
+    lanes = lang.machine().lanes(value.dtype)
+    sweep(start, stop, lanes, lambda i, mask: row.store(VALUES, lang.splat(value, lanes), i, mask))
+
+
+def key_bounds(row: Row, span: Span, memory: Pointer | None = None) -> Span:
+    """The lowest and highest key of a span. It can also store the keys."""
     dtype = keys.key_dtype(row.slices.dtype)
-    lanes = lang.machine().lanes(dtype)
-    low, high = (Var(lang.const(bound, dtype, lanes)) for bound in (dtype.highest, dtype.lowest))
+    bounds = Bounds(dtype)
 
-    def step(_: Val, elements: Elements, mask: Val | None) -> None:
+    def step(position: Val, elements: Elements, mask: Val | None) -> None:
         key = key_of(row.slices.task, elements.values)
-        for bound, pick in (low, lang.lesser), (high, lang.greater):
-            picked = pick(bound.value, key)
-            bound.value = picked if mask is None else lang.select(mask, picked, bound.value)
+        bounds.add(key, mask)
+        if memory is not None:
+            (memory + (position - span[0])).store(key)
 
-    row.scan(step, lanes, span)
-    return lang.fold_lanes(lang.lesser, low.value), lang.fold_lanes(lang.greater, high.value)
+    row.scan(step, lang.machine().lanes(dtype), span)
+    return bounds.result()
 
 
 class Format:
@@ -115,9 +121,9 @@ class Words:
         self.row, self.format, self.task = row, format, row.slices.task
         self.tied_bits: Val | None = None  # words that differ only here may be out of order
         if bounds is not None:
-            self._low = bounds[0].to(int64)
+            self._low = bounds[0]
             self._position_bits = quicksort.bit_length(row.frame.size(row.slices.length) - 1)
-            key_bits = quicksort.bit_length(bounds[1].to(int64) - self._low)
+            key_bits = quicksort.bit_length(bounds[1] - self._low)
             self._dropped = lang.greater(key_bits + self._position_bits - 64, 0)
             self._position_mask = (1 << self._position_bits) - 1
             self.tied_bits = lang.select(self._dropped > 0, self._position_mask, 0)
@@ -212,25 +218,37 @@ class Words:
             ordered[i] = self._held(words[i]) + base
 
     def _restore_ties(self, words: Pointer, count: Val, start: Val) -> None:
-        """Without positions, zeros and NaNs come out alike. Copy them again, in their order."""
+        """Without positions, zeros and NaNs come out alike. Copy them again."""
         dtype, lanes = self.row.slices.dtype, self.format.lanes
         zero, nan = (key_of(self.task, lang.const(x, dtype)) for x in (0.0, float("nan")))
         with lang.loop(0, 2) as turn:
-            key = lang.select(turn == 0, zero, nan)
-            word = key.to(words.dtype)
-            first = lang.find_first(0, count, lanes, lambda i: (words + i).load(lanes) >= word)
-            with lang.when((first < count) & (words[first] == word)):
-                cursor = Var(start + first)
+            word = lang.select(turn == 0, zero, nan).to(words.dtype)
+            with lang.when((words[0] <= word) & (word <= words[lang.greater(count - 1, 0)])):
+                first = lang.find_first(0, count, lanes, lambda i: (words + i).load(lanes) >= word)
+                with lang.when((first < count) & (words[first] == word)):
+                    self._copy_equals(word, start + first)
 
-                def step(_: Val, elements: Elements, mask: Val | None) -> None:
-                    hits = key_of(self.task, elements.values) == key
-                    hits &= lang.const(True, bool_) if mask is None else mask
-                    found = lang.count_lanes(hits)
-                    values = lang.compress(elements.values, hits)
-                    self.row.store(VALUES, values, cursor.value, lang.first_lanes(found, lanes))
-                    cursor.value += found
+    def _copy_equals(self, word: Val, start: Val) -> None:
+        """Write the row's elements that have this key, in their order."""
+        lanes, cursor = self.format.lanes, Var(start)
 
-                self.row.scan(step, lanes)
+        def step(_: Val, elements: Elements, mask: Val | None) -> None:
+            hits = key_of(self.task, elements.values).to(word.dtype) == word
+            hits = hits if mask is None else hits & mask
+            found, values = lang.count_lanes(hits), lang.compress(elements.values, hits)
+            with lang.when(found > 0):
+                self.row.store(VALUES, values, cursor.value, lang.first_lanes(found, lanes))
+                cursor.value += found
+
+        self.row.scan(step, lanes)
+
+    def repeat_out(self, word: Val, count: Val, start: Val) -> None:
+        """What `sort_out` does with equal words, which are then without positions."""
+        value = value_of(self.task, word)
+        with lang.when(ties.shares_key(value) & (count > 0)):
+            self._copy_equals(word, start)
+        with lang.otherwise():
+            fill_out(self.row, value, start, start + count)
 
 
 def _shifted_down(x: Val, bits: Val) -> Val:

@@ -1,0 +1,110 @@
+"""Counting sort for long slices of bytes.
+
+A slice is one piece, or several if threads share it. A table has a row of bins for each piece,
+and one more. First they count the piece's keys, and then they say where in the result those start.
+"""
+
+from __future__ import annotations
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import int8, int64
+from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.sizes import Size
+from lanewise.kernels.frame import Frame, kernel
+from lanewise.kernels.loops.sweep import sweep
+from lanewise.kernels.order import buckets, histograms
+from lanewise.kernels.order.buckets import PerRow, Pieces
+from lanewise.kernels.order.histograms import BYTE_BINS, Keys
+from lanewise.kernels.order.slices import Row, Slices, slice_length
+from lanewise.kernels.order.sorting import words
+from lanewise.kernels.order.sorting.words import INDICES, VALUES, Span
+from lanewise.kernels.registry import Task, register
+from lanewise.runtime.program import Launch
+
+_SHORTEST = 2048  # below, visiting every bin costs more than quicksort
+
+
+def _suits(task: Task) -> bool:
+    is_bytes = task.inputs[0].dtype.itemsize == 1
+    return is_bytes and not words.is_partial(task) and slice_length(task) >= _SHORTEST
+
+
+def _key_memory(frame: Frame, length: Size) -> Pointer:
+    return frame.scratch(int8, length + lang.machine().lanes(int8))
+
+
+def _count(row: Row, span: Span, memory: Pointer, bins: Pointer) -> None:
+    loaded = Keys(memory, span[1] - span[0], *words.key_bounds(row, span, memory))
+    histograms.clear(bins, lang.const(BYTE_BINS))
+    histograms.tally(loaded, bins + (loaded.low - int8.lowest))
+
+
+def _accumulate(table: Pointer, pieces: Val) -> None:
+    """Turn counts into starts. A bin of the last row is then where its keys end."""
+    start = Var(0)
+    with lang.loop(0, BYTE_BINS) as bin:
+        with lang.loop(0, pieces * BYTE_BINS, BYTE_BINS) as piece:
+            table[piece + bin], start.value = start.value, start.value + table[piece + bin]
+        table[pieces * BYTE_BINS + bin] = start.value
+
+
+def _place(row: Row, span: Span, memory: Pointer, starts: Pointer) -> None:
+    """Write a piece's share of the outputs. Its keys are in `memory`."""
+    outputs, lanes = row.slices.outputs, lang.machine().lanes(int64)
+    if VALUES in outputs:
+        with lang.loop(0, BYTE_BINS) as bin:
+            value = words.value_of(row.slices.task, bin + int8.lowest)
+            words.fill_out(row, value, starts[bin], starts[BYTE_BINS + bin])
+    if INDICES not in outputs:
+        return
+    with lang.when(words.is_in_order(row, span)):
+        position = Var(span[0])
+        with lang.loop(0, BYTE_BINS) as bin:
+            start, stop = starts[bin], starts[BYTE_BINS + bin]
+            ahead = position.value - start + lang.iota(lanes)
+            sweep(start, stop, lanes, lambda i, mask: row.store(INDICES, ahead + i, i, mask))
+            position.value += stop - start
+    with lang.otherwise():
+        cursors = lang.local(int64, BYTE_BINS)
+        with lang.loop(0, BYTE_BINS, lanes) as bin:
+            (cursors + bin).store((starts + bin).load(lanes))
+        with lang.loop(*span) as source:
+            cursor = cursors + -int8.lowest + memory[source - span[0]]
+            rank = cursor[0]
+            cursor[0] = rank + 1
+            row.store(INDICES, source, rank)
+
+
+def _by_rows(slices: Slices) -> list[Launch]:
+    with kernel("sort_bytes", slices.task.machine) as frame, slices.walk(frame) as row:
+        memory, table = _key_memory(frame, slices.length), lang.local(int64, 2 * BYTE_BINS)
+        whole = lang.const(0), frame.size(slices.length)
+        _count(row, whole, memory, table)
+        _accumulate(table, lang.const(1))
+        _place(row, whole, memory, table)
+    return [frame.launch(slices.items(), 3 * slices.length)]
+
+
+def _by_pieces(slices: Slices) -> list[Launch]:
+    machine, pieces = slices.task.machine, Pieces(slices)
+    tables = PerRow(slices, int64, (pieces.count + 1) * BYTE_BINS)
+    with kernel("count_bytes", machine) as count, buckets.walk(count, slices, pieces.count) as part:
+        bins = tables.of(part) + part.number * BYTE_BINS
+        _count(part.row, pieces.span(part), _key_memory(count, pieces.length), bins)
+    with kernel("accumulate_bins", machine) as add, buckets.walk(add, slices) as part:
+        _accumulate(tables.of(part), add.size(pieces.count))
+    with kernel("place_bytes", machine) as place, buckets.walk(place, slices, pieces.count) as part:
+        span, memory = pieces.span(part), _key_memory(place, pieces.length)
+        if INDICES in slices.outputs:
+            words.key_bounds(part.row, span, memory)
+        _place(part.row, span, memory, tables.of(part) + part.number * BYTE_BINS)
+    return [
+        count.launch(slices.items() * pieces.count, pieces.length),
+        add.launch(slices.items(), 2 * pieces.count * BYTE_BINS),
+        place.launch(slices.items() * pieces.count, 2 * pieces.length),
+    ]
+
+
+@register("sort", when=_suits, priority=2)
+def sort_bytes(task: Task) -> list[Launch]:
+    return (_by_pieces if buckets.is_long(task) else _by_rows)(Slices(task))
