@@ -91,7 +91,7 @@ def test_float_instructions(each_isa):
         (lambda v: lang.lesser(v, 0.0), lambda v: np.where(v < 0, v, 0)),
         (lambda v: lang.greater(0.0, v), lambda v: np.where(v < 0, 0, v)),
         (lambda v: v * 0 + 0, lambda v: v * 0 + 0),
-        (lambda v: lang.fma(v, 0.1, -(v * 0.1)), 
+        (lambda v: lang.fma(v, 0.1, -(v * 0.1)),
          lambda v: v * np.float64(np.float32(0.1)) - v * 0.1),
     ]  # fmt: skip
 

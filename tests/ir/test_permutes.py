@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support import assert_same, fenced
 
+import lanewise as lw
 from lanewise.ir import lang
 from lanewise.ir.dtypes import bool_, float32, int16, int64, uint8
 from lanewise.targets.cpu import isa, native
@@ -91,3 +93,13 @@ def test_packing_by_mask(name, dtype):
 def test_they_compile_for_arm(dtype):
     assert build(isa.AARCH64, dtype, uint8, LOOK_UPS, look_up)
     assert build(isa.AARCH64, dtype, bool_, PACKINGS, pack)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16"])
+def test_narrow_elements_at_small_strides(each_isa, dtype):
+    data = np.random.default_rng(0).integers(0, 99, 1300).astype(dtype)
+    for stride in range(2, 11):
+        for side in ("start", "end"):
+            x = fenced(data[: 127 * stride + 1], side)[::stride]
+            assert_same(lw.asarray(x).clone(), x)
+            assert_same(lw.asarray(x).float(), x.astype(np.float32))

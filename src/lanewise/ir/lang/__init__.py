@@ -45,7 +45,7 @@ from lanewise.ir.lang.memory import (
     spill,
     table,
 )
-from lanewise.ir.lang.permutes import append, compress, partition, permute
+from lanewise.ir.lang.packing import append, compress, partition, permute
 from lanewise.ir.lang.search import find_first
 from lanewise.ir.lang.values import (
     Operand,

@@ -10,12 +10,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from lanewise.errors import CompilerBugError
-from lanewise.ir.dtypes import DType, bool_, int64, uint8
+from lanewise.ir.dtypes import UNSIGNED, DType, bool_, int64, uint8
 from lanewise.ir.kernel import VOID, Instruction, Type
 from lanewise.ir.lang.builder import at_entry, current, machine
 from lanewise.ir.lang.control import Var, break_if, forever, loop, otherwise, when
-from lanewise.ir.lang.lanes import all_lanes, iota, mask_bits, reverse
-from lanewise.ir.lang.values import Operand, Val, as_value, const, splat, trailing_zeros
+from lanewise.ir.lang.lanes import MAX_MASK_LANES, all_lanes, concatenate, iota, mask_bits, reverse
+from lanewise.ir.lang.permutes import BYTE_SHUFFLE, by_instruction
+from lanewise.ir.lang.values import (
+    Operand,
+    Val,
+    as_value,
+    const,
+    lesser,
+    select,
+    splat,
+    trailing_zeros,
+)
+
+_CLOSE = 8  # the longest stride, and the fewest lanes, for which picking beats a loop
 
 
 class Pointer(Instruction):
@@ -58,7 +70,7 @@ class Pointer(Instruction):
         if lanes > 1 and stride.constant != 1:
             if self._has(machine().gather_bytes):
                 return self.gather(iota(lanes) * stride, mask)
-            return self._load_each(lanes, mask, stride)
+            return self._load_strided(lanes, mask, stride)
         if mask is None or (lanes > 1 and self._has(machine().masked_bytes)):
             return current().emit(Val, "load", Type(self.dtype, lanes), self, *_present(mask))
         result = Var(const(0, self.dtype, lanes))
@@ -126,6 +138,39 @@ class Pointer(Instruction):
 
     def _has(self, narrowest: int | None) -> bool:
         return narrowest is not None and self.dtype.itemsize >= narrowest
+
+    def _load_strided(self, lanes: int, mask: Val | None, stride: Val) -> Val:
+        """Close elements, such as a channel of pixels, are picked from whole vectors."""
+        size, narrowest = self.dtype.itemsize, machine().permute_bytes
+        if narrowest is None or size > 2 or not _CLOSE <= lanes <= MAX_MASK_LANES:
+            return self._load_each(lanes, mask, stride)
+        width = min(
+            lanes, machine().lanes(self.dtype) if size >= narrowest else BYTE_SHUFFLE // size
+        )
+        is_close = (stride > 0) & (stride <= min(_CLOSE, (1 << self.dtype.bits) // width))
+        result = Var(const(0, self.dtype, lanes))
+        with when(is_close if mask is None else is_close & all_lanes(mask)):
+            parts = [
+                (self + first * stride)._pick(width, stride) for first in range(0, lanes, width)
+            ]
+            result.value = concatenate(*parts)
+        with otherwise():
+            result.value = self._load_each(lanes, mask, stride)
+        return result.value
+
+    def _pick(self, lanes: int, stride: Val) -> Val:
+        """The last load overlaps the one before it, so as to end on the last element."""
+        bits = self.cast(UNSIGNED[self.dtype.bits])
+        wanted, picked = (
+            iota(lanes, bits.dtype) * stride.to(bits.dtype),
+            Var(const(0, bits.dtype, lanes)),
+        )
+        with loop(0, stride) as number:
+            start = lesser(number * lanes, (lanes - 1) * (stride - 1))
+            own = wanted - start.to(bits.dtype)
+            found = by_instruction((bits + start).load(lanes), own & lanes - 1)
+            picked.value = select(own < lanes, found, picked.value)
+        return picked.value.bitcast(self.dtype)
 
     def _load_each(self, lanes: int, mask: Val | None, spacing: Val) -> Val:
         staged = spill(const(0, self.dtype, lanes))

@@ -1,64 +1,47 @@
-"""Moves lanes by amounts that are known only at run time. Lane counts are powers of two."""
+"""Builds any run-time permutation of lanes from those that the machine has."""
 
 from __future__ import annotations
 
-import functools
-
-from lanewise.ir.dtypes import UNSIGNED, bool_, int32, int64, uint8
+from lanewise.ir.dtypes import UNSIGNED
 from lanewise.ir.kernel import Type
 from lanewise.ir.lang.builder import current, machine
-from lanewise.ir.lang.lanes import concatenate, count_lanes, halves, mask_bits, shuffle
-from lanewise.ir.lang.memory import Pointer, local, spill, table
+from lanewise.ir.lang.lanes import concatenate, halves, shuffle
 from lanewise.ir.lang.values import Val, select, vector
 
-_BYTE_SHUFFLE = 16  # a table this small can be permuted bytewise wherever anything can
-_TABLE_LANES = 8  # a permutation for each mask: 256 of them fit the first-level cache
+BYTE_SHUFFLE = 16  # a table this small can be permuted bytewise wherever anything can
 
 
-def permute(x: Val, positions: Val) -> Val:
-    """Lane i of the result is lane `positions[i]` of `x`, which must exist.
-
-    The two may differ in lane count, so `x` can be a small look-up table. Positions as wide as
-    the elements cost least.
-    """
-    if x.dtype is bool_:
-        return permute(x.to(uint8), positions) != 0
-    if machine().permute_bytes is None or 1 in (x.lanes, positions.lanes):
-        return spill(x).gather(positions.to(int32))
-    bits = x.unsigned_bits()
-    return _permute(bits, positions.to(bits.dtype)).bitcast(x.dtype)
-
-
-def _permute(x: Val, positions: Val) -> Val:
+def by_instruction(x: Val, positions: Val) -> Val:
+    """`permute` for unsigned vectors of one dtype, on a machine with `permute_bytes`."""
     register, size = machine().lanes(x.dtype), x.dtype.itemsize
     if positions.lanes > register:
-        return concatenate(*(_permute(x, half) for half in halves(positions)))
-    unit = _unit(x.lanes, size)
+        return concatenate(*(by_instruction(x, half) for half in halves(positions)))
+    unit = unit_of(x.lanes, size)
     if unit > size:
         wide = UNSIGNED[8 * unit]
-        return _permute(x.to(wide), positions.to(wide)).to(x.dtype)
+        return by_instruction(x.to(wide), positions.to(wide)).to(x.dtype)
     if x.lanes > register * (2 if machine().has_mask_registers else 1):
-        low, high = (_permute(half, positions & (half.lanes - 1)) for half in halves(x))
+        low, high = (by_instruction(half, positions & (half.lanes - 1)) for half in halves(x))
         return select(positions & x.lanes // 2 == 0, low, high)
     if unit < size:
         part, parts = UNSIGNED[8 * unit], size // unit
         firsts = (positions << parts.bit_length() - 1).bitcast(part)
         spread = shuffle(firsts, [lane - lane % parts for lane in range(firsts.lanes)])
         steps = vector([lane % parts for lane in range(firsts.lanes)], part)
-        return _permute(x.bitcast(part), spread + steps).bitcast(x.dtype)
-    if size == 1 and x.lanes <= _BYTE_SHUFFLE:
-        x, wanted = _repeated(x, _BYTE_SHUFFLE), _repeated(positions, _BYTE_SHUFFLE)
+        return by_instruction(x.bitcast(part), spread + steps).bitcast(x.dtype)
+    if size == 1 and x.lanes <= BYTE_SHUFFLE:
+        x, wanted = _repeated(x, BYTE_SHUFFLE), _repeated(positions, BYTE_SHUFFLE)
     else:
         x, wanted = _repeated(x, register), _repeated(positions, register)
     moved = current().pure(Val, "permute", Type(x.dtype, wanted.lanes), x, wanted)
     return shuffle(moved, range(positions.lanes))
 
 
-def _unit(lanes: int, size: int) -> int:
+def unit_of(lanes: int, size: int) -> int:
     """The width of the pieces that an instruction moves, for `lanes` elements of `size` bytes."""
     narrowest = machine().permute_bytes
     assert narrowest is not None
-    if size < narrowest and lanes * size <= _BYTE_SHUFFLE:
+    if size < narrowest and lanes * size <= BYTE_SHUFFLE:
         return 1
     return max(size, narrowest) if machine().has_mask_registers else narrowest
 
@@ -66,70 +49,3 @@ def _unit(lanes: int, size: int) -> int:
 def _repeated(x: Val, lanes: int) -> Val:
     """`x`, over and over until it has at least `lanes` lanes."""
     return shuffle(x, [lane % x.lanes for lane in range(max(lanes, x.lanes))])
-
-
-def _has_compress(x: Val) -> bool:
-    narrowest = machine().compress_bytes
-    return narrowest is not None and x.dtype.itemsize >= narrowest
-
-
-def _step_lanes(x: Val) -> int:
-    """How many of the lanes of `x` one step of `compress` handles."""
-    register = machine().lanes(x.dtype)
-    return min(x.lanes, register if _has_compress(x) else min(register, _TABLE_LANES))
-
-
-@functools.cache
-def _partitions(lanes: int, parts: int) -> tuple[int, ...]:
-    """For each mask, the lanes that are on and then the rest, as `parts` positions each."""
-    return tuple(
-        lane * parts + part
-        for mask in range(1 << lanes)
-        for lane in sorted(range(lanes), key=lambda lane: not mask >> lane & 1)
-        for part in range(parts)
-    )
-
-
-def partition(x: Val, mask: Val) -> Val:
-    """The lanes whose mask is on, then the others, each in their order."""
-    if x.dtype is bool_:
-        return partition(x.to(uint8), mask) != 0
-    if x.lanes == 1:
-        return x
-    if x.lanes > min(_step_lanes(x), _TABLE_LANES):
-        staged = local(x.dtype, 2 * x.lanes)
-        append(staged + append(staged, x, mask), x, ~mask)
-        return staged.load(x.lanes)
-    size = x.dtype.itemsize
-    unit = size if machine().permute_bytes is None else min(_unit(x.lanes, size), size)
-    pieces = x.bitcast(UNSIGNED[8 * unit])
-    orders = table(_partitions(x.lanes, size // unit), uint8)
-    order = (orders + mask_bits(mask).to(int64) * pieces.lanes).load(pieces.lanes)
-    return permute(pieces, order).bitcast(x.dtype)
-
-
-def compress(x: Val, mask: Val) -> Val:
-    """The lanes whose mask is on, in order, and then anything."""
-    if x.dtype is bool_:
-        return compress(x.to(uint8), mask) != 0
-    if x.lanes > _step_lanes(x):
-        staged = local(x.dtype, x.lanes)
-        append(staged, x, mask)
-        return staged.load(x.lanes)
-    if _has_compress(x) and x.lanes * x.dtype.itemsize >= _BYTE_SHUFFLE:
-        bits = x.unsigned_bits()
-        return current().pure(Val, "compress", bits.type, bits, mask).bitcast(x.dtype)
-    return partition(x, mask)
-
-
-def append(target: Pointer, x: Val, mask: Val) -> Val:
-    """Write the lanes whose mask is on side by side, and return how many they are.
-
-    There must be room for all the lanes of `x`: what follows the chosen ones is overwritten.
-    """
-    if x.lanes <= _step_lanes(x):
-        target.store(compress(x, mask))
-        return count_lanes(mask)
-    (low, high), (low_mask, high_mask) = halves(x), halves(mask)
-    count = append(target, low, low_mask)
-    return count + append(target + count, high, high_mask)
