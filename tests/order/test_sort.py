@@ -16,9 +16,9 @@ sorted_values = lw.jit(lambda x, descending: x.sort(-1, descending).values)
 SHAPES = [
     (67, (2, 3, 4), False),
     (67, (5, 8, 9, 12), True),
-    (67, (13, 16), False),
+    (67, (5, 9, 13, 24, 25, 33, 48), False),
     (133, (17, 256, 257), True),
-    (13, (17, 31, 32, 33, 64, 65, 128, 129, 256, 257, 513, 2047, 2048, 9000), False),
+    (13, (25, 32, 33, 49, 64, 65, 128, 129, 256, 257, 513, 2047, 2048, 9000), False),
     (9, (1025,), True),
     (1, (32767, 32768), False),
     (7, (65537,), False),
@@ -40,13 +40,13 @@ def test_sort(isa_name, dtype, shape):
             assert_same_bits(sorted_values(x, descending), result.values)
 
 
-@matrix((67, (9, 40, 64), False), (13, (65, 300, 5000), False), (9, (1025,), True), SHAPES[-1])
+@matrix((67, (9, 24, 48), False), (13, (65, 300, 5000), False), (9, (1025,), True), SHAPES[-1])
 def test_topk(isa_name, dtype, shape):
     largest = bool((dtype.num + len(shape[1])) % 2)
     with under(isa_name):
         for _, x in cases(dtype, shape):
             order, length = stable_order(x, largest), x.shape[1]
-            for k in {2, 3, max(length // 16, 2), max(length // 16 + 1, 2), length}:
+            for k in {2, 5, max(length // 16, 2), max(length // 16 + 1, 2), length}:
                 check(lw.topk(x, k, largest=largest), x, order[:, :k])
 
 

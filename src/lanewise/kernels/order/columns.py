@@ -12,13 +12,16 @@ from lanewise.ir.lang import Operand, Pointer, Val
 from lanewise.ir.sizes import Size
 from lanewise.kernels.order import networks
 from lanewise.kernels.order.slices import Elements, Row, Slices, rows_are_adjacent
-from lanewise.kernels.order.tiles import SHUFFLE_BYTES, transposed
+from lanewise.kernels.order.tiles import SHUFFLE_BYTES, transpose, transposed
 from lanewise.kernels.registry import Task
 
 # Turns elements, and their positions, into a vector for each plane.
 Encoder: TypeAlias = Callable[[Elements, Val], Sequence[Val]]
+# Writes a vector of each plane: one position of all the rows, or several of one under a mask.
+Writer: TypeAlias = Callable[[Row, Sequence[Val], Val, Val | None], None]
 
 _WHOLE_NETWORKS = (4, 8, 12)  # longer slices are sorted in blocks
+_ROWS_AHEAD = 64  # the processor cannot foresee the order in which tiles are read
 _BLOCK = 8  # two blocks fit the registers
 
 
@@ -68,7 +71,7 @@ class Columns:
         whole = next((size for size in _WHOLE_NETWORKS if length <= size), None)
         self._is_one_block, self._block = whole is not None, whole or _BLOCK
         self._planes = planes
-        positions = (whole or length) + SHUFFLE_BYTES  # room for a block's or a tile's surplus
+        positions = (whole or length) + max(SHUFFLE_BYTES, self.lanes)  # and a tile's surplus
         self._memory = row.frame.scratch(dtype, positions * planes * self.lanes)
 
     def _at(self, position: Operand, plane: int) -> Pointer:
@@ -82,26 +85,42 @@ class Columns:
         for plane, vector in enumerate(vectors):
             self._at(position, plane).store(lang.splat(vector, self.lanes))
 
-    def load(self, encode: Encoder) -> None:
-        """Fill the planes from the rows, and pad them with the highest number."""
+    def _transposes(self, positions: Size) -> bool:
+        """Whether to go through memory along each row, rather than across them."""
         slices = self.row.slices
         lined_up = len(slices.lines) == 1 and not rows_are_adjacent(slices.task)
-        if lined_up and self._block > _WHOLE_NETWORKS[0]:
+        return lined_up and positions > _WHOLE_NETWORKS[0]
+
+    def load(self, encode: Encoder) -> None:
+        """Fill the planes from the rows, and pad them with the highest number."""
+        if self._transposes(self.row.slices.length):
             self._load_by_tiles(encode)
         else:
-            self.row.scan(lambda i, elements, _: self._write(i, encode(elements, i)))
+            self._load_across(encode)
         padding = [lang.const(self.dtype.highest, self.dtype)] * self._planes
-        for extra in range(min(self._block - 1, 3 if self._is_one_block else _BLOCK)):
+        for extra in range((_WHOLE_NETWORKS[0] if self._is_one_block else _BLOCK) - 1):
             self._write(self.length + extra, padding)
+
+    def _load_across(self, encode: Encoder) -> None:
+        row, slices = self.row, self.row.slices
+
+        def step(position: Val, elements: Elements, _: Val | None) -> None:
+            if len(slices.lines) == 1 and rows_are_adjacent(slices.task):
+                row.shifted(2 * self.lanes).prefetch(position, self.lanes)
+            self._write(position, encode(elements, position))
+
+        self.row.scan(step)
 
     def _load_by_tiles(self, encode: Encoder) -> None:
         """Read along each row, and transpose."""
         row, width = self.row, SHUFFLE_BYTES // self.dtype.itemsize
         pitch = max(width, min(self.lanes, 16) if self._is_one_block else self.lanes)
+        ahead = _ROWS_AHEAD if self._is_one_block else max(self.lanes, _ROWS_AHEAD // 2)
         tiles = [lang.local(self.dtype, pitch * self.lanes) for _ in range(self._planes)]
         with lang.loop(0, self.length, pitch) as start:
             mask = lang.first_lanes(self.length - start, pitch)
             with lang.loop(0, lang.lesser(row.remaining, self.lanes)) as lane:
+                row.shifted(lane + ahead).prefetch(start, pitch)
                 elements = row.shifted(lane).load(start, pitch, mask)
                 for tile, vector in zip(tiles, encode(elements, start + lang.iota(pitch))):
                     (tile + lane * pitch).store(vector)
@@ -132,3 +151,21 @@ class Columns:
             blocks = self.row.frame.size(sizes.ceil_div(self.row.slices.length, block))
             with networks.each_comparator(blocks) as (low, high):
                 merge(low * block, high * block)
+
+    def unload(self, count: Size, write: Writer, widest: int) -> None:
+        """Write the first `count` positions, at most `widest` of a row at a time."""
+        row, lanes, total = self.row, self.lanes, self.row.frame.size(count)
+        if not self._transposes(count):
+            with lang.loop(0, total) as position:
+                write(row, self.read(position), position, None)
+            return
+        tiles = [lang.local(self.dtype, lanes * lanes) for _ in range(self._planes)]
+        rows, step = lang.lesser(row.remaining, lanes), min(lanes, widest)
+        with lang.loop(0, total, lanes) as start:
+            for plane, tile in enumerate(tiles):
+                transpose(self._at(start, plane), self._planes * lanes, tile, lanes, rows)
+            with lang.loop(0, lang.lesser(total - start, lanes), step) as offset:
+                mask = lang.first_lanes(total - start - offset, step)
+                with lang.loop(0, rows) as lane:
+                    vectors = [(tile + offset + lane * lanes).load(step) for tile in tiles]
+                    write(row.shifted(lane), vectors, start + offset, mask)

@@ -9,6 +9,7 @@ from lanewise.kernels.order import keys, quicksort
 from lanewise.kernels.order.histograms import Bounds, Keys
 from lanewise.kernels.order.mode.elements import counted, may_skip
 from lanewise.kernels.order.slices import Elements, Row, Slices
+from lanewise.kernels.order.tiles import read_ahead
 
 
 def stored_dtype(slices: Slices) -> DType:
@@ -23,7 +24,8 @@ def load_keys(row: Row, memory: Pointer, span: tuple[Val, Val] | None = None) ->
     lanes = lang.machine().lanes(dtype)
     bounds, size = Bounds(dtype), Var(0)
 
-    def step(_: Val, elements: Elements, mask: Val | None) -> None:
+    def step(position: Val, elements: Elements, mask: Val | None) -> None:
+        read_ahead(row, position, lanes)
         key, counts = keys.encode(elements.values).to(dtype), counted(task, elements, mask)
         bounds.add(key, counts)
         if counts is not None and may_skip(task):

@@ -22,6 +22,7 @@ from lanewise.kernels.registry import Task, register
 from lanewise.runtime.program import Launch
 
 _SHORTEST = 2048  # below, visiting every bin costs more than quicksort
+_AHEAD = 8  # 256 streams of writes are too many for the processor to foresee
 
 
 def _suits(task: Task) -> bool:
@@ -73,6 +74,7 @@ def _place(row: Row, span: Span, memory: Pointer, starts: Pointer) -> None:
             rank = cursor[0]
             cursor[0] = rank + 1
             row.store(INDICES, source, rank)
+            row.prefetch_output(INDICES, rank + _AHEAD)
 
 
 def _by_rows(slices: Slices) -> list[Launch]:

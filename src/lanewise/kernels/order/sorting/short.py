@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from lanewise.ir import lang
-from lanewise.ir.dtypes import SIGNED, DType, bool_
+from lanewise.ir.dtypes import SIGNED, DType, bool_, int64
 from lanewise.ir.lang import Val, Var
 from lanewise.kernels.frame import kernel
-from lanewise.kernels.order import columns, keys, ties
+from lanewise.kernels.order import columns, keys
 from lanewise.kernels.order.columns import Columns
 from lanewise.kernels.order.slices import Elements, Row, Slices, slice_length
 from lanewise.kernels.order.sorting import words
@@ -16,8 +18,10 @@ from lanewise.runtime.program import Launch
 
 
 def _is_short(task: Task) -> bool:
-    lanes = task.machine.lanes(task.inputs[0].dtype)
-    return columns.suits(task, lanes, 64 if words.is_partial(task) else 16, 1024)
+    """A comparator on 64-bit keys with their positions costs four times a plain one."""
+    dtype = task.inputs[0].dtype
+    is_slow = dtype.bits == 64 and task.outputs[INDICES] is not None
+    return columns.suits(task, task.machine.lanes(dtype), *((24, 256) if is_slow else (48, 1024)))
 
 
 def _indexed_dtype(task: Task) -> DType:
@@ -34,15 +38,14 @@ def _sort_with_positions(row: Row) -> None:
         key = key_of(task, elements.values)
         return [key, position] if are_apart else [words.pack(key, position, dtype)]
 
+    def write(row: Row, planes: Sequence[Val], rank: Val, mask: Val | None) -> None:
+        key, positions = planes if are_apart else words.unpack(planes[0], key_bits)
+        words.write(row, key, positions, rank, mask)
+
     loaded = Columns(row, dtype, 1 + are_apart)
     loaded.load(encode)
     loaded.sort_into(loaded)
-    with lang.loop(0, row.frame.size(words.wanted_count(task))) as rank:
-        planes = loaded.read(rank)
-        key, positions = planes if are_apart else words.unpack(planes[0], key_bits)
-        row.store(INDICES, positions, rank)
-        if VALUES in row.slices.outputs:
-            row.store(VALUES, ties.exact(row, value_of(task, key), positions), rank)
+    loaded.unload(words.wanted_count(task), write, task.machine.lanes(int64))
 
 
 def _sort_keys(row: Row) -> None:
@@ -57,12 +60,14 @@ def _sort_keys(row: Row) -> None:
             loses_bits.value |= lang.any_lane(decoded != elements.values.signed_bits())
         return [key]
 
+    def write(row: Row, planes: Sequence[Val], rank: Val, mask: Val | None) -> None:
+        row.store(VALUES, value_of(task, planes[0]), rank, mask)
+
     loaded = Columns(row, keys.key_dtype(dtype), 1)
     loaded.load(encode)
     with lang.when(~loses_bits.value):
         loaded.sort_into(loaded)
-        with lang.loop(0, row.frame.size(words.wanted_count(task))) as rank:
-            row.store(VALUES, value_of(task, loaded.read(rank)[0]), rank)
+        loaded.unload(words.wanted_count(task), write, row.lanes)
     if dtype.is_floating_point:
         with lang.otherwise():
             with columns.in_groups(row, task.machine.lanes(_indexed_dtype(task))) as group:

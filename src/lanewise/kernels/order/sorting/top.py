@@ -16,6 +16,7 @@ from lanewise.kernels.order.buckets import PerRow
 from lanewise.kernels.order.slices import Elements, Row, Slices, slice_length
 from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import Format, Span, Words
+from lanewise.kernels.order.tiles import read_ahead
 from lanewise.kernels.registry import Task, register
 from lanewise.runtime.program import Launch
 
@@ -45,7 +46,8 @@ class _Top:
     def find_minima(self, row: Row, minima: Pointer, block: Val) -> None:
         least = Var(lang.const(self.dtype.highest, self.dtype, self.lanes))
 
-        def step(_: Val, elements: Elements, mask: Val | None) -> None:
+        def step(position: Val, elements: Elements, mask: Val | None) -> None:
+            read_ahead(row, position, self.lanes)
             lower = lang.lesser(least.value, words.key_of(self.task, elements.values))
             least.value = lower if mask is None else lang.select(mask, lower, least.value)
 

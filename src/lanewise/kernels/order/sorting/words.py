@@ -15,6 +15,7 @@ from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.order import keys, quicksort, ties
 from lanewise.kernels.order.histograms import Bounds
 from lanewise.kernels.order.slices import Elements, Row, Slices, slice_length
+from lanewise.kernels.order.tiles import read_ahead
 from lanewise.kernels.registry import Task
 
 VALUES, INDICES = range(2)
@@ -50,6 +51,13 @@ def pack(key: Val, position: Val, dtype: DType) -> Val:
 def unpack(word: Val, key_bits: int) -> tuple[Val, Val]:
     position_bits = word.dtype.bits - key_bits
     return word >> position_bits, (word & (1 << position_bits) - 1).to(int64)
+
+
+def write(row: Row, key: Val, positions: Val, rank: Val, mask: Val | None) -> None:
+    row.store(INDICES, positions, rank, mask)
+    if VALUES in row.slices.outputs:
+        values = ties.exact(row, value_of(row.slices.task, key), positions, mask)
+        row.store(VALUES, values, rank, mask)
 
 
 def is_in_order(row: Row, span: Span) -> Val:
@@ -89,6 +97,7 @@ def key_bounds(row: Row, span: Span, memory: Pointer | None = None) -> Span:
 
     def step(position: Val, elements: Elements, mask: Val | None) -> None:
         key = key_of(row.slices.task, elements.values)
+        read_ahead(row, position, key.lanes)
         bounds.add(key, mask)
         if memory is not None:
             (memory + (position - span[0])).store(key)
@@ -149,6 +158,7 @@ class Words:
         """Store the words of a span. Up to a vector of garbage follows them."""
 
         def step(position: Val, elements: Elements, _: Val | None) -> None:
+            read_ahead(self.row, position, self.format.lanes)
             word = self.of(key_of(self.task, elements.values), position)
             (words + (position - span[0])).store(word)
 
@@ -170,10 +180,7 @@ class Words:
                 key, positions = unpack(word, format.key_bits)
             else:
                 key, positions = (spare + i).load(lanes), word & self._position_mask
-            row.store(INDICES, positions, start + i, mask)
-            if VALUES in row.slices.outputs:
-                values = ties.exact(row, value_of(self.task, key), positions, mask)
-                row.store(VALUES, values, start + i, mask)
+            write(row, key, positions, start + i, mask)
 
         sweep(lang.const(0), wanted, lanes, step)
         if not format.has_positions and row.slices.dtype.is_floating_point:
