@@ -112,6 +112,14 @@ def test_a_call_passes_the_guards_exactly_when_its_comparisons_agree():
     assert passed > 2000
 
 
+def test_bounds_of_a_long_product():
+    scope = Scope()
+    assert sizes.bounds(sizes.product(scope.symbol(2, low=2) for _ in range(24))) == (
+        2**24,
+        math.inf,
+    )
+
+
 def test_contiguous_index_arithmetic_cancels():
     scope, (a, b, *_) = traced([3, 4, 0, 0])
     flat = scope.variable(a * b * 5)

@@ -3,6 +3,7 @@
 import itertools
 import math
 import operator
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -83,14 +84,14 @@ def test_numbers_and_0d_tensors_act_as_in_pytorch(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["int16", "float32", "float64"])
-def test_alpha(dtype):
+def test_alpha_rounds_once(dtype):
     rng = np.random.default_rng(2)
     a, b = sample(rng, 256, dtype), sample(rng, 256, dtype)
-    wide = np.longdouble if dtype == "float64" else float
+    exact = [list(map(Fraction, x.tolist())) for x in (a, b)]
     for name, sign in (("add", 1), ("sub", -1)):
-        got = getattr(lw, name)(a, b, alpha=3)
-        want = a + sign * 3 * b if dtype == "int16" else a.astype(wide) + sign * 3 * b.astype(wide)
-        np.testing.assert_allclose(got, want, rtol=0 if dtype == "int16" else np.finfo(dtype).eps)
+        want = np.array([float(x + sign * 3 * y) for x, y in zip(*exact)])
+        want = want.astype(int) if dtype == "int16" else want
+        assert_same(getattr(lw, name)(a, b, alpha=3), want.astype(dtype))
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(bool), *INTEGERS], ids=str)

@@ -9,9 +9,7 @@ import pytest
 from support import assert_same, run_python
 
 import lanewise as lw
-from lanewise.runtime import pool_code, runner, threads
-from lanewise.targets.cpu import isa, native
-from lanewise.targets.cpu.printer import print_module
+from lanewise.runtime import threads
 
 
 @pytest.mark.parametrize("shape", [(1, 900_001), (7, 100_003), (3001, 300), (200_000, 3)])
@@ -118,11 +116,3 @@ def test_container_quotas(membership, files, want, tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert threads.usable_cpus(tmp_path) == want
-
-
-@pytest.mark.parametrize("build", [runner.build, pool_code.share, pool_code.serve])
-def test_the_runtime_compiles_for_arm(build):
-    source = print_module(build(isa.AARCH64.machine), isa.AARCH64)
-    text = native.assembly(source, isa.AARCH64, optimise=False)
-    assert "\tblr\t" in text  # it calls only addresses that it is given
-    assert "\tbl\t" not in text

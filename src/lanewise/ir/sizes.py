@@ -307,6 +307,7 @@ def bounds(size: Size) -> tuple[float, float]:
         ends: list[float] = [weight]
         for atom in map(size.scope.atoms.__getitem__, monomial):
             ends = [a and b and a * b for a in ends for b in (atom.low, atom.high)]  # 0 * inf is 0
+            ends = [min(ends), max(ends)]
         low, high = low + min(ends), high + max(ends)
     return low, high
 
@@ -343,7 +344,7 @@ def rewrite(size: Size, replace: Callable[[Atom], Size | None]) -> Size:
             return scope.polynomial({(atom.number,): 1})
         args = tuple(rewrite(arg, replace) for arg in atom.args)
         if atom.kind == "floordiv":
-            return _floordiv(scope, *args) if isinstance(args[1], Sym) else args[0] // args[1]
+            return 0 if identical(args[1], 0) else args[0] // args[1]
         if atom.kind == "positive":
             return positive(args[0])
         return scope.function(atom.kind, args, atom.low, atom.high)

@@ -48,9 +48,9 @@ class _Workers:
             _acquire(lock, 1)  # from now on it is a semaphore that the seat's thread sleeps on
             self.words[seat + Seat.NUMBER] = self.seats
             self.words[seat + Seat.POOL] = self.address
-            if self.seats:  # if the system refuses a thread, the others take its chunks
+            self.seats += 1  # first, so that Ctrl-C cannot leave two threads in one seat
+            if self.seats > 1:  # if the system refuses a thread, the others take its chunks
                 _start(self.serve.address, self.address + 8 * seat)
-            self.seats += 1
 
 
 _count: int | None = None

@@ -161,7 +161,7 @@ class Compiled:
             return self._cls._wrap(array, (None,) * array.ndim)
         raise DTypeError(
             f"{self._name}: cannot take a {type(item).__name__}; pass tensors, arrays, numbers and "
-            "strings, nested in tuples, lists, dicts or dataclasses"
+            "strings, nested in tuples, lists, dicts or dataclasses, and close over the rest"
         )
 
     def _bind(

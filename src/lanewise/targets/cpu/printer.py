@@ -161,8 +161,10 @@ def print_module(kernel: Function, isa: Isa) -> str:
         printer = _FunctionPrinter(isa, declarations, functions)
         bodies.append(printer.print_function(function, header))
     width = 8 * isa.machine.vector_bytes
+    # Windows has a probing routine of its own, and there LLVM would take this for another's name.
+    probe = "" if "windows" in isa.triple else '"probe-stack"="inline-asm" '
     attributes = (
-        f'nounwind "tune-cpu"="{isa.tune}" "probe-stack"="inline-asm" '
+        f'nounwind "tune-cpu"="{isa.tune}" {probe}'
         f'"prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"'
     )
     parts = [f'target triple = "{isa.triple}"', *bodies, *declarations.values()]
