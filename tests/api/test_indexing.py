@@ -13,6 +13,7 @@ INTEGER_KEYS = [
     (ROWS, slice(None), GRID),
     (0, slice(None), ROWS), (None, 1, [0, 2], None, slice(1, None, 2)), (ROWS, ..., ROWS),
     (np.array(1), ROWS), (slice(None), np.zeros((0, 2), np.int64)), (..., np.int32([4, 0])),
+    (np.array(1), slice(None), ROWS), (slice(None), ROWS, np.array(2), ROWS), (..., np.array(2)),
 ]  # fmt: skip
 MASK_KEYS = [
     (DATA % 7 < 2,), (slice(None), PLANE), ([False, True],), (1, PLANE, [0, 1, 2, 4]),

@@ -73,7 +73,7 @@ def test_a_gradient_sees_the_numbers_that_were_drawn():
 def test_eager_threads_never_share_numbers():
     generator = lw.Generator(3)
     with ThreadPoolExecutor(4) as pool:
-        drawn = np.concatenate(list(pool.map(lambda _: raw_bits(generator, 5000), range(100))))
+        drawn = lw.cat(list(pool.map(lambda _: raw_bits(generator, 5000), range(100)))).numpy()
     assert_same(np.sort(drawn), np.sort(raw_bits(lw.Generator(3), drawn.size).numpy()))
 
 

@@ -8,10 +8,11 @@ from lanewise.ir import layout, sizes
 from lanewise.ir.dtypes import bool_, int64
 from lanewise.ir.primitives import Algorithm
 from lanewise.ir.sizes import Size
+from lanewise.kernels.loops.indexing import floor_divide
 from lanewise.ops import primitives
 from lanewise.ops.indexing import index_add, index_select
-from lanewise.ops.primitives import broadcast_shape, broadcast_to, cast, reshape, window
-from lanewise.ops.promotion import filled
+from lanewise.ops.primitives import broadcast_shape, broadcast_to, cast, rearrange, reshape, window
+from lanewise.ops.promotion import as_value, filled
 from lanewise.ops.rearranging import stack
 from lanewise.ops.table import Gradients, Naming, derivative, operator
 from lanewise.ops.value import Dim, Value
@@ -62,9 +63,9 @@ def nonzero(input: Value, count: Size) -> Value:
     rest = compact(primitives.iota(length), reshape(cast(input, bool_), (length,)), count)
     columns: list[Value] = []
     for size in reversed(input.shape[1:]):
-        quotient = rest // size
+        quotient = primitives.pointwise(floor_divide, rest, as_value(size, int64), dtype=int64)
         columns, rest = [rest - quotient * size, *columns], quotient
-    return stack([rest, *columns], 1)
+    return rearrange(stack([rest, *columns]), [1, 0])  # as in PyTorch, each column is contiguous
 
 
 @operator(Naming.OWN, public=False)

@@ -197,9 +197,14 @@ def masked_fill(input: Value, mask: Value, value: Operand) -> Value:
     return primitives.copy(filled, layout.dense_like(filled.shape, input.strides, mask.strides))
 
 
-def joint_position(dims: Sequence[int]) -> int:
-    """Where NumPy puts the dims of several indices: in their place if adjacent, else first."""
-    return dims[0] if dims[-1] - dims[0] < len(dims) else 0
+def joint_position(dims: Sequence[int], indices: Sequence[Value]) -> int:
+    """Where the dims of several indices go: in their place if they are adjacent, else first.
+
+    As in PyTorch, a 0-d index is like an integer, which has removed its dim beforehand.
+    """
+    gone = [dim for dim, index in zip(dims, indices) if not index.ndim]
+    left = [dim - sum(d < dim for d in gone) for dim in dims if dim not in gone]
+    return left[0] if left and left[-1] - left[0] < len(left) else 0
 
 
 class _Points:
@@ -211,7 +216,7 @@ class _Points:
             joint = broadcast_shape(*(index.shape for index in indices))
         except ShapeError as error:
             raise BoundsError(f"the indices' {error}") from None
-        count, place = sizes.product(joint), joint_position(dims)
+        count, place = sizes.product(joint), joint_position(dims, indices)
         others = [d for d in range(x.ndim) if d not in dims]
         rest = [x.shape[d] for d in others]
         self.order = [*others[:place], dims[0], *others[place:]]

@@ -295,4 +295,4 @@ def subscript(input: Value, key: tuple[Any, ...]) -> Value:
 @operator(Naming.FOLLOWS, may_alias=True, public=False)
 def arrange(input: Value, origins: tuple[int | None, ...]) -> Value:
     """Reorder dims and add dims of size 1 for None. This is how names align."""
-    return rearrange(input, origins)
+    return rearrange(input, [None if dim is None else int(dim) for dim in origins])

@@ -50,6 +50,8 @@ def as_number(item: Any, key: str) -> Number:
 
 def _size(item: Any, key: str) -> Any:
     item = _number(item)
+    if isinstance(item, TensorBase):
+        raise DTypeError(f"{key} must be made of integers, not of tensors; use int()")
     if isinstance(item, bool) or not hasattr(item, "__index__"):
         raise DTypeError(f"{key} must be made of integers, not {item!r}")
     return item if isinstance(item, Sym) else python.index(item)

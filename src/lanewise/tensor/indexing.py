@@ -9,8 +9,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from lanewise.errors import BoundsError, DTypeError
 from lanewise.ir.dtypes import bool_, int64
 from lanewise.ops.dims import positions
@@ -47,8 +45,7 @@ def _as_index(item: Any) -> Any:
     if names.is_sequence(item):
         index = asarray(item)
         return index if index.numel() else index.to(int64)
-    is_tensor = convert.is_array(item) and not isinstance(item, np.generic | int | float)
-    return as_tensor(item) if is_tensor else item
+    return asarray(item) if convert.is_foreign_array(item) else item
 
 
 def _is_mask(item: Any) -> bool:

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from lanewise.errors import DTypeError, NamingError
 
 Names: TypeAlias = tuple[str | None, ...]
@@ -39,7 +41,7 @@ def distinct(names: Names) -> Names:
 def find(dim: Any, names: Names) -> int:
     """The position of a dim that is given by name or by position."""
     if not isinstance(dim, str):
-        if isinstance(dim, bool) or not hasattr(dim, "__index__"):
+        if isinstance(dim, bool) or not isinstance(dim, int | np.integer):
             raise DTypeError(f"a dim must be a name or an integer, not {dim!r}")
         return operator.index(dim)
     if dim in names:

@@ -104,11 +104,12 @@ def _(call: Call) -> Names:
 def _(call: Call) -> Names:
     """The indices' dims keep their names. A lone unnamed vector continues the dim it indexes."""
     dims = positions(names.find_each(call.values["dims"], call.names), len(call.names))
-    joint = call.unify("indices")
-    if len(dims) == 1 and joint == (None,):
-        return call.names
+    joint, indices = call.unify("indices"), call.values["indices"]
+    spanned = tuple(call.names[dim] for dim, index in zip(dims, indices) if index.ndim)
+    if len(spanned) == 1 and joint == (None,):
+        joint = spanned
     rest = [name for dim, name in enumerate(call.names) if dim not in dims]
-    place = joint_position(dims)
+    place = joint_position(dims, indices)
     return (*rest[:place], *joint, *rest[place:])
 
 

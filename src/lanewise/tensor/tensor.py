@@ -44,8 +44,12 @@ class Tensor(Methods):
 
     @property
     def names(self) -> Names:
-        """The name of each dim, or None where it has none."""
+        """The name of each dim, or None where it has none. Assigning to it renames."""
         return self._signature[3] if self._alias is None else self._alias.names
+
+    @names.setter
+    def names(self, labels: Sequence[str | None] | None) -> None:
+        self.rename_(*names.checked(labels, self.ndim))
 
     @property
     def dtype(self) -> DType:
