@@ -1,4 +1,4 @@
-"""Write the type stubs that show the operator table to editors and type checkers: `make stubs`."""
+"""Write the type stubs and the API reference from the operator table: `make stubs`."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any
 
+from reference import reference
+
 from lanewise.ops import TABLE
 from lanewise.tensor.surface import FUNCTIONS, METHODS
 
-FOLDER = Path(__file__).parents[1] / "src/lanewise/tensor"
+ROOT = Path(__file__).parents[1]
 HEADER = """\
 # Written by scripts/write_stubs.py from the operator table. Do not edit.
 import builtins
@@ -94,8 +96,12 @@ def methods_stub() -> str:
     return f"{HEADER}\nclass Methods(TensorBase):\n{textwrap.indent(body, '    ')}"
 
 
-STUBS = {FOLDER / "functions.pyi": functions_stub, FOLDER / "methods.pyi": methods_stub}
+GENERATED = {
+    ROOT / "src/lanewise/tensor/functions.pyi": functions_stub,
+    ROOT / "src/lanewise/tensor/methods.pyi": methods_stub,
+    ROOT / "docs/api.md": reference,
+}
 
 if __name__ == "__main__":
-    for path, stub in STUBS.items():
-        path.write_text(stub(), encoding="utf-8", newline="\n")
+    for path, text in GENERATED.items():
+        path.write_text(text(), encoding="utf-8", newline="\n")
