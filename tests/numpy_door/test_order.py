@@ -37,7 +37,7 @@ def test_signatures(name):
     assert [(p.name, p.kind) for p in ours.values()] == [(p.name, p.kind) for p in theirs.values()]
 
 
-@pytest.mark.parametrize("axis", [None, 0, -1, (0, 2), (2, 1, 0), np.int64(1)], ids=str)
+@pytest.mark.parametrize("axis", [None, 0, -1, (0, 2), (2, 1, 0), np.int64(1), np.array([0, 1])], ids=str)
 def test_axes_and_keepdims(axis):
     for keepdims in (False, True):
         agree("nanmedian", cube(), axis, keepdims=keepdims)
@@ -188,7 +188,7 @@ X = np.arange(6.0).reshape(2, 3)
         (lambda: lnp.median(X, 0, np.broadcast_to(0.0, 3)), ValueError, "cannot write"),
         (lambda: lnp.quantile(X, 1.5), ValueError, "0 to 1"),
         (lambda: lnp.quantile(X, [0.5, np.nan]), ValueError, "0 to 1"),
-        (lambda: lnp.quantile(X, None), TypeError, "q must be"),
+        (lambda: lnp.quantile(X, None), TypeError, "object"),
         (lambda: lnp.percentile(X, -1), ValueError, "0 to 100"),
         (lambda: lnp.percentile(X, [5, 101]), ValueError, "0 to 100"),
         (lambda: lnp.quantile(X, 0.5, method="cubic"), ValueError, "method"),

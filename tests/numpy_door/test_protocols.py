@@ -136,7 +136,7 @@ CALLS = [
     lambda x: np.zeros_like(x) + np.ones_like(x) + np.full_like(x, 2.7),
     lambda x: np.zeros_like(x, dtype=bool),
     lambda x: np.astype(np.copy(x), np.int16),
-    lambda x: np.reshape(np.transpose(x), (6, -1)),
+    lambda x: np.reshape(np.transpose(x), np.array([6, -1])),
     lambda x: np.ravel(np.transpose(x, (1, 0, 2))),
     lambda x: np.moveaxis(np.swapaxes(x, 0, 1), 0, -1),
     lambda x: np.squeeze(np.expand_dims(x, (0, -1)), 0),
@@ -174,6 +174,11 @@ def test_eager_calls_give_tensors_and_take_names():
     )
 
 
+def test_the_extreme_of_nothing_is_a_value_error():
+    with pytest.raises(ValueError, match="empty"):
+        np.max(lw.zeros((0, 3)), axis=0)
+
+
 def test_a_traced_expression_is_one_kernel():
     x = np.linspace(0, 5, 100, dtype=np.float32)
     with counting() as grown:
@@ -188,6 +193,8 @@ UNTRANSLATED = [
     lambda x: np.add(x, x, where=x > 2, out=np.zeros(6)),
     lambda x: np.subtract.outer(x, x),
     lambda x: np.sum(x, initial=5),
+    lambda x: np.mean(x, out=np.zeros((), np.float32)),
+    lambda x: np.where(x > 2, x, None),
     lambda x: np.where(x)[0],
     lambda x: np.take(x, [0, 2]),
     lambda x: np.hstack(deque([x, x])),

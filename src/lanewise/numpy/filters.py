@@ -56,10 +56,6 @@ def _filter(name: str) -> Translation:
     return Translation(translate, name)
 
 
-def _plain(setting: Any) -> Any:
-    return setting.tolist() if isinstance(setting, np.ndarray) else setting
-
-
 def _call(
     translation: Translation, input: Any, size: Any, footprint: Any, output: Any, *settings: Any
 ) -> Any:
@@ -72,7 +68,7 @@ def _call(
         raise DTypeError("a filter needs a size or a footprint")
     out = output if isinstance(output, np.ndarray | Tensor) else None
     dtype = None if output is None else as_dtype(output if out is None else out.dtype)
-    return translation(input, _plain(size), footprint, dtype, *map(_plain, settings), out=out)
+    return translation(input, size, footprint, dtype, *settings, out=out)
 
 
 _median_filter, _mode_filter = _filter("median_filter"), _filter("mode_filter")

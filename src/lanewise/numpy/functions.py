@@ -19,6 +19,7 @@ from lanewise.numpy.translation import (
     Axis,
     Operand,
     Translation,
+    deliver,
     flattened,
     operator,
     position,
@@ -42,9 +43,15 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
 }
 
 
+def _deliver_unconverted(result: Tensor, out: Tensor) -> None:
+    if result.dtype is not out.dtype:  # NumPy would accumulate in it
+        raise UnsupportedError(f"out is {out.dtype}, and the result {result.dtype}")
+    deliver(result, out)
+
+
 def _translates(*originals: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
     def add(function: Callable[..., Any]) -> None:
-        translation = Translation(function, originals[0].__name__)
+        translation = Translation(function, originals[0].__name__, _deliver_unconverted)
         FUNCTIONS.update(dict.fromkeys(originals, translation.on_tensors))
 
     return add
@@ -59,7 +66,11 @@ def _accumulation(name: str, dtype_of: Callable[[Tensor, Any], Any]) -> None:
 def _reduction(name: str, *originals: Callable[..., Any]) -> None:
     @_translates(*originals)
     def _(a: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Any:
-        return reduced(operator(name), a.to(bool_) if name in ("any", "all") else a, axis, keepdims)
+        if name in ("any", "all"):
+            a = a.to(bool_)
+        elif any(a.shape[dim] == 0 for dim in positions(axis, a)):
+            raise ShapeError(f"{name}: an empty slice of shape {a.shape} has no element to choose")
+        return reduced(operator(name), a, axis, keepdims)
 
 
 def _spread(name: str) -> None:

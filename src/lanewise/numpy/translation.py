@@ -11,7 +11,7 @@ import numpy as np
 
 from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from lanewise.ops import TABLE
-from lanewise.tensor import convert, names
+from lanewise.tensor import convert, names, tree
 from lanewise.tensor.base import active_trace
 from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.derive import derive
@@ -78,7 +78,16 @@ def _array(item: Any) -> Any:
 
 
 def _operand(item: Any) -> Any:
-    return item if item is None or is_weak(item) else _array(item)
+    return item if is_weak(item) else _array(item)
+
+
+def _optional_operand(item: Any) -> Any:
+    return None if item is None else _operand(item)
+
+
+def _setting(item: Any) -> Any:
+    """A shape or some axes may come as an array, which must not turn into a tensor."""
+    return item.tolist() if type(item) is np.ndarray else item
 
 
 def _arrays(items: Any) -> Any:
@@ -93,14 +102,12 @@ _CONVERTERS = {
     "Tensor": _array,
     "Sequence[Tensor]": _arrays,
     "Operand": _operand,
-    "Operand | None": _operand,
+    "Operand | None": _optional_operand,
     "Sequence[Operand]": _operands,
 }
 
 
-def _as_tensors(item: Any) -> Any:
-    if type(item) is list:
-        return [_as_tensors(part) for part in item]
+def _as_tensor(item: Any) -> Any:
     return asarray(item) if type(item) is np.ndarray else item
 
 
@@ -131,37 +138,32 @@ class Translation:
     ) -> None:
         self._function, self._name, self._deliver = function, name, deliver
         self._signature = inspect.signature(function)
-        self._converters = [
-            (place, key, _CONVERTERS[parameter.annotation])
-            for place, (key, parameter) in enumerate(self._signature.parameters.items())
-            if parameter.annotation in _CONVERTERS
-        ]
+        self._converters = {
+            key: _CONVERTERS.get(parameter.annotation, _setting)
+            for key, parameter in self._signature.parameters.items()
+        }
         self._call = Compiled(self._record, name, Tensor, is_operator=True).call
 
     def _record(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         try:
-            bound = self._signature.bind(*args, **kwargs)
+            self._signature.bind(*args, **kwargs)
         except TypeError as error:
             raise DTypeError(f"{self._name}: {error}") from None
-        for _, key, _ in self._converters:
-            if key in bound.arguments:
-                bound.arguments[key] = _as_tensors(bound.arguments[key])
-        result = self._function(*bound.args, **bound.kwargs)
+        args, kwargs = tree.map_leaves(_as_tensor, (args, kwargs))
+        result = self._function(*args, **kwargs)
         return result if out is None else self._deliver(result, asarray(out))
 
     def on_tensors(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         """Call it, and give tensors whatever it was given."""
-        converted = list(args)
-        for place, key, converter in self._converters:
-            if place < len(args):
-                converted[place] = converter(args[place])
-            elif key in kwargs:
-                kwargs[key] = converter(kwargs[key])
+        converted = [change(item) for change, item in zip(self._converters.values(), args)]
+        args = (*converted, *args[len(converted) :])
+        for key, item in kwargs.items():
+            kwargs[key] = self._converters.get(key, _setting)(item)
         if out is None:
-            return self._call(tuple(converted), kwargs)
+            return self._call(args, kwargs)
         if not isinstance(out, np.ndarray | Tensor):
             raise DTypeError(f"{self._name}: out must be an array, not {type(out).__name__}")
-        self._call(tuple(converted), {**kwargs, "out": _array(out)})
+        self._call(args, {**kwargs, "out": _array(out)})
         return out
 
     def __call__(self, a: Any, *args: Any, out: Any = None) -> Any:
