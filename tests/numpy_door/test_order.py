@@ -37,7 +37,9 @@ def test_signatures(name):
     assert [(p.name, p.kind) for p in ours.values()] == [(p.name, p.kind) for p in theirs.values()]
 
 
-@pytest.mark.parametrize("axis", [None, 0, -1, (0, 2), (2, 1, 0), np.int64(1), np.array([0, 1])], ids=str)
+@pytest.mark.parametrize(
+    "axis", [None, 0, -1, (0, 2), (2, 1, 0), np.int64(1), np.array([0, 1])], ids=str
+)
 def test_axes_and_keepdims(axis):
     for keepdims in (False, True):
         agree("nanmedian", cube(), axis, keepdims=keepdims)

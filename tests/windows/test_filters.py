@@ -106,7 +106,7 @@ def test_modes_on_both_sides_of_each_switch(size):
 
 
 @each_filter
-@pytest.mark.parametrize("width", [7, 511, 512, 513])
+@pytest.mark.parametrize("width", [7, 384, 385])
 def test_long_signals(kind, width):
     rng = np.random.default_rng(5)
     for length in [2, 700, 9001]:
@@ -165,6 +165,14 @@ def test_data_that_makes_the_answer_leap(kind):
     for x in [steps, -steps, steps * (-1) ** steps, steps * 0, steps % 3, steps << 40]:
         check(kind, x, 301)
         check(kind, x.reshape(60, 100), 11)
+
+
+@each_filter
+def test_wide_keys_that_differ_only_in_their_last_bits(kind, each_isa):
+    rng = np.random.default_rng(12)
+    x = rng.choice([-(2**63), -(2**20), 2**62], (30, 70)) + rng.integers(0, 300, (30, 70))
+    x[::7, ::9] = sample(rng, (5, 8), np.int64)
+    check(kind, x, 11)
 
 
 def test_operators_fuse_into_the_load():

@@ -30,7 +30,7 @@ def test_no_stray_access_under_any_isa(dtype, each_isa):
             check_median(fenced(gappy(rng, (length, 19), dtype), side), window, 1, axis=0)
 
 
-@pytest.mark.parametrize("window", [1, 2, 3, 4, 5, 255, 256, 257, 4095, 4096, 9000])
+@pytest.mark.parametrize("window", [1, 2, 3, 4, 5, 192, 193, 4095, 4096, 9000])
 def test_windows_on_both_sides_of_each_switch(window):
     rng = np.random.default_rng(1)
     for x in (rng.standard_normal(30_000), gappy(rng, 30_000, np.float64)):

@@ -24,7 +24,7 @@ from lanewise.kernels.windows.tiles import even_part
 from lanewise.kernels.windows.window import border_key, dims_in_order, window_of
 from lanewise.runtime.program import Launch
 
-_MAX_WIDTH_PER_LANE = 32  # where a step costs each output as much as ranking a tile would
+_MAX_WIDTH_PER_LANE = 24  # where a step costs each output as much as ranking a tile would
 _UNROLL = 4
 _MIN_SEGMENT = 500
 _WINDOWS_PER_SEGMENT = 8  # each segment first has to fill its window

@@ -1,49 +1,101 @@
-"""Puts the keys of a tile in order, by a radix sort of their positions."""
+"""Puts the keys of a tile in order."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from lanewise.ir import lang
-from lanewise.ir.dtypes import int32, int64
+from lanewise.ir.dtypes import int32, int64, uint8
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.sizes import Size
+from lanewise.kernels.frame import Frame
+from lanewise.kernels.order import quicksort
 
 
-def sort_positions(keys: Pointer, count: Val, one: Pointer, other: Pointer) -> Pointer:
-    """The positions in range(count) by ascending key, in one of two int32 arrays of that length.
+def sort_positions(frame: Frame, keys: Pointer, count: Size) -> Pointer:
+    """The positions in range(count) by ascending key, as int32, in scratch."""
+    return (_by_bytes if keys.dtype.bits <= 16 else _by_words)(frame, keys, count)
 
-    A digit that all keys share takes no pass, so wide integers with small values are cheap.
-    """
-    digit_bits = 8 if keys.dtype.bits <= 16 else 11
-    starts = lang.local(int32, 1 << digit_bits)
-    lowest, varying = Var(keys[0]), Var(keys[0].like(0).unsigned_bits())
-    with lang.loop(0, count) as i:
-        lowest.value = lang.lesser(lowest.value, keys[i])
-        one[i] = i.to(int32)
-    base = lowest.value
-    with lang.loop(0, count) as i:
-        varying.value |= (keys[i] - base).unsigned_bits()
 
-    addresses = Var(one.address()), Var(other.address())
-    with lang.forever():
-        lang.break_if(varying.value == 0)
-        shift = lang.trailing_zeros(varying.value)
-        varying.value &= ~(shift.like((1 << digit_bits) - 1) << shift)
-        source, target = (lang.pointer_to(address.value, int32) for address in addresses)
+def _by_bytes(frame: Frame, keys: Pointer, count: Size) -> Pointer:
+    """A counting sort for each byte of the keys, from the lowest."""
+    order = None
+    for shift in range(0, keys.dtype.bits, 8):
+        starts, target = lang.local(int32, 256), frame.scratch(int32, count)
 
-        def slot(position: Val) -> Pointer:
-            digit = ((keys[position] - base).unsigned_bits() >> shift).to(int64)
-            return starts + (digit & (1 << digit_bits) - 1)
+        def slot(position: Val, starts: Pointer = starts, shift: int = shift) -> Pointer:
+            return starts + ((keys[position] ^ keys.dtype.lowest) >> shift).to(uint8)
 
-        with lang.loop(0, 1 << digit_bits, 16) as digit:
-            (starts + digit).store(lang.const(0, int32, 16))
-        with lang.loop(0, count) as i:
+        quicksort.fill(starts, lang.const(256), lang.const(0, int32))
+        with lang.loop(0, frame.size(count)) as i:
             slot(i)[0] += 1
         total = Var(lang.const(0, int32))
-        with lang.loop(0, 1 << digit_bits) as digit:
-            starts[digit], total.value = total.value, total.value + starts[digit]
-        with lang.loop(0, count) as i:
-            position = source[i]
+        with lang.loop(0, 256) as byte:
+            starts[byte], total.value = total.value, total.value + starts[byte]
+        with lang.loop(0, frame.size(count)) as i:
+            position = i.to(int32) if order is None else order[i]
             start = slot(position)
             place = start[0]
             target[place], start[0] = position, place + 1
-        addresses[0].value, addresses[1].value = target.address(), source.address()
-    return lang.pointer_to(addresses[0].value, int32)
+        order = target
+    assert order is not None
+    return order
+
+
+def _by_words(frame: Frame, keys: Pointer, count: Size) -> Pointer:
+    """A sort of words that hold as many leading bits of a key as fit above its position."""
+    machine, total = lang.machine(), frame.size(count)
+    words, spare = (frame.scratch(int64, count + quicksort.slack(int64, machine)) for _ in range(2))
+    lanes, bits = machine.lanes(int64), quicksort.bit_length(total)
+    position_mask, (low, high) = (1 << bits) - 1, _bounds(keys, total)
+    unused = lang.leading_zeros(high - low | 1)
+
+    def leading(key: Val) -> Val:
+        return (key.to(int64) - low) << unused ^ int64.lowest
+
+    dropped = Var(lang.const(0, int64, lanes))
+    with lang.loop(0, total, lanes) as i:
+        key = leading((keys + i).load(lanes))
+        (words + i).store(key & ~position_mask | i + lang.iota(lanes))
+        dropped.value |= lang.select(lang.first_lanes(total - i, lanes), key & position_mask, 0)
+    quicksort.sort(words, spare, total)
+
+    def sort_by_dropped_bits(start: Val, stop: Val) -> None:
+        with lang.loop(start, stop) as i:
+            position = words[i] & position_mask
+            words[i] = (leading(keys[position]) & position_mask) << bits | position
+        quicksort.sort(words + start, spare, stop - start)
+
+    if keys.dtype is int64:
+        with lang.when(lang.any_lane(dropped.value != 0)):
+            _each_tie(words, total, ~position_mask, sort_by_dropped_bits)
+    order = spare.cast(int32)
+    with lang.loop(0, total, lanes) as i:
+        (order + i).store(((words + i).load(lanes) & position_mask).to(int32))
+    return order
+
+
+def _bounds(keys: Pointer, count: Val) -> tuple[Val, Val]:
+    """The lowest and the highest key, as int64."""
+    lanes, first = lang.machine().lanes(keys.dtype), keys[0]
+    low, high = Var(lang.splat(first, lanes)), Var(lang.splat(first, lanes))
+    with lang.loop(0, count, lanes) as i:
+        key = lang.select(lang.first_lanes(count - i, lanes), (keys + i).load(lanes), first)
+        low.value, high.value = lang.lesser(low.value, key), lang.greater(high.value, key)
+    lowest = lang.fold_lanes(lang.lesser, low.value)
+    return lowest.to(int64), lang.fold_lanes(lang.greater, high.value).to(int64)
+
+
+def _each_tie(words: Pointer, count: Val, mask: Val, visit: Callable[[Val, Val], None]) -> None:
+    """Call `visit(start, stop)` for each stretch of words that agree in the bits of `mask`."""
+    lanes, stop = lang.machine().lanes(int64), Var(0)
+
+    def ties_with_next(i: Val) -> Val:
+        return ((words + i).load(lanes) ^ (words + i + 1).load(lanes)) & mask == 0
+
+    with lang.forever():
+        start = lang.find_first(stop.value, count - 1, lanes, ties_with_next)
+        lang.break_if(start >= count - 1)
+        last = lang.find_first(start, count - 1, lanes, lambda i: ~ties_with_next(i))
+        stop.value = last + 1
+        visit(start, stop.value)

@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
+from lanewise.errors import UnsupportedError
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int32
 from lanewise.ir.lang import Pointer, Val, Var
-from lanewise.ir.sizes import Size, maximum, minimum
+from lanewise.ir.sizes import Size, maximum, minimum, show
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order import keys
 from lanewise.kernels.registry import Task, register
@@ -55,15 +56,19 @@ def _slide(task: Task, track: Callable[[Task, Frame, Size, Size], Tracker]) -> l
     pitch = columns + width - 1
     plane_pitch = (rows + height - 1) * pitch
     capacity = tiling.planes * plane_pitch
+    if capacity >= 1 << 31:
+        raise UnsupportedError(
+            f"{task.name}: a window of {show(tiling.window.extents)} is too large"
+        )
 
     with kernel(task.name, task.machine) as frame:
         size, runs = frame.size, Runs(tiling, frame, pitch, plane_pitch)
         staged = frame.scratch(keys.key_dtype(tiling.dtype), capacity)
-        labels, *spare = (frame.scratch(int32, capacity) for _ in range(3))
+        labels = frame.scratch(int32, capacity)
         tracker = track(task, frame, capacity, columns)
         with tiling.walk(frame, rows, columns) as tile:
             tile.stage(staged, size(rows + height - 1), size(pitch), size(plane_pitch))
-            order = sort_positions(staged, size(capacity), *spare)
+            order = sort_positions(frame, staged, capacity)
             tracker.label(staged, order, size(capacity), labels)
             with lang.loop(0, tile.rows) as row:
                 corner, column = labels + row * size(pitch), Var(0)

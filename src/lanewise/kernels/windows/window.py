@@ -20,7 +20,7 @@ from lanewise.kernels.loops.point import Point
 from lanewise.kernels.order import keys
 from lanewise.kernels.registry import Task
 
-MAX_BOX = 1 << 24  # kernels number the elements of a tile, which holds several windows, in int32
+MAX_BOX = 1 << 24  # a tile holds several windows, and kernels number its elements in int32
 
 
 class Window(NamedTuple):
