@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -15,15 +15,11 @@ from lanewise.ops import TABLE
 from lanewise.ops.dims import position
 from lanewise.runtime.buffers import Array
 from lanewise.tensor import apply, convert, dlpack, names, symbolic, trace
-from lanewise.tensor.base import TensorBase, active_trace
+from lanewise.tensor.base import active_trace
 from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.derive import derive
+from lanewise.tensor.methods import Methods
 from lanewise.tensor.names import Names
-
-if TYPE_CHECKING:
-    from lanewise.tensor.methods import Methods
-else:
-    Methods = TensorBase
 
 
 class Tensor(Methods):
