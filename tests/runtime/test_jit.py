@@ -179,6 +179,11 @@ def test_a_nested_jit_sees_arrays_as_tensors():
     assert outer(np.ones(1)).tolist() == [121]
 
 
+class Holder:
+    def __init__(self, held):
+        self.held = held
+
+
 def reuses_an_array(x, length):
     scratch = np.zeros(int(length))
     total = x + lw.asarray(scratch)[0]
@@ -193,6 +198,7 @@ def reuses_an_array(x, length):
         (lambda x, items: items.update(a=x), {"a": 1}, lw.TracingError),
         (lambda x, layer: setattr(layer, "extra", x), Layer(1), lw.TracingError),
         (lambda x, n: np.zeros(n), 2, lw.TracingError),
+        (lambda x, n: Holder(n), 2, lw.TracingError),
         (reuses_an_array, 2, lw.TracingError),
         (reuses_an_array, 3_000_000, lw.TracingError),
         (lambda x, anything: x, object(), lw.DTypeError),

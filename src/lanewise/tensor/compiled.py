@@ -25,7 +25,6 @@ from lanewise.runtime.buffers import Array
 from lanewise.runtime.runner import address_of
 from lanewise.tensor import convert, layouts, tree
 from lanewise.tensor.base import TensorBase, active_trace
-from lanewise.tensor.convert import is_foreign_array
 from lanewise.tensor.trace import Trace, current, escaped, traced
 from lanewise.tensor.variant import Call, Variant
 
@@ -94,8 +93,8 @@ class Compiled:
             return self._function(*args, **kwargs)
         leaves: list[Any] = []
         structure = tree.flatten((args, kwargs), leaves)
-        if any(map(is_foreign_array, leaves)):
-            leaves = [self._constant(x) if is_foreign_array(x) else x for x in leaves]
+        if any(map(convert.is_foreign_array, leaves)):
+            leaves = [self._constant(x) if convert.is_foreign_array(x) else x for x in leaves]
             args, kwargs = tree.unflatten(structure, iter(leaves))
         return self._function(*args, **kwargs)
 
@@ -241,7 +240,7 @@ class Compiled:
         remaining = iter(tensors)
 
         def leaf(item: Any) -> Any:
-            is_array = isinstance(item, TensorBase) or is_foreign_array(item)
+            is_array = isinstance(item, TensorBase) or convert.is_foreign_array(item)
             return next(remaining) if is_array else self._leaf(item)
 
         return tree.map_leaves(leaf, (args, kwargs))

@@ -69,6 +69,12 @@ def _number(number: Any) -> Recipe:
     return bind
 
 
+def _is_mutable(item: Any) -> bool:
+    hashing = getattr(type(item), "__hash__", None)
+    is_instance = hashing is object.__hash__ and hasattr(item, "__dict__") and not callable(item)
+    return hashing is None or is_instance
+
+
 class Results:
     """Adds a trace's results to its graph as outputs, and says how to make each leaf from them.
 
@@ -94,7 +100,7 @@ class Results:
     def _other(self, leaf: Any) -> Recipe:
         if type(leaf) is Symbolic:
             return _number(leaf.number)
-        if getattr(type(leaf), "__hash__", None) is None and not isinstance(leaf, TensorBase):
+        if _is_mutable(leaf) and not isinstance(leaf, TensorBase):
             raise TracingError(
                 f"{self._trace.name} returned a {type(leaf).__name__}, which every call would "
                 "share; return tensors and numbers, in tuples, lists, dicts or dataclasses"
