@@ -15,6 +15,10 @@ from lanewise.targets.cpu.syntax import type_name
 
 ENTRY_POINT = "kernel"
 
+# Touching the stack at once keeps LLVM from making the frame later. There, the loop that probes a
+# large frame would overwrite r11 without asking whether it holds a value.
+_FRAME = ["  %frame = alloca i8", "  store volatile i8 0, ptr %frame"]
+
 
 class _Edge(NamedTuple):
     """A jump out of the block `label`, and the variables' values as it is taken."""
@@ -37,7 +41,7 @@ class _FunctionPrinter(InstructionPrinter):
         self.print_block(function.entry)
         ending = ["  ret i64 0"] if self.label else []
         signature = f"define {header}({self.typed(*function.arguments)}) #0 {{"
-        return "\n".join([signature, "entry:", *self.allocas, *self.lines, *ending, "}"])
+        return "\n".join([signature, "entry:", *_FRAME, *self.allocas, *self.lines, *ending, "}"])
 
     def print_block(self, block: Block) -> None:
         for instruction in block.instructions:
