@@ -9,7 +9,7 @@ from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.body import Body, Element, cycles_per_vector, lanes_for
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
-from lanewise.kernels.loops.sweep import sweep
+from lanewise.kernels.loops.sweep import interleaved_lanes, interleaved_sweep, sweep
 from lanewise.kernels.loops.tile import Tile, crossing
 from lanewise.runtime.program import Launch
 
@@ -40,11 +40,15 @@ def _by_stretches(body: Body, machine: Machine, nest: Nest, axes: list[Axis]) ->
         with frame.walk(grid, frame.begin, frame.end) as (*positions, part):
             row = origin.at_each(outer, positions).prepare_effects(body.effects)
 
-            def step(position: Val, mask: Val | None) -> None:
+            def step(position: Val, mask: Val | None, lanes: int = lanes) -> None:
                 row.at(inner, position, lanes, mask).perform(body.effects)
 
             start = part * stretch
-            sweep(start, lang.lesser(start + stretch, frame.size(length)), lanes, step, cycles)
+            stop = lang.lesser(start + stretch, frame.size(length))
+            if (wide := interleaved_lanes(body.exprs, lanes)) > lanes:
+                interleaved_sweep(start, stop, lanes, wide, step)
+            else:
+                sweep(start, stop, lanes, step, cycles)
 
     vectors = sizes.ceil_div(sizes.minimum(length, stretch), lanes)
     return frame.launch(sizes.product(grid), _CYCLES_PER_ITEM + vectors * cycles)

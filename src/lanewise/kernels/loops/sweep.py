@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from lanewise.ir import lang
 from lanewise.ir.lang import Val
+from lanewise.kernels.loops.body import Expr, cost, postorder
 
 # Up to here a mask costs a noticeable part of the loop, and a second copy compiles quickly.
 _CHEAP_CYCLES = 24
+# A function this long is mostly one chain of dependent steps, such as a polynomial.
+_CHAIN_COST = 16
+# Instructions in an interleaved loop. Each takes about 50 microseconds to compile.
+_INTERLEAVED_COST = 400
 
 
 def sweep(
@@ -28,3 +33,27 @@ def sweep(
         step(position, None)
     with lang.when(tail < stop):
         step(tail, lang.first_lanes(stop - tail, lanes))
+
+
+def interleaved_lanes(exprs: Iterable[Expr], lanes: int) -> int:
+    """How many lanes to compute at once, where one register holds `lanes`.
+
+    A processor cannot look past a long chain to the next vector, and so idles through each step's
+    latency. With several registers to a value, each step has independent neighbours.
+    """
+    costs = [cost(expr) for expr in postorder(exprs, lambda expr: not expr.variables)]
+    if lanes == 1 or max(costs, default=0) < _CHAIN_COST:
+        return lanes
+    ways = next(n for n in (4, 2, 1) if n == 1 or n * sum(costs) <= _INTERLEAVED_COST)
+    return max(lanes, min(lanes * ways, lang.MAX_MASK_LANES))
+
+
+def interleaved_sweep(
+    start: Val, stop: Val, lanes: int, wide: int, step: Callable[[Val, Val | None, int], None]
+) -> None:
+    """Call `step(position, mask, lanes)` for `wide` lanes at a time, and then a register's."""
+    tail = stop - ((stop - start) & (wide - 1))
+    with lang.loop(start, tail, wide) as position:
+        step(position, None, wide)
+    with lang.loop(tail, stop, lanes) as position:
+        step(position, lang.first_lanes(stop - position, lanes), lanes)
