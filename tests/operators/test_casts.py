@@ -71,3 +71,21 @@ def test_any_nonzero_byte_is_true():
     assert flags.int().tolist() == [0, 1, 1, 1]
     assert (~flags).tolist() == [True, False, False, False]
     assert flags.sum().item() == 3
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_long_integers_round_once(dtype, each_target):
+    """Beside a tie of float32 or float64, where rounding in two steps would go the wrong way."""
+    ties = [
+        (1 << top) + (odd << top - precision) + side
+        for top in range(24, 64)
+        for precision in (24, 53)
+        for odd in (1, 3)
+        for side in (-1, 0, 1)
+        if top >= precision
+    ]
+    x = np.array(ties, np.uint64).view(dtype)
+    x = np.concatenate([x, -x])
+    singles, doubles = lw.jit(lambda x: (x.to(lw.float32), x.to(lw.float64)))(x)
+    assert_same(singles, x.astype(np.float32))
+    assert_same(doubles, x.astype(np.float64))

@@ -9,12 +9,16 @@ from lanewise.ir.dtypes import (
     bool_,
     float16,
     float32,
+    float64,
     int32,
     int64,
     uint16,
     uint32,
+    uint64,
 )
 from lanewise.ir.lang import Val
+
+_TWO_52_BITS = 0x4330_0000_0000_0000
 
 
 def cast(x: Val, dtype: DType) -> Val:
@@ -24,22 +28,59 @@ def cast(x: Val, dtype: DType) -> Val:
     if x.dtype.is_half:
         return cast(_widen(x), dtype)
     if dtype.is_half:
-        return _narrow(x.to(float32), dtype)
+        return _narrow(cast(x, float32), dtype)
     if x.dtype.is_floating_point and dtype.is_integer:
         return _truncate(x, dtype)
     if x.dtype is bool_ and dtype.is_floating_point:
         return lang.select(x, lang.const(1, dtype), 0)
+    if x.dtype.is_integer and dtype.is_floating_point and _lacks_instruction(x.dtype, x.lanes):
+        return _long_to_float(x, dtype)
     return x.to(dtype)
+
+
+def _lacks_instruction(integer: DType, lanes: int) -> bool:
+    """Before AVX-512, x86 converts 64-bit integers to and from floats one lane at a time."""
+    return integer.bits == 64 and lanes > 1 and not lang.machine().has_mask_registers
+
+
+def small_to_float(x: Val) -> Val:
+    """An unsigned integer below 2**52 as a float64."""
+    return (x.to(uint64) | _TWO_52_BITS).bitcast(float64) - 2.0**52
+
+
+def float_to_small(x: Val) -> Val:
+    """The inverse of `small_to_float`."""
+    return (x + 2.0**52).unsigned_bits() ^ _TWO_52_BITS
+
+
+def _long_to_float(x: Val, dtype: DType) -> Val:
+    """Each half converts exactly, and their sum rounds."""
+    bits, offset = x.unsigned_bits(), -int(x.dtype.lowest)
+    if dtype is float32:  # round to odd where float64 would round too, so that only one counts
+        is_exact = bits + min(offset, 2**52) >> 53 == 0
+        bits = lang.select(is_exact, bits, (bits | (bits & 0x7FF) + 0x7FF) & ~0x7FF)
+    high = small_to_float((bits ^ offset) >> 32) - offset / 2**32
+    return lang.fma(high, 2.0**32, small_to_float(bits & 0xFFFF_FFFF)).to(dtype)
+
+
+def _to_integer(x: Val, dtype: DType) -> Val:
+    """Toward zero, into int32 or int64. Out of range, the result is arbitrary."""
+    if not _lacks_instruction(dtype, x.lanes):
+        return x.to(dtype)
+    whole = lang.trunc(x).to(float64)
+    high = lang.floor(whole * 2.0**-32)
+    low = float_to_small(lang.fma(high, -(2.0**32), whole))
+    return (float_to_small(high + 2.0**32) << 32 | low).to(dtype)
 
 
 def _truncate(x: Val, dtype: DType) -> Val:
     """Out of range, this does what x86 does: the lowest int32 or int64, wrapped to the dtype."""
     wide = int32 if dtype.bits < 32 or dtype is int32 else int64
     limit = 2.0 ** (wide.bits - 1)
-    result = lang.select(abs(x) < limit, x.to(wide), wide.lowest).to(dtype)
+    result = lang.select(abs(x) < limit, _to_integer(x, wide), wide.lowest).to(dtype)
     if dtype.kind == "uint" and dtype.bits == 64:
         upper_half = (x >= limit) & (x < 2 * limit)
-        return lang.select(upper_half, (x - limit).to(wide).to(dtype) + 2**63, result)
+        return lang.select(upper_half, _to_integer(x - limit, wide).to(dtype) + 2**63, result)
     return result
 
 

@@ -6,24 +6,15 @@ check for it separately.
 
 from __future__ import annotations
 
-import numpy as np
-
 from lanewise.ir import lang
-from lanewise.ir.dtypes import float32, float64, int32, int64, uint32, uint64
+from lanewise.ir.dtypes import float32, float64, int32, int64, uint32
 from lanewise.ir.lang import Val, Var
-
-_TWO_52 = 2.0**52
-_TWO_52_BITS = 0x4330_0000_0000_0000
-
-
-def _small_to_float(x: Val) -> Val:
-    """An unsigned integer below 2**52 as a float64, without AVX-512's conversions."""
-    return (x.to(uint64) | _TWO_52_BITS).bitcast(float64) - _TWO_52
+from lanewise.kernels.math.casts import float_to_small, small_to_float
+from lanewise.kernels.math.floats import format_of
 
 
 def _small_quotient(a: Val, b: Val) -> Val:
-    quotient = lang.floor(_small_to_float(a) / _small_to_float(b))
-    return (quotient + _TWO_52).unsigned_bits() ^ _TWO_52_BITS
+    return float_to_small(lang.floor(small_to_float(a) / small_to_float(b)))
 
 
 def _integer_quotient(a: Val, b: Val) -> Val:
@@ -58,15 +49,15 @@ def _reduce_once(a: Val, b: Val, quotient: Val) -> Val:
 
 
 def _float_fmod(a: Val, b: Val) -> Val:
-    info = np.finfo(a.dtype.dtype)
-    fraction_bits, largest = int(info.nmant), float(info.max)
+    fraction_bits, largest = format_of(a).fraction_bits, format_of(a).largest
     top, bottom = abs(a), abs(b)
     quotient = lang.floor(top / bottom)
     rest = Var(_reduce_once(top, lang.lesser(largest, bottom), quotient))
     # A finite dividend with a quotient too long to be exact is cut down by multiples of the
     # divisor. Zero divisors, infinities and NaNs have come out right already.
-    too_long = (quotient >= 2.0**fraction_bits) & (top <= largest) & (bottom > 0)
+    too_long = quotient >= 2.0**fraction_bits
     with lang.when(lang.any_lane(too_long), rare=True):
+        too_long &= (top <= largest) & (bottom > 0)
         left = Var(lang.select(too_long, top, 0))
         divisor = lang.select(too_long, bottom, 1)
         with lang.forever():
@@ -97,7 +88,7 @@ def fmod(a: Val, b: Val) -> Val:
 
 def _opposes(rest: Val, b: Val) -> Val:
     """Whether a remainder is nonzero and of the sign opposite to its divisor's."""
-    return (rest != 0) & ((rest < 0) ^ (b < 0))
+    return (rest != 0) & (rest.signed_bits() ^ b.signed_bits() < 0)
 
 
 def remainder(a: Val, b: Val) -> Val:

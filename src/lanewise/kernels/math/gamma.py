@@ -118,8 +118,10 @@ def polygamma(x: Val, order: int) -> Val:
     inverse = 1 / (start + count)
     series = horner(inverse * inverse, [math.factorial(order - 1), *map(float, weights)])
     total = Var(fma(inverse, math.factorial(order) / 2, series) * raised(inverse, order))
-    with lang.loop(0, count) as done:
-        term = raised(1 / (start + (count - 1 - done).to(x.dtype)), order + 1)
+    offset = Var(x.like(count))
+    with lang.loop(0, count):
+        offset.value -= 1
+        term = raised(1 / (start + offset.value), order + 1)
         total.value = fma(term, math.factorial(order), total.value)
     size = total.value
 
