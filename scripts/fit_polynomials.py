@@ -118,13 +118,6 @@ def error_function_fits(bits: int) -> Iterator[Fit]:
         lambda t: mp.erfinv(sqrt(-mp.expm1(-((t + 4) ** 2)))) - (t + 4), lambda t: 1 / (t + 4),
         (-1.5, 0 if bits == 32 else 2.01), 0.2,
     )
-    if bits == 32:
-        # Absolute accuracy near 0, and four digits far out in the tail.
-        yield Fit(
-            "NORMAL_TAIL", "normal_cdf(-x) = 2**(x P(x) - 1)",
-            lambda x: (log(mp.ncdf(-x), 2) + 1) / x,
-            lambda x: x * mp.ln2 * max(2 * mp.ncdf(-x), 5e-4), (0, 13), 0.6,
-        )
 
 
 def gamma_fits(bits: int) -> Iterator[Fit]:
@@ -252,9 +245,13 @@ def best(basis: list[np.ndarray], target: np.ndarray) -> tuple[np.ndarray, float
     return projection + correction, np.abs(rest - matrix @ correction).max()
 
 
-def row(bits: int, numbers: Iterable[object], comment: str) -> str:
+def wrapped(numbers: Iterable[object]) -> str:
     text = textwrap.fill(", ".join(map(str, numbers)) + ",", 92, break_on_hyphens=False)
-    return f"    {bits}: (  # {comment}\n{textwrap.indent(text, ' ' * 8)}\n    ),\n"
+    return textwrap.indent(text, " " * 8)
+
+
+def row(bits: int, numbers: Iterable[object], comment: str) -> str:
+    return f"    {bits}: (  # {comment}\n{wrapped(numbers)}\n    ),\n"
 
 
 def fitted_row(fit: Fit, bits: int) -> str:
@@ -263,6 +260,26 @@ def fitted_row(fit: Fit, bits: int) -> str:
     summary = f"on [{fit.interval[0]:g}, {fit.interval[1]:g}], within {float(error / unit):.2g}"
     print(f"{fit.name} float{bits}: {len(coefficients)} terms {summary}", flush=True)
     return row(bits, map(np.dtype(f"float{bits}").type, coefficients), summary)
+
+
+def normal_tail() -> str:
+    """Eight float32 pieces, as many as the narrowest permute instruction can choose among."""
+    step, pieces, terms = mpf(13) / 16, 8, 8
+    rows = []
+    for piece in range(pieces):
+
+        def tail(t: mpf, centre: mpf = piece * step) -> mpf:
+            return mp.ncdf(-centre - t)
+
+        if piece < pieces - 1:
+            fit = Fit("", "", tail, lambda t: 1 / tail(t), (-step / 2 * (piece > 0), step / 2), 0)
+            rows.append(Problem(fit).solve(terms, 32)[0])
+        else:  # it ends at 0, which is the value for every larger x
+            fit = Fit("", "", lambda t: (tail(t) - tail(0)) / t, abs, (-step / 2, 0), 0)
+            rows.append([0.0, *Problem(fit).solve(terms - 1, 32)[0]])
+    text = "".join(f"    (\n{wrapped(map(np.float32, column))}\n    ),\n" for column in zip(*rows))
+    formula = "normal_cdf(-(k NORMAL_STEP + t)) = P_k(t) in float32, by power of t and then by k"
+    return f"\n# {formula}\nNORMAL_STEP = {step}\nNORMAL_TAIL = (\n{text})\n"
 
 
 HEADER = '''\
@@ -290,7 +307,7 @@ def source() -> str:
             tables[fit.name, fit.formula] += fitted_row(fit, bits)
     for (name, formula), rows in tables.items():
         text += f"\n# {formula}\n{name} = {{\n{rows}}}\n"
-    return text
+    return text + normal_tail()
 
 
 if __name__ == "__main__":

@@ -22,7 +22,16 @@ def special_values(case, dtype):
     sizes = [0, info.smallest_subnormal, info.tiny, 0.5, 1, 2, 2.5, 3, info.max, np.inf, np.nan]
     if case.arity == 1:
         ends = np.log([info.max, info.tiny, info.smallest_subnormal], dtype=np.float64)
-        sizes += [*ends, *(ends + np.log(2)), *(ends / np.log(2)), 1 / info.eps + 1, 2 / info.eps]
+        sizes += [
+            0.25,
+            0.75,
+            1.5,
+            *ends,
+            *(ends + np.log(2)),
+            *(ends / np.log(2)),
+            1 / info.eps + 1,
+            2 / info.eps,
+        ]
         sizes = [*sizes, *np.nextafter(np.array(sizes, dtype), 0, dtype=dtype)]
     values = np.concatenate([np.array(sizes, dtype), -np.array(sizes, dtype)])
     return list(np.array(list(itertools.product(values, repeat=case.arity))).T.copy())
@@ -144,6 +153,7 @@ def test_results_that_are_integers_are_exact(dtype):
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-3), ("float64", 1e-13)])
 @pytest.mark.parametrize("case", [case for case in CASES if case.name == "gelu"], ids=str)
 def test_gelu_keeps_its_negative_tail(case, dtype, tolerance):
-    x = np.linspace(-12.9 if not case.options else -9.9, -1, 300, dtype=dtype)
+    end = -5.2 if dtype == "float32" and not case.options else -9.9
+    x = np.linspace(end, -1, 300, dtype=dtype)
     want = np.array(exact_values(case, [x]), np.float64)
     np.testing.assert_allclose(case.call(lw, lw.asarray(x)), want, rtol=tolerance)

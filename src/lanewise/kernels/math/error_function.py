@@ -13,20 +13,21 @@ from lanewise.kernels.math.coefficients import (
     ERFINV,
     ERFINV_TAIL,
     LN2,
+    NORMAL_STEP,
     NORMAL_TAIL,
     SQRT_PI,
 )
-from lanewise.kernels.math.exponential import Exponent, exp2_factors, remainder, slope
-from lanewise.kernels.math.floats import by_width, polynomial, repair, split
+from lanewise.kernels.math.exponential import Exponent, exp2_normal, remainder, slope
+from lanewise.kernels.math.floats import by_width, horner, polynomial, repair, split
 from lanewise.kernels.math.logarithm import log
 from lanewise.kernels.math.pairs import exact_product
 
 
 def erf(x: Val) -> Val:
     size = lang.lesser(by_width(x, 4, 6), abs(x))
-    fraction, power = exp2_factors(polynomial(size - 1, ERF_TAIL))
+    far = 1 - exp2_normal(polynomial(size - 1, ERF_TAIL))
     near = fma(size, polynomial(size * size, ERF), size)
-    return lang.copysign(select(size >= 1, fma(-fraction, power, 1), near), x)
+    return lang.copysign(select(size >= 1, far, near), x)
 
 
 def erfc(x: Val) -> Val:
@@ -47,7 +48,7 @@ def erfinv(x: Val) -> Val:
     size = abs(x)
     w = -log(fma(-x, x, 1))
     start, start_low = split(SQRT_PI / 2, x)
-    central = fma(size, start, size * fma(w, polynomial(w - 3, ERFINV), start_low))
+    central = fma(size, fma(w, polynomial(w - 3, ERFINV), start_low), size * start)
 
     def tail() -> list[Val]:
         root = lang.sqrt(w)
@@ -57,10 +58,12 @@ def erfinv(x: Val) -> Val:
 
 
 def normal_cdf(x: Val) -> Val:
-    """In float32 this is as cheap as gelu needs: the far tail has three digits, and ends at -13."""
+    """For gelu. In float32 it is 0 from -5.6875 down, where it is below 7e-9, and a NaN is lost."""
     if x.dtype.bits == 64:
         return 0.5 * erfc(x * -math.sqrt(0.5))
-    size = lang.lesser(13, abs(x))
-    fraction, power = exp2_factors(fma(size, polynomial(size, NORMAL_TAIL), -1))
-    tail = fraction * power
+    last = len(NORMAL_TAIL[0]) - 1
+    size = lang.lesser(abs(x), last * NORMAL_STEP)
+    piece = Exponent.nearest(size, 1 / NORMAL_STEP)
+    terms = [lang.permute(lang.vector(term, x.dtype), piece.word & last) for term in NORMAL_TAIL]
+    tail = horner(fma(piece.value, -NORMAL_STEP, size), terms)
     return select(x < 0, tail, 1 - tail)

@@ -17,15 +17,11 @@ class Exponent(NamedTuple):
     word: Val
 
     @staticmethod
-    def nearest(x: Val, factor: float = 1, biases: int = 1, offset: int = 0) -> Exponent:
+    def nearest(x: Val, factor: float = 1, biases: int = 0, offset: int = 0) -> Exponent:
         """The integer nearest to `x * factor`. The word holds `n + biases * bias + offset`."""
         rounder = format_of(x).rounder + biases * format_of(x).bias + offset
         shifted = x + rounder if factor == 1 else fma(x, factor, rounder)
         return Exponent(shifted - rounder, shifted.unsigned_bits())
-
-    def power(self) -> Val:
-        """With one bias, 2**(n + offset). That must be a normal number; one step below gives 0."""
-        return (self.word << format_of(self.value).fraction_bits).bitcast(self.value.dtype)
 
     def scale(self, x: Val) -> Val:
         """With two biases, x * 2**(n + offset). Two factors reach past both ends of the range."""
@@ -77,10 +73,11 @@ def exp2(x: Val) -> Val:
     return n.scale(_exp2_fraction(bounded - n.value))
 
 
-def exp2_factors(x: Val) -> tuple[Val, Val]:
-    """Two factors of 2**x, where `Exponent.power` can form that."""
-    n = Exponent.nearest(x)
-    return _exp2_fraction(x - n.value), n.power()
+def exp2_normal(x: Val, factor: float = 1) -> Val:
+    """2**(x * factor) where that is a normal number. Elsewhere, and for NaN, it is arbitrary."""
+    n = Exponent.nearest(x, factor)
+    fraction = _exp2_fraction(x - n.value if factor == 1 else fma(x, factor, -n.value))
+    return (fraction.unsigned_bits() + (n.word << format_of(x).fraction_bits)).bitcast(x.dtype)
 
 
 def _exp2_fraction(r: Val) -> Val:
@@ -91,9 +88,9 @@ def expm1(x: Val) -> Val:
     """2**n ((1 - 2**-n) + r + r**2 P(r)), where the first two terms may cancel."""
     ln2, ln2_low = split(LN2, x)
     bounded = clamped(x, by_width(x, -17.5, -37.6), by_width(x, 89, 710))
-    n = Exponent.nearest(bounded, float(1 / LN2), offset=-1)
-    half_power = n.power()  # 2**n itself can overflow while the result does not
-    twice_inverse = (2 * bits_of(1, x) - half_power.unsigned_bits()).bitcast(x.dtype)
+    n = Exponent.nearest(bounded, float(1 / LN2), biases=1, offset=-1)
+    half_power = n.word << format_of(x).fraction_bits  # 2**n can overflow where the result does not
+    twice_inverse = (2 * bits_of(1, x) - half_power).bitcast(x.dtype)
     r = fma(n.value, -ln2, bounded)
     start = fma(twice_inverse, -0.5, 1)
     head = start + r
@@ -102,4 +99,4 @@ def expm1(x: Val) -> Val:
     # The low part of ln 2 would cost r a rounding, so it scales exp(r) instead.
     lost = fma(n.value * -ln2_low, fma(square, curve, 1 + r), lost)
     total = head + fma(square, curve, lost)
-    return lang.copysign((total + total) * half_power, x)
+    return lang.copysign((total + total) * half_power.bitcast(x.dtype), x)

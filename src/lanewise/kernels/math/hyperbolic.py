@@ -6,8 +6,8 @@ from lanewise.ir import lang
 from lanewise.ir.lang import Val, fma, select
 from lanewise.kernels.math import logarithm
 from lanewise.kernels.math.coefficients import LN2, SINH, TANH
-from lanewise.kernels.math.exponential import Exponent, exp_in_reach, reach, remainder, slope
-from lanewise.kernels.math.floats import NAN, by_width, format_of, odd_polynomial
+from lanewise.kernels.math.exponential import exp2_normal, exp_in_reach, reach
+from lanewise.kernels.math.floats import NAN, format_of, odd_polynomial
 from lanewise.kernels.math.pairs import exact_product, ordered_sum
 
 
@@ -29,11 +29,8 @@ def cosh(x: Val) -> Val:
 
 def tanh(x: Val) -> Val:
     size = abs(x)
-    doubled = lang.lesser(by_width(x, 20, 40), size + size)
-    n = Exponent.nearest(doubled, float(1 / LN2))
-    r = remainder(doubled, n)
-    far = 1 - 2 / fma(fma(slope(r), r, 1), n.power(), 1)
-    return lang.copysign(select(size < 0.625, odd_polynomial(size, TANH), far), x)
+    far = 1 - 2 / (1 + exp2_normal(lang.lesser(size, 20), float(2 / LN2)))
+    return lang.copysign(select(size >= 0.625, far, odd_polynomial(size, TANH)), x)
 
 
 def _root_of_precision(x: Val) -> float:

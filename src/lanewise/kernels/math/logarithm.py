@@ -16,8 +16,7 @@ from lanewise.kernels.math.pairs import Pair, exact_product, exact_sum, pair_pol
 def _exponent(x: Val) -> tuple[Val, Val]:
     """k for a positive normal x: as a float, and in place in an exponent field."""
     shift, bias, *_ = format_of(x)
-    # Splitting just above 3/4 keeps log1p's f exact when 1 + x rounds up to 3/2.
-    biased = x.unsigned_bits() + (bits_of(1, x) - bits_of(0.75, x) - 1) >> shift
+    biased = x.unsigned_bits() + (bits_of(1, x) - bits_of(0.75, x)) >> shift
     k = (biased | bits_of(2.0**shift, x)).bitcast(x.dtype) - (2.0**shift + bias)
     return k, (biased << shift) - bits_of(1, x)
 

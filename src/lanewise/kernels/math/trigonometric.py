@@ -26,7 +26,7 @@ class Angle(NamedTuple):
 def _reduce(size: Val) -> Angle:
     """Subtract multiples of pi / 2, taken in three parts."""
     first, second, third = split(PI / 2, size, 3)
-    n = Exponent.nearest(size, float(2 / PI), biases=0)
+    n = Exponent.nearest(size, float(2 / PI))
     step = exact_product(n.value, size.like(-second))
     r = ordered_sum(fma(n.value, -first, size), step.high).nudged(fma(n.value, -third, step.low))
     is_huge = size >= by_width(size, 2.0**17, 2.0**40)
@@ -55,7 +55,7 @@ def _reduce_huge(size: Val) -> Angle:
             cell.value = select(matters, value, cell.value)
     r = Pair(state[1].value, state[2].value) * Pair.constant(PI / 2, size)
     r = ordered_sum(r.high, r.low)
-    return Angle(Exponent.nearest(state[0].value, biases=0).word, r.high, r.low)
+    return Angle(Exponent.nearest(state[0].value).word, r.high, r.low)
 
 
 def _sine(angle: Angle) -> Val:
@@ -89,7 +89,7 @@ def tan(x: Val) -> Val:
 def cot_pi(x: Val) -> Val:
     """cot(pi x), which is NaN at the integers."""
     quadrants = 2 * (x - lang.round_even(x))
-    n = Exponent.nearest(quadrants, biases=0)
+    n = Exponent.nearest(quadrants)
     r = Pair.constant(PI / 2, x) * (quadrants - n.value)
     return -_tangent(Angle(n.word, r.high, r.low).turned())
 
