@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test test-huge test-install lint run digits bench bench-operators fuzz order stubs coefficients format
+.PHONY: test test-huge test-install lint run digits bench sweep bench-operators fuzz order stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -28,6 +28,9 @@ digits: $(VENV)/.test
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(SUITES)
+
+sweep: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.sweep
 
 bench-operators: $(VENV)/.test
 	$(BIN)/python -m benchmarks.operators $(if $(AGAINST),--against $(AGAINST))

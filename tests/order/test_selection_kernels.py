@@ -12,7 +12,7 @@ import lanewise as lw
 from lanewise.kernels.order.selection import across, long
 
 BLOCKS = [block * blocks for block, blocks in across.SHAPES]
-SWITCHES = [*BLOCKS, across.ALWAYS_SHORT, 64, 256, 768, long.SHORTEST - 1]
+SWITCHES = [*BLOCKS, across.ALWAYS_SHORT, *map(across.longest, (2, 4, 8, 16)), long.SHORTEST - 1]
 LENGTHS = sorted({2, 31, 100, 2500, 70_001, *SWITCHES, *(length + 1 for length in SWITCHES)})
 ONE_FOR_EACH_KERNEL = (9, 41, 800, 40_000)
 

@@ -28,20 +28,16 @@ ALWAYS_SHORT = 48  # up to here, even one row in a vector beats the other kernel
 _MATCH = 1 << 16  # more than any position
 
 
-def longest(task: Task) -> int:
-    """Where a network's n log(n)**2 loses to selecting row by row."""
-    dtype, machine = task.inputs[0].dtype, task.machine
-    if dtype.bits == 64 and not machine.has_mask_registers:  # no minimum or maximum instruction
-        return 64
-    return 768 if machine.has_mask_registers else 256
+def longest(lanes: int) -> int:
+    """Where a network's n log(n)**2 loses to selecting row by row, whose cost is most per row."""
+    return 48 * min(lanes, 16)
 
 
 def _suits(task: Task) -> bool:
-    length = slice_length(task)
+    length, lanes = slice_length(task), task.machine.lanes(task.inputs[0].dtype)
     if length <= ALWAYS_SHORT:
         return True
-    lanes = task.machine.lanes(task.inputs[0].dtype)
-    return length <= longest(task) and 4 * Slices(task).grid()[-1] >= lanes
+    return length <= longest(lanes) and 4 * Slices(task).grid()[-1] >= lanes
 
 
 def _shape(task: Task) -> tuple[int, Size]:
