@@ -38,6 +38,9 @@ def nan_key(dtype: DType) -> int:
 
 def _mirrored(bits: Val) -> Val:
     """Sign and magnitude as two's complement, or the reverse."""
+    if lang.machine().has_mask_registers:  # arithmetic runs on more units than masks do
+        sign = bits >> bits.dtype.bits - 1
+        return (bits & bits.dtype.highest ^ sign) - sign
     return lang.select(bits < 0, bits.dtype.lowest - bits, bits)
 
 
@@ -48,13 +51,19 @@ def is_nan(x: Val) -> Val:
     return lang.is_nan(x) if x.dtype.is_floating_point else lang.const(False, bool_, x.lanes)
 
 
-def encode(x: Val) -> Val:
-    """The keys of elements."""
+def encode_numbers(x: Val) -> Val:
+    """The keys of elements, and anything for a NaN."""
     if x.dtype is bool_:
         return x.to(key_dtype(bool_))
     if x.dtype.is_floating_point:
-        return lang.select(is_nan(x), nan_key(x.dtype), _mirrored(x.signed_bits()))
+        return _mirrored(x.signed_bits())
     return x.signed_bits() ^ first_key(x.dtype) if x.dtype.kind == "uint" else x
+
+
+def encode(x: Val) -> Val:
+    """The keys of elements."""
+    key = encode_numbers(x)
+    return lang.select(is_nan(x), nan_key(x.dtype), key) if x.dtype.is_floating_point else key
 
 
 def decode(key: Val, dtype: DType) -> Val:

@@ -17,7 +17,7 @@ _STREAMS = 4  # positions read together, and as many prefetched: all may fall in
 _AHEAD_BYTES = 4096
 _RUN_BYTES = 4096
 _ITEM_BYTES = 3 << 17  # stays in the second-level cache
-_FEWEST_ITEMS = 16
+_FEWEST_ITEMS = 32  # for threads to share
 
 
 def transposed(rows: Pointer, pitch: Operand, lanes: int) -> list[Val]:
@@ -75,13 +75,13 @@ class Tile:
         self.lanes = machine.lanes(self._integer)
         step = SHUFFLE_BYTES // self._integer.itemsize
         self._capacity = sizes.ceil_div(capacity, step) * step
-        self._size = (self._capacity + 1) * self.lanes  # odd in vectors, for the caches' sake
+        self._size = (self._capacity + 1) * self.lanes  # a vector more, for `_turn` to spill into
         self._is_direct = rows_are_adjacent(slices.task)
         self.per_item: Size = 1
-        if self._is_direct:
+        if self._is_direct and len(slices.lines) == 1:
             fitting = _ITEM_BYTES // (self._size * self._integer.itemsize * len(slices.inputs))
             affordable = sizes.minimum(fitting, slices.items(self.lanes) // _FEWEST_ITEMS)
-            longest = _RUN_BYTES // machine.vector_bytes
+            longest = sizes.minimum(slices.grid(self.lanes)[-1], _RUN_BYTES // machine.vector_bytes)
             self.per_item = sizes.maximum(sizes.minimum(affordable, longest), 1)
         self._planes: list[Pointer] = []
 

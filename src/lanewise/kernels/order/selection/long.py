@@ -22,8 +22,9 @@ from lanewise.ir.sizes import Size
 from lanewise.kernels import registry
 from lanewise.kernels.frame import Frame, kernel, temporary
 from lanewise.kernels.loops.sweep import sweep
+from lanewise.kernels.order import keys
 from lanewise.kernels.order.selection import quickselect
-from lanewise.kernels.order.selection.quickselect import SLACK, Sieve
+from lanewise.kernels.order.selection.quickselect import SLACK, Counter, Sieve
 from lanewise.kernels.order.selection.request import FEW_POINTS, RARE, Pick, Request, point_count
 from lanewise.kernels.order.slices import Elements, Row, row_count, slice_length
 from lanewise.kernels.order.tiles import read_ahead
@@ -117,28 +118,39 @@ class _Plan:
             with lang.loop(first_job, first_job + frame.size(self.points)) as job:
                 bracket, tally = self._bracket(frame, job), self._tally(frame, job, part)
                 low, high = bracket[_LOW].to(dtype), bracket[_HIGH].to(dtype)
-                closed, valid = Sieve(low, high, kept), Var(0)
+                closed, valid = Sieve(low, high, kept, lanes), Counter(dtype, lanes)
 
                 def step(position: Val, elements: Elements, mask: Val | None) -> None:
                     read_ahead(row, position, lanes)
                     is_valid = request.is_valid(elements, mask)
-                    closed.add(request.key_of(elements), is_valid)
-                    valid.value += lang.count_lanes(is_valid)
+                    closed.add(keys.encode_numbers(elements.values), is_valid)
+                    valid.add(is_valid)
 
                 row.scan(step, lanes, self._span(frame, part))
                 total = closed.kept.value
                 tally[_VALID], tally[_BELOW] = valid.value, closed.below.value
                 tally[_ON_LOW], tally[_INSIDE], tally[_ON_HIGH] = total, 0, 0
                 with lang.when(low < high):
-                    self._pool_inside(frame, job, tally, Sieve(low + 1, high - 1, kept), total)
+                    self._pool_inside(frame, job, tally, kept, total)
 
     def _pool_inside(
-        self, frame: Frame, job: Val, tally: Pointer, sieve: Sieve, total: Val
+        self, frame: Frame, job: Val, tally: Pointer, kept: Pointer, total: Val
     ) -> None:
-        kept, lanes = sieve.target, self.request.lanes
-        start = lang.const(0)
-        sweep(start, total, lanes, lambda at, mask: sieve.add((kept + at).load(lanes), mask))
-        on_low, inside = sieve.below.value, sieve.kept.value
+        """Take the keys on the bracket's ends out of those kept, and add the rest to the pool."""
+        lanes, start = self.request.lanes, lang.const(0)
+        low, high = (self._bracket(frame, job)[end].to(self.dtype) for end in (_LOW, _HIGH))
+        lows, others = Counter(self.dtype, lanes), Var(0)
+
+        def step(position: Val, mask: Val | None) -> None:
+            vector = (kept + position).load(lanes)
+            is_low, is_inside = vector == low, (vector != low) & (vector != high)
+            if mask is not None:
+                is_low, is_inside = is_low & mask, is_inside & mask
+            lows.add(is_low)
+            others.value += lang.append(kept + others.value, vector, is_inside)
+
+        sweep(start, total, lanes, step)
+        on_low, inside = lows.value, others.value
         offset = (self._bracket(frame, job) + _POOLED).atomic("add", inside)
         tally[_ON_LOW], tally[_INSIDE], tally[_ON_HIGH] = on_low, inside, total - on_low - inside
         tally[_OFFSET] = offset

@@ -10,12 +10,13 @@ Narrow keys are bisected: a vector holds many, counting moves nothing, and they 
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import DType, float32, int64
+from lanewise.ir.dtypes import DType, float32, int64, uint32
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size
@@ -67,21 +68,39 @@ def following(keys: Pointer, count: Val, key: Val, rank: Val) -> Val:
     return lang.select(rank < reached.value, key, lang.fold_lanes(lang.lesser, above.value))
 
 
-class Sieve:
-    """Counts the keys below `low`, and collects those from `low` to `high` in `target`."""
+class Counter:
+    """Counts the lanes that are on in masks. Each lane of `dtype` must be able to hold its share."""
 
-    def __init__(self, low: Val, high: Val, target: Pointer) -> None:
-        self.low, self.high, self.target = low, high, target
-        self.below, self.kept = Var(0), Var(0)
+    def __init__(self, dtype: DType, lanes: int) -> None:
+        self._total = Var(0 if dtype.bits == 8 else lang.const(0, dtype, lanes))
+
+    def add(self, mask: Val) -> None:
+        total = self._total.value
+        if total.lanes == 1:
+            self._total.value = total + lang.count_lanes(mask)
+        else:  # cheaper than moving the mask out of the vector unit
+            self._total.value = lang.select(mask, total + 1, total)
+
+    @property
+    def value(self) -> Val:
+        total = self._total.value
+        wide = total if total.dtype.bits > 32 else total.unsigned_bits().to(uint32)
+        return lang.fold_lanes(operator.add, wide).to(int64)
+
+
+class Sieve:
+    """Counts the keys below `low`, and collects those from `low` up to `high` in `target`."""
+
+    def __init__(self, low: Val, high: Val, target: Pointer, lanes: int) -> None:
+        self.low, self.width, self.target = low, (high - low).unsigned_bits(), target
+        self.below, self.kept = Counter(low.dtype, lanes), Var(0)
 
     def add(self, vector: Val, mask: Val | None = None) -> None:
-        is_below, is_reached = vector < self.low, vector <= self.high
+        is_below, is_kept = vector < self.low, (vector - self.low).unsigned_bits() <= self.width
         if mask is not None:
-            is_below, is_reached = is_below & mask, is_reached & mask
-        self.below.value += lang.count_lanes(is_below)
-        self.kept.value += lang.append(
-            self.target + self.kept.value, vector, is_reached & ~is_below
-        )
+            is_below, is_kept = is_below & mask, is_kept & mask
+        self.below.add(is_below)
+        self.kept.value += lang.append(self.target + self.kept.value, vector, is_kept)
 
 
 class Bisected(NamedTuple):
@@ -154,7 +173,7 @@ def _narrow(keys: Pointer, total: Val, wanted: Val, work: Pointer) -> None:
             )
         target, before = work + side.value, count.value
         with lang.forever():  # twice, if the bracket misses
-            sieve = Sieve(low.value, high.value, target)
+            sieve = Sieve(low.value, high.value, target, _step(dtype))
             with vectors(current, before) as (_, vector):
                 sieve.add(vector)
             inner = rank.value - sieve.below.value
