@@ -69,7 +69,7 @@ def following(keys: Pointer, count: Val, key: Val, rank: Val) -> Val:
 
 
 class Counter:
-    """Counts the lanes that are on in masks. Each lane of `dtype` must be able to hold its share."""
+    """Counts the lanes that are on in masks. A lane of `dtype` must hold its own share."""
 
     def __init__(self, dtype: DType, lanes: int) -> None:
         self._total = Var(0 if dtype.bits == 8 else lang.const(0, dtype, lanes))
