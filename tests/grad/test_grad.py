@@ -9,7 +9,7 @@ import pytest
 from support import FLOATS, assert_same, counting, kernels_built
 
 import lanewise as lw
-from lanewise.ops import TABLE
+from lanewise.numpy import median_filter
 
 X = np.array([1.0, -2.0, 3.0])
 NESTINGS = {
@@ -289,8 +289,11 @@ def test_mistakes(call, error, message):
         call()
 
 
-def test_operator_without_a_derivative_is_named(monkeypatch):
-    monkeypatch.setattr(TABLE["neg"], "derivative", None)
-    with pytest.raises(lw.UnsupportedError, match=r"neg has no derivative.*test_grad\.py"):
-        lw.grad(lambda x: (-x).sum())(X)
-    assert_same(lw.grad(lambda x: (x * -x.detach() * (-x < 9)).sum())(X), -X)
+def test_operator_without_a_derivative_is_named():
+    with pytest.raises(lw.UnsupportedError, match=r"median_filter has no deriv.*test_grad\.py"):
+        lw.grad(lambda x: median_filter(x, 3).sum())(X)
+
+    def off_the_path(x):
+        return (x * median_filter(x.detach(), 3) * (median_filter(x, 3) < 9)).sum()
+
+    assert lw.grad(off_the_path)(X).tolist() == [1, 1, 3]

@@ -33,6 +33,8 @@ def grad(
     nesting of them. Its gradient has the same nesting, and the same shapes, dtypes and names.
 
     With `has_aux`, `function` returns `(result, aux)`, and the new one `(gradient, aux)`.
+
+    The function's Python runs in every call, unless `jit` encloses the gradient.
     """
 
     def select(returned: Any, gradient: Any) -> Any:
