@@ -154,6 +154,12 @@ def test_writes_reach_the_caller(nest):
     assert x.tolist() == seen.tolist() == [1, 4, 9]
 
 
+def test_strided_argument_is_copied_where_it_would_be_without_grad(nest):
+    x = np.arange(6.0)[::2]
+    gradient = nest(lw.grad, lambda x: (x.contiguous().mul_(2) * x).sum())(x)
+    assert (gradient.tolist(), x.tolist()) == ([0, 8, 16], [0, 2, 4])
+
+
 @pytest.mark.parametrize("written", [0, 1])
 def test_write_to_a_tensor_in_two_roles_is_refused(nest, written):
     def function(*both):

@@ -124,12 +124,12 @@ class _Variable:
     """A tensor that is differentiated, and the copy of it that the function gets.
 
     The copy is what tells this argument from the same tensor in another argument or in a closure,
-    which must count as a constant.
+    which must count as a constant. It keeps the strides, which decide what is a view.
     """
 
     def __init__(self, given: Alias) -> None:
         self.given, self._storage_held = given, given.storage.value
-        self.value = primitives.copy(given.read())
+        self.value = primitives.copy(given.read(), given.type.strides)
         self.own = given.trace.fresh(self.value, given.names)
 
     def write_back(self, label: str, nodes: Sequence[Node], everyone: Sequence[_Variable]) -> None:
