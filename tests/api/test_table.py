@@ -9,8 +9,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.ops import TABLE
-from lanewise.ops.table import Naming
-from lanewise.tensor.arguments import kinds_of
+from lanewise.ops.table import Naming, kinds_of
 from lanewise.tensor.naming import RULES
 
 SIZES = {"A": 2, "B": 3, "C": 5}

@@ -12,7 +12,7 @@ import torch
 from gradcheck import Call, check_gradients, float_results, torch_function
 
 from lanewise.ops import TABLE
-from lanewise.tensor.arguments import kinds_of
+from lanewise.ops.table import TENSOR_KINDS, kinds_of
 
 
 class Floats:
@@ -37,12 +37,14 @@ NOT_DIFFERENTIABLE = {
             "median_filter",
             "mode_filter",
             "move_median",
+            "move_quantile",
             "mode_counts",
             "numpy_median",
             "numpy_quantile",
         ],
         "it belongs to lanewise.numpy, whose libraries have no gradients",
     ),
+    **dict.fromkeys(["rand", "randn", "randint", "refuse"], "it takes no floats"),
     **{name: "it takes no floats" for name in TABLE if name.startswith("bitwise_")},
     **{
         name: "it reads only the shape and dtype of its input"
@@ -109,6 +111,7 @@ CALLS = {
     "roll": [Call(M, (1, -2), (0, 1)), Call(M, 5)],
     "scatter": [Call(M, 1, DISTINCT, Floats(2, 3))],
     "scatter_add": [Call(M, 1, INDICES, Floats(2, 3))],
+    "scatter_reduce": [Call(M, 1, INDICES, Floats(2, 3), "mean", include_self=False)],
     "select": [Call(M, 1, -1)],
     "split": [Call(M, (1, 3), 1)],
     "squeeze": [Call(Floats(3, 1))],
@@ -131,7 +134,7 @@ DOMAINS = [(-3, 3), (-0.9, 0.9), (0.2, 3), (0.1, 0.9), (1.2, 3)]
 
 
 def takes_tensors(parameter):
-    return bool({"Value", "Operand", "Sequence[Value]"} & set(kinds_of(parameter)))
+    return bool(TENSOR_KINDS.intersection(kinds_of(parameter)))
 
 
 def calls_from_signature(name):

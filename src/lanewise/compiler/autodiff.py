@@ -16,9 +16,8 @@ from lanewise.ir.graph import Composite, Node, current_graph
 from lanewise.ir.primitives import Detach
 from lanewise.ops import TABLE, primitives
 from lanewise.ops.promotion import filled
+from lanewise.ops.table import TENSOR_KINDS, kinds_of
 from lanewise.ops.value import Value
-
-_TENSOR_KINDS = {"Value", "Operand", "Sequence[Value]"}
 
 
 def gradients(nodes: Sequence[Node], output: Value, inputs: Sequence[Value]) -> list[Value]:
@@ -107,7 +106,7 @@ def _by_rule(
     operands = [
         bound.arguments[name]
         for name, parameter in operator.signature.parameters.items()
-        if _TENSOR_KINDS.intersection(parameter.annotation.split(" | "))
+        if TENSOR_KINDS.intersection(kinds_of(parameter))
     ]
     for operand, gradient in zip(operands, found, strict=True):
         if isinstance(operand, Value):

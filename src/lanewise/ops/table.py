@@ -20,6 +20,7 @@ from lanewise.ops.value import TABLE, Value
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
 Gradients: TypeAlias = "tuple[Value | None, ...]"  # what a derivative rule returns
+TENSOR_KINDS = frozenset(["Value", "Operand", "Sequence[Value]"])  # annotations that take tensors
 
 
 class Naming(enum.Enum):
@@ -73,6 +74,11 @@ class Operator:
         else:
             is_settled = self.may_alias
         return result if is_settled else primitives.copy(result)
+
+
+def kinds_of(parameter: inspect.Parameter) -> list[str]:
+    """The alternatives in a parameter's annotation, such as ["Dims", "None"]."""
+    return str(parameter.annotation).split(" | ")
 
 
 def values_in(item: Any) -> Iterator[Value]:

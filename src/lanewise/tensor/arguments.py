@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import operator as python
 from typing import Any
 
@@ -12,19 +11,12 @@ from lanewise.errors import DTypeError
 from lanewise.ir import dtypes
 from lanewise.ir.scope import Number, Real
 from lanewise.ir.sizes import Sym
-from lanewise.ops.table import Operator
+from lanewise.ops.table import TENSOR_KINDS, Operator, kinds_of
 from lanewise.tensor import convert, names, naming, naming_rules, trace, tree  # noqa: F401
 from lanewise.tensor.base import TensorBase
 from lanewise.tensor.names import Names
 from lanewise.tensor.symbolic import pinned, unwrap
 from lanewise.tensor.trace import Alias
-
-_TENSOR_KINDS = frozenset(["Value", "Operand", "Sequence[Value]"])
-
-
-def kinds_of(parameter: inspect.Parameter) -> list[str]:
-    """The alternatives in a parameter's annotation, such as ["Dims", "None"]."""
-    return str(parameter.annotation).split(" | ")
 
 
 def as_alias(item: Any) -> Alias | None:
@@ -66,7 +58,7 @@ def prepare(operator: Operator, given: dict[str, Any]) -> naming.Call:
         kinds = kinds_of(parameters[key])
         if item is None and "None" in kinds:
             continue
-        if _TENSOR_KINDS.isdisjoint(kinds):
+        if TENSOR_KINDS.isdisjoint(kinds):
             _check_type(key, item, kinds)
             attributes[key] = kinds
         else:

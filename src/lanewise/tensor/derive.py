@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from lanewise.errors import DTypeError
-from lanewise.ops.table import Naming, Operator
+from lanewise.ops.table import Naming, Operator, kinds_of
 from lanewise.tensor.apply import apply
-from lanewise.tensor.arguments import kinds_of
 from lanewise.tensor.base import TensorBase, active_trace
 from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.names import is_sequence
