@@ -30,6 +30,8 @@ from lanewise.kernels.registry import Task
 
 _LINE_BYTES = 64
 
+_FEW_ROWS, _SHORT_SLICE = 8, 256
+
 
 class Elements(NamedTuple):
     """A vector of a slice, or one position of several slices. Masked lanes hold garbage."""
@@ -81,8 +83,19 @@ class Slices:
         exprs = [*self.inputs, *(element for element, _ in self.outputs.values())]
         self.nest, self.flat_nest = Nest(exprs), Nest(exprs)
         self.outer, self.flat_outer = self.nest.axes(outer), self.flat_nest.axes(outer)
+        if self._ends_in_channels():
+            for axes in (self.outer, self.flat_outer):
+                axes[-2:] = axes[-1], axes[-2]
         self.lines = self.nest.axes(inner)  # several, unless the slice is evenly spaced
         self.flat = self.flat_nest.axis(inner)
+
+    def _ends_in_channels(self) -> bool:
+        """Whether the last axis has so few rows that lanes had better run along the one before."""
+        reduces = all(sizes.identical(axis.extent, 1) for _, axis in self.outputs.values())
+        if len(self.outer) < 2 or not reduces:
+            return False
+        few, many = self.outer[-1].extent, self.outer[-2].extent
+        return few < _FEW_ROWS <= many and self.length <= _SHORT_SLICE
 
     @property
     def load_cycles(self) -> int:
