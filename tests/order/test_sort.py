@@ -1,12 +1,15 @@
 """sort, argsort and topk against a stable sort, through each of their kernels."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
 from orderings import assert_same_bits, cases, matrix, stable_order, under
-from support import assert_same, kernels_built, using_isa
+from support import assert_same, forget_programs, kernels_built, using_isa
 
 import lanewise as lw
+from lanewise.kernels.order import quicksort
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
 
@@ -48,6 +51,43 @@ def test_topk(isa_name, dtype, shape):
             order, length = stable_order(x, largest), x.shape[1]
             for k in {2, 5, max(length // 16, 2), max(length // 16 + 1, 2), length}:
                 check(lw.topk(x, k, largest=largest), x, order[:, :k])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_topk_when_the_best_share_a_lane(dtype):
+    x = np.random.default_rng(0).permutation(1 << 18).astype(dtype)
+    x[::64] += 1 << 20
+    for k in (2, 5, 100):
+        check(lw.topk(x, k), x, stable_order(x, True)[:k])
+
+
+def test_quicksort_is_right_once_it_has_given_up_on_samples(monkeypatch):
+    monkeypatch.setattr(quicksort, "_SAMPLED_PIVOTS_PER_BIT", 0)
+    monkeypatch.setattr(quicksort, "_sorter", quicksort._sorter.__wrapped__)
+    with kernels_built():
+        for _, x in cases(np.int64, (13, (3000,), False)):
+            assert_same_bits(sorted_values(x, False), np.sort(x))
+    forget_programs()
+
+
+def test_slices_of_more_than_two_billion_elements():
+    length = 2**31 + 2**16
+    x = np.zeros(length, np.uint8)  # pages that are only read take no memory
+    x[[7, length - 9]] = 3, 5
+    assert lw.topk(x, 3).indices.tolist() == [length - 9, 7, 0]
+    assert [result.item() for result in lw.mode(x)] == [0, length - 1]
+
+
+@pytest.mark.parametrize("name", ["sort", "mode"])
+def test_scratch_memory_follows_the_slice(name, set_threads):
+    set_threads(2)
+    x = lw.asarray(np.random.default_rng(0).standard_normal((2000, 500)))
+    getattr(x, name)()
+    tracemalloc.start()
+    outputs = sum(np.asarray(result).nbytes for result in getattr(x, name)())
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak - outputs < 100_000
 
 
 @pytest.mark.parametrize("size", [(3, 7, 5), (3, 300, 2)], ids=str)

@@ -10,13 +10,15 @@ from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Operand, Pointer, Val, Var
 from lanewise.kernels.order import bitonic, networks
 
+_TABLE_LANES = 8  # up to here, one permutation from a table partitions a vector
 _PIVOT_SAMPLES = 9
-_MAX_DEPTH = 192  # twice the bits of a count by sampled pivots, and then the bits of a word
+_SAMPLED_PIVOTS_PER_BIT = 2  # of the count, which is twice what even splits need
+_MAX_DEPTH = 64 * _SAMPLED_PIVOTS_PER_BIT + 64
 
 
 def word_dtype(bits: int, machine: Machine) -> DType:
     """The fastest type to sort that has this many bits."""
-    if bits <= 16 and machine.compress_bytes == 1:
+    if bits <= 16 and machine.compress_bytes in (None, 1):  # not where only int32 has a compress
         return int16
     return int32 if bits <= 32 else int64
 
@@ -37,7 +39,9 @@ def bit_length(x: Val) -> Val:
 
 def partition(source: Pointer, target: Pointer, count: Val, pivot: Val) -> Val:
     """Copy words to `target`, first those up to `pivot`, and return how many those are."""
-    lanes = lang.machine().lanes(source.dtype)
+    machine = lang.machine()
+    lanes = machine.lanes(source.dtype)
+    lanes = lanes if machine.compress_bytes else min(lanes, _TABLE_LANES)
     left = Var(0)
     # Each step writes at both ends of the gap. With the odd words done first, the gap is always
     # whole vectors, so the surplus lanes of a store fall on nothing that is finished.
@@ -49,19 +53,16 @@ def partition(source: Pointer, target: Pointer, count: Val, pivot: Val) -> Val:
         words = (source + i).load(lanes)
         low, start = words <= pivot, left.value
         left.value = start + lang.count_lanes(low)
-        end = left.value + (count - lanes - i)
-        if lanes <= 8:
+        unread = count - lanes - i
+        if lanes <= _TABLE_LANES:
             both = lang.partition(words, low)
             (target + start).store(both)
-            (target + start + (count - lanes - i)).store(both)
+            (target + start + unread).store(both)
         else:
             (target + start).store(lang.compress(words, low))
-            (target + end).store(lang.compress(words, ~low), _lowest_lanes(~low))
+            highs = lang.first_lanes(lanes - lang.count_lanes(low), lanes)
+            (target + left.value + unread).store(lang.compress(words, ~low), highs)
     return left.value
-
-
-def _lowest_lanes(mask: Val) -> Val:
-    return lang.first_lanes(lang.count_lanes(mask), mask.lanes)
 
 
 def _pivot(words: Pointer, count: Val) -> Val:
@@ -108,7 +109,8 @@ def _sorter(dtype: DType, machine: Machine, vectors: int) -> Function:
         words, spare = lang.pointer_argument(dtype), lang.pointer_argument(dtype)
         total, limit = lang.argument(), lang.argument()
         to_spare = spare.address() - words.address() >> dtype.itemsize.bit_length() - 1
-        part = [Var(x) for x in (0, total, 0, 2 * bit_length(total), dtype.lowest, dtype.highest)]
+        tries = _SAMPLED_PIVOTS_PER_BIT * bit_length(total)
+        part = [Var(x) for x in (0, total, 0, tries, dtype.lowest, dtype.highest)]
         start, count, side, patience, low, high = part
         stack, top = lang.local(int64, _MAX_DEPTH * len(part)), Var(0)
         with lang.forever():

@@ -55,7 +55,7 @@ class _Top:
         (minima + block * self.lanes).store(least.value)
 
     def _bounds(self, frame: Frame, minima: Pointer, memory: Pointer, spare: Pointer) -> Span:
-        """The lowest key, and the threshold."""
+        """The lowest key, and a threshold that at most 2k minima are below."""
         lanes, wanted = self.lanes, frame.size(self.wanted)
         total = frame.size(self.blocks) * lanes
         groups = lang.lesser(frame.size(self.groups), total)
@@ -65,11 +65,22 @@ class _Top:
                 least.value = lang.lesser(least.value, (minima + other).load(lanes))
             (memory + group).store(least.value.to(memory.dtype))
         quicksort.sort(memory, spare, groups, wanted)
-        return memory[0].to(int64), memory[lang.greater(wanted - 1, 0)].to(int64)
+        last = lang.greater(wanted - 1, 0)
+        lowest, threshold, below = memory[0], Var(memory[last]), Var(0)
+        with lang.loop(0, total, lanes) as i:
+            minimum = (minima + i).load(lanes)
+            hits = minimum < threshold.value.to(self.dtype)
+            with lang.when(lang.any_lane(hits)):
+                below.value += lang.append(memory + below.value, minimum.to(memory.dtype), hits)
+        with lang.when(below.value > 2 * wanted):  # the best keys crowd into a few groups
+            quicksort.sort(memory, spare, below.value, wanted)
+            threshold.value = memory[last]
+        return lowest.to(int64), threshold.value.to(int64)
 
     def finish(self, row: Row, minima: Pointer) -> None:
         frame, format, lanes = row.frame, self.format, self.lanes
-        room = self.slices.length + lanes + format.slack
+        passing = sizes.minimum((2 * _BLOCK_VECTORS + 1) * self.wanted, self.slices.length)
+        room = sizes.maximum(passing, self.blocks * lanes) + 2 * lanes + format.slack
         memory, spare = (frame.scratch(format.dtype, room) for _ in range(2))
         bounds = self._bounds(frame, minima, memory, spare)
         threshold = bounds[1].to(self.dtype)
