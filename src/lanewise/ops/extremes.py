@@ -21,6 +21,13 @@ def positions_along(input: Value, dims: tuple[int, ...], dtype: DType = int64) -
     return primitives.broadcast_to(counted, input.shape)
 
 
+def placed_at(indices: Value, values: Value, input: Value, dim: Dims | None) -> Value:
+    """Zeros in the input's shape, with each slice's value at its index."""
+    dims = reduced_dims(dim, input.ndim)
+    chosen = positions_along(input, dims).eq(keeping_dims(indices, input, dims))
+    return where(chosen, keeping_dims(values, input, dims), 0)
+
+
 def indexed_extreme(
     input: Value, dims: tuple[int, ...], largest: bool, last: bool = False
 ) -> IndexedExtreme:
@@ -87,10 +94,8 @@ def _(
     dim: Dims | None = None,
     keepdim: bool = False,
 ) -> tuple[Value]:
-    dims = reduced_dims(dim, input.ndim)
     if isinstance(grad, Value) or isinstance(result, Value):
         assert isinstance(grad, Value) and isinstance(result, Value)
         ties = input.eq(result) | input.isnan()
         return (where(ties, grad / ties.sum(), 0),)
-    chosen = positions_along(input, dims).eq(keeping_dims(result[1], input, dims))
-    return (where(chosen, keeping_dims(grad[0], input, dims), 0),)
+    return (placed_at(result[1], grad[0], input, dim),)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import lanewise.kernels.order.mode  # noqa: F401
 from lanewise.ir.dtypes import int64
 from lanewise.ir.scope import Number
 from lanewise.ops.comparison import where as choose
 from lanewise.ops.dims import drop_dims, reduced_dims, require_elements
-from lanewise.ops.extremes import positions_along
+from lanewise.ops.extremes import placed_at
 from lanewise.ops.order.common import ValuesIndices, along_slices, fill_empty, presence
-from lanewise.ops.reductions import keeping_dims
-from lanewise.ops.table import Naming, derivative, operator
+from lanewise.ops.table import Gradients, Naming, derivative, operator
 from lanewise.ops.value import Dims, Value
 
 
@@ -67,30 +68,23 @@ def mode_counts(
 
 
 @derivative(mode)
-def _mode_gradient(
-    grad: tuple[Value, Value],
-    result: tuple[Value, Value],
-    input: Value,
-    dim: Dims = -1,
-    keepdim: bool = False,
-) -> tuple[Value]:
-    dims = reduced_dims(dim, input.ndim)
-    chosen = positions_along(input, dims).eq(keeping_dims(result[1], input, dims))
-    return (choose(chosen, keeping_dims(grad[0], input, dims), 0),)
+def _(
+    grad: Sequence[Value], result: Sequence[Value], input: Value, dim: Dims, **_: object
+) -> Gradients:
+    return (placed_at(result[1], grad[0], input, dim),)
 
 
 @derivative(nanmode)
 def _(
-    grad: tuple[Value, Value],
-    result: tuple[Value, Value],
+    grad: Sequence[Value],
+    result: Sequence[Value],
     input: Value,
-    dim: Dims = -1,
-    keepdim: bool = False,
-    *,
-    where: Value | None = None,
-    nodata: Number | None = None,
-) -> tuple[Value, None]:
+    dim: Dims,
+    where: Value | None,
+    nodata: Number | None,
+    **_: object,
+) -> Gradients:
     """An empty slice has position 0 too, but its result comes from no element."""
     present, counts = presence(input, where, nodata), ~input.isnan()
-    (routed,) = _mode_gradient(grad, result, input, dim)
-    return choose(counts if present is None else counts & present, routed, 0), None
+    counts = counts if present is None else counts & present
+    return choose(counts, placed_at(result[1], grad[0], input, dim), 0), None

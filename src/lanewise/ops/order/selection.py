@@ -14,10 +14,9 @@ from lanewise.kernels.order.selection.rules import Median, Nans, Rule
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where as choose
 from lanewise.ops.dims import drop_dims, reduced_dims, require_elements
-from lanewise.ops.extremes import positions_along
+from lanewise.ops.extremes import placed_at
 from lanewise.ops.order.common import ValuesIndices, along_slices, fill_empty, presence
 from lanewise.ops.promotion import as_value, filled
-from lanewise.ops.reductions import keeping_dims
 from lanewise.ops.table import Gradients, Naming, derivative, operator
 from lanewise.ops.value import Dims, Value
 
@@ -140,10 +139,8 @@ def _to_chosen(
         chosen = chosen if present is None else chosen & present
         return choose(chosen, grad / chosen.sum().maximum(1), 0)
     assert not isinstance(grad, Value)
-    dims = reduced_dims(dim, input.ndim)
-    chosen = positions_along(input, dims).eq(keeping_dims(result[1], input, dims))
-    chosen = chosen if present is None else chosen & present
-    return choose(chosen, keeping_dims(grad[0], input, dims), 0)
+    placed = placed_at(result[1], grad[0], input, dim)
+    return placed if present is None else choose(present, placed, 0)
 
 
 @derivative(median)

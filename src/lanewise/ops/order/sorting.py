@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import lanewise.kernels.order.sorting  # noqa: F401
 from lanewise.errors import BoundsError
 from lanewise.ir.dtypes import int64
@@ -10,7 +12,7 @@ from lanewise.ops import primitives
 from lanewise.ops.creation import zeros_like
 from lanewise.ops.dims import positions
 from lanewise.ops.order.common import ValuesIndices, along_slices
-from lanewise.ops.table import Naming, derivative, operator
+from lanewise.ops.table import Gradients, Naming, derivative, operator
 from lanewise.ops.value import Dim, Value
 
 
@@ -55,34 +57,13 @@ def topk(
     return _first(input, dim, largest, k)
 
 
-def _to_sources(grad: Value, indices: Value, input: Value, dim: Dim) -> tuple[Value]:
-    if not input.ndim:
-        return (grad,)
-    (dim,) = positions(dim, input.ndim)
-    patch = primitives.broadcast_to(grad, indices.shape)
-    return (primitives.scatter(zeros_like(input, dtype=grad.dtype), dim, indices, patch),)
-
-
 @derivative(sort)
-def _(
-    grad: tuple[Value, Value],
-    result: tuple[Value, Value],
-    input: Value,
-    dim: Dim = -1,
-    descending: bool = False,
-    stable: bool = False,
-) -> tuple[Value]:
-    return _to_sources(grad[0], result[1], input, dim)
-
-
 @derivative(topk)
 def _(
-    grad: tuple[Value, Value],
-    result: tuple[Value, Value],
-    input: Value,
-    k: Size,
-    dim: Dim = -1,
-    largest: bool = True,
-    sorted: bool = True,
-) -> tuple[Value]:
-    return _to_sources(grad[0], result[1], input, dim)
+    grad: Sequence[Value], result: Sequence[Value], input: Value, dim: Dim, **_: object
+) -> Gradients:
+    if not input.ndim:
+        return (grad[0],)
+    (dim,) = positions(dim, input.ndim)
+    patch = primitives.broadcast_to(grad[0], result[1].shape)
+    return (primitives.scatter(zeros_like(input, dtype=patch.dtype), dim, result[1], patch),)
