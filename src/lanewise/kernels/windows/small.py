@@ -31,7 +31,7 @@ _MAX_UNSHARED_TAPS = 49  # along one dim
 _MAX_BOX = 225  # around a sparse footprint
 
 _TILE_ROWS = 16
-_TILE_BYTES = 2048  # of a row, so that a tile of a 2-d window stays in the first cache
+_TILE_BYTES = 8192  # of a row; shorter pieces of a large image defeat the prefetchers
 
 Tap: TypeAlias = tuple[int, int, int]  # plane, row, column
 Taps: TypeAlias = frozenset[Tap]
