@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from math_cases import CASES, eager, errors, exact_values, inputs
 from mpmath import mp
-from support import assert_same, using_isa
+from support import BFLOAT16, assert_same, using_isa
 
 import lanewise as lw
 from lanewise.targets.cpu import isa
@@ -157,3 +157,27 @@ def test_gelu_keeps_its_negative_tail(case, dtype, tolerance):
     x = np.linspace(end, -1, 300, dtype=dtype)
     want = np.array(exact_values(case, [x]), np.float64)
     np.testing.assert_allclose(case.call(lw, lw.asarray(x)), want, rtol=tolerance)
+
+
+@pytest.mark.parametrize("dtype", [np.dtype(np.float16), BFLOAT16], ids=str)
+def test_half_types_round_the_float32_result_once(dtype):
+    x = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+    cases = [case for case in CASES if case.name in ("expm1", "softplus", "elu", "logit", "gelu")]
+
+    @lw.jit
+    def both(x):
+        return [(case.call(lw, x), case.call(lw, x.float()).to(x.dtype)) for case in cases]
+
+    for got, want in both(x):
+        assert_same(got, want)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.bound > 2], ids=str)
+def test_looser_bounds_are_no_worse_than_pytorch(case):
+    """On ordinary arguments, where PyTorch neither overflows nor flushes."""
+    for dtype in DTYPES:
+        x = np.random.default_rng(0).uniform(-8, 8, 1500).astype(dtype)
+        exact = exact_values(case, [x])
+        ours, theirs = np.asarray(case.call(lw, lw.asarray(x))), eager(case, [x])
+        limit = max(2, errors(case, [x], exact, theirs).max())
+        assert errors(case, [x], exact, ours).max() <= limit

@@ -174,6 +174,17 @@ def test_integer_powers_and_shifts(dtype, each_isa):
         assert_same(got, np.array(want, f"uint{bits}").view(dtype))
 
 
+@pytest.mark.parametrize("exponent", [0, 1, 2, 3, 5, -3, 0.5, 2.5, True, 2**40 + 1])
+def test_exponents_that_are_run_time_arguments(exponent):
+    x = np.array([-2, -1, -0.0, 0.5, 1, 3])
+    assert_close(lw.asarray(x) ** exponent, from_torch(to_torch(x) ** exponent))
+
+
+def test_no_tolerance_compares_integers_exactly():
+    x = lw.asarray([2**40, 2**40 + 1])
+    assert lw.isclose(x, x[0], rtol=0, atol=0).tolist() == [True, False]
+
+
 def test_power_and_shift_syntax():
     x = lw.asarray([1, 2, 3])
     x **= 2

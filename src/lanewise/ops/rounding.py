@@ -136,7 +136,9 @@ def isclose(
     dtype = floating(result_type(input, other))
     a, b = as_value(input, dtype), as_value(other, dtype)
     gap = (a - b).abs()
-    close: Value = eq(input, other) | (isfinite(gap) & (gap <= (b * rtol).abs() + atol))
+    close = eq(input, other)
+    if rtol != 0 or atol != 0:  # unequal integers can be one float
+        close |= isfinite(gap) & (gap <= (b * rtol).abs() + atol)
     return close | (a.isnan() & b.isnan()) if equal_nan else close
 
 

@@ -30,7 +30,9 @@ def _gated(x: Val, gate: Val) -> Val:
 
 def sigmoid(x: Val) -> Val:
     e = exp_of_negated(abs(x))
-    return _share(select(x < 0, e, 1), x.like(1), e)
+    top, inverse = select(x < 0, e, 1), 1 / (1 + e)
+    estimate = top * inverse
+    return fma(fma(-estimate, e, top - estimate), inverse, estimate)
 
 
 def softplus(x: Val) -> Val:

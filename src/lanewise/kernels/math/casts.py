@@ -101,8 +101,8 @@ def _narrow(x: Val, dtype: DType) -> Val:
         return x.to(float16)
     bits = x.unsigned_bits()
     if dtype is bfloat16:
-        rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
-        return lang.select(lang.is_nan(x), 0x7FC0, rounded).to(uint16).bitcast(bfloat16)
+        rounded = lang.select(lang.is_nan(x), 0x7FC0_0000, bits + 0x7FFF + (bits >> 16 & 1))
+        return (rounded >> 16).to(uint16).bitcast(bfloat16)
     size = abs(x)
     rebiased = size.unsigned_bits() - (112 << 23)
     normal = lang.lesser((rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13, 0x7C00)

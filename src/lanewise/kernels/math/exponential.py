@@ -23,6 +23,10 @@ class Exponent(NamedTuple):
         shifted = x + rounder if factor == 1 else fma(x, factor, rounder)
         return Exponent(shifted - rounder, shifted.unsigned_bits())
 
+    def power(self) -> Val:
+        """With one bias, 2**(n + offset), which must be a normal number."""
+        return (self.word << format_of(self.value).fraction_bits).bitcast(self.value.dtype)
+
     def scale(self, x: Val) -> Val:
         """With two biases, x * 2**(n + offset). Two factors reach past both ends of the range."""
         shift = format_of(x).fraction_bits
@@ -63,8 +67,11 @@ def exp(x: Val) -> Val:
 
 
 def exp_of_negated(size: Val) -> Val:
-    """exp(-size), for a size that is not negative."""
-    return exp_in_reach(-lang.lesser(reach(size), size))
+    """exp(-size) for a size that is not negative, where one fixed factor reaches the subnormals."""
+    x, lift = -lang.lesser(by_width(size, 150, 1200), size), format_of(size).bias - 1
+    n = Exponent.nearest(x, float(1 / LN2), biases=1, offset=lift)
+    r = remainder(x, n)
+    return fma(slope(r), r, 1) * n.power() * 2.0**-lift
 
 
 def exp2(x: Val) -> Val:
@@ -89,8 +96,8 @@ def expm1(x: Val) -> Val:
     ln2, ln2_low = split(LN2, x)
     bounded = clamped(x, by_width(x, -17.5, -37.6), by_width(x, 89, 710))
     n = Exponent.nearest(bounded, float(1 / LN2), biases=1, offset=-1)
-    half_power = n.word << format_of(x).fraction_bits  # 2**n can overflow where the result does not
-    twice_inverse = (2 * bits_of(1, x) - half_power).bitcast(x.dtype)
+    half_power = n.power()  # 2**n can overflow where the result does not
+    twice_inverse = (2 * bits_of(1, x) - half_power.unsigned_bits()).bitcast(x.dtype)
     r = fma(n.value, -ln2, bounded)
     start = fma(twice_inverse, -0.5, 1)
     head = start + r
@@ -99,4 +106,4 @@ def expm1(x: Val) -> Val:
     # The low part of ln 2 would cost r a rounding, so it scales exp(r) instead.
     lost = fma(n.value * -ln2_low, fma(square, curve, 1 + r), lost)
     total = head + fma(square, curve, lost)
-    return lang.copysign((total + total) * half_power.bitcast(x.dtype), x)
+    return lang.copysign((total + total) * half_power, x)
