@@ -84,6 +84,13 @@ def test_integers_beyond_the_dtype_compare_but_do_not_add():
         np.add(lw.asarray(x), 1000)
 
 
+def test_integer_powers_must_not_be_negative():
+    x = np.arange(-2, 4)
+    assert_same(np.power(lw.asarray(x), abs(x)), np.power(x, abs(x)))
+    with pytest.raises(ValueError, match="negative"):
+        np.power(lw.asarray(x), x)
+
+
 def test_dtype_and_out():
     x = np.arange(200, 206, dtype=np.uint8)
     assert_same(np.add(lw.asarray(x), x, dtype=np.int32), np.add(x, x, dtype=np.int32))

@@ -25,7 +25,7 @@ def _fraction(name: str, percent: Operand) -> Operand:
         if not 0 <= percent <= 100:
             raise ArgumentError(f"{message}, not {percent}")
         return percent / 100
-    operator("refuse")(~((percent >= 0) & (percent <= 100)), message)
+    operator("require")((percent >= 0) & (percent <= 100), message)
     return (percent if percent.dtype.is_floating_point else percent.to(float64)) / 100
 
 

@@ -74,7 +74,7 @@ def _mode(a: Tensor, axis: Axes, nan_policy: str, keepdims: bool) -> ModeResult:
         zeros = reduced(Tensor.sum, a.to(averaged_in(a, None)), axis, keepdims)
         return ModeResult(zeros + math.nan, zeros)
     if nan_policy == "raise":
-        operator("refuse")(a.isnan(), "mode: the input contains NaN, and nan_policy is 'raise'")
+        operator("require")(~a.isnan(), "mode: the input contains NaN, and nan_policy is 'raise'")
     skip_nan = nan_policy == "omit"
     return ModeResult(*reduced(operator("mode_counts"), a, axis, keepdims, skip_nan=skip_nan))
 

@@ -62,7 +62,7 @@ def _reciprocal(a: Tensor) -> Tensor:
 
 def _power(a: Tensor, b: Operand) -> Any:
     if isinstance(b, Tensor) and b.dtype.kind == "int":
-        operator("refuse")(b < 0, "power: integers have no negative powers")
+        operator("require")(b >= 0, "power: integers have no negative powers")
     return operator("pow")(a, b)
 
 
