@@ -17,7 +17,7 @@ def randint(low, high, *shape, seed=0, dtype=torch.int64):
     return torch.randint(low, high, shape, generator=generator, dtype=dtype)
 
 
-def _twin(item):
+def twin(item):
     if not isinstance(item, torch.Tensor):
         return item
     storage = item.untyped_storage().clone()
@@ -26,7 +26,7 @@ def _twin(item):
 
 
 def _observe(function, args):
-    args = [_twin(arg) for arg in args]
+    args = [twin(arg) for arg in args]
     results = function(*args)
     results = list(results) if isinstance(results, tuple | list) else [results]
     tracked = [r for r in results if isinstance(r, torch.Tensor) and r.requires_grad]
@@ -39,13 +39,14 @@ def _observe(function, args):
 
 def assert_like_eager(function, *args, run=None, exact=False, strides=True, **tolerances):
     """Results, their strides, the arguments afterwards and their gradients."""
-    want, got = _observe(function, args), _observe(run or compiled(function), args)
+    run = compiled(function) if run is None else run
+    want, got = _observe(function, args), _observe(run, args)
     tolerances = {"rtol": 0, "atol": 0} if exact else tolerances
     torch.testing.assert_close(got, want, equal_nan=True, **tolerances)
     for ours, theirs in zip(got[0], want[0]):
         if strides and isinstance(theirs, torch.Tensor):
-            assert _steps(ours) == _steps(theirs)
+            assert steps(ours) == steps(theirs)
 
 
-def _steps(x):
+def steps(x):
     return [step for step, size in zip(x.stride(), x.shape) if size > 1 and x.numel()]

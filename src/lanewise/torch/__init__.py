@@ -1,5 +1,6 @@
-"""The PyTorch door: `torch.compile(model, backend="lanewise")`."""
+"""The PyTorch door: `torch.compile(model, backend="lanewise")`, and `accelerate()`."""
 
 from lanewise.torch.dynamo import backend
+from lanewise.torch.eager import accelerate
 
-__all__ = ["backend"]
+__all__ = ["accelerate", "backend"]

@@ -1,9 +1,9 @@
-"""The operators that PyTorch itself rewrites into others before Lanewise sees them."""
+"""The operators that are rewritten into others while PyTorch traces, before Lanewise sees them."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,10 +12,60 @@ from lanewise.torch import private
 from lanewise.torch.conversions import conversion_of
 from lanewise.torch.dtypes import obstacle
 
-# Only those that keep eager's accuracy and its checks of indices.
-_NAMES = """
-    threshold_backward
+aten = torch.ops.aten
+
+# PyTorch's own rewrites, but only those that keep eager's accuracy and its checks of indices.
+_THEIRS = """
+    deg2rad rad2deg heaviside isneginf isposinf isin sinc ldexp logaddexp2 mvlgamma
+    special_xlog1py special_entr conj_physical
+    elu celu glu hardshrink softshrink log_sigmoid_forward threshold _prelu_kernel
+    elu_backward gelu_backward glu_backward hardshrink_backward softshrink_backward
+    hardsigmoid_backward hardswish_backward hardtanh_backward leaky_relu_backward
+    log_sigmoid_backward logit_backward mish_backward sigmoid_backward silu_backward
+    softplus_backward tanh_backward threshold_backward _prelu_kernel_backward
+    _softmax_backward_data _log_softmax_backward_data native_dropout_backward
+    native_layer_norm_backward native_group_norm_backward native_batch_norm_backward
+    batch_norm_backward _batch_norm_with_update_functional _batch_norm_no_update
+    _fused_rms_norm_backward _weight_norm_interface
+    binary_cross_entropy binary_cross_entropy_with_logits huber_loss mse_loss smooth_l1_loss
+    soft_margin_loss multi_margin_loss multilabel_margin_loss_forward
+    binary_cross_entropy_backward huber_loss_backward mse_loss_backward smooth_l1_loss_backward
+    soft_margin_loss_backward embedding_dense_backward
+    addr addmv baddbmm linalg_cross dist _euclidean_dist norm renorm trace
+    block_diag diag_embed diagonal_backward rot90 _chunk_cat tril_indices triu_indices
+    pixel_shuffle pixel_unshuffle channel_shuffle max_unpool2d max_unpool3d
+    affine_grid_generator grid_sampler_2d _unsafe_masked_index _unsafe_masked_index_put_accumulate
+    upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d upsample_bilinear2d
+    upsample_trilinear3d upsample_bicubic2d
+    linspace logspace hann_window
 """
+
+
+def _nonzero(x: torch.Tensor) -> Any:
+    """One program counts, and the next is told the size of its result."""
+    count = torch.count_nonzero(x).item()
+    private.assume(count >= 0)
+    return torch.nonzero_static(x, size=count)
+
+
+def _masked_select(x: torch.Tensor, mask: torch.Tensor) -> Any:
+    x, mask = (part.reshape(-1) for part in torch.broadcast_tensors(x, mask))
+    return x.index_select(0, _nonzero(mask)[:, 0])
+
+
+def _index(x: torch.Tensor, indices: Sequence[torch.Tensor | None]) -> Any:
+    """A mask stands for the indices at which it is true."""
+    plain: list[torch.Tensor | None] = []
+    for index in indices:
+        if index is None or index.dtype not in (torch.bool, torch.uint8):
+            plain.append(index)
+        elif index.ndim and index.shape == x.shape[len(plain) : len(plain) + index.ndim]:
+            plain += _nonzero(index).unbind(1)
+        else:
+            return NotImplemented
+    is_changed = any(new is not old for new, old in zip(plain, indices))
+    return aten.index.Tensor(x, plain) if is_changed else NotImplemented
 
 
 def _where_kernels_apply(rewrite: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,11 +79,14 @@ def _where_kernels_apply(rewrite: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def decompositions() -> dict[private.Overload, Callable[..., Any]]:
-    table = {}
-    for name in _NAMES.split():
-        packet = getattr(torch.ops.aten, name, None)  # not every release has them all
-        for overload in packet.overloads() if packet else ():
-            op = getattr(packet, overload)
+    table: dict[private.Overload, Callable[..., Any]] = {
+        aten.nonzero.default: _nonzero,
+        aten.masked_select.default: _masked_select,
+        aten.index.Tensor: _index,
+    }
+    for name in _THEIRS.split():
+        packet = getattr(aten, name, None)  # not every release has them all
+        for op in (getattr(packet, overload) for overload in packet.overloads()) if packet else ():
             if not conversion_of(op) and (rewrite := private.decomposition_of(op)):
-                table[op] = _where_kernels_apply(rewrite)
-    return table
+                table[op] = rewrite
+    return {op: _where_kernels_apply(rewrite) for op, rewrite in table.items()}

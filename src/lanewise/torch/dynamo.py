@@ -9,7 +9,7 @@ from typing import Any
 from torch import fx
 
 from lanewise.errors import ArgumentError
-from lanewise.torch import private
+from lanewise.torch import private, quantiles
 from lanewise.torch.decompositions import decompositions
 from lanewise.torch.partition import compile_aten
 
@@ -37,5 +37,6 @@ def backend(
                 f"the lanewise backend's options are {' and '.join(_OPTIONS)}, each True or "
                 f"False; it cannot take {name}={value!r}"
             )
+    quantiles.keep_whole(module)
     compiler = functools.partial(compile_aten, strict=options.get("strict", False))
     return private.lower_to_aten(module, example_inputs, compiler, decompositions())

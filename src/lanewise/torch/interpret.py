@@ -12,8 +12,10 @@ from torch import fx
 
 from lanewise.errors import UnsupportedError
 from lanewise.ir import sizes
+from lanewise.ir.dtypes import computed_in
 from lanewise.ir.graph import current_graph
 from lanewise.ir.sizes import Sym
+from lanewise.ops import primitives
 from lanewise.ops.value import Value
 from lanewise.tensor.symbolic import unwrap, wrap
 from lanewise.torch import private
@@ -108,18 +110,15 @@ def record(node: fx.Node, known: dict[fx.Node, Any]) -> Any:
             positional.append(argument)
     expected = example(node)
     if conversion.wants_dtype:
-        first = next(x for x in _parts(expected) if x is not None)
-        keywords["result_dtype"] = FROM_TORCH[first.dtype]
+        keywords["result_dtype"] = FROM_TORCH[expected.dtype]
     current_graph().origin = _origin(node)
     result = conversion.function(*positional, **keywords)
-    for value, fake in zip(_parts(result), _parts(expected)):
-        if value is not None and isinstance(fake, torch.Tensor):
-            _check_type(node, value, fake)
-    return result
-
-
-def _parts(result: Any) -> Any:
-    return result if isinstance(result, tuple | list) else [result]
+    if isinstance(expected, torch.Tensor):
+        return _as_expected(node, result, expected)
+    return [
+        None if fake is None else _as_expected(node, value, fake)
+        for value, fake in zip(result, expected, strict=True)
+    ]
 
 
 def _converted(argument: Any) -> Any:
@@ -135,7 +134,10 @@ def _origin(node: fx.Node) -> str:
     return f"{file}:{rest.partition(',')[0]}" if found else str(node.name)
 
 
-def _check_type(node: fx.Node, value: Value, fake: torch.Tensor) -> None:
+def _as_expected(node: fx.Node, value: Value, fake: torch.Tensor) -> Value:
+    """Round what was computed in float32 for a half type. Any other difference is an error."""
+    if value.dtype is computed_in(FROM_TORCH[fake.dtype]):
+        value = primitives.cast(value, FROM_TORCH[fake.dtype])
     fixed = zip(map(sizes.hint, value.shape), fake.shape)
     if (value.dtype, value.ndim) != (FROM_TORCH[fake.dtype], fake.ndim) or any(
         isinstance(theirs, int) and ours != theirs for ours, theirs in fixed
@@ -144,3 +146,4 @@ def _check_type(node: fx.Node, value: Value, fake: torch.Tensor) -> None:
             f"{private.name_of(node.target)} would give {value.dtype}{sizes.show(value.shape)}, "
             f"where PyTorch expects {fake.dtype}{tuple(fake.shape)}"
         )
+    return value

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from lanewise.torch import fallbacks, private
+from lanewise.torch import fallbacks, private, strides
 from lanewise.torch.dtypes import obstacle
 from lanewise.torch.interpret import example, is_arithmetic, refusal
 from lanewise.torch.region import Region, is_write
@@ -40,29 +40,26 @@ def _is_operator(node: fx.Node) -> bool:
     return private.is_overload(node.target)
 
 
-def _is_view(node: fx.Node) -> bool:
-    return _is_operator(node) and private.is_view(node.target)
-
-
 def _is_bookkeeping(node: fx.Node) -> bool:
     if not _is_operator(node):
         return node.op != "call_function" or not hasattr(node.target, "namespace")
-    return _is_view(node) or private.name_of(node.target).startswith(_BOOKKEEPING)
+    return private.is_view(node.target) or private.name_of(node.target).startswith(_BOOKKEEPING)
 
 
 def _shows_raw_storage(node: fx.Node) -> bool:
     """Whether `as_strided` looks at a result that PyTorch would lay out with gaps."""
     fake = example(node)
-    if not isinstance(fake, torch.Tensor) or not _is_restrided(node):
+    if not isinstance(fake, torch.Tensor) or not _is_under_as_strided(node):
         return False
     reach = sum((n - 1) * step for n, step in zip(fake.shape, fake.stride()))
     span = private.example_of(fake.storage_offset() + reach + 1)
     return span > private.example_of(fake.numel()) > 0
 
 
-def _is_restrided(node: fx.Node) -> bool:
+def _is_under_as_strided(node: fx.Node) -> bool:
     return any(
-        user.target is aten.as_strided.default or (_is_view(user) and _is_restrided(user))
+        user.target is aten.as_strided.default
+        or (private.is_view(user.target) and _is_under_as_strided(user))
         for user in node.users
     )
 
@@ -71,6 +68,7 @@ class _Partition:
     def __init__(self, graph: fx.Graph, strict: bool) -> None:
         self._strict = strict
         self._position = {node: k for k, node in enumerate(graph.nodes)}
+        self._orders = strides.memory_orders(graph)
         self.missing: list[str] = []
         self._repeated: set[fx.Node] = set()
         self._steps: list[fx.Node | list[fx.Node]] = []  # PyTorch's nodes, and regions
@@ -96,7 +94,7 @@ class _Partition:
     def _is_free(self, node: fx.Node) -> bool:
         if node.target is operator.getitem:
             return node.args[0] in self._repeated
-        return is_arithmetic(node) or (_is_view(node) and refusal(node) is None)
+        return is_arithmetic(node) or (private.is_view(node.target) and refusal(node) is None)
 
     def _is_compiled(self, node: fx.Node, waits: bool) -> bool:
         if node.target is operator.getitem:
@@ -153,7 +151,8 @@ class _Partition:
                 pending += node.all_input_nodes
         outputs = [n for n in own if not is_write(n) and self._is_needed_outside(n, members)]
         order = self._position.__getitem__
-        region = Region(sorted(inputs, key=order), sorted(nodes, key=order), outputs, self._strict)
+        layouts = {node: self._orders[node] for node in outputs}
+        region = Region(sorted(inputs, key=order), sorted(nodes, key=order), layouts, self._strict)
         call = self._graph.call_function(region.entry(), tuple(map(self._copy, region.inputs)))
         for k, node in enumerate(outputs):
             self._copies[node] = self._graph.call_function(operator.getitem, (call, k))

@@ -26,9 +26,9 @@ def name_of(target: Any) -> str:
     return str(target) if is_overload(target) else getattr(target, "__name__", str(target))
 
 
-def is_view(op: Overload) -> bool:
-    """Whether the operator only shows its argument's memory in another way."""
-    return bool(op.is_view) or op is torch.ops.aten._unsafe_view.default
+def is_view(target: Any) -> bool:
+    """Whether an operator only shows its argument's memory in another way."""
+    return is_overload(target) and (target.is_view or target is torch.ops.aten._unsafe_view.default)
 
 
 def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
@@ -55,6 +55,23 @@ def example_of(size: Any) -> int:
     if size.node.hint is not None:
         return int(size.node.hint)
     return int(expression.xreplace(dict.fromkeys(expression.free_symbols, 8)))
+
+
+def is_whole_storage(x: torch.Tensor) -> bool:
+    """Whether a fake tensor is known to show all of its storage, in C order."""
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    step, facts = 1, [x.storage_offset() == 0]
+    for size, stride in zip(reversed(x.shape), reversed(x.stride())):
+        facts.append((size == 1) | (stride == step))
+        step = step * size
+    facts.append(x.untyped_storage().nbytes() == step * x.element_size())
+    return all(map(statically_known_true, facts))
+
+
+def assume(condition: Any) -> None:
+    """Tell the tracer a fact about sizes that depend on data."""
+    torch._check(condition)
 
 
 def decomposition_of(op: Overload) -> Callable[..., Any] | None:
@@ -89,3 +106,31 @@ def lower_to_aten(
         keep_inference_input_mutations=True,
     )(module, inputs)
     return compiled
+
+
+def is_plain(x: torch.Tensor) -> bool:
+    """Whether a tensor is ordinary memory on the CPU, and nothing is tracing what happens to it."""
+    return (
+        type(x) in (torch.Tensor, torch.nn.Parameter)
+        and x.is_cpu
+        and torch._C._has_storage(x)
+        and not torch._is_functional_tensor(x)
+        and not torch._C._len_torch_dispatch_stack()
+    )
+
+
+def is_tracked(*items: Any) -> bool:
+    """Whether autograd, in either mode, has to see what is done with these."""
+    if torch.autograd.forward_ad._current_level >= 0:
+        return True
+    return torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in items)
+
+
+def composite_kernel(op: Overload) -> Callable[..., Any]:
+    """PyTorch's definition of an operator in terms of others, as a kernel that takes keys."""
+    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    return lambda keys, *args, **kwargs: op._op_dk(key, *args, **kwargs)
+
+
+def unregister(library: Any) -> None:
+    library._destroy()

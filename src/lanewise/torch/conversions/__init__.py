@@ -4,6 +4,8 @@ from lanewise.torch.conversions import (  # noqa: F401
     creation,
     elementwise,
     indexing,
+    layers,
+    order,
     reductions,
     views,
 )

@@ -8,7 +8,7 @@ from lanewise.ir import layout
 from lanewise.ir.dtypes import DType
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape
-from lanewise.ops import primitives
+from lanewise.ops import TABLE, primitives
 from lanewise.ops.value import Operand, Value
 from lanewise.torch.conversions.elementwise import filler
 from lanewise.torch.conversions.table import converts
@@ -79,3 +79,13 @@ def convert_element_type(x: Value, dtype: DType) -> Value:
 def copy(x: Value, source: Value) -> Value:
     contents = primitives.cast(source, x.dtype).expand(x.shape)
     return primitives.copy(contents, layout.dense_like(x.shape, x.strides))
+
+
+@converts("arange.default arange.start arange.start_step")
+def arange(*bounds: Number, result_dtype: DType, dtype: Any) -> Any:
+    return TABLE["arange"](*bounds, dtype=result_dtype)
+
+
+@converts("eye.default eye.m")
+def eye(*size: Any, result_dtype: DType, dtype: Any) -> Any:
+    return TABLE["eye"](*size, dtype=result_dtype)

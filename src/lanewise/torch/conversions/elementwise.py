@@ -15,8 +15,18 @@ from lanewise.ops.value import Operand, Value
 from lanewise.torch.conversions.table import converts, same
 from lanewise.torch.dtypes import FROM_TORCH
 
-same("exp log expm1 log1p")
-same("abs neg isnan maximum minimum fmax fmin bitwise_and bitwise_or bitwise_xor bitwise_not")
+same(
+    """
+    abs neg sign signbit floor ceil trunc frac round round.decimals isnan isinf nan_to_num
+    maximum minimum fmax fmin hypot logaddexp lerp addcmul addcdiv
+    bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift
+    logical_and logical_or logical_xor logical_not
+    relu leaky_relu hardtanh hardsigmoid hardswish softplus silu mish gelu
+    """
+)
+converts("sgn")(TABLE["sign"])
+converts("__lshift__")(TABLE["bitwise_left_shift"])
+converts("__rshift__")(TABLE["bitwise_right_shift"])
 
 
 def _promoted(operands: tuple[Any, ...], dtype: DType) -> list[Any]:
@@ -35,7 +45,12 @@ def _promoting(name: str) -> Callable[..., Value]:
     return convert
 
 
-for _name in ["mul", "floor_divide", "remainder", "fmod"]:
+_PROMOTING = """
+    mul floor_divide remainder fmod pow copysign atan2 xlogy
+    exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal sigmoid logit
+    sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc erfinv lgamma digamma
+"""
+for _name in _PROMOTING.split():
     converts(_name)(_promoting(_name))
 converts("div div.Tensor_mode div.Scalar_mode")(_promoting("div"))
 
@@ -82,6 +97,30 @@ def _comparing(name: str) -> Callable[..., Value]:
 
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     converts(_name)(_comparing(_name))
+
+
+@converts("clamp")
+def clamp(x: Value, low: Any, high: Any, *, result_dtype: DType) -> Any:
+    for bound in (low, high):
+        if bound is not None and not isinstance(bound, Value):
+            checked_scalar(bound, result_dtype)
+    bounds = (None if bound is None else as_value(bound, result_dtype) for bound in (low, high))
+    return x.cast(result_dtype).clamp(*bounds)
+
+
+@converts("clamp_min")
+def clamp_min(x: Value, low: Operand, *, result_dtype: DType) -> Any:
+    return clamp(x, low, None, result_dtype=result_dtype)
+
+
+@converts("clamp_max")
+def clamp_max(x: Value, high: Operand, *, result_dtype: DType) -> Any:
+    return clamp(x, None, high, result_dtype=result_dtype)
+
+
+@converts("polygamma")
+def polygamma(order: int, x: Value, *, result_dtype: DType) -> Any:
+    return x.cast(result_dtype).polygamma(order)
 
 
 @converts("where.self")

@@ -7,11 +7,16 @@ from typing import Any
 
 from lanewise.errors import ArgumentError, ShapeError
 from lanewise.ir import sizes
+from lanewise.ir.dtypes import int64
 from lanewise.ir.sizes import Shape, Size
 from lanewise.ops import TABLE, primitives, writing
 from lanewise.ops.dims import position
+from lanewise.ops.nn import adjoints
+from lanewise.ops.nn.common import counting
+from lanewise.ops.promotion import as_value
 from lanewise.ops.value import Value
-from lanewise.torch.conversions.table import Function, converts
+from lanewise.torch import private
+from lanewise.torch.conversions.table import Function, converts, same
 
 _END = 2**62  # a slice that PyTorch ends at or beyond this has no end
 
@@ -27,8 +32,14 @@ def viewing(names: str) -> Callable[[Function], Function]:
 
 for _name in ["permute", "transpose.int", "t", "unsqueeze", "unfold", "select.int", "narrow"]:
     viewing(_name)(TABLE[_name.partition(".")[0]])
+viewing("diagonal")(TABLE["diagonal"])
+viewing("unbind.int")(TABLE["unbind"])
+viewing("split unsafe_split split_with_sizes unsafe_split_with_sizes")(TABLE["split"])
 viewing("squeeze.default squeeze.dim squeeze.dims")(TABLE["squeeze"])
 viewing("view.default _unsafe_view")(TABLE["reshape"])
+same("cat stack flip repeat tril triu")
+converts("roll")(lambda x, shifts, dims: x.roll(shifts, dims or None))
+converts("unfold_backward")(adjoints.unfold_gradient)
 
 
 @viewing("alias detach")
@@ -55,30 +66,6 @@ def slice_(x: Value, dim: int, start: Size | None, end: Size | None, step: Size)
     return result
 
 
-@viewing("split_with_sizes unsafe_split_with_sizes")
-def split_with_sizes(x: Value, lengths: Shape, dim: int) -> list[Value]:
-    return [x.narrow(dim, sum(lengths[:k]), length) for k, length in enumerate(lengths)]
-
-
-@viewing("split unsafe_split")
-def split(x: Value, length: Size, dim: int) -> list[Value]:
-    size = x.shape[dim]
-    count = 1 if size == 0 else int(sizes.ceil_div(size, length))
-    return split_with_sizes(x, (*[length] * (count - 1), size - length * (count - 1)), dim)
-
-
-@viewing("unbind.int")
-def unbind(x: Value, dim: int) -> list[Value]:
-    return [x.select(dim, index) for index in range(x.shape[dim])]
-
-
-@converts("flip")
-def flip(x: Value, dims: tuple[int, ...]) -> Value:
-    flipped = {position(dim, x.ndim) for dim in dims} if x.ndim else ()
-    key = [slice(None, None, -1 if dim in flipped else 1) for dim in range(x.ndim)]
-    return primitives.copy(x.subscript(tuple(key)))
-
-
 def _written(base: Value, view: Value, contents: Value) -> Value:
     if contents.shape != view.shape:
         raise ShapeError("the source does not have the shape of the view that it replaces")
@@ -97,6 +84,11 @@ def select_scatter(x: Value, source: Value, dim: int, index: Size) -> Value:
     return _written(x, x.select(dim, index), source)
 
 
+@converts("diagonal_scatter")
+def diagonal_scatter(x: Value, source: Value, *which: Any) -> Value:
+    return _written(x, x.diagonal(*which), source)
+
+
 @converts("slice_backward")
 def slice_backward(grad: Value, size: Shape, *span: Any) -> Value:
     return slice_scatter(TABLE["zeros"](size, dtype=grad.dtype), grad, *span)
@@ -112,7 +104,44 @@ def constant_pad(x: Value, widths: Shape, value: Any) -> Any:
     return x.pad(widths, "constant", value)
 
 
-for _aten, _mode in (("reflection", "reflect"), ("replication", "replicate")):
-    converts(f"{_aten}_pad1d {_aten}_pad2d {_aten}_pad3d")(
-        lambda x, widths, mode=_mode: x.pad(widths, mode)
-    )
+def _declare_padding(name: str, mode: str) -> None:
+    for rank in (1, 2, 3):
+        converts(f"{name}_pad{rank}d")(lambda x, widths: x.pad(widths, mode))
+        converts(f"{name}_pad{rank}d_backward")(
+            lambda grad, x, widths: adjoints.pad_gradient(grad, x.shape, widths, mode)
+        )
+
+
+_declare_padding("reflection", "reflect")
+_declare_padding("replication", "replicate")
+
+
+def _is_not_plain(arguments: dict[str, Any]) -> str | None:
+    """Only then are positions in the storage positions in the tensor."""
+    x = arguments["self"]
+    return None if private.is_whole_storage(x) else "of a view or another layout"
+
+
+def _places(size: Shape, strides: Shape, offset: Size | None) -> Value:
+    total = as_value(offset or 0, int64)
+    for dim, (length, stride) in enumerate(zip(size, strides)):
+        total = total + counting(length, dim, len(size)) * stride
+    return total
+
+
+@converts("as_strided_copy", unless=_is_not_plain)
+def as_strided_copy(x: Value, *place: Any) -> Any:
+    return x.reshape((x.numel(),)).take_at((0,), [_places(*place)])
+
+
+@converts("as_strided_scatter", unless=_is_not_plain)
+def as_strided_scatter(x: Value, source: Value, *place: Any) -> Any:
+    return x.reshape((x.numel(),)).put_at((0,), [_places(*place)], source).reshape(x.shape)
+
+
+@converts("resize", unless=_is_not_plain)
+def resize(x: Value, size: Shape) -> Any:
+    return x.reshape((x.numel(),)).pad((0, sizes.product(size) - x.numel())).reshape(size)
+
+
+converts("resize_as", unless=_is_not_plain)(lambda x, template: resize(x, template.shape))

@@ -1,0 +1,11 @@
+"""The layers of neural networks, composed of other operators. None of them is public."""
+
+from lanewise.ops.nn import (  # noqa: F401
+    adjoints,
+    attention,
+    convolution,
+    distances,
+    lookups,
+    norms,
+    pooling,
+)

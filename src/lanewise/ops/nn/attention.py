@@ -1,0 +1,98 @@
+"""Scaled dot-product attention on (batch, heads, tokens, features)."""
+
+from __future__ import annotations
+
+import math
+
+from lanewise.errors import ShapeError
+from lanewise.ir.dtypes import bool_
+from lanewise.ir.scope import Number, compute
+from lanewise.ir.sizes import Size
+from lanewise.ops.comparison import where
+from lanewise.ops.nn.common import counting, layer
+from lanewise.ops.primitives import broadcast_to, cast, reshape
+from lanewise.ops.promotion import widened
+from lanewise.ops.value import Dim, Value
+
+
+def _shared(x: Value, heads: Size) -> Value:
+    """Keys or values, with each of their heads repeated for the queries' heads that share it."""
+    batch, own, *rest = x.shape
+    if own == heads:
+        return widened(x)
+    if own == 0 or heads % own != 0:
+        raise ShapeError(f"{heads} heads of queries cannot share {own} heads of keys")
+    repeated = broadcast_to(widened(x).unsqueeze(2), (batch, own, heads // own, *rest))
+    return reshape(repeated, (batch, heads, *rest))
+
+
+def _scale(query: Value, scale: Number | None) -> Number:
+    default: Number = compute(lambda n: 1 / math.sqrt(max(n, 1)), query.shape[-1])
+    return default if scale is None else scale
+
+
+def _scores(query: Value, key: Value, mask: Value | None, causal: bool, scale: Number) -> Value:
+    scores: Value = query.matmul(key.transpose(-1, -2)) * scale
+    if causal:
+        rows, columns = scores.shape[-2:]
+        scores = where(counting(columns, 1, 2) <= counting(rows, 0, 2), scores, -math.inf)
+    if mask is None:
+        return scores
+    return where(mask, scores, -math.inf) if mask.dtype is bool_ else scores + mask
+
+
+def _softmax_and_logsumexp(x: Value, dim: Dim) -> tuple[Value, Value]:
+    """Both are zero for a slice that is all -inf."""
+    peak = x.amax(dim, True)
+    is_hidden = peak.eq(-math.inf)
+    peak = where(is_hidden, 0, peak)
+    weights = (x - peak).exp()
+    total = where(is_hidden, 1, weights.sum(dim, True))
+    return weights * (1 / total), peak + total.log()
+
+
+@layer
+def safe_softmax(input: Value, dim: Dim) -> Value:
+    """`softmax`, but zeros for a slice that is all -inf."""
+    if input.numel() == 0:
+        return input
+    return cast(_softmax_and_logsumexp(widened(input), dim)[0], input.dtype)
+
+
+@layer
+def attention(
+    query: Value, key: Value, value: Value, mask: Value | None, causal: bool, scale: Number | None
+) -> tuple[Value, Value]:
+    """The result, and each query's logsumexp of scores. A query that sees no key gives zeros."""
+    heads = query.shape[1]
+    scores = _scores(widened(query), _shared(key, heads), mask, causal, _scale(query, scale))
+    weights, logsumexp = _softmax_and_logsumexp(scores, -1)
+    return cast(weights.matmul(_shared(value, heads)), query.dtype), logsumexp.squeeze(-1)
+
+
+@layer
+def attention_gradients(
+    grad: Value,
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None,
+    causal: bool,
+    scale: Number | None,
+) -> tuple[Value, ...]:
+    """The gradients of `attention` for its query, key and value."""
+    heads, scale = query.shape[1], _scale(query, scale)
+    grad, q, k, v = widened(grad), widened(query), _shared(key, heads), _shared(value, heads)
+    weights = safe_softmax(_scores(q, k, mask, causal, scale), -1)
+    of_weights = grad.matmul(v.transpose(-1, -2))
+    of_scores = weights * (of_weights - (of_weights * weights).sum(-1, True)) * scale
+
+    def unshared(total: Value, x: Value) -> Value:
+        batch, own, *rest = x.shape
+        return cast(reshape(total, (batch, own, heads // own, *rest)).sum(2), x.dtype)
+
+    return (
+        cast(of_scores.matmul(k), query.dtype),
+        unshared(of_scores.transpose(-1, -2).matmul(q), key),
+        unshared(weights.transpose(-1, -2).matmul(grad), value),
+    )

@@ -1,0 +1,76 @@
+"""Finding places: in sorted slices, and by counting the true elements of a mask."""
+
+from __future__ import annotations
+
+from lanewise.errors import ArgumentError, DTypeError, ShapeError
+from lanewise.ir import sizes
+from lanewise.ir.dtypes import bool_, int64
+from lanewise.ir.sizes import Size
+from lanewise.ops import primitives
+from lanewise.ops.comparison import where
+from lanewise.ops.primitives import broadcast_shape, broadcast_to, cast, reshape
+from lanewise.ops.promotion import filled
+from lanewise.ops.rearranging import stack
+from lanewise.ops.table import Naming, operator
+from lanewise.ops.value import Value
+
+internal = operator(Naming.FOLLOWS, public=False)
+
+
+@internal
+def search_sorted(input: Value, values: Value, right: bool) -> Value:
+    """How many elements of a sorted last dim are below each value, or with `right` not above it.
+
+    The search is unrolled, so lengths fall into size classes: the powers of 16.
+    """
+    if input.ndim != 1 and (not input.ndim or input.shape[:-1] != values.shape[:-1]):
+        raise ShapeError("the sorted slices must be one vector, or match the values' other dims")
+    length = input.shape[-1]
+    wanted = reshape(values, (values.numel(),)) if input.ndim == 1 else values
+    low, high = filled(wanted.shape, 0, int64), filled(wanted.shape, length, int64)
+    steps = 0
+    while length >= 1 << steps:
+        steps += 4
+    for _ in range(steps):
+        middle = (low + high).bitwise_right_shift(1)
+        probe = primitives.gather(input, input.ndim - 1, middle.minimum(length - 1))
+        is_below = ~(probe > wanted if right else probe >= wanted) & (low < high)
+        low, high = where(is_below, middle + 1, low), where(is_below, high, middle)
+    return reshape(low, values.shape)
+
+
+def _ranks(mask: Value) -> tuple[Value, Value]:
+    """A mask as a vector, and how many true elements precede each."""
+    flat = reshape(mask, (mask.numel(),))
+    return flat, flat.cumsum(0) - cast(flat, int64)
+
+
+@internal
+def first_nonzero(input: Value, count: Size, fill: Size) -> Value:
+    """The indices of the first `count` elements that are not zero, then rows of `fill`."""
+    if not input.ndim or input.numel() == 0:
+        return filled((count, input.ndim), fill, int64)
+    chosen, ranks = _ranks(cast(input, bool_))
+    targets = where(chosen, ranks.minimum(count), count)
+    places = primitives.scatter(
+        filled((count + 1,), -1, int64), 0, targets, primitives.iota(input.numel())
+    ).narrow(0, 0, count)
+    columns = [
+        places // sizes.product(input.shape[dim + 1 :]) % size
+        for dim, size in enumerate(input.shape)
+    ]
+    return where(places.unsqueeze(1) < 0, fill, stack(columns, 1))
+
+
+@internal
+def masked_scatter(input: Value, mask: Value, source: Value) -> Value:
+    """`input` with the elements of `source`, in C order, wherever `mask` is true."""
+    if mask.dtype is not bool_ or source.dtype is not input.dtype:
+        raise DTypeError("mask must be bool, and source of the input's dtype")
+    shape, supply = broadcast_shape(input.shape, mask.shape), source.numel()
+    chosen, ranks = _ranks(broadcast_to(mask, shape))
+    primitives.fail_if(chosen & (ranks >= supply), ArgumentError, "source has too few elements")
+    if supply == 0:
+        return broadcast_to(input, shape)
+    taken = primitives.gather(reshape(source, (supply,)), 0, ranks.minimum(supply - 1))
+    return where(mask, reshape(taken, shape), input)

@@ -1,0 +1,64 @@
+"""Order statistics."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from lanewise.ir.dtypes import DType
+from lanewise.ops.promotion import as_value, refuse_bool
+from lanewise.ops.value import Operand, Value
+from lanewise.torch.conversions.elementwise import common_dtype
+from lanewise.torch.conversions.table import converts, same
+
+same("mode")
+
+
+def _declare_median(name: str) -> None:
+    @converts(f"{name}.default {name}.dim")
+    def median(x: Value, *along: Any) -> Any:
+        if not along and x.numel() == 0:
+            return as_value(math.nan, x.dtype)
+        refuse_bool(x.dtype)
+        return getattr(x, name)(*along)
+
+
+_declare_median("median")
+_declare_median("nanmedian")
+
+
+@converts("kthvalue")
+def kthvalue(x: Value, *args: Any) -> Any:
+    refuse_bool(x.dtype)
+    return x.kthvalue(*args)
+
+
+@converts("topk")
+def topk(x: Value, *args: Any) -> Any:
+    refuse_bool(x.dtype)
+    return x.topk(*args)
+
+
+@converts("sort.default sort.stable")
+def sort(x: Value, dim: int = -1, descending: bool = False, *, stable: bool | None = None) -> Any:
+    return x.sort(dim, descending)
+
+
+@converts("lanewise::quantile")
+def quantile(x: Value, q: Operand, dim: Any, keepdim: bool, method: str, skip_nan: bool) -> Any:
+    return (x.nanquantile if skip_nan else x.quantile)(q, dim, keepdim, interpolation=method)
+
+
+@converts("searchsorted")
+def searchsorted(
+    ordered: Value, x: Operand, *, result_dtype: DType, right: bool, **options: Any
+) -> Any:
+    dtype, side, sorter = common_dtype(ordered, x), options.get("side"), options.get("sorter")
+    ordered = ordered if sorter is None else ordered.gather(-1, sorter)
+    places = ordered.cast(dtype).search_sorted(as_value(x, dtype), right or side == "right")
+    return places.cast(result_dtype)
+
+
+@converts("bucketize")
+def bucketize(x: Operand, bounds: Value, *, result_dtype: DType, right: bool, **_: Any) -> Any:
+    return searchsorted(bounds, x, result_dtype=result_dtype, right=right)

@@ -1,0 +1,136 @@
+"""Compiled programs that run on PyTorch's own memory.
+
+Tensors cross as addresses. Going through NumPy would cost more, and would leave their storage
+unable to be resized ever after.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import torch
+
+from lanewise.compiler.pipeline import compile_graph
+from lanewise.errors import LanewiseError, UnsupportedError, WriteError
+from lanewise.ir.graph import Graph
+from lanewise.ir.scope import Evaluator
+from lanewise.ir.sizes import Shape
+from lanewise.ops import primitives
+from lanewise.ops.value import Value
+from lanewise.runtime import buffers
+from lanewise.runtime.plan import Plan
+from lanewise.runtime.runner import memory_at
+from lanewise.tensor import layouts
+from lanewise.torch import private
+from lanewise.torch.dtypes import FROM_TORCH, TO_TORCH
+
+_MAX_CALLS = 256
+_MAX_VARIANTS = 64
+
+Ints: TypeAlias = tuple[int, ...]
+# A variant bound to the sizes of one call, with the shape, strides and dtype of each result.
+_Call: TypeAlias = tuple[Plan, list[tuple[Ints, Ints, torch.dtype]]]
+
+
+class _Variant:
+    """One trace of a routine, compiled. It serves a kind of arguments while its guards hold."""
+
+    def __init__(self, routine: Routine, tensors: Sequence[Any], numbers: Sequence[Any]) -> None:
+        graph = Graph()
+        self.scope = scope = graph.scope
+        found = [layouts.symbolise(tuple(x.shape), x.stride(), 1, scope) for x in tensors]
+        makers: dict[type, Callable[[Any], Any]] = {int: scope.symbol, float: scope.real}
+        symbols = [makers.get(type(number), bool)(number) for number in numbers]
+        routine.assume([shape for shape, _ in found], symbols)
+        with graph.recording():
+            for x, pair in zip(tensors, found):
+                shape, strides = (tuple(map(scope.resolve, part)) for part in pair)
+                primitives.add_input(FROM_TORCH[x.dtype], shape, strides)
+            graph.outputs += routine.trace([*graph.inputs, *map(scope.resolve, symbols)])
+        self.written = [k for k, value in enumerate(graph.inputs) if value in graph.writes]
+        self.results = [(value.dtype, value.shape) for value in graph.outputs]
+        self.program = compile_graph(graph)
+
+
+class Routine(ABC):
+    """A function of `tensor_count` tensors and then numbers, which returns new tensors."""
+
+    def __init__(self, tensor_count: int) -> None:
+        self._tensor_count = tensor_count
+        self._calls: dict[tuple[Any, ...], _Call] = {}
+        self._variants: list[tuple[Any, _Variant]] = []
+
+    @abstractmethod
+    def assume(self, shapes: list[Shape], numbers: list[Any]) -> None:
+        """Compare what is known to be equal. That records guards, and merges their symbols."""
+
+    @abstractmethod
+    def trace(self, arguments: list[Any]) -> list[Value]:
+        """Record the work. The results must be dense."""
+
+    @abstractmethod
+    def strides_of(self, position: int, shape: Ints, tensors: Sequence[Any]) -> Ints:
+        """The strides that PyTorch is to see for a result, in the order that it was traced in."""
+
+    @abstractmethod
+    def hand_over(self, args: Sequence[Any], problem: str) -> Any:
+        """Let PyTorch do the work. A program that fails has written nothing, so that is safe."""
+
+    def entry(self) -> Callable[..., Any]:
+        count, calls, allocate = self._tensor_count, self._calls, private.allocate
+
+        def routine(*args: Any) -> Any:
+            tensors = args[:count]
+            key: list[Any] = [(x.shape, x.stride(), x.dtype, x.is_neg()) for x in tensors]
+            if len(args) > count:
+                key += map(repr, args[count:])  # which tells -0.0 from 0.0, and 1 from 1.0
+            addresses = [x.data_ptr() for x in tensors]
+            try:
+                if 0 in addresses and any(x.numel() and not x.data_ptr() for x in tensors):
+                    raise UnsupportedError("a tensor has no memory")
+                plan, types = calls.get(tuple(key)) or self._bind(tuple(key), args)
+                results = [allocate(*result) for result in types]
+                addresses += [x.data_ptr() for x in results]
+                plan.launch([*map(memory_at, addresses)], torch.get_num_threads())
+                return results
+            except LanewiseError as error:
+                problem = str(error)
+            return self.hand_over(args, problem)
+
+        return routine
+
+    def _bind(self, key: tuple[Any, ...], args: Sequence[Any]) -> _Call:
+        tensors = args[: self._tensor_count]
+        if any(x.is_neg() for x in tensors):
+            raise UnsupportedError("a tensor is lazily negated")
+        variant, evaluate = self.variant_for(tensors, args[self._tensor_count :])
+        if any(buffers.overlaps_itself(*key[slot][:2]) for slot in variant.written):
+            raise WriteError("a tensor that is written has elements that share memory")
+        types = []
+        for position, (dtype, symbolic) in enumerate(variant.results):
+            shape = tuple(map(evaluate, symbolic))
+            types.append((shape, self.strides_of(position, shape, tensors), TO_TORCH[dtype]))
+        if len(self._calls) >= _MAX_CALLS:
+            self._calls.clear()
+        call = self._calls[key] = Plan(variant.program, evaluate), types
+        return call
+
+    def variant_for(
+        self, tensors: Sequence[Any], numbers: Sequence[Any]
+    ) -> tuple[_Variant, Evaluator]:
+        values: list[int | float] = []
+        kind: list[Any] = [
+            (x.dtype, layouts.classify(tuple(x.shape), x.stride(), 1, values)) for x in tensors
+        ]
+        kind += [number if type(number) is bool else type(number) for number in numbers]
+        values += [number for number in numbers if type(number) is not bool]
+        for its_kind, variant in self._variants:
+            if its_kind == kind and (evaluate := variant.scope.bind(values)) is not None:
+                return variant, evaluate
+        variant = _Variant(self, tensors, numbers)
+        self._variants = [(kind, variant), *self._variants[: _MAX_VARIANTS - 1]]
+        evaluate = variant.scope.bind(values)
+        assert evaluate is not None
+        return variant, evaluate
