@@ -1,5 +1,7 @@
 """The comparator networks, by the zero-one principle: a bit of an integer is one input's lane."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -26,13 +28,11 @@ def test_merge_joins_every_pair_of_sorted_bit_sequences():
 
 
 @pytest.mark.parametrize("length", [2, 9, 25, 31, 64, 100])
-def test_comparators_sort_in_place(length):
+def test_longer_networks_sort_at_their_stated_cost(length):
     data = np.random.default_rng(length).integers(0, 99, (length, 500))
-    want = np.sort(data, 0)
-    for i, j in networks.comparators(length):
-        data[i], data[j] = on_numbers(data[i], data[j])
-    np.testing.assert_array_equal(data, want)
-    assert len(networks.comparators(length)) == networks.cost(length)
+    exchange = mock.Mock(wraps=on_numbers)
+    np.testing.assert_array_equal(networks.sort(list(data), exchange), np.sort(data, 0))
+    assert exchange.call_count == networks.cost(length)
 
 
 def test_networks_are_as_small_as_batchers():

@@ -144,16 +144,13 @@ class Pointer(Instruction):
         size, narrowest = self.dtype.itemsize, machine().permute_bytes
         if narrowest is None or size > 2 or not _CLOSE <= lanes <= MAX_MASK_LANES:
             return self._load_each(lanes, mask, stride)
-        width = min(
-            lanes, machine().lanes(self.dtype) if size >= narrowest else BYTE_SHUFFLE // size
-        )
+        span = machine().vector_bytes if size >= narrowest else BYTE_SHUFFLE
+        width = min(lanes, span // size)
         is_close = (stride > 0) & (stride <= min(_CLOSE, (1 << self.dtype.bits) // width))
         result = Var(const(0, self.dtype, lanes))
         with when(is_close if mask is None else is_close & all_lanes(mask)):
-            parts = [
-                (self + first * stride)._pick(width, stride) for first in range(0, lanes, width)
-            ]
-            result.value = concatenate(*parts)
+            starts = (self + first * stride for first in range(0, lanes, width))
+            result.value = concatenate(*(start._pick(width, stride) for start in starts))
         with otherwise():
             result.value = self._load_each(lanes, mask, stride)
         return result.value
@@ -161,10 +158,8 @@ class Pointer(Instruction):
     def _pick(self, lanes: int, stride: Val) -> Val:
         """The last load overlaps the one before it, so as to end on the last element."""
         bits = self.cast(UNSIGNED[self.dtype.bits])
-        wanted, picked = (
-            iota(lanes, bits.dtype) * stride.to(bits.dtype),
-            Var(const(0, bits.dtype, lanes)),
-        )
+        wanted = iota(lanes, bits.dtype) * stride.to(bits.dtype)
+        picked = Var(const(0, bits.dtype, lanes))
         with loop(0, stride) as number:
             start = lesser(number * lanes, (lanes - 1) * (stride - 1))
             own = wanted - start.to(bits.dtype)

@@ -115,12 +115,11 @@ class Columns:
         """Read along each row, and transpose."""
         row, width = self.row, SHUFFLE_BYTES // self.dtype.itemsize
         pitch = max(width, min(self.lanes, 16) if self._is_one_block else self.lanes)
-        ahead = _ROWS_AHEAD if self._is_one_block else max(self.lanes, _ROWS_AHEAD // 2)
         tiles = [lang.local(self.dtype, pitch * self.lanes) for _ in range(self._planes)]
         with lang.loop(0, self.length, pitch) as start:
             mask = lang.first_lanes(self.length - start, pitch)
             with lang.loop(0, lang.lesser(row.remaining, self.lanes)) as lane:
-                row.shifted(lane + ahead).prefetch(start, pitch)
+                row.shifted(lane + _ROWS_AHEAD).prefetch(start, pitch)
                 elements = row.shifted(lane).load(start, pitch, mask)
                 for tile, vector in zip(tiles, encode(elements, start + lang.iota(pitch))):
                     (tile + lane * pitch).store(vector)

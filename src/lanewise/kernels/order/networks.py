@@ -72,19 +72,6 @@ def cost(length: int) -> int:
     return cost(middle) + cost(length - middle) + _merge_cost(middle, length - middle)
 
 
-@functools.cache
-def comparators(length: int) -> tuple[tuple[int, int], ...]:
-    """The network of `sort`, for working in place: each (i, j) has i < j, and i gets the lower."""
-    pairs = []
-
-    def record(i: int, j: int) -> tuple[int, int]:
-        pairs.append((min(i, j), max(i, j)))
-        return pairs[-1]
-
-    sort(range(length), record)
-    return tuple(pairs)
-
-
 @contextmanager
 def each_comparator(count: Val) -> Iterator[tuple[Val, Val]]:
     """Batcher's network for a length known at run time (Knuth's Algorithm 5.2.2M).

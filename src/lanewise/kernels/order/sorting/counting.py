@@ -21,7 +21,7 @@ from lanewise.kernels.order.sorting.words import INDICES, VALUES, Span
 from lanewise.kernels.registry import Task, register
 from lanewise.runtime.program import Launch
 
-_SHORTEST = 2048  # below, visiting every bin costs more than quicksort
+_SHORTEST = 2048  # below, visiting every number costs more than quicksort
 _AHEAD = 8  # 256 streams of writes are too many for the processor to foresee
 
 
@@ -35,7 +35,8 @@ def _key_memory(frame: Frame, length: Size) -> Pointer:
 
 
 def _count(row: Row, span: Span, memory: Pointer, bins: Pointer) -> None:
-    loaded = Keys(memory, span[1] - span[0], *words.key_bounds(row, span, memory))
+    known = words.survey(row, span, memory)
+    loaded = Keys(memory, span[1] - span[0], known.low, known.high)
     histograms.clear(bins, lang.const(BYTE_BINS))
     histograms.tally(loaded, bins + (loaded.low - int8.lowest))
 
@@ -43,32 +44,32 @@ def _count(row: Row, span: Span, memory: Pointer, bins: Pointer) -> None:
 def _accumulate(table: Pointer, pieces: Val) -> None:
     """Turn counts into starts. A bin of the last row is then where its keys end."""
     start = Var(0)
-    with lang.loop(0, BYTE_BINS) as bin:
+    with lang.loop(0, BYTE_BINS) as number:
         with lang.loop(0, pieces * BYTE_BINS, BYTE_BINS) as piece:
-            table[piece + bin], start.value = start.value, start.value + table[piece + bin]
-        table[pieces * BYTE_BINS + bin] = start.value
+            table[piece + number], start.value = start.value, start.value + table[piece + number]
+        table[pieces * BYTE_BINS + number] = start.value
 
 
 def _place(row: Row, span: Span, memory: Pointer, starts: Pointer) -> None:
     """Write a piece's share of the outputs. Its keys are in `memory`."""
     outputs, lanes = row.slices.outputs, lang.machine().lanes(int64)
     if VALUES in outputs:
-        with lang.loop(0, BYTE_BINS) as bin:
-            value = words.value_of(row.slices.task, bin + int8.lowest)
-            words.fill_out(row, value, starts[bin], starts[BYTE_BINS + bin])
+        with lang.loop(0, BYTE_BINS) as number:
+            value = words.value_of(row.slices.task, number + int8.lowest)
+            words.fill_out(row, value, starts[number], starts[BYTE_BINS + number])
     if INDICES not in outputs:
         return
     with lang.when(words.is_in_order(row, span)):
         position = Var(span[0])
-        with lang.loop(0, BYTE_BINS) as bin:
-            start, stop = starts[bin], starts[BYTE_BINS + bin]
+        with lang.loop(0, BYTE_BINS) as number:
+            start, stop = starts[number], starts[BYTE_BINS + number]
             ahead = position.value - start + lang.iota(lanes)
             sweep(start, stop, lanes, lambda i, mask: row.store(INDICES, ahead + i, i, mask))
             position.value += stop - start
     with lang.otherwise():
         cursors = lang.local(int64, BYTE_BINS)
-        with lang.loop(0, BYTE_BINS, lanes) as bin:
-            (cursors + bin).store((starts + bin).load(lanes))
+        with lang.loop(0, BYTE_BINS, lanes) as number:
+            (cursors + number).store((starts + number).load(lanes))
         with lang.loop(*span) as source:
             cursor = cursors + -int8.lowest + memory[source - span[0]]
             rank = cursor[0]
@@ -98,7 +99,7 @@ def _by_pieces(slices: Slices) -> list[Launch]:
     with kernel("place_bytes", machine) as place, buckets.walk(place, slices, pieces.count) as part:
         span, memory = pieces.span(part), _key_memory(place, pieces.length)
         if INDICES in slices.outputs:
-            words.key_bounds(part.row, span, memory)
+            words.survey(part.row, span, memory)
         _place(part.row, span, memory, tables.of(part) + part.number * BYTE_BINS)
     return [
         count.launch(slices.items() * pieces.count, pieces.length),

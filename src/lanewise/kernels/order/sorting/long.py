@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 from lanewise.ir import lang
 from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Val, Var
@@ -10,19 +12,20 @@ from lanewise.kernels.order import buckets
 from lanewise.kernels.order.buckets import Buckets, Part, PerRow
 from lanewise.kernels.order.slices import Elements, Slices
 from lanewise.kernels.order.sorting import words
-from lanewise.kernels.order.sorting.words import Format, Words
+from lanewise.kernels.order.sorting.words import Packing, Survey, Words
 from lanewise.kernels.registry import Task, register
 from lanewise.runtime.program import Launch
 
-# What is known of a piece, and then of the row: whether it is in order, and bounds on its keys.
-_IN_ORDER, _LOW, _HIGH, _FACTS = range(4)
+# What is known of a piece, and then of the row: whether it is in order, and its `Survey`.
+_IN_ORDER, _LOW, _HIGH, _VARYING, _FACTS = range(5)
+_COMBINE = (lang.lesser, lang.lesser, lang.greater, operator.or_)
 
 
 class _LongSort:
     def __init__(self, task: Task) -> None:
         self.task, self.slices = task, Slices(task)
-        self.format = Format(self.slices)
-        self.buckets = Buckets(self.slices, self.format.dtype)
+        self.packing = Packing(self.slices)
+        self.buckets = Buckets(self.slices, self.packing.dtype)
         self.pieces = self.buckets.pieces
         self.facts = PerRow(self.slices, int64, self.pieces.count * _FACTS)
 
@@ -31,26 +34,28 @@ class _LongSort:
 
     def _words(self, part: Part) -> Words:
         facts = self.facts.of(part)
-        bounds = None if self.format.is_exact else (facts[_LOW], facts[_HIGH])
-        return Words(part.row, self.format, bounds)
+        known = (
+            None if self.packing.is_exact else Survey(facts[_LOW], facts[_HIGH], facts[_VARYING])
+        )
+        return Words(part.row, self.packing, known)
 
     def survey(self) -> Launch:
         with kernel("sort_survey", self.task.machine) as frame:
             with buckets.walk(frame, self.slices, self.pieces.count) as piece:
                 facts, span = self.facts.of(piece) + piece.number * _FACTS, self.pieces.span(piece)
                 facts[_IN_ORDER] = words.is_in_order(piece.row, span).to(int64)
-                if not self.format.is_exact:
-                    facts[_LOW], facts[_HIGH] = words.key_bounds(piece.row, span)
+                if not self.packing.is_exact:
+                    facts[_LOW], facts[_HIGH], facts[_VARYING] = words.survey(piece.row, span)
         return frame.launch(self.slices.items() * self.pieces.count, self.pieces.length // 4)
 
     def sample(self) -> Launch:
         with kernel("sort_sample", self.task.machine) as frame:
             with buckets.walk(frame, self.slices) as part:
-                facts, combine = self.facts.of(part), (lang.lesser, lang.lesser, lang.greater)
-                for fact in [_IN_ORDER] if self.format.is_exact else range(_FACTS):
+                facts = self.facts.of(part)
+                for fact in [_IN_ORDER] if self.packing.is_exact else range(_FACTS):
                     overall = Var(facts[fact])
                     with lang.loop(1, frame.size(self.pieces.count)) as piece:
-                        overall.value = combine[fact](overall.value, facts[piece * _FACTS + fact])
+                        overall.value = _COMBINE[fact](overall.value, facts[piece * _FACTS + fact])
                     facts[fact] = overall.value
                 with lang.when(~self._is_in_order(part)):
                     own = self._words(part)
@@ -76,7 +81,7 @@ class _LongSort:
     def _sort_bucket(self, part: Part) -> None:
         bucket, own = self.buckets.measure(part), self._words(part)
         needs_sort = bucket.start < part.row.frame.size(words.wanted_count(self.task))
-        if not self.format.has_positions:
+        if not self.packing.has_positions:
             needs_sort = ~bucket.is_constant
             with lang.when(bucket.is_constant):
                 own.repeat_out(bucket.highest, bucket.size, bucket.start)
@@ -88,7 +93,7 @@ class _LongSort:
             with buckets.walk(frame, self.slices, buckets.COUNT) as part:
                 with lang.when(~self._is_in_order(part)):
                     self._sort_bucket(part)
-        cycles = self.format.dtype.itemsize * self.slices.length // buckets.COUNT
+        cycles = self.packing.dtype.itemsize * self.slices.length // buckets.COUNT
         return frame.launch(self.slices.items() * buckets.COUNT, cycles)
 
 

@@ -6,7 +6,7 @@ from lanewise.ir import lang
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order.slices import Slices
 from lanewise.kernels.order.sorting import words
-from lanewise.kernels.order.sorting.words import Format, Words
+from lanewise.kernels.order.sorting.words import Packing, Words
 from lanewise.kernels.registry import Task, register
 from lanewise.runtime.program import Launch
 
@@ -14,14 +14,14 @@ from lanewise.runtime.program import Launch
 @register("sort")
 def sort_rows(task: Task) -> list[Launch]:
     slices = Slices(task)
-    format = Format(slices)
+    packing = Packing(slices)
     with kernel("sort_rows", task.machine) as frame, slices.walk(frame) as row:
-        memory, spare = (frame.scratch(format.dtype, slices.length + format.slack) for _ in "ab")
+        memory, spare = (frame.scratch(packing.dtype, slices.length + packing.slack) for _ in "ab")
         whole = lang.const(0), frame.size(slices.length)
         with lang.when(words.is_in_order(row, whole)):
             words.copy_out(row, whole)
         with lang.otherwise():
-            own = Words(row, format, None if format.is_exact else words.key_bounds(row, whole))
+            own = Words(row, packing, None if packing.is_exact else words.survey(row, whole))
             own.load(memory, whole)
             own.sort_out(memory, spare, whole[1])
-    return [frame.launch(slices.items(), 100 + format.dtype.itemsize * slices.length)]
+    return [frame.launch(slices.items(), 100 + packing.dtype.itemsize * slices.length)]

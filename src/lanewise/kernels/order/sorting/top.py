@@ -15,7 +15,7 @@ from lanewise.kernels.order import buckets, keys, quicksort
 from lanewise.kernels.order.buckets import PerRow
 from lanewise.kernels.order.slices import Elements, Row, Slices, slice_length
 from lanewise.kernels.order.sorting import words
-from lanewise.kernels.order.sorting.words import Format, Span, Words
+from lanewise.kernels.order.sorting.words import Packing, Span, Survey, Words
 from lanewise.kernels.order.tiles import read_ahead
 from lanewise.kernels.registry import Task, register
 from lanewise.runtime.program import Launch
@@ -31,7 +31,7 @@ def _wants_few(task: Task) -> bool:
 class _Top:
     def __init__(self, task: Task) -> None:
         self.task, self.slices = task, Slices(task)
-        self.format, self.wanted = Format(self.slices), words.wanted_count(task)
+        self.packing, self.wanted = Packing(self.slices), words.wanted_count(task)
         self.dtype, length = keys.key_dtype(self.slices.dtype), self.slices.length
         self.lanes = lanes = task.machine.lanes(self.dtype)
         self.groups = sizes.maximum(sizes.ceil_div(2 * self.wanted, lanes), 1) * lanes
@@ -78,13 +78,13 @@ class _Top:
         return lowest.to(int64), threshold.value.to(int64)
 
     def finish(self, row: Row, minima: Pointer) -> None:
-        frame, format, lanes = row.frame, self.format, self.lanes
+        frame, packing, lanes = row.frame, self.packing, self.lanes
         passing = sizes.minimum((2 * _BLOCK_VECTORS + 1) * self.wanted, self.slices.length)
-        room = sizes.maximum(passing, self.blocks * lanes) + 2 * lanes + format.slack
-        memory, spare = (frame.scratch(format.dtype, room) for _ in range(2))
-        bounds = self._bounds(frame, minima, memory, spare)
-        threshold = bounds[1].to(self.dtype)
-        own, count = Words(row, format, None if format.is_exact else bounds), Var(0)
+        room = sizes.maximum(passing, self.blocks * lanes) + 2 * lanes + packing.slack
+        memory, spare = (frame.scratch(packing.dtype, room) for _ in range(2))
+        known = Survey(*self._bounds(frame, minima, memory, spare), varying=lang.const(-1))
+        threshold = known.high.to(self.dtype)
+        own, count = Words(row, packing, None if packing.is_exact else known), Var(0)
 
         def passes(key: Val) -> Val:
             """Once there are enough, one that only ties with the threshold comes too late."""

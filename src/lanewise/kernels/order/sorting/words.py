@@ -6,6 +6,9 @@ A word is a key, or a key above a position, which makes any sort stable. Where t
 
 from __future__ import annotations
 
+import operator
+from typing import NamedTuple
+
 from lanewise.errors import UnsupportedError
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType, int64
@@ -90,23 +93,33 @@ def fill_out(row: Row, value: Val, start: Val, stop: Val) -> None:
     sweep(start, stop, lanes, lambda i, mask: row.store(VALUES, lang.splat(value, lanes), i, mask))
 
 
-def key_bounds(row: Row, span: Span, memory: Pointer | None = None) -> Span:
-    """The lowest and highest key of a span. It can also store the keys."""
+class Survey(NamedTuple):
+    """What words that are not exact must know of their keys, as int64."""
+
+    low: Val
+    high: Val
+    varying: Val  # a bit that is clear here is the same in all of them
+
+
+def survey(row: Row, span: Span, memory: Pointer | None = None) -> Survey:
+    """It can also store the keys."""
     dtype = keys.key_dtype(row.slices.dtype)
-    bounds = Bounds(dtype)
+    lanes = lang.machine().lanes(dtype)
+    bounds, varying = Bounds(dtype), Var(lang.const(0, dtype, lanes))
 
     def step(position: Val, elements: Elements, mask: Val | None) -> None:
         key = key_of(row.slices.task, elements.values)
-        read_ahead(row, position, key.lanes)
+        read_ahead(row, position, lanes)
         bounds.add(key, mask)
+        varying.value |= keys.encode(elements.values)  # garbage can only make it cautious
         if memory is not None:
             (memory + (position - span[0])).store(key)
 
-    row.scan(step, lang.machine().lanes(dtype), span)
-    return bounds.result()
+    row.scan(step, lanes, span)
+    return Survey(*bounds.result(), lang.fold_lanes(operator.or_, varying.value).to(int64))
 
 
-class Format:
+class Packing:
     """What the words of a task hold."""
 
     def __init__(self, slices: Slices) -> None:
@@ -124,18 +137,20 @@ class Format:
 
 
 class Words:
-    """The words of one row. Unless their format is exact, that takes `bounds` on their keys."""
+    """The words of one row. Unless their packing is exact, that takes a survey of their keys."""
 
-    def __init__(self, row: Row, format: Format, bounds: Span | None) -> None:
-        self.row, self.format, self.task = row, format, row.slices.task
+    def __init__(self, row: Row, packing: Packing, known: Survey | None) -> None:
+        self.row, self.packing, self.task = row, packing, row.slices.task
         self.tied_bits: Val | None = None  # words that differ only here may be out of order
-        if bounds is not None:
-            self._low = bounds[0]
+        if known is not None:
+            self._low = known.low
             self._position_bits = quicksort.bit_length(row.frame.size(row.slices.length) - 1)
-            key_bits = quicksort.bit_length(bounds[1] - self._low)
+            key_bits = quicksort.bit_length(known.high - known.low)
             self._dropped = lang.greater(key_bits + self._position_bits - 64, 0)
             self._position_mask = (1 << self._position_bits) - 1
-            self.tied_bits = lang.select(self._dropped > 0, self._position_mask, 0)
+            # Whole numbers in float64, for example, end in zeros that nobody misses.
+            self._loses_nothing = known.varying & (1 << self._dropped) - 1 == 0
+            self.tied_bits = lang.select(self._loses_nothing, 0, self._position_mask)
 
     def _above(self, bits: Val, position: Val) -> Val:
         return (bits << self._position_bits | position) ^ int64.lowest
@@ -146,11 +161,11 @@ class Words:
 
     def of(self, key: Val, first: Val) -> Val:
         """The words for the keys at consecutive positions."""
-        dtype = self.format.dtype
-        if not self.format.has_positions:
+        dtype = self.packing.dtype
+        if not self.packing.has_positions:
             return key.to(dtype)
         positions = first.to(dtype) + lang.iota(key.lanes, dtype)
-        if self.format.is_exact:
+        if self.packing.is_exact:
             return pack(key, positions, dtype)
         return self._above(_shifted_down(key.to(int64) - self._low, self._dropped), positions)
 
@@ -158,40 +173,41 @@ class Words:
         """Store the words of a span. Up to a vector of garbage follows them."""
 
         def step(position: Val, elements: Elements, _: Val | None) -> None:
-            read_ahead(self.row, position, self.format.lanes)
+            read_ahead(self.row, position, self.packing.lanes)
             word = self.of(key_of(self.task, elements.values), position)
             (words + (position - span[0])).store(word)
 
-        self.row.scan(step, self.format.lanes, span)
+        self.row.scan(step, self.packing.lanes, span)
 
     def sort_out(self, words: Pointer, spare: Pointer, count: Val, start: Operand = 0) -> None:
         """Sort words, and write them to the outputs from `start` on, as far as those go."""
-        row, format, lanes = self.row, self.format, self.format.lanes
+        row, packing, lanes = self.row, self.packing, self.packing.lanes
         wanted = lang.lesser(count, row.frame.size(wanted_count(self.task)) - start)
-        quicksort.sort(words, spare, count, wanted if format.is_exact else None)
-        if not format.is_exact:
+        quicksort.sort(words, spare, count, wanted if packing.is_exact else None)
+        if not packing.is_exact:
             self._settle(words, spare, count)
 
         def step(i: Val, mask: Val | None) -> None:
             word = (words + i).load(lanes)
-            if not format.has_positions:
+            if not packing.has_positions:
                 return row.store(VALUES, value_of(self.task, word), start + i, mask)
-            if format.is_exact:
-                key, positions = unpack(word, format.key_bits)
+            if packing.is_exact:
+                key, positions = unpack(word, packing.key_bits)
             else:
                 key, positions = (spare + i).load(lanes), word & self._position_mask
             write(row, key, positions, start + i, mask)
 
         sweep(lang.const(0), wanted, lanes, step)
-        if not format.has_positions and row.slices.dtype.is_floating_point:
+        if not packing.has_positions and row.slices.dtype.is_floating_point:
             self._restore_ties(words, count, lang.as_value(start))
 
     def _settle(self, words: Pointer, ordered: Pointer, count: Val) -> None:
         """Put the whole keys of sorted words in `ordered`, and sort what then shows disorder."""
-        lanes = self.format.lanes
-        with lang.when(self._dropped == 0):
+        lanes = self.packing.lanes
+        with lang.when(self._loses_nothing):
             with lang.loop(0, count, lanes) as i:
-                (ordered + i).store(self._held((words + i).load(lanes)) + self._low)
+                held = self._held((words + i).load(lanes))
+                (ordered + i).store(self._low + (held << self._dropped))
         with lang.otherwise():
             with lang.loop(0, count) as i:
                 element = self.row.load(words[i] & self._position_mask)
@@ -226,7 +242,7 @@ class Words:
 
     def _restore_ties(self, words: Pointer, count: Val, start: Val) -> None:
         """Without positions, zeros and NaNs come out alike. Copy them again."""
-        dtype, lanes = self.row.slices.dtype, self.format.lanes
+        dtype, lanes = self.row.slices.dtype, self.packing.lanes
         zero, nan = (key_of(self.task, lang.const(x, dtype)) for x in (0.0, float("nan")))
         with lang.loop(0, 2) as turn:
             word = lang.select(turn == 0, zero, nan).to(words.dtype)
@@ -237,7 +253,7 @@ class Words:
 
     def _copy_equals(self, word: Val, start: Val) -> None:
         """Write the row's elements that have this key, in their order."""
-        lanes, cursor = self.format.lanes, Var(start)
+        lanes, cursor = self.packing.lanes, Var(start)
 
         def step(_: Val, elements: Elements, mask: Val | None) -> None:
             hits = key_of(self.task, elements.values).to(word.dtype) == word
