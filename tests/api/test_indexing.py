@@ -239,3 +239,74 @@ def test_gradients_agree_with_pytorch():
 def test_mistakes(call, error, message):
     with pytest.raises(error, match=message):
         call(lw.ones(2, 3, names=("N", "C")))
+
+
+def _swap(m, x, i, j):
+    x[i], x[j] = x[j], x[i]
+
+
+def _increment(m, x, i, j):
+    x[:, j] += x[i, j].sum()
+
+
+def _later_writes(m, x, i, j):
+    row = x[i]
+    x.mul_(2)
+    i.zero_()
+    return row + 0
+
+
+# Each takes the library, a tensor and two 0-d indices.
+THROUGH_POSITIONS = [
+    lambda m, x, i, j: x[i][j].__setitem__(slice(1, None), -1),
+    lambda m, x, i, j: x[None, i, :, j].mT.diagonal().neg_() + 0,
+    lambda m, x, i, j: x[i].flatten().add_(1) + 0,
+    lambda m, x, i, j: (x[:, j].flatten().add_(1), x[..., j].contiguous().neg_())[0],
+    lambda m, x, i, j: x[:, j, i] @ x[i, :, j].T + x[..., j].sort(1).values.sum(),
+    lambda m, x, i, j: x[:1].expand(2, -1, -1, -1)[:, j].sort(0).values,
+    lambda m, x, i, j: x.unfold(3, 3, 1)[i, j] @ x[i, :, j].cumsum(0),
+    _swap, _increment, _later_writes,
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("function", THROUGH_POSITIONS)
+def test_a_0d_index_gives_a_view(function):
+    jitted = lw.jit(lambda *args: function(lw, *args))
+    for positions in (1, 0), (0, -1):
+        want = torch.tensor(DATA)
+        result = function(torch, want, *map(torch.tensor, positions))
+        for call in jitted, lambda *args: function(lw, *args):
+            x = lw.tensor(DATA)
+            got = call(x, *map(lw.tensor, positions))
+            assert_same(x, from_torch(want))
+            assert got is result is None or got.tolist() == result.tolist()
+
+
+def test_a_view_that_jit_cannot_return_refuses_writes():
+    x, i = lw.tensor(DATA, names=[*"abcd"]), lw.tensor(1)
+    view, own = lw.jit(lambda x, i: (x[{"b": i}], (x + 0)[:, i]))(x, i)
+    assert view.names == own.names == ("a", "c", "d")
+    assert_same(view, DATA[:, 1])
+    assert_same(own.neg_(), -DATA[:, 1])
+    with pytest.raises(lw.WriteError):
+        view[0] = 1
+    with pytest.raises(lw.BoundsError):
+        lw.jit(lambda x, i: x[i + 1][0].zero_())(x, i)
+    assert_same(x, DATA)
+
+
+def test_a_gradient_passes_through_a_0d_index():
+    def loss(x, i):
+        y = x * 1
+        y[i].mul_(3)
+        return y[:, i].sum()
+
+    assert lw.grad(loss)(lw.ones(2, 2), lw.tensor(1)).tolist() == [[0, 1], [0, 3]]
+
+
+def test_a_slice_takes_0d_tensors():
+    x, n = lw.arange(6), lw.tensor(2)
+    x[-n:] = 0
+    assert x[n::n].tolist() == [2, 0]
+    with pytest.raises(lw.TracingError):
+        lw.jit(lambda x, n: x[:n])(x, n)

@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from lanewise.errors import WriteError
 from lanewise.ir import graph, sizes
 from lanewise.ir.primitives import Detach, Primitive, Reinterpret, View
 from lanewise.ir.sizes import Size, identical
 from lanewise.ops import primitives
 from lanewise.ops.detaching import overwrite
+from lanewise.ops.indexing import put_at, take_at
 from lanewise.ops.value import Value
 
 
-def replay(view: graph.Value, base: Value) -> Value:
+@dataclass(eq=False)
+class Pick:
+    """The view that 0-d tensors select along `dims`. Only the running program knows where it is."""
+
+    dims: tuple[int, ...]
+    indices: list[Value]
+
+
+def replay(view: graph.Value | Pick, base: Value) -> Value:
     """The view that `view` is of its input, taken of `base` instead."""
+    if isinstance(view, Pick):  # the strides decide whether a later reshape is a view too
+        strides = tuple(step for dim, step in enumerate(base.strides) if dim not in view.dims)
+        return primitives.copy(take_at(base, view.dims, view.indices), strides)
     assert isinstance(view.node.op, Primitive)
     return primitives.add_node(view.node.op, [base], (view.dtype, view.shape, view.strides))[0]
 
@@ -32,8 +46,10 @@ def _write_diagonal(op: View, base: Value, contents: Value) -> Value:
     return primitives.scatter_at(base, indices, patch)
 
 
-def write_through(view: graph.Value, base: Value, contents: Value) -> Value:
+def write_through(view: graph.Value | Pick, base: Value, contents: Value) -> Value:
     """`base`, after `contents` has been written to that same view of it."""
+    if isinstance(view, Pick):
+        return put_at(base, view.dims, view.indices, contents)
     op = view.node.op
     if isinstance(op, Detach):
         return overwrite(base, contents)

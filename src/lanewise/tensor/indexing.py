@@ -6,15 +6,18 @@ then pick elements from that view, by NumPy's rules.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 from lanewise.errors import BoundsError, DTypeError
 from lanewise.ir.dtypes import bool_, int64
 from lanewise.ops.dims import positions
-from lanewise.tensor import convert, names
+from lanewise.ops.writing import Pick
+from lanewise.tensor import convert, names, trace
 from lanewise.tensor.annotations import TensorLike
 from lanewise.tensor.apply import explaining
+from lanewise.tensor.base import active_trace
 from lanewise.tensor.selection import masked_select, true_indices
 from lanewise.tensor.symbolic import Symbolic
 from lanewise.tensor.tensor import Tensor, as_tensor, asarray, internal
@@ -23,8 +26,19 @@ _subscript = internal("subscript", "indexing")
 _take = internal("take_at", "indexing")
 _put = internal("put_at", "indexing", in_place=True)
 
-_BASIC = frozenset([int, slice, type(None), type(...), Symbolic])
+_BASIC = frozenset([int, type(None), type(...), Symbolic])
 _ALL = slice(None)
+
+
+def _is_basic(items: tuple[Any, ...]) -> bool:
+    """Whether the view can take these items as they are."""
+    for item in items:
+        if type(item) is slice:
+            if type(item.start) is Tensor or type(item.stop) is Tensor or type(item.step) is Tensor:
+                return False
+        elif type(item) not in _BASIC:
+            return False
+    return True
 
 
 def _items(tensor: Tensor, key: Any) -> tuple[Any, ...]:
@@ -45,7 +59,15 @@ def _as_index(item: Any) -> Any:
     if names.is_sequence(item):
         index = asarray(item)
         return index if index.numel() else index.to(int64)
-    return asarray(item) if convert.is_foreign_array(item) else item
+    if isinstance(item, slice):
+        parts = item.start, item.stop, item.step
+        return slice(*(operator.index(x) if isinstance(x, Tensor) else x for x in parts))
+    item = asarray(item) if convert.is_foreign_array(item) else item
+    return int(item) if _is_position(item) and active_trace.get() is None else item
+
+
+def _is_position(item: Any) -> bool:
+    return isinstance(item, Tensor) and not item.ndim and item.dtype.is_integer
 
 
 def _is_mask(item: Any) -> bool:
@@ -103,14 +125,24 @@ def _lone_mask(found: dict[int, Tensor]) -> tuple[int, Tensor] | None:
     return pair if len(found) == 1 and _is_mask(pair[1]) else None
 
 
+def _picked(view: Tensor, found: dict[int, Tensor]) -> Tensor:
+    """While tracing, the view at positions that are 0-d tensors."""
+    with explaining("indexing", {"input": view}):
+        alias_of = trace.current().alias_of
+        pick = Pick(tuple(found), [alias_of(index).read() for index in found.values()])
+        return trace.traced(Tensor, alias_of(view).picked(pick))
+
+
 def getitem(self: Tensor, key: Any, /) -> Tensor:
     """Index by integers, slices, None, `...`, lists, integer tensors, masks, or a dict of those."""
     items = key if type(key) is tuple else _items(self, key)
-    if _BASIC.issuperset(map(type, items)):
+    if _is_basic(items):
         return _subscript(self, items)
     view, found = _separate(self, items)
     if not found:
         return view[...] if view is self else view
+    if all(map(_is_position, found.values())):
+        return _picked(view, found)
     if (lone := _lone_mask(found)) is not None and lone[1].ndim == view.ndim:
         chosen = masked_select(view, lone[1])
         return chosen.rename(*view.names) if view.ndim == 1 else chosen
@@ -125,8 +157,7 @@ def setitem(self: Tensor, key: Any, value: Any, /) -> None:
 def _assign(tensor: Tensor, items: tuple[Any, ...], value: Any, *, accumulate: bool) -> None:
     if names.is_sequence(value):
         value = asarray(value, dtype=tensor.dtype)
-    is_basic = _BASIC.issuperset(map(type, items))
-    view, found = (_subscript(tensor, items), {}) if is_basic else _separate(tensor, items)
+    view, found = (_subscript(tensor, items), {}) if _is_basic(items) else _separate(tensor, items)
     if not found:
         (view[...] if view is tensor else view).copy_(value)
     elif (lone := _lone_mask(found)) and not accumulate and not getattr(value, "ndim", 0):

@@ -14,6 +14,7 @@ from lanewise.ir.primitives import View
 from lanewise.ir.scope import Evaluator
 from lanewise.ir.sizes import Shape, Size
 from lanewise.ops import primitives
+from lanewise.ops.writing import Pick
 from lanewise.runtime import buffers
 from lanewise.runtime.buffers import Array
 from lanewise.tensor.base import TensorBase
@@ -51,6 +52,20 @@ class _Window:
 
 def _fixed(maker: Maker) -> Recipe:
     return lambda evaluate: maker
+
+
+def _read_only(window: _Window) -> Recipe:
+    def bind(evaluate: Evaluator) -> Maker:
+        make = window(evaluate)
+
+        def protect(arrays: list[Array], tensors: list[Any], made: list[Any]) -> Any:
+            tensor = make(arrays, tensors, made)
+            tensor._array.flags.writeable = False
+            return tensor
+
+        return protect
+
+    return bind
 
 
 def _argument(position: int) -> Recipe:
@@ -113,6 +128,9 @@ class Results:
             return _Window(type(tensor), self._output(alias.read()), alias.names, None)
         view, offset, strides = alias.type, 0, alias.storage.value.strides
         for step in alias.path:
+            if isinstance(step, Pick):  # a copy has to stand in, and a write to it would be lost
+                copy = self._output(primitives.copy(alias.read()))
+                return _read_only(_Window(type(tensor), copy, alias.names, None))
             if isinstance(step.node.op, View):
                 offset += sizes.dot(step.node.op.starts, strides)  # type: ignore[assignment]
             strides = step.strides

@@ -29,6 +29,7 @@ class Storage:
     value: Value  # what it holds now
     input: Value | None = None  # what it held on entry, if it is the caller's
     is_constant: bool = False  # an array that the function itself brought in
+    is_exclusive: bool = False  # threads that share it take turns at running the program
 
 
 @dataclass(eq=False)
@@ -37,7 +38,7 @@ class Alias:
 
     trace: Trace
     storage: Storage
-    path: tuple[graph.Value, ...]
+    path: tuple[graph.Value | writing.Pick, ...]
     names: Names
     _value: Value
     _of: Value = field(init=False)  # the storage's contents that `_value` shows
@@ -63,6 +64,11 @@ class Alias:
 
     def renamed(self, names: Names) -> Alias:
         return Alias(self.trace, self.storage, self.path, names, self.read())
+
+    def picked(self, pick: writing.Pick) -> Alias:
+        names = tuple(name for dim, name in enumerate(self.names) if dim not in pick.dims)
+        value = writing.replay(pick, self.read())
+        return Alias(self.trace, self.storage, (*self.path, pick), names, value)
 
     def write(self, contents: Value) -> None:
         """`contents` has this tensor's dtype and shape."""
