@@ -70,11 +70,27 @@ def test_a_gradient_sees_the_numbers_that_were_drawn():
         assert_same(gradient(lw.ones(5)), lw.rand(5, generator=reference))
 
 
-def test_eager_threads_never_share_numbers():
+@pytest.mark.parametrize("how", ["eager", "closure", "argument"])
+def test_threads_never_share_numbers(how):
     generator = lw.Generator(3)
+    closure, jitted = lw.jit(lambda: raw_bits(generator, 50_000)), lw.jit(raw_bits)
+    draw = {
+        "eager": lambda _: raw_bits(generator, 50_000),
+        "closure": lambda _: closure(),
+        "argument": lambda _: jitted(generator, 50_000),
+    }[how]
     with ThreadPoolExecutor(4) as pool:
-        drawn = lw.cat(list(pool.map(lambda _: raw_bits(generator, 5000), range(100)))).numpy()
-    assert_same(np.sort(drawn), np.sort(raw_bits(lw.Generator(3), drawn.size).numpy()))
+        firsts = [bits.numpy()[0] for bits in pool.map(draw, range(100))]
+    reference = lw.Generator(3)
+    assert sorted(firsts) == sorted(raw_bits(reference, 50_000).numpy()[0] for _ in firsts)
+
+
+def test_a_refused_call_leaves_the_stream_alone():
+    generator = lw.Generator(3)
+    for size, options in (2**64 - 5, {}), (4, {"dtype": lw.int8}), (4, {"names": ("a", "b")}):
+        with pytest.raises(lw.LanewiseError):
+            lw.rand(size, generator=generator, **options)
+    assert_same(raw_bits(generator, 3), raw_bits(lw.Generator(3), 3))
 
 
 def test_a_pickled_generator_carries_on():

@@ -9,6 +9,7 @@ from typing import Any
 
 from lanewise.errors import ArgumentError, DTypeError, TracingError
 from lanewise.ir.dtypes import uint64
+from lanewise.tensor import trace
 from lanewise.tensor.annotations import DTypeLike, TensorLike
 from lanewise.tensor.base import active_trace
 from lanewise.tensor.compiled import Compiled
@@ -32,7 +33,8 @@ class Generator:
 
     A seed gives the same numbers eagerly and under `jit`, on any number of threads. They are not
     PyTorch's. A jitted function may close over a generator or take it as an argument, and draws
-    new numbers in every call. Threads that run jitted functions should have a generator each.
+    new numbers in every call. Threads that share one take turns. A copy, and so a forked process,
+    goes on to draw the same numbers as the original: give each process a seed of its own.
     """
 
     _key: Tensor
@@ -61,28 +63,26 @@ def manual_seed(seed: int) -> Generator:
     return _DEFAULT.manual_seed(seed)
 
 
-def _record_advance(drawn: Tensor, size: Any) -> Tensor:
-    before, count = drawn.clone(), 1
-    for extent in size if is_sequence(size) else [size]:
-        if not isinstance(extent, int):
-            return before  # the operator refuses it
-        count *= max(extent, 0)
-    drawn.add_(count)
-    return before
+def _record_draw(
+    operator: Callable[..., Tensor], key: Tensor, drawn: Tensor, /, *args: Any, **kwargs: Any
+) -> Tensor:
+    result = operator(key, drawn, *args, **kwargs)
+    trace.current().alias_of(drawn).storage.is_exclusive = True
+    drawn.add_(result.numel())
+    return result
 
 
-# So small a program holds the GIL throughout, so no two eager calls get the same numbers.
-_advance = Compiled(_record_advance, "rand", Tensor, is_operator=True)
+# One program draws and advances, so a call that is refused leaves the stream where it was.
+_drawing = Compiled(_record_draw, "rand", Tensor, is_operator=True)
 
 
 def _draw(
     operator: Callable[..., Tensor], generator: Generator | None, *args: Any, **kwargs: Any
 ) -> Tensor:
-    """The last of `args` is the size."""
     source = _DEFAULT if generator is None else generator
     if not isinstance(source, Generator):
         raise DTypeError(f"generator must be a lanewise.Generator, not {type(source).__name__}")
-    return operator(source._key, _advance.call((source._drawn, args[-1]), {}), *args, **kwargs)
+    return _drawing.call((operator, source._key, source._drawn, *args), kwargs)
 
 
 def _shape(size: tuple[Any, ...]) -> Any:

@@ -10,6 +10,7 @@ from lanewise.errors import TracingError
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.plan import Plan
+from lanewise.runtime.turns import run_in_turn
 from lanewise.tensor import tree
 from lanewise.tensor.base import TensorBase, active_trace
 from lanewise.tensor.results import Recipe, Results
@@ -76,6 +77,7 @@ class Variant:
             if tensor._alias is not alias
         ]
         self.used = [k for k in range(len(trace.storages)) if k >= len(same_as) or same_as[k] == k]
+        self.exclusive = [k for k, storage in enumerate(trace.storages) if storage.is_exclusive]
         self.written = []
         for slot, storage in enumerate(trace.storages):
             if storage.input is not None and storage.value is not storage.input:
@@ -89,18 +91,30 @@ def _snapshot(item: Any) -> tuple[tree.Structure, list[Any]]:
 
 
 class Call:
-    __slots__ = ("_makers", "_plan", "_structure", "captures", "updates", "used", "written")
+    __slots__ = (
+        "_exclusive",
+        "_makers",
+        "_plan",
+        "_structure",
+        "captures",
+        "updates",
+        "used",
+        "written",
+    )
 
     def __init__(self, variant: Variant, evaluate: Evaluator) -> None:
         self._plan = Plan(variant.program, evaluate)
         self._makers = [recipe(evaluate) for recipe in variant.recipes]
         self.updates = [(slot, recipe(evaluate)) for slot, recipe in variant.updates]
-        self._structure = variant.structure
+        self._structure, self._exclusive = variant.structure, variant.exclusive
         self.captures, self.used, self.written = variant.captures, variant.used, variant.written
 
     def run(self, arrays: list[Array], tensors: list[Any]) -> Any:
         """`arrays` are those of the tensors, and then the captured ones."""
-        self._plan.run(arrays)
+        if self._exclusive:
+            run_in_turn(self._plan.run, arrays, self._exclusive)
+        else:
+            self._plan.run(arrays)
         made: list[Any] = []
         for slot, make in self.updates:
             updated = make(arrays, tensors, made)
