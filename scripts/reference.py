@@ -12,6 +12,7 @@ import lanewise as lw
 from lanewise.ir import dtypes
 from lanewise.ops import TABLE
 from lanewise.ops.table import Naming
+from lanewise.tensor.spellings import ALIASES
 from lanewise.tensor.surface import METHODS
 
 INTRODUCTION = """\
@@ -23,6 +24,7 @@ their own pages describe them. Every other module, and every name that starts wi
 
 - Names, arguments and results follow PyTorch. Wherever a tensor is expected, an array will do.
 - Every `dim` takes a name or a position. Where it may be several dims, they can be mixed.
+- `axis=` and `keepdims=` may stand for `dim=` and `keepdim=`.
 - `lw.f` is a function, and `x.f` a method of a `lw.Tensor`. "Method" marks a function that is both,
   with the tensor as `input`, and "in place" one that also has the form `x.f_`.
 - A shape or a list of dims that comes last may usually be spread out, as in `x.view(2, 3)`.
@@ -40,7 +42,7 @@ SECTIONS = {
     "Rearranging and joining": "rearranging concatenation padding",
     "Indexing": "indexing tensor.selection",
     "Arithmetic": "arithmetic blends powers rounding",
-    "Comparisons and bits": "comparison bitwise",
+    "Comparisons and bits": "comparison bitwise equality",
     "Mathematical functions": "exponential trigonometric special activations",
     "Reductions and scans": "reductions extremes statistics normalisation scans",
     "Order statistics": "order.selection quantiles modes sorting",
@@ -79,6 +81,7 @@ def _notes(name: str) -> Iterator[str]:
         yield "method"
     if hasattr(lw.Tensor, f"{name}_"):
         yield "in place"
+    yield from (f"also `lw.{alias}`" for alias, own in ALIASES.items() if own == name)
     if name in TABLE and TABLE[name].public and TABLE[name].naming in _GENERAL_RULES:
         yield TABLE[name].naming.value
 
@@ -92,7 +95,7 @@ def reference() -> str:
     errors = {n: x for n, x in public.items() if isinstance(x, type) and issubclass(x, Exception)}
     sections: dict[str, list[str]] = {title: [] for title in SECTIONS}
     for name, item in public.items():
-        if callable(item) and name not in errors and item not in (lw.Tensor, lw.DType):
+        if callable(item) and name not in errors | ALIASES and item not in (lw.Tensor, lw.DType):
             entries = sections.setdefault(_section(name, item), [])
             entries.append(_entry("lw", name, item, [*_notes(name)]))
             if isinstance(item, type):
@@ -104,6 +107,7 @@ def reference() -> str:
             sections[title].append(_entry("x", name, item, [*_notes(name)]))
     sections["Dtypes"] = [
         ", ".join(f"`lw.{dtype.name}`" for dtype in dtypes.ALL) + ".\n\n",
+        "Five are also `lw.half`, `lw.float`, `lw.double`, `lw.int` and `lw.long`.\n",
         f"Each is a `lw.DType`. {inspect.getdoc(lw.DType)}\n",
     ]
     sections["Errors"] = ["| Class | Is also | Meaning |\n|---|---|---|\n"] + [

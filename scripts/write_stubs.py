@@ -14,6 +14,7 @@ from typing import Any
 from reference import reference
 
 from lanewise.ops import TABLE
+from lanewise.tensor.spellings import WITH_TWO_TENSORS
 from lanewise.tensor.surface import FUNCTIONS, METHODS
 
 ROOT = Path(__file__).parents[1]
@@ -44,6 +45,11 @@ def forms(name: str, function: Callable[..., Any]) -> Iterator[Signature]:
             yield Signature(
                 [form if p is dim else p for p in parameters], return_annotation=returned
             )
+        if name in WITH_TWO_TENSORS:
+            other = Parameter("other", Parameter.POSITIONAL_ONLY, annotation="TensorLike")
+            first = parameters[0].replace(kind=other.kind)
+            out = [p for p in parameters if p.name == "out"]
+            yield Signature([first, other, *out], return_annotation="Tensor")
     else:
         yield signature
         if name in TABLE and TABLE[name].spread:

@@ -52,6 +52,8 @@ from lanewise.tensor.sampling import (
 )
 from lanewise.tensor.tensor import Tensor, asarray, tensor
 
+half, float, double, int, long = float16, float32, float64, int32, int64  # as PyTorch has them
+
 __version__ = "0.1.0"
 __all__ = [
     "ArgumentError", "BoundsError", "DType", "DTypeError", "Generator", "LanewiseError",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Generic, NamedTuple, TypeVar
+
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType, int32, int64
 from lanewise.kernels.reducers import IndexedExtreme
@@ -12,6 +14,21 @@ from lanewise.ops.order.common import ValuesIndices
 from lanewise.ops.reductions import amax, amin, keeping_dims
 from lanewise.ops.table import Naming, derivative, operator
 from lanewise.ops.value import Dims, Value
+
+T = TypeVar("T")
+
+
+class MinMax(NamedTuple, Generic[T]):
+    """The smallest and the largest elements."""
+
+    min: T
+    max: T
+
+
+@operator(Naming.REMOVES, out=True)
+def aminmax(input: Value, *, dim: Dims | None = None, keepdim: bool = False) -> MinMax[Value]:
+    """Return `amin` and `amax`, as `(min, max)`."""
+    return MinMax(amin(input, dim, keepdim), amax(input, dim, keepdim))
 
 
 def positions_along(input: Value, dims: tuple[int, ...], dtype: DType = int64) -> Value:
@@ -69,7 +86,7 @@ def largest(
 ) -> Value | ValuesIndices[Value]:
     """Return the largest element. With `dim`, return those along it and their `argmax`.
 
-    To compare two tensors, use `maximum`.
+    With a tensor in the place of `dim`, it is `maximum`.
     """
     return amax(input, None, keepdim) if dim is None else _locate(input, dim, keepdim, True)
 
@@ -80,7 +97,7 @@ def smallest(
 ) -> Value | ValuesIndices[Value]:
     """Return the smallest element. With `dim`, return those along it and their `argmin`.
 
-    To compare two tensors, use `minimum`.
+    With a tensor in the place of `dim`, it is `minimum`.
     """
     return amin(input, None, keepdim) if dim is None else _locate(input, dim, keepdim, False)
 

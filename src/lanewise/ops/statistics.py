@@ -13,7 +13,7 @@ from lanewise.ops.comparison import where
 from lanewise.ops.dims import drop_dims, reduced_dims
 from lanewise.ops.primitives import cast
 from lanewise.ops.reductions import keeping_dims, reduction_operator
-from lanewise.ops.table import derivative
+from lanewise.ops.table import Naming, derivative, operator
 from lanewise.ops.value import Dims, Value
 
 
@@ -85,6 +85,32 @@ def std(
     dims = reduced_dims(dim, input.ndim)
     variance = _variance(input, dims, _freedom(input, dims, unbiased, correction))
     return drop_dims(cast(variance.sqrt(), input.dtype), dims, keepdim)
+
+
+@operator(Naming.REMOVES)
+def var_mean(
+    input: Value,
+    dim: Dims | None = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: Number | None = None,
+) -> tuple[Value, Value]:
+    """Return `var` and `mean`."""
+    return var(input, dim, unbiased, keepdim, correction=correction), input.mean(dim, keepdim)
+
+
+@operator(Naming.REMOVES)
+def std_mean(
+    input: Value,
+    dim: Dims | None = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: Number | None = None,
+) -> tuple[Value, Value]:
+    """Return `std` and `mean`."""
+    return std(input, dim, unbiased, keepdim, correction=correction), input.mean(dim, keepdim)
 
 
 def _variance_slope(

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy.typing
 
 from lanewise.ir.dtypes import DType
+from lanewise.ops.extremes import MinMax
 from lanewise.ops.order.common import ValuesIndices
 
 
@@ -18,4 +19,4 @@ class TensorLike(Protocol):
 
 DTypeLike: TypeAlias = DType | numpy.typing.DTypeLike
 
-__all__ = ["DTypeLike", "TensorLike", "ValuesIndices"]
+__all__ = ["DTypeLike", "MinMax", "TensorLike", "ValuesIndices"]

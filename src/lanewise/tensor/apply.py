@@ -20,6 +20,7 @@ from lanewise.ops.value import Value
 from lanewise.tensor import names, naming, trace
 from lanewise.tensor.arguments import as_alias, as_number, prepare
 from lanewise.tensor.base import TensorBase, active_trace
+from lanewise.tensor.convert import require_device
 from lanewise.tensor.trace import Alias
 
 _NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, contextlib.__file__)
@@ -138,10 +139,11 @@ def apply(
     *,
     in_place: bool = False,
 ) -> Any:
-    """`arguments` are by keyword, and may hold `out` and `names` besides the operator's own."""
+    """`arguments` are by keyword, and may hold `out`, `names` and `device` besides its own."""
     with explaining(name, arguments):
         own = dict(arguments)
         out, given_names = own.pop("out", None), own.pop("names", None)
+        require_device(own.pop("device", None))
         target = arguments["input"] if in_place else out
         takes_dtype = operator.naming is Naming.REMOVES and "dtype" in operator.signature.parameters
         if takes_dtype and isinstance(out, TensorBase) and own.get("dtype") is None:

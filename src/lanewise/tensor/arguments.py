@@ -90,7 +90,8 @@ def _check_type(key: str, item: Any, kinds: list[str]) -> None:
     if kinds[0] == "str" and not isinstance(item, str):
         raise DTypeError(f"{key} must be a string, not {item!r}")
     if set(kinds) <= {"Number", "None"} and not isinstance(item, int | float | np.generic):
-        raise DTypeError(f"{key} must be a number, not {type(item).__name__}")
+        advice = "; use .item()" * isinstance(item, TensorBase)
+        raise DTypeError(f"{key} must be a number, not {type(item).__name__}{advice}")
 
 
 def _attribute(key: str, item: Any, kinds: list[str], labels: Names) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.errors import DTypeError, ScalarOverflowError, ShapeError
+from lanewise.errors import ArgumentError, DTypeError, NamingError, ScalarOverflowError, ShapeError
 from lanewise.ir import dtypes
 from lanewise.ir.dtypes import DType
 from lanewise.runtime.buffers import Array
@@ -14,6 +14,11 @@ from lanewise.tensor import dlpack
 from lanewise.tensor.base import TensorBase
 
 _NUMBERS = {bool, int, float}
+
+
+def require_device(device: Any) -> None:
+    if device not in (None, "cpu"):
+        raise ArgumentError(f"there is no device {device!r}; there is only 'cpu'")
 
 
 def is_array(item: Any) -> bool:
@@ -72,6 +77,10 @@ def _leaf_types(data: Any) -> set[type]:
             continue
         for item in row:
             _refuse_masked(item)
+            if isinstance(item, TensorBase) and any(item._signature[3]):
+                raise NamingError(
+                    "a list of named tensors would lose its names; use lanewise.stack"
+                )
             if isinstance(item, list | tuple | range):
                 pending.append(item)
             else:

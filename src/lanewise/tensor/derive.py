@@ -12,6 +12,7 @@ import numpy as np
 
 from lanewise.errors import DTypeError
 from lanewise.ops.table import Naming, Operator, kinds_of
+from lanewise.tensor import spellings
 from lanewise.tensor.apply import apply
 from lanewise.tensor.base import TensorBase, active_trace
 from lanewise.tensor.compiled import Compiled
@@ -50,6 +51,11 @@ def public_signature(
     if operator.naming is Naming.CREATES:
         kind = "Sequence[str | None] | None"
         parameters.append(Parameter("names", Parameter.KEYWORD_ONLY, default=None, annotation=kind))
+    if operator.naming is Naming.CREATES or operator.name.endswith("_like"):
+        kind = "str | None"
+        parameters.append(
+            Parameter("device", Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        )
     if operator.out and not method:
         kind = (
             "TensorLike | None"
@@ -91,12 +97,13 @@ def derive(
         if is_lone or (operator.spread and len(args) > fixed + 1):
             args = (*args[:fixed], args[fixed:])
         try:
+            kwargs = spellings.own_keywords(kwargs, signature.parameters)
             arguments = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise DTypeError(f"{name}: {error}") from None
         if method:
             arguments = {"input": arguments.pop("self"), **arguments}
-        return apply(cls, name, operator, arguments, in_place=in_place)
+        return apply(cls, name, *spellings.overload(operator, arguments), in_place=in_place)
 
     call = Compiled(record, name, cls, is_operator=True).call
     for place, parameter in enumerate(signature.parameters.values()):

@@ -8,30 +8,31 @@ from lanewise.tensor.annotations import *
 from lanewise.tensor.base import TensorBase
 from lanewise.tensor.tensor import Tensor
 
-__all__ = ['abs', 'acos', 'acosh', 'add', 'addcdiv', 'addcmul', 'addmm', 'all', 'amax', 'amin', 'any',
-    'arange', 'argmax', 'argmin', 'argsort', 'asin', 'asinh', 'atan', 'atan2', 'atanh',
-    'bitwise_and', 'bitwise_left_shift', 'bitwise_not', 'bitwise_or', 'bitwise_right_shift',
-    'bitwise_xor', 'bmm', 'broadcast_to', 'cat', 'ceil', 'celu', 'chunk', 'clamp', 'clamp_max',
-    'clamp_min', 'clone', 'contiguous', 'contract', 'copysign', 'cos', 'cosh', 'count_nonzero',
-    'cummax', 'cummin', 'cumprod', 'cumsum', 'detach', 'diagonal', 'digamma', 'div', 'dot',
-    'einsum', 'elu', 'empty', 'empty_like', 'eq', 'erf', 'erfc', 'erfinv', 'exp', 'exp2',
-    'expand', 'expand_as', 'expm1', 'eye', 'flatten', 'flip', 'floor', 'floor_divide', 'fmax',
-    'fmin', 'fmod', 'frac', 'full', 'full_like', 'gather', 'ge', 'gelu', 'gt', 'hardsigmoid',
-    'hardswish', 'hardtanh', 'hypot', 'index_add', 'index_copy', 'index_fill', 'index_put',
-    'index_select', 'isclose', 'isfinite', 'isinf', 'isnan', 'kthvalue', 'layer_norm', 'le',
-    'leaky_relu', 'lerp', 'lgamma', 'linear', 'linspace', 'log', 'log10', 'log1p', 'log2',
-    'log_softmax', 'logaddexp', 'logical_and', 'logical_not', 'logical_or', 'logical_xor',
-    'logit', 'logsigmoid', 'logsumexp', 'lt', 'masked_fill', 'masked_select', 'matmul', 'max',
-    'maximum', 'mean', 'median', 'min', 'minimum', 'mish', 'mm', 'mode', 'movedim', 'mul', 'mv',
-    'nan_to_num', 'nanmean', 'nanmedian', 'nanmode', 'nanquantile', 'nansum', 'narrow', 'ne',
-    'neg', 'nonzero', 'norm', 'one_hot', 'ones', 'ones_like', 'outer', 'pad', 'permute',
-    'positive', 'pow', 'prod', 'quantile', 'reciprocal', 'relu', 'relu6', 'remainder', 'repeat',
+__all__ = ['abs', 'acos', 'acosh', 'add', 'addcdiv', 'addcmul', 'addmm', 'all', 'allclose', 'amax',
+    'amin', 'aminmax', 'any', 'arange', 'argmax', 'argmin', 'argsort', 'asin', 'asinh', 'atan',
+    'atan2', 'atanh', 'bitwise_and', 'bitwise_left_shift', 'bitwise_not', 'bitwise_or',
+    'bitwise_right_shift', 'bitwise_xor', 'bmm', 'broadcast_to', 'cat', 'ceil', 'celu', 'chunk',
+    'clamp', 'clamp_max', 'clamp_min', 'clip', 'clone', 'concat', 'concatenate', 'contiguous',
+    'contract', 'copysign', 'cos', 'cosh', 'count_nonzero', 'cummax', 'cummin', 'cumprod',
+    'cumsum', 'detach', 'diagonal', 'digamma', 'div', 'dot', 'einsum', 'elu', 'empty',
+    'empty_like', 'eq', 'equal', 'erf', 'erfc', 'erfinv', 'exp', 'exp2', 'expand', 'expand_as',
+    'expm1', 'eye', 'flatten', 'flip', 'floor', 'floor_divide', 'fmax', 'fmin', 'fmod', 'frac',
+    'full', 'full_like', 'gather', 'ge', 'gelu', 'gt', 'hardsigmoid', 'hardswish', 'hardtanh',
+    'hypot', 'index_add', 'index_copy', 'index_fill', 'index_put', 'index_select', 'isclose',
+    'isfinite', 'isinf', 'isnan', 'kthvalue', 'layer_norm', 'le', 'leaky_relu', 'lerp',
+    'lgamma', 'linear', 'linspace', 'log', 'log10', 'log1p', 'log2', 'log_softmax', 'logaddexp',
+    'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'logit', 'logsigmoid',
+    'logsumexp', 'lt', 'masked_fill', 'masked_select', 'matmul', 'max', 'maximum', 'mean',
+    'median', 'min', 'minimum', 'mish', 'mm', 'mode', 'movedim', 'mul', 'mv', 'nan_to_num',
+    'nanmean', 'nanmedian', 'nanmode', 'nanquantile', 'nansum', 'narrow', 'ne', 'neg',
+    'nonzero', 'norm', 'one_hot', 'ones', 'ones_like', 'outer', 'pad', 'permute', 'positive',
+    'pow', 'prod', 'quantile', 'reciprocal', 'relu', 'relu6', 'remainder', 'repeat',
     'repeat_interleave', 'reshape', 'reshape_as', 'roll', 'round', 'rsqrt', 'scatter',
     'scatter_add', 'select', 'selu', 'sigmoid', 'sign', 'signbit', 'silu', 'sin', 'sinh',
-    'softmax', 'softplus', 'sort', 'split', 'sqrt', 'square', 'squeeze', 'stack', 'std', 'sub',
-    'sum', 't', 'tan', 'tanh', 'tile', 'topk', 'transpose', 'tril', 'triu', 'trunc', 'unbind',
-    'unflatten', 'unfold', 'unsqueeze', 'var', 'view', 'view_as', 'where', 'xlogy', 'zeros',
-    'zeros_like']
+    'softmax', 'softplus', 'sort', 'split', 'sqrt', 'square', 'squeeze', 'stack', 'std',
+    'std_mean', 'sub', 'sum', 't', 'tan', 'tanh', 'tile', 'topk', 'transpose', 'tril', 'triu',
+    'trunc', 'unbind', 'unflatten', 'unfold', 'unsqueeze', 'var', 'var_mean', 'view', 'view_as',
+    'where', 'xlogy', 'zeros', 'zeros_like']
 
 def abs(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the absolute value. The lowest signed integer wraps to itself."""
@@ -49,13 +50,17 @@ def addmm(input: TensorLike, mat1: TensorLike, mat2: TensorLike, *, beta: builti
     """Return `beta * input + alpha * (mat1 @ mat2)`. If beta is 0, even NaNs of `input` vanish."""
 def all(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return whether every element is nonzero. As in PyTorch, uint8 input gives uint8."""
+def allclose(input: TensorLike, other: TensorLike, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> builtins.bool:
+    """Return whether `isclose` holds everywhere. Not under `jit`."""
 def amax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return the largest element over `dim`, or over all dims. A NaN wins, and +0 is above -0."""
 def amin(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return the smallest element over `dim`, or over all dims. A NaN wins, and -0 is below +0."""
+def aminmax(input: TensorLike, *, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, out: TensorLike | Sequence[TensorLike] | None = None) -> MinMax[Tensor]:
+    """Return `amin` and `amax`, as `(min, max)`."""
 def any(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return whether any element is nonzero. As in PyTorch, uint8 input gives uint8."""
-def arange(start: builtins.float = 0, end: builtins.float | None = None, step: builtins.float = 1, *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+def arange(start: builtins.float = 0, end: builtins.float | None = None, step: builtins.float = 1, *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
     """Return start, start + step, ... up to but without `end`. `arange(n)` counts from 0.
 
     The dtype defaults to int64, or to float32 if an argument is a float."""
@@ -109,8 +114,14 @@ def clamp_max(input: TensorLike, max: TensorLike | builtins.float, *, out: Tenso
     """Return `clamp(input, max=max)`."""
 def clamp_min(input: TensorLike, min: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `clamp(input, min=min)`."""
+def clip(input: TensorLike, min: TensorLike | builtins.float | None = None, max: TensorLike | builtins.float | None = None, *, out: TensorLike | None = None) -> Tensor:
+    """Limit `input` to [min, max]. Where the bounds cross, `max` wins. A NaN in any gives NaN."""
 def clone(input: TensorLike) -> Tensor:
     """Return a copy with memory of its own, whose dims lie in the same order."""
+def concat(tensors: Sequence[TensorLike], dim: builtins.int | str = 0, *, out: TensorLike | None = None) -> Tensor:
+    """Return the tensors joined end to end along a dim. Their other sizes must agree."""
+def concatenate(tensors: Sequence[TensorLike], dim: builtins.int | str = 0, *, out: TensorLike | None = None) -> Tensor:
+    """Return the tensors joined end to end along a dim. Their other sizes must agree."""
 def contiguous(input: TensorLike) -> Tensor:
     """Return `input` if it is dense and in C order, and otherwise a copy that is."""
 def contract(input: TensorLike, other: TensorLike, dims: builtins.int | str | Sequence[builtins.int | str], *, out: TensorLike | None = None) -> Tensor:
@@ -157,15 +168,17 @@ def einsum(equation: str, *operands: TensorLike) -> Tensor:
 def elu(input: TensorLike, alpha: builtins.float = 1.0, *, out: TensorLike | None = None) -> Tensor:
     """Return `input` where it is positive, and `alpha * expm1(input)` elsewhere."""
 @overload
-def empty(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+def empty(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
     """Return a tensor that is meant to be written, float32 by default. It starts as zeros."""
 @overload
-def empty(*size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+def empty(*size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
     """Return a tensor that is meant to be written, float32 by default. It starts as zeros."""
-def empty_like(input: TensorLike, *, dtype: DTypeLike | None = None) -> Tensor:
+def empty_like(input: TensorLike, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
     """Return a tensor that is meant to be written, with the shape, layout and names of `input`."""
 def eq(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input == other` as bools."""
+def equal(input: TensorLike, other: TensorLike) -> builtins.bool:
+    """Return whether two tensors have one shape and equal elements. Not under `jit`."""
 def erf(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the error function."""
 def erfc(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
@@ -186,7 +199,7 @@ def expand_as(input: TensorLike, other: TensorLike) -> Tensor:
     """Return a view that is broadcast to the shape of `other`, after aligning to it by name."""
 def expm1(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return `exp(input) - 1`, accurately near 0."""
-def eye(n: builtins.int, m: builtins.int | None = None, *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+def eye(n: builtins.int, m: builtins.int | None = None, *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
     """Return n rows of m columns with ones on the diagonal, float32 by default."""
 @overload
 def flatten(input: TensorLike, start_dim: builtins.int | str = 0, end_dim: builtins.int | str = -1, out_dim: str | None = None) -> Tensor:
@@ -216,9 +229,9 @@ def fmod(input: TensorLike | builtins.float, other: TensorLike | builtins.float,
     """Return the exact remainder, with the sign of `input`. An integer zero divisor raises."""
 def frac(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return `input - trunc(input)`."""
-def full(size: builtins.int | Sequence[builtins.int], fill_value: builtins.float, *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+def full(size: builtins.int | Sequence[builtins.int], fill_value: builtins.float, *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
     """Return a tensor filled with one number. The dtype defaults to bool, int64 or float32."""
-def full_like(input: TensorLike, fill_value: builtins.float, *, dtype: DTypeLike | None = None) -> Tensor:
+def full_like(input: TensorLike, fill_value: builtins.float, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
     """Return a tensor filled with one number, with the shape, layout and names of `input`."""
 def gather(input: TensorLike, dim: builtins.int | str, index: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return, in the shape of `index`, the elements of `input` at those positions along a dim."""
@@ -272,7 +285,7 @@ def lgamma(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the logarithm of the gamma function's absolute value."""
 def linear(input: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """Return `input @ weight.T + bias`, for a weight of shape (outputs, inputs)."""
-def linspace(start: builtins.float, end: builtins.float, steps: builtins.int, *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+def linspace(start: builtins.float, end: builtins.float, steps: builtins.int, *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
     """Return `steps` evenly spaced numbers from `start` to `end` exactly, float32 by default."""
 def log(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the natural logarithm."""
@@ -315,12 +328,17 @@ def matmul(input: TensorLike, other: TensorLike, *, out: TensorLike | None = Non
 def max(input: TensorLike, dim: None = None, keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> Tensor:
     """Return the largest element. With `dim`, return those along it and their `argmax`.
 
-    To compare two tensors, use `maximum`."""
+    With a tensor in the place of `dim`, it is `maximum`."""
 @overload
 def max(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
     """Return the largest element. With `dim`, return those along it and their `argmax`.
 
-    To compare two tensors, use `maximum`."""
+    With a tensor in the place of `dim`, it is `maximum`."""
+@overload
+def max(input: TensorLike, other: TensorLike, /, *, out: TensorLike | Sequence[TensorLike] | None = None) -> Tensor:
+    """Return the largest element. With `dim`, return those along it and their `argmax`.
+
+    With a tensor in the place of `dim`, it is `maximum`."""
 def maximum(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return the larger operand. A NaN in either gives NaN, and +0 is above -0."""
 def mean(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
@@ -341,12 +359,17 @@ def median(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | 
 def min(input: TensorLike, dim: None = None, keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> Tensor:
     """Return the smallest element. With `dim`, return those along it and their `argmin`.
 
-    To compare two tensors, use `minimum`."""
+    With a tensor in the place of `dim`, it is `minimum`."""
 @overload
 def min(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str], keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> ValuesIndices[Tensor]:
     """Return the smallest element. With `dim`, return those along it and their `argmin`.
 
-    To compare two tensors, use `minimum`."""
+    With a tensor in the place of `dim`, it is `minimum`."""
+@overload
+def min(input: TensorLike, other: TensorLike, /, *, out: TensorLike | Sequence[TensorLike] | None = None) -> Tensor:
+    """Return the smallest element. With `dim`, return those along it and their `argmin`.
+
+    With a tensor in the place of `dim`, it is `minimum`."""
 def minimum(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return the smaller operand. A NaN in either gives NaN, and -0 is below +0."""
 def mish(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
@@ -415,12 +438,12 @@ def one_hot(tensor: TensorLike, num_classes: builtins.int = -1) -> Tensor:
 
     By default the largest class decides the size, so under `jit` give `num_classes`."""
 @overload
-def ones(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+def ones(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
     """Return a tensor of ones, float32 by default."""
 @overload
-def ones(*size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+def ones(*size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
     """Return a tensor of ones, float32 by default."""
-def ones_like(input: TensorLike, *, dtype: DTypeLike | None = None) -> Tensor:
+def ones_like(input: TensorLike, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
     """Return ones with the shape, layout and names of `input`."""
 def outer(input: TensorLike, vec2: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the matrix of all products of the elements of two vectors."""
@@ -533,6 +556,8 @@ def stack(tensors: Sequence[TensorLike], dim: builtins.int | str = 0, *, out: Te
     The new dim is unnamed and at position `dim`. If `dim` is a name, it comes first and takes it."""
 def std(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the standard deviation: the square root of `var`."""
+def std_mean(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> builtins.tuple[Tensor, Tensor]:
+    """Return `std` and `mean`."""
 def sub(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:
     """Return `input - alpha * other`."""
 def sum(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
@@ -578,6 +603,8 @@ def var(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str
     """Return the variance over `dim`, or over all dims, computed in float64.
 
     The squares are divided by the count less `correction`, which is 1, or 0 if not `unbiased`."""
+def var_mean(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> builtins.tuple[Tensor, Tensor]:
+    """Return `var` and `mean`."""
 @overload
 def view(input: TensorLike, shape: builtins.int | Sequence[builtins.int] | DTypeLike) -> Tensor:
     """Like `reshape`, but it fails rather than copy. Given a dtype, it shows the bits as that.
@@ -595,10 +622,10 @@ def where(condition: TensorLike, input: TensorLike | builtins.float, other: Tens
 def xlogy(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input * log(other)`, which is 0 where `input` is 0, unless `other` is NaN."""
 @overload
-def zeros(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+def zeros(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
     """Return a tensor of zeros, float32 by default."""
 @overload
-def zeros(*size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+def zeros(*size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
     """Return a tensor of zeros, float32 by default."""
-def zeros_like(input: TensorLike, *, dtype: DTypeLike | None = None) -> Tensor:
+def zeros_like(input: TensorLike, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
     """Return zeros with the shape, layout and names of `input`."""

@@ -105,7 +105,7 @@ def _fitted(view: Tensor, first: int, mask: Tensor) -> Tensor:
     covered = slice(first, first + mask.ndim)
     with explaining("indexing", {"input": view, "mask": mask}):
         if all(mask.names) and set(mask.names) == set(view.names[covered]):
-            mask = mask.align_to(*view.names[covered])
+            mask = mask.permute(names.find_each(view.names[covered], mask.names))
         names.unify([view.names, mask.names + (None,) * (view.ndim - covered.stop)])
         if mask.shape != view.shape[covered]:
             raise BoundsError(f"the mask does not match the shape of the dims from {first} on")

@@ -145,10 +145,14 @@ class Methods(TensorBase):
         Every dim must be listed, unless `...` stands for the rest, in their order."""
     def all(self, /, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return whether every element is nonzero. As in PyTorch, uint8 input gives uint8."""
+    def allclose(self, /, other: TensorLike, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> builtins.bool:
+        """Return whether `isclose` holds everywhere. Not under `jit`."""
     def amax(self, /, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return the largest element over `dim`, or over all dims. A NaN wins, and +0 is above -0."""
     def amin(self, /, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return the smallest element over `dim`, or over all dims. A NaN wins, and -0 is below +0."""
+    def aminmax(self, /, *, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> MinMax[Tensor]:
+        """Return `amin` and `amax`, as `(min, max)`."""
     def any(self, /, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return whether any element is nonzero. As in PyTorch, uint8 input gives uint8."""
     def argmax(self, /, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
@@ -239,6 +243,10 @@ class Methods(TensorBase):
         """Return `clamp(input, min=min)`."""
     def clamp_min_(self, /, min: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `clamp_min`. It returns the tensor itself."""
+    def clip(self, /, min: TensorLike | builtins.float | None = None, max: TensorLike | builtins.float | None = None) -> Tensor:
+        """Limit `input` to [min, max]. Where the bounds cross, `max` wins. A NaN in any gives NaN."""
+    def clip_(self, /, min: TensorLike | builtins.float | None = None, max: TensorLike | builtins.float | None = None) -> Tensor:
+        """The in-place form of `clamp`. It returns the tensor itself."""
     def clone(self, /) -> Tensor:
         """Return a copy with memory of its own, whose dims lie in the same order."""
     def contiguous(self, /) -> Tensor:
@@ -298,6 +306,8 @@ class Methods(TensorBase):
         """Return `input == other` as bools."""
     def eq_(self, /, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `eq`. It returns the tensor itself."""
+    def equal(self, /, other: TensorLike) -> builtins.bool:
+        """Return whether two tensors have one shape and equal elements. Not under `jit`."""
     def erf(self, /) -> Tensor:
         """Return the error function."""
     def erf_(self, /) -> Tensor:
@@ -527,12 +537,17 @@ class Methods(TensorBase):
     def max(self, /, dim: None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return the largest element. With `dim`, return those along it and their `argmax`.
 
-        To compare two tensors, use `maximum`."""
+        With a tensor in the place of `dim`, it is `maximum`."""
     @overload
     def max(self, /, dim: builtins.int | str | Sequence[builtins.int | str], keepdim: builtins.bool = False) -> ValuesIndices[Tensor]:
         """Return the largest element. With `dim`, return those along it and their `argmax`.
 
-        To compare two tensors, use `maximum`."""
+        With a tensor in the place of `dim`, it is `maximum`."""
+    @overload
+    def max(self, other: TensorLike, /) -> Tensor:
+        """Return the largest element. With `dim`, return those along it and their `argmax`.
+
+        With a tensor in the place of `dim`, it is `maximum`."""
     def maximum(self, /, other: TensorLike | builtins.float) -> Tensor:
         """Return the larger operand. A NaN in either gives NaN, and +0 is above -0."""
     def maximum_(self, /, other: TensorLike | builtins.float) -> Tensor:
@@ -555,12 +570,17 @@ class Methods(TensorBase):
     def min(self, /, dim: None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return the smallest element. With `dim`, return those along it and their `argmin`.
 
-        To compare two tensors, use `minimum`."""
+        With a tensor in the place of `dim`, it is `minimum`."""
     @overload
     def min(self, /, dim: builtins.int | str | Sequence[builtins.int | str], keepdim: builtins.bool = False) -> ValuesIndices[Tensor]:
         """Return the smallest element. With `dim`, return those along it and their `argmin`.
 
-        To compare two tensors, use `minimum`."""
+        With a tensor in the place of `dim`, it is `minimum`."""
+    @overload
+    def min(self, other: TensorLike, /) -> Tensor:
+        """Return the smallest element. With `dim`, return those along it and their `argmin`.
+
+        With a tensor in the place of `dim`, it is `minimum`."""
     def minimum(self, /, other: TensorLike | builtins.float) -> Tensor:
         """Return the smaller operand. A NaN in either gives NaN, and -0 is below +0."""
     def minimum_(self, /, other: TensorLike | builtins.float) -> Tensor:
@@ -623,24 +643,24 @@ class Methods(TensorBase):
     def neg_(self, /) -> Tensor:
         """The in-place form of `neg`. It returns the tensor itself."""
     @overload
-    def new_empty(self, /, size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    def new_empty(self, /, size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
         """Return a tensor that is meant to be written, by default of this tensor's dtype."""
     @overload
-    def new_empty(self, /, *size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    def new_empty(self, /, *size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
         """Return a tensor that is meant to be written, by default of this tensor's dtype."""
-    def new_full(self, /, size: builtins.int | Sequence[builtins.int], fill_value: builtins.float, *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    def new_full(self, /, size: builtins.int | Sequence[builtins.int], fill_value: builtins.float, *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
         """Return a tensor filled with one number, by default of this tensor's dtype."""
     @overload
-    def new_ones(self, /, size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    def new_ones(self, /, size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
         """Return ones, by default of this tensor's dtype."""
     @overload
-    def new_ones(self, /, *size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    def new_ones(self, /, *size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
         """Return ones, by default of this tensor's dtype."""
     @overload
-    def new_zeros(self, /, size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    def new_zeros(self, /, size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
         """Return zeros, by default of this tensor's dtype."""
     @overload
-    def new_zeros(self, /, *size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None) -> Tensor:
+    def new_zeros(self, /, *size: builtins.int, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
         """Return zeros, by default of this tensor's dtype."""
     @overload
     def nonzero(self, /, *, as_tuple: Literal[False] = False) -> Tensor:
@@ -813,6 +833,8 @@ class Methods(TensorBase):
         """The in-place form of `squeeze`. It returns the tensor itself."""
     def std(self, /, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> Tensor:
         """Return the standard deviation: the square root of `var`."""
+    def std_mean(self, /, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> builtins.tuple[Tensor, Tensor]:
+        """Return `std` and `mean`."""
     def sub(self, /, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None) -> Tensor:
         """Return `input - alpha * other`."""
     def sub_(self, /, other: TensorLike | builtins.float, *, alpha: builtins.float | None = None) -> Tensor:
@@ -872,6 +894,8 @@ class Methods(TensorBase):
         """Return the variance over `dim`, or over all dims, computed in float64.
 
         The squares are divided by the count less `correction`, which is 1, or 0 if not `unbiased`."""
+    def var_mean(self, /, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> builtins.tuple[Tensor, Tensor]:
+        """Return `var` and `mean`."""
     @overload
     def view(self, /, shape: builtins.int | Sequence[builtins.int] | DTypeLike) -> Tensor:
         """Like `reshape`, but it fails rather than copy. Given a dtype, it shows the bits as that.

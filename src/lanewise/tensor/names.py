@@ -27,7 +27,7 @@ def checked(names: Any, rank: int) -> Names:
             raise NamingError(f"a name must be a non-empty string or None, not {name!r}")
         if name is not None and names.count(name) > 1:
             raise NamingError(f"the name {name!r} appears twice in {tuple(names)}")
-    return tuple(name and str(name) for name in names)
+    return tuple(name and str.__str__(name) for name in names)  # str() of an enum is no value
 
 
 def distinct(names: Names) -> Names:
@@ -94,5 +94,6 @@ def unify(operands: Sequence[Names]) -> Names:
 
 def describe(dtype: Any, shape: Sequence[Any], names: Names) -> str:
     """A tensor as an error message shows it: float32[time=365, 4]."""
-    dims = (f"{name}={size}" if name else str(size) for name, size in zip(names, shape))
+    shown = (name if not name or name.isidentifier() else repr(name) for name in names)
+    dims = (f"{name}={size}" if name else str(size) for name, size in zip(shown, shape))
     return f"{dtype}[{', '.join(dims)}]"

@@ -10,10 +10,9 @@ from lanewise.errors import ArgumentError, DTypeError, NamingError, ShapeError
 from lanewise.ops.dims import position
 from lanewise.tensor import names as naming
 from lanewise.tensor.annotations import TensorLike
-from lanewise.tensor.apply import explaining, rebind
-from lanewise.tensor.base import active_trace
+from lanewise.tensor.apply import explaining
 from lanewise.tensor.names import Names
-from lanewise.tensor.tensor import Tensor, as_tensor, internal, renamed
+from lanewise.tensor.tensor import Tensor, as_tensor, internal, rename_in_place, renamed
 
 _arrange = internal("arrange")
 _flatten = internal("flatten")
@@ -61,11 +60,7 @@ def rename(self: Tensor, /, *names: str | EllipsisType | None, **changes: str | 
 def rename_(self: Tensor, /, *names: str | EllipsisType | None, **changes: str | None) -> Tensor:
     """The in-place form of `rename`. It returns the tensor itself."""
     with explaining("rename_", {"input": self}):
-        view = renamed(self, _replaced(self.names, names, changes))
-        if active_trace.get() is None:
-            self._signature = view._signature
-        else:
-            rebind(self, view._alias)
+        rename_in_place(self, _replaced(self.names, names, changes))
     return self
 
 
@@ -82,9 +77,9 @@ def refine_names(self: Tensor, *names: str | EllipsisType | None) -> Tensor:
         return renamed(self, refined)
 
 
-def _ordered(name: str, tensor: Tensor, order: Sequence[Any]) -> Tensor:
+def _ordered(name: str, tensor: Tensor, order: Sequence[Any], *, verbatim: bool = False) -> Tensor:
     with explaining(name, {"input": tensor}):
-        own, ends = tensor.names, _around_ellipsis(order)
+        own, ends = tensor.names, None if verbatim else _around_ellipsis(order)
         head, tail = (tuple(order), ()) if ends is None else ends
         listed = naming.checked(head + tail, len(head + tail))
         rest = [dim for dim, label in enumerate(own) if label is None or label not in listed]
@@ -110,7 +105,7 @@ def align_as(self: Tensor, other: Tensor) -> Tensor:
     """Return `align_to(*other.names)`."""
     if not isinstance(other, Tensor):
         raise DTypeError(f"align_as: other must be a Tensor, not {type(other).__name__}")
-    return _ordered("align_as", self, other.names)
+    return _ordered("align_as", self, other.names, verbatim=True)
 
 
 @overload

@@ -33,8 +33,8 @@ class Generator:
 
     A seed gives the same numbers eagerly and under `jit`, on any number of threads. They are not
     PyTorch's. A jitted function may close over a generator or take it as an argument, and draws
-    new numbers in every call. Threads that share one take turns. A copy, and so a forked process,
-    goes on to draw the same numbers as the original: give each process a seed of its own.
+    new numbers in every call. Threads that share one take turns. One that is pickled, or
+    inherited by a fork, draws the same numbers as the original: give each process its own seed.
     """
 
     _key: Tensor
@@ -82,50 +82,69 @@ def _draw(
     source = _DEFAULT if generator is None else generator
     if not isinstance(source, Generator):
         raise DTypeError(f"generator must be a lanewise.Generator, not {type(source).__name__}")
-    return _drawing.call((operator, source._key, source._drawn, *args), kwargs)
+    result: Tensor = _drawing.call((operator, source._key, source._drawn, *args), kwargs)
+    return result
 
 
-def _shape(size: tuple[Any, ...]) -> Any:
-    return size[0] if len(size) == 1 else size
+def _shape(spread: tuple[Any, ...], size: Any) -> Any:
+    if size is None:
+        return spread[0] if len(spread) == 1 else spread
+    if spread:
+        raise DTypeError("give the size either by position or by keyword")
+    return size
 
 
 def rand(
-    *size: int | Sequence[int],
+    *sizes: int | Sequence[int],
+    size: Sequence[int] | None = None,
     generator: Generator | None = None,
     dtype: DTypeLike | None = None,
     names: Sequence[str | None] | None = None,
+    device: str | None = None,
 ) -> Tensor:
     """Return numbers that are uniform in [0, 1), float32 by default."""
-    return _draw(_rand, generator, _shape(size), dtype=dtype, names=names)
+    return _draw(_rand, generator, _shape(sizes, size), dtype=dtype, names=names, device=device)
 
 
 def randn(
-    *size: int | Sequence[int],
+    *sizes: int | Sequence[int],
+    size: Sequence[int] | None = None,
     generator: Generator | None = None,
     dtype: DTypeLike | None = None,
     names: Sequence[str | None] | None = None,
+    device: str | None = None,
 ) -> Tensor:
     """Return normal numbers with mean 0 and variance 1, float32 by default."""
-    return _draw(_randn, generator, _shape(size), dtype=dtype, names=names)
+    return _draw(_randn, generator, _shape(sizes, size), dtype=dtype, names=names, device=device)
 
 
 def rand_like(
-    input: TensorLike, *, generator: Generator | None = None, dtype: DTypeLike | None = None
+    input: TensorLike,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
 ) -> Tensor:
     """Return `rand` with the shape and names of `input`, and by default its dtype."""
-    return _like(rand, as_tensor(input), generator, dtype)
+    return _like(rand, as_tensor(input), generator, dtype, device)
 
 
 def randn_like(
-    input: TensorLike, *, generator: Generator | None = None, dtype: DTypeLike | None = None
+    input: TensorLike,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
 ) -> Tensor:
     """Return `randn` with the shape and names of `input`, and by default its dtype."""
-    return _like(randn, as_tensor(input), generator, dtype)
+    return _like(randn, as_tensor(input), generator, dtype, device)
 
 
-def _like(function: Callable[..., Tensor], x: Tensor, generator: Any, dtype: Any) -> Tensor:
+def _like(
+    function: Callable[..., Tensor], x: Tensor, generator: Any, dtype: Any, device: Any
+) -> Tensor:
     dtype = x.dtype if dtype is None else dtype
-    return function(x.shape, generator=generator, dtype=dtype, names=x.names)
+    return function(x.shape, generator=generator, dtype=dtype, names=x.names, device=device)
 
 
 def randint(
@@ -136,6 +155,7 @@ def randint(
     generator: Generator | None = None,
     dtype: DTypeLike | None = None,
     names: Sequence[str | None] | None = None,
+    device: str | None = None,
 ) -> Tensor:
     """Return integers that are uniform in range(low, high), int64 by default.
 
@@ -144,11 +164,15 @@ def randint(
     given = [argument for argument in (low, high, size) if argument is not None]
     if len(given) < 2 or not is_sequence(given[-1]):
         raise DTypeError("randint: takes (high, size) or (low, high, size), where size is a tuple")
-    return _draw(_randint, generator, *[0, *given][-3:], dtype=dtype, names=names)
+    return _draw(_randint, generator, *[0, *given][-3:], dtype=dtype, names=names, device=device)
 
 
 def randperm(
-    n: int, *, generator: Generator | None = None, names: Sequence[str | None] | None = None
+    n: int,
+    *,
+    generator: Generator | None = None,
+    names: Sequence[str | None] | None = None,
+    device: str | None = None,
 ) -> Tensor:
     """Return range(n) in a random order, as int64."""
-    return randint(-(2**63), 2**63, (n,), generator=generator, names=names).argsort()
+    return randint(-(2**63), 2**63, (n,), generator=generator, names=names, device=device).argsort()

@@ -14,18 +14,19 @@ from lanewise.ir import dtypes
 from lanewise.ir.dtypes import DType
 from lanewise.ops import TABLE
 from lanewise.ops import value as syntax
-from lanewise.tensor import convert, indexing, renaming, selection
+from lanewise.tensor import convert, equality, indexing, renaming, selection
 from lanewise.tensor.annotations import TensorLike
 from lanewise.tensor.arguments import is_dtype
 from lanewise.tensor.base import active_trace
 from lanewise.tensor.derive import derive, has_function, has_method
+from lanewise.tensor.spellings import ALIASES
 from lanewise.tensor.tensor import Tensor
 
 Function = Callable[..., Any]
 
 _BY_HAND: list[Function] = [
     renaming.flatten, renaming.unflatten, indexing.index_put, selection.masked_select,
-    selection.nonzero, selection.repeat_interleave,
+    selection.nonzero, selection.repeat_interleave, equality.equal, equality.allclose,
 ]  # fmt: skip
 _ONLY_FUNCTIONS: list[Function] = [selection.one_hot]
 _ONLY_METHODS: list[Function] = [
@@ -38,8 +39,12 @@ _CONVERTERS = {
     "float": dtypes.float32, "double": dtypes.float64,
 }  # fmt: skip
 
+_PUBLIC = {name: op for name, op in TABLE.items() if op.public} | {
+    alias: TABLE[name] for alias, name in ALIASES.items()
+}
+
 FUNCTIONS: dict[str, Function] = {
-    name: derive(Tensor, op) for name, op in TABLE.items() if op.public and has_function(op)
+    name: derive(Tensor, op, name=name) for name, op in _PUBLIC.items() if has_function(op)
 } | {function.__name__: function for function in _BY_HAND + _ONLY_FUNCTIONS}
 
 
@@ -87,11 +92,13 @@ def _with_any_width(view: Function) -> Function:
 
 def _methods() -> dict[str, Function]:
     methods = {function.__name__: function for function in _BY_HAND + _ONLY_METHODS}
-    for name, operator in TABLE.items():
-        if operator.public and has_method(operator):
-            methods[name] = derive(Tensor, operator, method=True)
+    for name, operator in _PUBLIC.items():
+        if has_method(operator):
+            methods[name] = derive(Tensor, operator, method=True, name=name)
             if operator.in_place:
-                methods[f"{name}_"] = derive(Tensor, operator, method=True, in_place=True)
+                methods[f"{name}_"] = derive(
+                    Tensor, operator, method=True, in_place=True, name=f"{name}_"
+                )
     for symbol, name in (syntax.ARITHMETIC_SYNTAX | {"matmul": "matmul"}).items():
         methods[f"__{symbol}__"] = _binary(FUNCTIONS[name])
         methods[f"__r{symbol}__"] = _binary(FUNCTIONS[name], swap=True)

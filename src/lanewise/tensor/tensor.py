@@ -45,7 +45,7 @@ class Tensor(Methods):
 
     @names.setter
     def names(self, labels: Sequence[str | None] | None) -> None:
-        self.rename_(*names.checked(labels, self.ndim))
+        rename_in_place(self, labels)
 
     @property
     def dtype(self) -> DType:
@@ -128,7 +128,14 @@ class Tensor(Methods):
         dtype, shape, strides, _ = self._signature
         return shape, tuple(stride // dtype.itemsize for stride in strides)
 
-    def to(self, target: Any = None, dtype: Any = None, *, copy: bool = False) -> Tensor:
+    def to(
+        self,
+        target: Any = None,
+        dtype: Any = None,
+        *,
+        device: str | None = None,
+        copy: bool = False,
+    ) -> Tensor:
         """Convert to a dtype, to a device ("cpu"), or to the dtype of another tensor.
 
         Returns this tensor itself if nothing has to change, unless `copy`.
@@ -136,17 +143,23 @@ class Tensor(Methods):
         if isinstance(target, Tensor):
             target = target.dtype
         if isinstance(target, str) and target.partition(":")[0] in ("cpu", "cuda", "opencl"):
-            if target != "cpu":
-                raise ArgumentError(f"to: there is no device {target!r}; there is only 'cpu'")
+            convert.require_device(target)
         elif target is not None:
+            if dtype is not None:
+                raise DTypeError(f"to: got two dtypes, {target} and {dtype}")
             dtype = target
+        convert.require_device(device)
         if dtype is None or dtypes.as_dtype(dtype) is self.dtype:
             return self.clone() if copy else self
         return _cast(self, dtypes.as_dtype(dtype))
 
+    def cpu(self) -> Tensor:
+        """Return `to("cpu")`."""
+        return self.to("cpu")
+
     def type_as(self, other: Tensor) -> Tensor:
         """Convert to the dtype of another tensor."""
-        return self.to(other)
+        return self.to(as_tensor(other))
 
     def new_tensor(
         self, data: Any, *, dtype: Any = None, names: Sequence[str | None] | None = None
@@ -176,6 +189,9 @@ class Tensor(Methods):
 
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, element: Any) -> bool:
+        return bool(self.eq(element).any())
 
     def _data(self, purpose: str) -> Array:
         recording = active_trace.get()
@@ -230,7 +246,8 @@ class Tensor(Methods):
         return _restore, (self._data("pickling or copying"), self.names)
 
     def __format__(self, spec: str) -> str:
-        return format(self._scalar("a format"), spec) if spec else repr(self)
+        is_number = spec or (self._alias is None and not self.ndim)
+        return format(self._scalar("a format"), spec) if is_number else repr(self)
 
     def __repr__(self) -> str:
         if self._alias is not None:
@@ -261,6 +278,7 @@ def asarray(
     *,
     dtype: Any = None,
     names: Sequence[str | None] | None = None,
+    device: str | None = None,
     copy: bool | None = None,
 ) -> Tensor:
     """Return `data` as a tensor, on the same memory if that is possible.
@@ -286,13 +304,19 @@ def asarray(
             copy = copy if from_memory or copy is False else True
     if copy is False and (not is_shared or dtype not in (None, tensor.dtype)):
         raise ArgumentError("asarray: this data cannot be used without a copy")
-    tensor = tensor.to(dtype=dtype, copy=bool(copy))
+    tensor = tensor.to(dtype=dtype, device=device, copy=bool(copy))
     return tensor if names is None else renamed(tensor, names)
 
 
-def tensor(data: Any, *, dtype: Any = None, names: Sequence[str | None] | None = None) -> Tensor:
+def tensor(
+    data: Any,
+    *,
+    dtype: Any = None,
+    names: Sequence[str | None] | None = None,
+    device: str | None = None,
+) -> Tensor:
     """Return a copy of `data`, which may be anything that `asarray` takes."""
-    return asarray(data, dtype=dtype, names=names, copy=True)
+    return asarray(data, dtype=dtype, names=names, device=device, copy=True)
 
 
 def as_tensor(data: Any) -> Tensor:
@@ -305,3 +329,11 @@ def renamed(tensor: Tensor, labels: Sequence[str | None] | None) -> Tensor:
     if recording is None:
         return Tensor._wrap(tensor._data("naming"), checked)
     return trace.traced(Tensor, recording.alias_of(tensor).renamed(checked))
+
+
+def rename_in_place(tensor: Tensor, labels: Sequence[str | None] | None) -> None:
+    view = renamed(tensor, labels)
+    if active_trace.get() is None:
+        tensor._signature = view._signature
+    else:
+        apply.rebind(tensor, view._alias)
