@@ -17,6 +17,7 @@ def indices(x, n):
 CALLS = {
     "roll": lambda m, x, a, b: x.roll((a, b), (0, 1)),
     "repeat": lambda m, x, a, b: x.repeat(abs(a), abs(b)).T.repeat_interleave(abs(b), 0),
+    "interleave": lambda m, x, a, b: x[b:].repeat_interleave(a + 3, 1),
     "diagonal": lambda m, x, a, b: x[abs(b) :].diagonal(a) + 1,
     "write_diagonal": lambda m, x, a, b: (x.diagonal(a).add_(b), x)[1],
     "triangles": lambda m, x, a, b: x.tril(a) + x.flip(0, 1).triu(b),
