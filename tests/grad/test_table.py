@@ -44,7 +44,7 @@ NOT_DIFFERENTIABLE = {
         ],
         "it belongs to lanewise.numpy, whose libraries have no gradients",
     ),
-    **dict.fromkeys(["rand", "randn", "randint", "refuse"], "it takes no floats"),
+    **dict.fromkeys(["rand", "randn", "randint", "require"], "it takes no floats"),
     **{name: "it takes no floats" for name in TABLE if name.startswith("bitwise_")},
     **{
         name: "it reads only the shape and dtype of its input"
