@@ -4,6 +4,7 @@ Calls come from an operator's signature. A new operator for which that is not en
 until it is listed in `CALLS`, or in `NOT_DIFFERENTIABLE` with the reason.
 """
 
+import itertools
 import zlib
 
 import numpy as np
@@ -31,7 +32,10 @@ MASK = np.arange(12).reshape(3, 4) % 3 == 0
 
 NOT_DIFFERENTIABLE = {
     **dict.fromkeys(["detach", "overwrite"], "it exists to divert gradients"),
-    **dict.fromkeys(["one_hot", "nonzero", "count_masked"], "it gives only integers"),
+    **dict.fromkeys(
+        ["one_hot", "nonzero", "first_nonzero", "count_masked", "search_sorted"],
+        "it gives only integers",
+    ),
     **dict.fromkeys(
         [
             "median_filter",
@@ -45,6 +49,11 @@ NOT_DIFFERENTIABLE = {
         "it belongs to lanewise.numpy, whose libraries have no gradients",
     ),
     **dict.fromkeys(["rand", "randn", "randint", "require"], "it takes no floats"),
+    **{
+        name: "only the PyTorch backend calls it, where PyTorch's own autograd differentiates"
+        for name, op in TABLE.items()
+        if not op.public and op.definition.__module__.startswith("lanewise.ops.nn.")
+    },
     **{name: "it takes no floats" for name in TABLE if name.startswith("bitwise_")},
     **{
         name: "it reads only the shape and dtype of its input"
@@ -88,6 +97,7 @@ CALLS = {
     "linear": [Call(CUBE, Floats(2, 4), Floats(2))],
     "logsumexp": [Call(M, (0, 1)), Call(M, 1, True)],
     "masked_fill": [Call(M, MASK, ONE)],
+    "masked_scatter": [Call(M, MASK, Floats(5))],
     "masked_select": [Call(M, MASK, 4)],
     "matmul": [Call(Floats(2, 1, 3, 4), Floats(2, 4, 2)), Call(ROW, Floats(2, 4, 3))],
     "matrix_product": [Call(CUBE, Floats(1, 4, 2))],
@@ -140,7 +150,7 @@ def takes_tensors(parameter):
 def calls_from_signature(name):
     """Tensors that broadcast and a dim. If the dim is optional, one call with and one without."""
     parameters = TABLE[name].signature.parameters
-    tensors = iter([M, ROW, Floats(3, 1)])
+    tensors = itertools.chain([M, ROW], itertools.repeat(Floats(3, 1)))
     required = []
     for parameter in parameters.values():
         if parameter.default is parameter.empty:
