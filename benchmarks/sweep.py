@@ -100,7 +100,7 @@ def _plot(ratios: dict[str, dict[Case, float]], options: argparse.Namespace) -> 
             axes.yaxis.set_major_formatter("{x:g}")
             axes.set_title(f"{name}, {options.dtype or DTYPES[name]}, {target}")
             axes.grid(alpha=0.3)
-    grid[0][0].legend()
+    figure.legend(*grid[0][0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     figure.supxlabel("Slice length")
     figure.supylabel("Times as fast as the faster of PyTorch and NumPy")
     figure.savefig(options.output, dpi=90)

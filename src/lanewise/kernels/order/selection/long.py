@@ -5,7 +5,7 @@
    and pool the few keys strictly inside, so that repeated values take no room.
 3. The counts say where the rank falls: on an end, or at a known rank of the pool.
 
-A bracket misses once in about 10**4 slices. Bisection over the slice then finds the key, with one
+A bracket misses less than once in 10**4 slices. Bisection over the slice then finds the key, with one
 pass for each of its bits. Neither the sample nor the order of the pool can change a result.
 """
 
@@ -56,7 +56,7 @@ class _Plan:
         self.points, self.part = point_count(task), _PART_BYTES // self.dtype.itemsize
         self.parts = sizes.ceil_div(length, self.part)
         self.samples = sizes.maximum(sizes.minimum(length // 128, 4096), 512 + length // 1024)
-        self.capacity = length // 8 + 16384  # a bracket holds 4 / sqrt(samples) of the slice
+        self.capacity = length // 8 + 16384  # a bracket holds 4 / sqrt(samples) of a slice
         self.jobs = self.slices.items() * self.points
         self._brackets = temporary(int64, self.jobs, _BRACKET_WORDS)
         self._tallies = temporary(int64, self.jobs, self.parts, _TALLY_WORDS)
@@ -109,7 +109,7 @@ class _Plan:
                 with lang.loop(_LOW, _HIGH + 1) as end:
                     rank = lang.floor(centre + lang.select(end == _LOW, -margin, margin)).to(int64)
                     with lang.when((rank >= 0) & (rank < ranked)):
-                        bracket[end] = quickselect.select(sample, size, rank, work).to(int64)
+                        bracket[end] = quickselect.select(sample, size, rank, work).key.to(int64)
 
     def sift(self, frame: Frame) -> None:
         request, dtype, lanes = self.request, self.dtype, self.request.lanes
@@ -187,7 +187,8 @@ class _Plan:
                 word.value, skip.value = group, rank - start
                 if group == _INSIDE:
                     quickselect.pad(pool, totals[group])
-                    key.value = quickselect.select(pool, totals[group], rank - start, work)
+                    key.value, below = quickselect.select(pool, totals[group], rank - start, work)
+                    skip.value -= below
                 else:
                     key.value = bracket[_LOW if group == _ON_LOW else _HIGH].to(dtype)
             start += totals[group]
@@ -210,9 +211,6 @@ class _Plan:
         """Use the tallies to tell which part holds the element, and read only that again."""
         frame, lanes, pool = row.frame, self.request.lanes, self._pool(row.frame, job)
         skip, start, stop = Var(skipped), Var(0), Var(frame.size(self.slices.length))
-        with lang.when(word == _INSIDE):
-            pooled = self._bracket(frame, job)[_POOLED]
-            skip.value -= quickselect.count_below(pool, pooled, key)
         if self.request.is_reordered:
             return self.request.locate(row, key, skip.value)
         with lang.loop(0, lang.select(word == _VALID, 0, frame.size(self.parts))) as part:

@@ -2,7 +2,7 @@
 
 Wide keys are narrowed down in rounds. A small sample brackets the rank, and one pass keeps what
 lies in the bracket. A round that achieves little is followed by one that halves the range of keys
-instead, so no input takes more than two passes for each bit of a key.
+instead, so no input takes more than a few passes for each bit of a key.
 
 Narrow keys are bisected: a vector holds many, counting moves nothing, and they have few bits.
 """
@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import DType, float32, int64, uint32
+from lanewise.ir.dtypes import DType, float32, int64
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size
@@ -28,7 +28,10 @@ _GOLDEN = 0x9E37_79B9
 
 
 def _step(dtype: DType) -> int:
-    return min(2 * lang.machine().lanes(dtype), lang.MAX_MASK_LANES)
+    """Two registers, except where their masks would be packed together only to be split again."""
+    machine = lang.machine()
+    registers = 2 if machine.has_mask_registers or dtype.bits <= _WIDEST_BISECTED else 1
+    return min(registers * machine.lanes(dtype), lang.MAX_MASK_LANES)
 
 
 def _sample_size(dtype: DType) -> int:
@@ -36,56 +39,64 @@ def _sample_size(dtype: DType) -> int:
     return 32 if lang.machine().lanes(dtype) >= 8 else 16
 
 
+def padded_lanes(dtype: DType) -> int:
+    """The widest vector that may be loaded from among padded keys."""
+    return max(_step(dtype), _sample_size(dtype))
+
+
 def pad(keys: Pointer, count: Val) -> None:
     """Follow the keys with the highest one. Every function here expects that, and needs no mask."""
-    dtype = keys.dtype
-    (keys + count).store(lang.const(dtype.highest, dtype, max(_step(dtype), _sample_size(dtype))))
+    (keys + count).store(lang.const(keys.dtype.highest, keys.dtype, padded_lanes(keys.dtype)))
 
 
 @contextmanager
-def vectors(keys: Pointer, count: Val) -> Iterator[tuple[Val, Val]]:
+def vectors(keys: Pointer, count: Val, lanes: int = 0) -> Iterator[tuple[Val, Val]]:
     """Loop over (position, vector)."""
-    lanes = _step(keys.dtype)
+    lanes = lanes or _step(keys.dtype)
     with lang.loop(0, count, lanes) as position:
         yield position, (keys + position).load(lanes)
 
 
-def count_below(keys: Pointer, count: Val, bound: Val) -> Val:
-    total = Var(0)
-    with vectors(keys, count) as (_, vector):
-        total.value += lang.count_lanes(vector < bound)
-    return total.value
-
-
-def following(keys: Pointer, count: Val, key: Val, rank: Val) -> Val:
-    """The key at `rank`, given the `key` at that rank or at the one before."""
-    highest = lang.const(keys.dtype.highest, keys.dtype, _step(keys.dtype))
-    reached, above = Var(0), Var(highest)
-    with vectors(keys, count) as (_, vector):
-        is_reached = vector <= key
-        reached.value += lang.count_lanes(is_reached)
-        above.value = lang.select(is_reached, above.value, lang.lesser(above.value, vector))
-    return lang.select(rank < reached.value, key, lang.fold_lanes(lang.lesser, above.value))
-
-
 class Counter:
-    """Counts the lanes that are on in masks. A lane of `dtype` must hold its own share."""
+    """Counts the lanes that are on in masks over keys of a dtype."""
 
     def __init__(self, dtype: DType, lanes: int) -> None:
-        self._total = Var(0 if dtype.bits == 8 else lang.const(0, dtype, lanes))
+        self._total = Var(lang.const(0, dtype, lanes) if dtype.bits >= 32 else 0)
 
     def add(self, mask: Val) -> None:
         total = self._total.value
-        if total.lanes == 1:
+        if total.lanes == 1:  # a narrow lane would overflow
             self._total.value = total + lang.count_lanes(mask)
         else:  # cheaper than moving the mask out of the vector unit
             self._total.value = lang.select(mask, total + 1, total)
 
     @property
     def value(self) -> Val:
-        total = self._total.value
-        wide = total if total.dtype.bits > 32 else total.unsigned_bits().to(uint32)
-        return lang.fold_lanes(operator.add, wide).to(int64)
+        return lang.fold_lanes(operator.add, self._total.value.to(int64))
+
+
+def count_below(keys: Pointer, count: Val, bound: Val) -> Val:
+    total = Counter(keys.dtype, _step(keys.dtype))
+    with vectors(keys, count) as (_, vector):
+        total.add(vector < bound)
+    return total.value
+
+
+class Found(NamedTuple):
+    key: Val
+    below: Val  # how many keys are lower
+
+
+def following(keys: Pointer, count: Val, found: Found, rank: Val) -> Found:
+    """The key at `rank`, given what was found at that rank or at the one before."""
+    dtype, lanes = keys.dtype, _step(keys.dtype)
+    counter, above = Counter(dtype, lanes), Var(lang.const(dtype.highest, dtype, lanes))
+    with vectors(keys, count) as (_, vector):
+        is_reached = vector <= found.key
+        counter.add(is_reached)
+        above.value = lang.lesser(above.value, lang.select(is_reached, dtype.highest, vector))
+    key, reached = lang.fold_lanes(lang.lesser, above.value), counter.value
+    return Found(*(lang.select(rank < reached, *pair) for pair in zip(found, (key, reached))))
 
 
 class Sieve:
@@ -103,12 +114,7 @@ class Sieve:
         self.kept.value += lang.append(self.target + self.kept.value, vector, is_kept)
 
 
-class Bisected(NamedTuple):
-    key: Val
-    below: Val  # how many keys are lower
-
-
-def bisect(dtype: DType, rank: Val, below: Callable[[Val], Val]) -> Bisected:
+def bisect(dtype: DType, rank: Val, below: Callable[[Val], Val]) -> Found:
     """Settle the key bit by bit. `below(bound)` counts the keys under a bound."""
     key, lower = Var(lang.const(dtype.lowest, dtype)), Var(0)
     with lang.loop(0, dtype.bits) as bit:
@@ -116,7 +122,7 @@ def bisect(dtype: DType, rank: Val, below: Callable[[Val], Val]) -> Bisected:
         count = below(trial)
         key.value = lang.select(count <= rank, trial, key.value)
         lower.value = lang.select(count <= rank, count, lower.value)
-    return Bisected(key.value, lower.value)
+    return Found(key.value, lower.value)
 
 
 def scattered(number: Val) -> Val:
@@ -134,9 +140,8 @@ def _ranked(sample: Pointer) -> Callable[[Val, Val], Val]:
             lower.value = lang.select(sample[first + k] < own, lower.value + 1, lower.value)
 
     def key_at(rank: Val, default: Val) -> Val:
-        return lang.fold_lanes(
-            lang.greater, lang.select(lower.value <= rank.to(dtype), own, default)
-        )
+        reached = lang.select(lower.value <= rank.to(dtype), own, default)
+        return lang.fold_lanes(lang.greater, reached)
 
     return key_at
 
@@ -145,6 +150,7 @@ def _bracket(keys: Pointer, count: Val, rank: Val, floor: Val, ceiling: Val) -> 
     """Two keys that probably enclose the one at `rank`, and little else."""
     size = _sample_size(keys.dtype)
     sample = lang.local(keys.dtype, size)
+    # In 1024ths of a stratum, and uneven, so that periodic data does not repeat one phase.
     offsets = lang.table([(k << 10) + (k * k * _GOLDEN >> 22) % 1024 for k in range(size)], int64)
     with lang.loop(0, size, 4) as first:
         for k in range(4):
@@ -156,36 +162,59 @@ def _bracket(keys: Pointer, count: Val, rank: Val, floor: Val, ceiling: Val) -> 
     return key_at(low, floor), lang.select(high < size, key_at(high, floor), ceiling)
 
 
-def _narrow(keys: Pointer, total: Val, wanted: Val, work: Pointer) -> None:
+def _extremes(keys: Pointer, count: Val, ceiling: Val) -> tuple[Val, Val]:
+    """The lowest key and the highest, but for padding above `ceiling`."""
+    low, high = (Var(lang.splat(keys[0], _step(keys.dtype))) for _ in range(2))
+    with vectors(keys, count) as (_, vector):
+        low.value = lang.lesser(low.value, vector)
+        unpadded = lang.select(vector > ceiling, keys.dtype.lowest, vector)
+        high.value = lang.greater(high.value, unpadded)
+    return lang.fold_lanes(lang.lesser, low.value), lang.fold_lanes(lang.greater, high.value)
+
+
+def _narrow(keys: Pointer, total: Val, wanted: Val, work: Pointer, below: Pointer) -> None:
+    """Return the key, and leave in `below` how many are lower."""
     dtype = keys.dtype
     floor, ceiling = (Var(lang.const(end, dtype)) for end in (dtype.lowest, dtype.highest))
     source, count, rank = Var(keys.address()), Var(total), Var(wanted)
-    side, stalled = Var(0), Var(0)
+    side, stalled = Var(0), Var(0)  # rounds write to the two halves of `work` by turns
+
+    def finish(key: Val, lower: Val | int = 0) -> None:
+        below[0] = wanted - rank.value + lower
+        lang.return_(key)
+
     with lang.forever():
         current = lang.pointer_to(source.value, dtype)
         with lang.when(count.value <= _sample_size(dtype)):
-            lang.return_(_ranked(current)(rank.value, floor.value))
-        middle = (floor.value & ceiling.value) + ((floor.value ^ ceiling.value) >> 1)
-        low, high = Var(floor.value), Var(middle)
+            key = _ranked(current)(rank.value, floor.value)
+            finish(key, lang.count_lanes(current.load(_sample_size(dtype)) < key))
+        low, high = Var(floor.value), Var(ceiling.value)
         with lang.when(stalled.value == 0):
             low.value, high.value = _bracket(
-                current, count.value, rank.value, floor.value, ceiling.value
+                current, count.value, rank.value, low.value, high.value
             )
+        with lang.otherwise():
+            lowest, highest = _extremes(current, count.value, ceiling.value)
+            with lang.when(lowest == highest):
+                finish(lowest)
+            floor.value, ceiling.value = lowest, highest
+            low.value, high.value = lowest, (lowest & highest) + ((lowest ^ highest) >> 1)
         target, before = work + side.value, count.value
         with lang.forever():  # twice, if the bracket misses
             sieve = Sieve(low.value, high.value, target, _step(dtype))
             with vectors(current, before) as (_, vector):
                 sieve.add(vector)
             inner = rank.value - sieve.below.value
-            with lang.when(inner.unsigned_bits() < sieve.kept.value.unsigned_bits()):
+            is_hit = inner.unsigned_bits() < sieve.kept.value.unsigned_bits()
+            with lang.when(is_hit):
                 count.value, rank.value = sieve.kept.value, inner
-            lang.break_if(inner.unsigned_bits() < sieve.kept.value.unsigned_bits())
+            lang.break_if(is_hit)
             low.value, high.value = (
                 lang.select(inner < 0, floor.value, high.value + 1),
                 lang.select(inner < 0, low.value - 1, ceiling.value),
             )
         with lang.when(low.value == high.value):
-            lang.return_(low.value)
+            finish(low.value)
         floor.value, ceiling.value = low.value, high.value
         stalled.value = ((stalled.value == 0) & (8 * count.value > 7 * before)).to(int64)
         pad(target, count.value)
@@ -196,7 +225,7 @@ def _narrow(keys: Pointer, total: Val, wanted: Val, work: Pointer) -> None:
 def _narrowing(dtype: DType, machine: Machine) -> Function:
     with lang.function("quickselect", machine) as function:
         keys, count, rank = lang.pointer_argument(dtype), lang.argument(), lang.argument()
-        _narrow(keys, count, rank, lang.pointer_argument(dtype))
+        _narrow(keys, count, rank, lang.pointer_argument(dtype), lang.pointer_argument(int64))
     return function
 
 
@@ -205,9 +234,11 @@ def work_size(dtype: DType, count: Size) -> Size:
     return 0 if dtype.bits <= _WIDEST_BISECTED else 2 * (count + 64 + SLACK)
 
 
-def select(keys: Pointer, count: Val, rank: Val, work: Pointer) -> Val:
+def select(keys: Pointer, count: Val, rank: Val, work: Pointer) -> Found:
     """The key at `rank`. The keys stay as they are."""
     dtype = keys.dtype
     if dtype.bits <= _WIDEST_BISECTED:
-        return bisect(dtype, rank, functools.partial(count_below, keys, count)).key
-    return lang.invoke(_narrowing(dtype, lang.machine()), keys, count, rank, work).to(dtype)
+        return bisect(dtype, rank, functools.partial(count_below, keys, count))
+    below = lang.local(int64, 1)
+    key = lang.invoke(_narrowing(dtype, lang.machine()), keys, count, rank, work, below)
+    return Found(key.to(dtype), below[0])

@@ -92,13 +92,15 @@ class KeyedRows:
         return frame.launch(slices.items(self.rows), per_row * self.rows)
 
 
-def _locate(request: Request, row: Row, keys: Pointer, key: Val, rank: Val) -> Val:
+def _locate(request: Request, row: Row, keys: Pointer, key: Val, skip: Val) -> Val:
     length = row.frame.size(request.slices.length)
-    skip = rank - quickselect.count_below(keys, length, key)
     if request.is_reordered:
         return request.locate(row, key, skip)
     search = Search(skip)
-    with quickselect.vectors(keys, length) as (position, vector):
+    with quickselect.vectors(keys, length, quickselect.padded_lanes(keys.dtype)) as (
+        position,
+        vector,
+    ):
         search.step(position, vector == key)
         lang.break_if(search.skip.value < 0)
     if request.is_ambiguous:
@@ -119,8 +121,8 @@ def select_rows(task: Task) -> list[Launch]:
             found = [quickselect.select(keys, length, first, work)]
             found += [quickselect.following(keys, length, found[0], rank) for rank in second]
             picks = [
-                Pick(key, partial(_locate, request, row, keys, key, rank))
-                for key, rank in zip(found, ranks)
+                Pick(key, partial(_locate, request, row, keys, key, rank - below))
+                for (key, below), rank in zip(found, ranks)
             ]
             count = request.count(frame, valid)
             request.store(row, slot, point, count, picks, partial(request.element_at, row))
