@@ -1,15 +1,18 @@
 """Every selection kernel against a stable sort, on both sides of each switch-over."""
 
+import tracemalloc
 from unittest import mock
 
 import numpy as np
 import pytest
 import ranking
 from ranking import mixture
-from support import ALL, assert_same, counting, fenced, forget_programs, kernels_built
+from support import ALL, assert_same, counting, fenced, forget_programs, kernels_built, using_isa
 
 import lanewise as lw
-from lanewise.kernels.order.selection import across, long
+from lanewise.kernels.order.selection import across, long, rows
+from lanewise.targets.cpu import isa, native
+from lanewise.targets.cpu.printer import print_module
 
 BLOCKS = [block * blocks for block, blocks in across.SHAPES]
 SWITCHES = [*BLOCKS, across.ALWAYS_SHORT, *map(across.longest, (2, 4, 8, 16)), long.SHORTEST - 1]
@@ -94,11 +97,11 @@ def test_reading_in_memory_order_keeps_the_sign_of_zero(shape):
         assert_same(got, ordered[(q * (x.size - 1)).astype(int)])
 
 
-@pytest.mark.parametrize("rows", [1, 2, 3, 4, 15, 16, 17, 32, 33, 65])
-def test_any_number_of_rows(rows):
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 15, 16, 17, 32, 33, 65])
+def test_any_number_of_rows(count):
     rng = np.random.default_rng(4)
     for length in (5, 49, 800, long.SHORTEST):
-        x = mixture(rng, rows, length, "float32")
+        x = mixture(rng, count, length, "float32")
         for layout in ("rows", "columns"):
             assert_pairs(lw.median(laid_out(x, layout, "end"), 1), ranking.median(x))
 
@@ -135,6 +138,11 @@ def test_items_of_many_tiles(length):
     assert_pairs(lw.median(turned, 1), ranking.median(x))
 
 
+def test_columns_too_long_to_load_together():
+    x = np.random.default_rng(13).integers(0, 1 << 16, (rows.LONGEST_TOGETHER + 1, 33), np.uint16)
+    assert_pairs([np.asarray(a)[-2:] for a in lw.median(x, 0)], ranking.median(x.T[-2:]))
+
+
 def test_the_thread_count_changes_nothing(set_threads):
     x = mixture(np.random.default_rng(8), 9, 300_000, "float32")
     for threads in (1, 5):
@@ -163,3 +171,34 @@ def test_every_length_takes_a_bounded_set_of_kernels():
             x = data[: 20 * length].reshape(20, length)
             assert_same(lw.median(x, 1).values, np.sort(x)[:, (length - 1) // 2])
     assert grown["compiles"] <= len(across.SHAPES) + 3
+
+
+@pytest.mark.parametrize("shape", [(400_000, 9), (4000, 1000), (40, 100_000)], ids=str)
+def test_scratch_follows_the_slice_and_not_the_array(set_threads, shape):
+    set_threads(2)
+    x = np.ones(shape, np.float32)
+    lw.nanquantile(x, 0.3, 1)
+    tracemalloc.start()
+    lw.nanquantile(x, 0.3, 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * (shape[0] + 2 * 4 * shape[1]) + 100_000
+
+
+def test_a_slice_of_more_than_two_billion_elements():
+    line = np.arange(4099).astype(np.uint8)
+    x = np.broadcast_to(line, (2**31 // 4099 + 2, 4099))
+    values, indices = lw.kthvalue(x, x.size, (0, 1))
+    assert (values.item(), indices.item()) == (255, x.size - 4)
+
+
+def test_kernels_compile_for_arm():
+    with using_isa(isa.available()["generic"]), kernels_built() as kernels:
+        for length in ONE_FOR_EACH_KERNEL:
+            lw.nanmedian(np.ones((5, length), np.float32), 1, nodata=0)
+        lw.quantile(np.ones((900, 5), np.uint8), np.linspace(0, 1, 20), 0)
+    assert {"select_across", "select_rows", "select_sift", "select_many"} <= {
+        k.name for k in kernels
+    }
+    for kernel in kernels:
+        assert native.object_code(print_module(kernel, isa.AARCH64), isa.AARCH64)

@@ -27,6 +27,8 @@ from lanewise.ops.value import Dims, Operand, Value
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 _EXACT_IN_FLOAT32 = 1 << 24
+# NumPy's formulas for these keep an integer q's ranks integers.
+_WITHOUT_FRACTIONS = ("averaged_inverted_cdf", "interpolated_inverted_cdf", "weibull")
 
 
 def _checked_points(q: Operand, dtype: DType) -> Value:
@@ -188,6 +190,18 @@ def numpy_median(
     return select(rule, input, _numpy_dims(dim, input.ndim), keepdim, no_point(), dtype).values
 
 
+def _numpy_result_type(dtype: DType, q: DType | None, method: str) -> DType:
+    """`q` is None for a Python number."""
+    if method in rules.DISCRETE_METHODS:
+        return dtype
+    if dtype is bool_:
+        raise DTypeError("cannot interpolate between bools; use a method such as 'lower'")
+    if q is None:
+        return dtype if dtype.is_floating_point else float64
+    weights = q if q.is_floating_point else int64 if method in _WITHOUT_FRACTIONS else float64
+    return as_dtype(np.result_type(dtype.dtype, weights.dtype))
+
+
 @operator(Naming.REMOVES, public=False)
 def numpy_quantile(
     input: Value,
@@ -205,26 +219,12 @@ def numpy_quantile(
     if method not in rules.METHODS:
         raise ArgumentError(f"method must be one of {', '.join(rules.METHODS)}, not {method!r}")
     dims = _numpy_dims(dim, input.ndim)
-    is_tensor = isinstance(q, Value)
     own = q.dtype if isinstance(q, Value) else int64 if isinstance(q, int | sizes.Sym) else float64
     if own.is_half:
         raise UnsupportedError(f"q cannot be {own}; convert it to float32 or float64")
-    dtype = input.dtype
     if method == "linear" and not own.is_floating_point:  # whole ranks need no interpolation
         method = "lower"
-    elif method not in rules.DISCRETE_METHODS:
-        if dtype is bool_:
-            raise DTypeError(f"cannot interpolate between bools; use a method such as {'lower'!r}")
-        if is_tensor:
-            stays_whole = method in (
-                "averaged_inverted_cdf",
-                "interpolated_inverted_cdf",
-                "weibull",
-            )
-            weights = own if own.is_floating_point else int64 if stays_whole else float64
-            dtype = as_dtype(np.result_type(dtype.dtype, weights.dtype))
-        elif not dtype.is_floating_point:
-            dtype = float64
+    dtype = _numpy_result_type(input.dtype, own if isinstance(q, Value) else None, method)
     if not dtype.is_floating_point and method not in rules.DISCRETE_METHODS:
         method = "lower"
     if sizes.product(input.shape[d] for d in dims) == 0:

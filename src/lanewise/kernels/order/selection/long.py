@@ -5,8 +5,8 @@
    and pool the few keys strictly inside, so that repeated values take no room.
 3. The counts say where the rank falls: on an end, or at a known rank of the pool.
 
-A bracket misses less than once in 10**4 slices. Bisection over the slice then finds the key, with one
-pass for each of its bits. Neither the sample nor the order of the pool can change a result.
+A bracket misses less than once in 10**4 slices. Bisection over the slice then finds the key, with
+one pass for each of its bits. Neither the sample nor the order of the pool can change a result.
 """
 
 from __future__ import annotations

@@ -58,19 +58,16 @@ class Request:
         self.dtype, self.key_dtype = self.slices.dtype, keys.key_dtype(self.slices.dtype)
         self.lanes = task.machine.lanes(self.key_dtype)
         is_float = self.dtype.is_floating_point
-        self.may_miss = is_float or has_mask(task)  # whether some elements may not be valid
-        self.missing_key = (keys.nan_key if is_float else keys.last_key)(self.dtype)
+        self.missing_key = keys.nan_key(self.dtype) if is_float else keys.last_key(self.dtype)
         self.is_ambiguous = has_mask(task) and not is_float  # a valid element may have that key
         self.propagates = is_float and self.rule.nans is Nans.PROPAGATE
-        self.skips = self.may_miss and self.rule.nans is Nans.SKIP
+        self.skips = (is_float or has_mask(task)) and self.rule.nans is Nans.SKIP
 
     def key_of(self, elements: Elements) -> Val:
         key = keys.encode(elements.values)
-        return (
-            key
-            if elements.present is None
-            else lang.select(elements.present, key, self.missing_key)
-        )
+        if elements.present is None:
+            return key
+        return lang.select(elements.present, key, self.missing_key)
 
     def is_valid(self, elements: Elements, mask: Val | None = None) -> Val:
         """Which elements are neither NaN nor masked."""

@@ -21,6 +21,8 @@ from lanewise.runtime.program import Launch
 _CYCLES_PER_POINT = 500
 _CYCLES_PER_VECTOR = 8
 _POSITIONS_AHEAD = 24
+_STRETCH = 128  # positions that are transposed together; a byte can count them
+LONGEST_TOGETHER = 1 << 20  # a vector of longer slices would take each thread over 64 MB
 
 
 class KeyedRows:
@@ -29,7 +31,7 @@ class KeyedRows:
     def __init__(self, request: Request) -> None:
         self.request, slices, lanes = request, request.slices, request.lanes
         together = rows_are_adjacent(request.task) and 4 * slices.grid()[-1] >= lanes
-        self.rows = lanes if together else 1  # of one item
+        self.rows = lanes if together and slices.length <= LONGEST_TOGETHER else 1  # of one item
         # An odd number of cache lines, so that the rows of an item fall into different sets.
         line = 64 // request.key_dtype.itemsize
         self._pitch = (sizes.ceil_div(slices.length + quickselect.SLACK, 2 * line) * 2 + 1) * line
@@ -65,11 +67,11 @@ class KeyedRows:
     def _turn(self, rows: Row, memory: Pointer) -> Val:
         """Load across the rows, and transpose a stretch of positions at a time."""
         request, frame, lanes = self.request, rows.frame, self.rows
-        stretch, length = 128, frame.size(request.slices.length)
-        staged = frame.scratch(request.key_dtype, stretch * lanes)
+        length = frame.size(request.slices.length)
+        staged = frame.scratch(request.key_dtype, _STRETCH * lanes)
         valid = Var(lang.const(0, int64, lanes))
-        with lang.loop(0, length, stretch) as start:
-            stop = lang.lesser(start + stretch, length)
+        with lang.loop(0, length, _STRETCH) as start:
+            stop = lang.lesser(start + _STRETCH, length)
             recent = Var(lang.const(0, request.key_dtype, lanes))
 
             def step(position: Val, elements: Elements, mask: Val | None) -> None:
@@ -93,14 +95,11 @@ class KeyedRows:
 
 
 def _locate(request: Request, row: Row, keys: Pointer, key: Val, skip: Val) -> Val:
-    length = row.frame.size(request.slices.length)
     if request.is_reordered:
         return request.locate(row, key, skip)
-    search = Search(skip)
-    with quickselect.vectors(keys, length, quickselect.padded_lanes(keys.dtype)) as (
-        position,
-        vector,
-    ):
+    length = row.frame.size(request.slices.length)
+    search, lanes = Search(skip), quickselect.padded_lanes(keys.dtype)
+    with quickselect.vectors(keys, length, lanes) as (position, vector):
         search.step(position, vector == key)
         lang.break_if(search.skip.value < 0)
     if request.is_ambiguous:

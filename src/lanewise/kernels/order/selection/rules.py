@@ -69,16 +69,13 @@ class Quantile(Rule):
         roundings = single.get(self.interpolation, [lang.floor, lang.ceil])
         return [rounded(exact).to(count.dtype) for rounded in roundings]
 
-    def weight(self, count: Val, point: Val) -> Val:
-        """The share of the second element."""
-        exact = point * (count - 1).to(point.dtype)
-        return exact - lang.floor(exact) if self.interpolation == "linear" else exact.like(0.5)
-
     def result(self, elements: Sequence[Val], count: Val, point: Val) -> Val:
         if self.picks == 1:
             return cast(elements[0], self.dtype)
         low, high = (cast(element, computed_in(self.dtype)) for element in elements)
-        weight = self.weight(count, point).to(low.dtype)
+        exact = point * (count - 1).to(point.dtype)
+        share = exact - lang.floor(exact) if self.interpolation == "linear" else exact.like(0.5)
+        weight = share.to(low.dtype)
         is_near = weight < 0.5  # stepping from the nearer end makes both ends exact
         step = lang.select(is_near, weight, weight - 1)
         start = lang.select(lang.splat(is_near, low.lanes), low, high)
