@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test test-huge test-install lint run digits bench sweep bench-operators fuzz order stubs coefficients format
+.PHONY: test test-huge test-install lint run digits bench sweep bench-operators fuzz conformance order stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -34,6 +34,9 @@ sweep: $(VENV)/.bench
 
 bench-operators: $(VENV)/.test
 	$(BIN)/python -m benchmarks.operators $(if $(AGAINST),--against $(AGAINST))
+
+conformance: $(VENV)/.test
+	$(BIN)/python tests/conformance.py --docs $(if $(SAMPLES),--samples $(SAMPLES))
 
 fuzz: $(VENV)/.test
 	$(BIN)/python tests/random_programs.py $(PROGRAMS)

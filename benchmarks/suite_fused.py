@@ -39,7 +39,7 @@ def _mish(xp: Any, a: Any) -> Any:
     return a * xp.tanh(xp.log1p(xp.exp(a)))
 
 
-def _workloads() -> dict[str, tuple[Callable[..., Any], list[Any]]]:
+def workloads() -> dict[str, tuple[Callable[..., Any], list[Any]]]:
     rng = np.random.default_rng(0)
     a, b = (rng.standard_normal((SIDE, SIDE), np.float32) for _ in range(2))
     whole = rng.integers(-(10**6), 10**6, a.shape, np.int32)
@@ -97,7 +97,7 @@ def _row(name: str, formula: Callable[..., Any], arrays: list[Any]) -> Row:
 
 
 def rows() -> Iterator[Row]:
-    for name, (formula, arrays) in _workloads().items():
+    for name, (formula, arrays) in workloads().items():
         yield _row(name, formula, arrays)
 
 

@@ -37,14 +37,14 @@ def _observe(function, args):
     return results, tensors, [x.grad for x in tensors if x.requires_grad]
 
 
-def assert_like_eager(function, *args, run=None, exact=False, strides=True, **tolerances):
+def assert_like_eager(function, *args, run=None, exact=False, **tolerances):
     """Results, their strides, the arguments afterwards and their gradients."""
     run = compiled(function) if run is None else run
     want, got = _observe(function, args), _observe(run, args)
     tolerances = {"rtol": 0, "atol": 0} if exact else tolerances
     torch.testing.assert_close(got, want, equal_nan=True, **tolerances)
     for ours, theirs in zip(got[0], want[0]):
-        if strides and isinstance(theirs, torch.Tensor):
+        if isinstance(theirs, torch.Tensor):
             assert steps(ours) == steps(theirs)
 
 

@@ -33,7 +33,7 @@ def accelerated(function, launches=True):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_values_strides_and_gradients(name):
-    for x in (randn(67, 71), randn(67, 71).t().requires_grad_()):
+    for x in (randn(67, 501), randn(67, 501).t().requires_grad_()):
         assert_like_eager(CALLS[name], x, run=accelerated(CALLS[name]))
 
 

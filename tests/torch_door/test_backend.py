@@ -1,4 +1,5 @@
 import logging
+from unittest import mock
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ from support import counting
 from torch_support import assert_like_eager, compiled, randint, randn
 
 import lanewise as lw
+from lanewise.runtime import threads
 
 
 def test_a_chain_becomes_one_kernel():
@@ -117,3 +119,95 @@ def test_gradients():
         return (torch.maximum(a, b) * a[0]).mean(1), a / b
 
     assert_like_eager(f, randn(3, 20).requires_grad_(), randn(20, seed=1).requires_grad_())
+
+
+def test_layouts_follow_eagers_rule_where_the_tracer_does_not():
+    def f(a, b):
+        return (a.copysign(b) + 1)[1:], a // b
+
+    assert_like_eager(f, randn(9, 3).t(), randn(3, 9, seed=1))
+
+
+def test_arguments_that_begin_to_overlap():
+    def f(a, b):
+        a.add_(1)
+        return b * 2
+
+    def overlapping(function):
+        x = randn(40)
+        return function(x[:30], x[10:]), x
+
+    run = compiled(f, strict=False)
+    with counting() as apart:
+        run(randn(30), randn(30))
+        run(*randn(2, 30))
+    with counting() as together:
+        torch.testing.assert_close(overlapping(run), overlapping(f))
+    assert not apart["fallbacks"] and together["fallbacks"]
+    torch.testing.assert_close(overlapping(compiled(f)), overlapping(f))
+
+
+@pytest.mark.parametrize(
+    "view", [lambda x: x.view(torch.int32), lambda x: x.as_strided((999,), (1,))]
+)
+def test_a_write_that_reads_its_target_through_pytorchs_view(view):
+    def f(x):
+        return x.add_(view(x).flip(0))
+
+    assert_like_eager(f, randn(999), exact=True)
+
+
+def test_floats_that_change_between_calls():
+    def f(x, scale):
+        return (x * scale).clamp(max=scale / 2)
+
+    run = compiled(f, dynamic=True)
+    for scale in (0.5, -0.0, 3.25):
+        assert_like_eager(f, randn(9), scale, run=run, exact=True)
+
+
+def test_random_numbers_custom_operators_and_control_flow():
+    @torch.library.custom_op("lanewise_tests::double", mutates_args=["x"])
+    def double(x: torch.Tensor) -> None:
+        x.mul_(2)
+
+    def f(x):
+        y = F.dropout(x + 1) * torch.rand_like(x)
+        double(y)
+        double(x)
+        return torch.cond(y.sum() > 0, torch.sin, torch.cos, (y - x,)) + 1
+
+    def seeded(function):
+        return lambda x: (torch.manual_seed(0), function(x))[1]
+
+    assert_like_eager(seeded(f), randn(50), run=seeded(compiled(f, strict=False)))
+
+
+def test_the_default_dtype_is_followed():
+    def f(x):
+        return x / 3, x.exp(), x + 0.1, x < 2.0000000001
+
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert_like_eager(f, randint(0, 5, 20))
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_one_thread_of_pytorchs_means_no_workers():
+    run, x, before = compiled(torch.exp), randn(1 << 20), torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with mock.patch.object(threads, "ready", side_effect=AssertionError):
+            torch.testing.assert_close(run(x), x.exp())
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_a_bug_in_the_compiler_costs_a_warning_unless_strict(caplog):
+    with mock.patch("lanewise.torch.routine.compile_graph", side_effect=KeyError("a bug")):
+        with counting() as grown:
+            assert_like_eager(torch.exp, randn(3), run=compiled(torch.exp, strict=False))
+        with pytest.raises(KeyError, match="a bug"):
+            compiled(torch.exp)(randn(3))
+    assert grown["fallbacks"] == 1 and "a bug in Lanewise" in caplog.text

@@ -8,6 +8,7 @@ from lanewise.ir.dtypes import bool_, int64
 from lanewise.ir.sizes import Size
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
+from lanewise.ops.indexing import assignable
 from lanewise.ops.primitives import broadcast_shape, broadcast_to, cast, reshape
 from lanewise.ops.promotion import filled
 from lanewise.ops.rearranging import stack
@@ -74,3 +75,25 @@ def masked_scatter(input: Value, mask: Value, source: Value) -> Value:
         return broadcast_to(input, shape)
     taken = primitives.gather(reshape(source, (supply,)), 0, ranks.minimum(supply - 1))
     return where(mask, reshape(taken, shape), input)
+
+
+@internal
+def masked_put(input: Value, dim: int, mask: Value, values: Value, accumulate: bool) -> Value:
+    """`input` with `values` written or added where a mask of the dims from `dim` on is true."""
+    end = dim + mask.ndim
+    if not mask.ndim or mask.shape != input.shape[dim:end]:
+        raise ShapeError("the mask must have the shape of the dims that it indexes")
+    place = values.ndim - 1 - (input.ndim - end)
+    supply = values.shape[place] if place >= 0 else 1
+    rows = assignable(values, (*input.shape[:dim], supply, *input.shape[end:]))
+    chosen, ranks = _ranks(mask)
+    if supply != 1:
+        message = "there must be as many values as the mask chooses"
+        primitives.fail_if(chosen.sum().ne(supply), ShapeError, message)
+        if supply == 0:
+            return input
+        rows = rows.index_select(dim, ranks.minimum(supply - 1))
+    shape = (*input.shape[:dim], mask.numel(), *input.shape[end:])
+    base = reshape(input, shape)
+    spread = reshape(chosen, (mask.numel(), *(1,) * (input.ndim - end)))
+    return reshape(where(spread, base + rows if accumulate else rows, base), input.shape)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 from lanewise.torch import private
 from lanewise.torch.conversions import conversion_of
@@ -46,7 +47,7 @@ def _nonzero(x: torch.Tensor) -> Any:
     """One program counts, and the next is told the size of its result."""
     count = torch.count_nonzero(x).item()
     private.assume(count >= 0)
-    return torch.nonzero_static(x, size=count)
+    return torch.nonzero_static(x, size=count).t().contiguous().t()  # as eager lays it out
 
 
 def _masked_select(x: torch.Tensor, mask: torch.Tensor) -> Any:
@@ -68,6 +69,41 @@ def _index(x: torch.Tensor, indices: Sequence[torch.Tensor | None]) -> Any:
     return aten.index.Tensor(x, plain) if is_changed else NotImplemented
 
 
+def _addbmm(x: Any, left: Any, right: Any, *, beta: Any = 1, alpha: Any = 1) -> Any:
+    return x.addmm(left.transpose(0, 1).flatten(1), right.flatten(0, 1), beta=beta, alpha=alpha)
+
+
+def _self_attention(x: Any, heads: int, weights: Sequence[Any], mask: Any, mask_type: Any) -> Any:
+    projected = F.linear(x, *weights[:2]).unflatten(-1, (3, heads, -1))
+    query, key, value = projected.permute(2, 0, 3, 1, 4).unbind()
+    if mask is None:
+        attended = F.scaled_dot_product_attention(query, key, value)
+    else:  # here a query that sees no key gives NaN
+        is_hidden = (mask[:, None, None] if mask_type == 1 else mask).bool()
+        scores = (query * query.shape[-1] ** -0.5) @ key.transpose(-1, -2)
+        attended = scores.masked_fill(is_hidden, -torch.inf).softmax(-1) @ value
+    return F.linear(attended.transpose(1, 2).flatten(2), *weights[2:])
+
+
+def _encoder_layer(x: Any, width: int, heads: int, *args: Any, **masking: Any) -> Any:
+    """The one operator that `TransformerEncoderLayer` calls in evaluation."""
+    (use_gelu, norm_first, eps), norms, dense = args[4:7], args[7:11], args[11:15]
+    mask, mask_type = (*args[15:], None, None)[:2]
+    if masking or x.ndim != 3:
+        return NotImplemented
+    activation = F.gelu if use_gelu else F.relu
+    blocks: list[Callable[[Any], Any]] = [
+        lambda x: _self_attention(x, heads, args[:4], mask, mask_type),
+        lambda x: F.linear(activation(F.linear(x, *dense[:2])), *dense[2:]),
+    ]
+    for block, affine in zip(blocks, (norms[:2], norms[2:])):
+        if norm_first:
+            x = block(F.layer_norm(x, (width,), *affine, eps)) + x
+        else:
+            x = F.layer_norm(block(x) + x, (width,), *affine, eps)
+    return x
+
+
 def _where_kernels_apply(rewrite: Callable[..., Any]) -> Callable[..., Any]:
     """An operator that PyTorch has to run anyway is better left whole."""
 
@@ -83,6 +119,8 @@ def decompositions() -> dict[private.Overload, Callable[..., Any]]:
         aten.nonzero.default: _nonzero,
         aten.masked_select.default: _masked_select,
         aten.index.Tensor: _index,
+        aten.addbmm.default: _addbmm,
+        aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     }
     for name in _THEIRS.split():
         packet = getattr(aten, name, None)  # not every release has them all

@@ -9,7 +9,7 @@ from typing import Any
 from torch import fx
 
 from lanewise.errors import ArgumentError
-from lanewise.torch import private, quantiles
+from lanewise.torch import overlaps, private, quantiles
 from lanewise.torch.decompositions import decompositions
 from lanewise.torch.partition import compile_aten
 
@@ -38,5 +38,9 @@ def backend(
                 f"False; it cannot take {name}={value!r}"
             )
     quantiles.keep_whole(module)
-    compiler = functools.partial(compile_aten, strict=options.get("strict", False))
-    return private.lower_to_aten(module, example_inputs, compiler, decompositions())
+    strict, written = options.get("strict", False), private.written_inputs(module)
+    compiler = functools.partial(compile_aten, strict=strict)
+    compiled = private.lower_to_aten(module, example_inputs, compiler, decompositions())
+    if not written or len(example_inputs) == 1:
+        return compiled
+    return overlaps.guarded(compiled, module, example_inputs, written, strict=strict)

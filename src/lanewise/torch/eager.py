@@ -20,7 +20,8 @@ from lanewise.torch.conversions import CONVERSIONS
 from lanewise.torch.interpret import named_arguments
 from lanewise.torch.routine import Ints, Routine
 
-_SMALLEST = 2048  # elements; below this, PyTorch's kernels finish before ours are reached
+# In elements. Below these, PyTorch's kernels finish about as soon as ours are reached.
+_SMALLEST, _SMALLEST_TOPK = 4096, 32768
 _LONGEST_QUANTILE = 1 << 24  # PyTorch refuses longer slices
 _DTYPES = {
     torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64,
@@ -86,6 +87,8 @@ def _is_covered(x: torch.Tensor) -> bool:
 
 
 def _compute(name: str, x: torch.Tensor, given: dict[str, Any]) -> Any:
+    if name == "topk" and x.numel() < _SMALLEST_TOPK:
+        return None
     given.pop("stable", None)
     numbers = [given.pop("k")] if "k" in given else []
     if name != "sort.stable" or x.is_contiguous():
@@ -127,7 +130,7 @@ def _accepts(out: Sequence[torch.Tensor], results: Sequence[torch.Tensor]) -> bo
 
 
 def _replacement(op: Any, compute: Callable[..., Any], original: Callable[..., Any]) -> Any:
-    outputs = [p.name for p in private.schema_of(op).arguments if p.is_out]
+    outputs = [p.name for p in private.parameters_of(op) if p.is_out]
     is_composite = private.name_of(op).removeprefix("aten.") in _QUANTILES
 
     def kernel(keys: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:

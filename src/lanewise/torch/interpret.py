@@ -71,7 +71,7 @@ def named_arguments(op: private.Overload, args: Any, kwargs: Any) -> dict[str, A
         parameter.name: args[k]
         if k < len(args)
         else kwargs.get(parameter.name, parameter.default_value)
-        for k, parameter in enumerate(private.schema_of(op).arguments)
+        for k, parameter in enumerate(private.parameters_of(op))
     }
 
 
@@ -100,7 +100,7 @@ def record(node: fx.Node, known: dict[fx.Node, Any]) -> Any:
     assert conversion is not None
     given = named_arguments(node.target, args, kwargs)
     positional, keywords = [], {}
-    for parameter in private.schema_of(node.target).arguments:
+    for parameter in private.parameters_of(node.target):
         if parameter.name in _PLACEMENT:
             continue
         argument = _converted(given[parameter.name])

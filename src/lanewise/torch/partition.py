@@ -25,6 +25,7 @@ aten = torch.ops.aten
 _BOOKKEEPING = (
     "aten._local_scalar_dense.", "aten._assert", "aten._functional_assert", "aten.sym_",
     "aten._functional_sym_", "aten.set_.", "profiler.", "prims._make_token", "prims._sink_tokens",
+    "aten.empty_strided.", "aten.new_empty_strided.",
 )  # fmt: skip
 
 
@@ -80,6 +81,9 @@ class _Partition:
                 self._repeated.add(node)
                 waiting.update([node] * waits)
             elif self._is_compiled(node, waits):
+                if region and is_write(node) and self._has_hidden_alias(node.args[0]):
+                    self._steps.append(region)
+                    region, waiting = [], set()
                 region.append(node)
                 waiting.add(node)
             else:
@@ -109,10 +113,14 @@ class _Partition:
         self.missing += [missing] if missing else []
         return missing is None
 
+    def _has_hidden_alias(self, node: fx.Node) -> bool:
+        """Whether PyTorch takes a view of it, which a region would take for other memory."""
+        views = (u for u in node.users if private.is_view(u.target) or u.target is operator.getitem)
+        return any(view not in self._repeated or self._has_hidden_alias(view) for view in views)
+
     @staticmethod
     def _sees_writes(node: fx.Node, region: list[fx.Node]) -> bool:
-        mutates = _is_operator(node) and private.schema_of(node.target).is_mutable
-        return mutates or any(map(is_write, region))
+        return private.mutates(node.target) or any(map(is_write, region))
 
     def build(self) -> fx.Graph:
         for step in self._steps:

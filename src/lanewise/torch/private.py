@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import fx
@@ -17,8 +18,22 @@ def is_overload(target: Any) -> bool:
     return isinstance(target, torch._ops.OpOverload)
 
 
-def schema_of(op: Overload) -> Any:
-    return op._schema
+class Parameter(NamedTuple):
+    name: str
+    default_value: Any
+    kwarg_only: bool
+    is_out: bool
+
+
+@functools.cache
+def parameters_of(op: Overload) -> list[Parameter]:
+    return [
+        Parameter(p.name, p.default_value, p.kwarg_only, p.is_out) for p in op._schema.arguments
+    ]
+
+
+def mutates(target: Any) -> bool:
+    return is_overload(target) and target._schema.is_mutable
 
 
 def name_of(target: Any) -> str:
@@ -106,6 +121,19 @@ def lower_to_aten(
         keep_inference_input_mutations=True,
     )(module, inputs)
     return compiled
+
+
+def written_inputs(module: fx.GraphModule) -> list[int]:
+    """The positions of the inputs that a graph of Dynamo's writes to."""
+    fakes = (node.meta.get("example_value") for node in module.graph.find_nodes(op="placeholder"))
+    return [
+        k for k, x in enumerate(fakes) if torch.is_tensor(x) and not x.is_inference() and x._version
+    ]
+
+
+def storage_of(x: Any) -> int | None:
+    """The same number for two tensors if, and only if, they are views of one storage."""
+    return torch._C._storage_id(x) if torch.is_tensor(x) and torch._C._has_storage(x) else None
 
 
 def is_plain(x: torch.Tensor) -> bool:

@@ -60,6 +60,7 @@ class Routine(ABC):
     def __init__(self, tensor_count: int) -> None:
         self._tensor_count = tensor_count
         self._calls: dict[tuple[Any, ...], _Call] = {}
+        self._refusals: dict[tuple[Any, ...], str] = {}  # so that they are not traced again
         self._variants: list[tuple[Any, _Variant]] = []
 
     @abstractmethod
@@ -105,15 +106,22 @@ class Routine(ABC):
         tensors = args[: self._tensor_count]
         if any(x.is_neg() for x in tensors):
             raise UnsupportedError("a tensor is lazily negated")
-        variant, evaluate = self.variant_for(tensors, args[self._tensor_count :])
+        if len(self._calls) + len(self._refusals) >= _MAX_CALLS:
+            self._calls.clear()
+            self._refusals.clear()
+        if refusal := self._refusals.get(key):
+            raise UnsupportedError(refusal)
+        try:
+            variant, evaluate = self.variant_for(tensors, args[self._tensor_count :])
+        except LanewiseError as error:
+            self._refusals[key] = str(error)
+            raise
         if any(buffers.overlaps_itself(*key[slot][:2]) for slot in variant.written):
             raise WriteError("a tensor that is written has elements that share memory")
         types = []
         for position, (dtype, symbolic) in enumerate(variant.results):
             shape = tuple(map(evaluate, symbolic))
             types.append((shape, self.strides_of(position, shape, tensors), TO_TORCH[dtype]))
-        if len(self._calls) >= _MAX_CALLS:
-            self._calls.clear()
         call = self._calls[key] = Plan(variant.program, evaluate), types
         return call
 

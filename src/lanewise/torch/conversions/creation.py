@@ -36,7 +36,7 @@ def scalar_tensor(value: Number, *, result_dtype: DType, dtype: Any) -> Value:
 
 
 def _declare_constant(value: int, sized: str, like: str, new: str) -> None:
-    """Strides and permutations among the arguments show in the example of the result."""
+    """A permutation among the arguments shows in the example of the result."""
 
     @converts(sized)
     def of_size(size: Shape, *order: Any, result_dtype: DType, dtype: Any) -> Value:
@@ -47,16 +47,16 @@ def _declare_constant(value: int, sized: str, like: str, new: str) -> None:
         return full_like(x, value, result_dtype=result_dtype)
 
     @converts(new)
-    def beside(x: Value, size: Shape, *order: Any, result_dtype: DType, dtype: Any) -> Value:
+    def beside(x: Value, size: Shape, *, result_dtype: DType, dtype: Any) -> Value:
         return full(size, value, result_dtype=result_dtype)
 
 
 _declare_constant(1, "ones", "ones_like", "new_ones")
 _declare_constant(
     0,
-    "zeros empty.memory_format empty_strided empty_permuted _efficientzerotensor",
+    "zeros empty.memory_format empty_permuted _efficientzerotensor",
     "zeros_like empty_like zero",
-    "new_zeros new_empty new_empty_strided",
+    "new_zeros new_empty",
 )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from lanewise.errors import DTypeError
-from lanewise.ir.dtypes import int32, int64
+from lanewise.ir.dtypes import bool_, int32, int64
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Size
 from lanewise.ops import primitives
@@ -96,10 +96,8 @@ def _selects_by_mask(arguments: dict[str, Any]) -> str | None:
 
 
 def _writes_by_mask(arguments: dict[str, Any]) -> str | None:
-    """One mask and one value are only a choice between elements."""
-    count = sum(index is not None for index in arguments["indices"])
-    is_choice = count == 1 and arguments["values"].ndim == 0
-    return None if is_choice else _selects_by_mask(arguments)
+    is_alone = sum(index is not None for index in arguments["indices"]) == 1
+    return None if is_alone else _selects_by_mask(arguments)
 
 
 def _points(indices: Sequence[Value | None]) -> tuple[tuple[int, ...], list[Value]]:
@@ -117,12 +115,9 @@ def index_put(x: Value, indices: Sequence[Value | None], values: Value, accumula
     if values.dtype is not x.dtype:
         raise DTypeError("the values must have the dtype of the tensor")
     dim, mask = next((dim, index) for dim, index in enumerate(indices) if index is not None)
-    if mask.dtype.bits > 8:
+    if mask.dtype.name not in ("bool", "uint8"):
         return x.put_at(*_points(indices), values, accumulate)
-    if mask.shape != x.shape[dim : dim + mask.ndim]:
-        raise DTypeError("the mask must have the shape of the dims that it indexes")
-    spread = mask.ne(0).reshape((*mask.shape, *(1,) * (x.ndim - dim - mask.ndim)))
-    return spread.where(x + values if accumulate else values, x)
+    return x.masked_put(dim, mask.cast(bool_), values, accumulate)
 
 
 @converts("take")
