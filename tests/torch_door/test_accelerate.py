@@ -38,7 +38,7 @@ def test_values_strides_and_gradients(name):
 
 
 def test_the_gradient_of_mode_goes_to_its_index():
-    x = randint(0, 5, 40, 100).float().requires_grad_()
+    x = randint(0, 5, 50, 100).float().requires_grad_()
     values, indices = accelerated(torch.mode)(x)
     values.sum().backward()
     assert torch.equal(x.grad, torch.nn.functional.one_hot(indices, 100).float())

@@ -15,7 +15,7 @@ SLICE = {
     """,
     "bfloat16": "native_batch_norm nn.functional.layer_norm pow",
     "uint8": "clamp full lt",
-    "gradients": "nn.functional.pad.reflect nn.functional.unfold unfold",
+    "gradients": "masked_scatter nn.functional.pad.reflect nn.functional.unfold unfold",
     "dynamic": "cat nn.functional.avg_pool2d split",
     "errors": "gather masked_fill",
 }

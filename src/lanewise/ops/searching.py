@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import bool_, int64
-from lanewise.ir.sizes import Size
+from lanewise.ir.sizes import Shape, Size
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.indexing import assignable
@@ -46,16 +46,20 @@ def _ranks(mask: Value) -> tuple[Value, Value]:
     return flat, flat.cumsum(0) - cast(flat, int64)
 
 
+def _packed(vector: Value, mask: Value, count: Size, fill: int) -> Value:
+    """The first `count` elements that a mask chooses, and `fill` if there are too few."""
+    chosen, ranks = _ranks(mask)
+    targets = where(chosen, ranks.minimum(count), count)
+    room = primitives.scatter(filled((count + 1,), fill, vector.dtype), 0, targets, vector)
+    return primitives.window(room, {0: (0, count, 1)})
+
+
 @internal
 def first_nonzero(input: Value, count: Size, fill: Size) -> Value:
     """The indices of the first `count` elements that are not zero, then rows of `fill`."""
     if not input.ndim or input.numel() == 0:
         return filled((count, input.ndim), fill, int64)
-    chosen, ranks = _ranks(cast(input, bool_))
-    targets = where(chosen, ranks.minimum(count), count)
-    places = primitives.scatter(
-        filled((count + 1,), -1, int64), 0, targets, primitives.iota(input.numel())
-    ).narrow(0, 0, count)
+    places = _packed(primitives.iota(input.numel()), cast(input, bool_), count, -1)
     columns = [
         places // sizes.product(input.shape[dim + 1 :]) % size
         for dim, size in enumerate(input.shape)
@@ -97,3 +101,10 @@ def masked_put(input: Value, dim: int, mask: Value, values: Value, accumulate: b
     base = reshape(input, shape)
     spread = reshape(chosen, (mask.numel(), *(1,) * (input.ndim - end)))
     return reshape(where(spread, base + rows if accumulate else rows, base), input.shape)
+
+
+@internal
+def masked_scatter_gradient(grad: Value, mask: Value, shape: Shape) -> Value:
+    """The gradient of `masked_scatter` for a source of `shape`."""
+    flat, chosen = reshape(grad, (grad.numel(),)), broadcast_to(mask, grad.shape)
+    return reshape(_packed(flat, chosen, sizes.product(shape), 0), shape)

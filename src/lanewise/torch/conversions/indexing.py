@@ -11,12 +11,13 @@ from lanewise.errors import DTypeError
 from lanewise.ir.dtypes import bool_, int32, int64
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Size
-from lanewise.ops import primitives
+from lanewise.ops import TABLE, primitives
 from lanewise.ops.value import Operand, Value
 from lanewise.torch.conversions.elementwise import filler
 from lanewise.torch.conversions.table import converts, same
 
 same("masked_scatter")
+converts("masked_scatter_backward")(TABLE["masked_scatter_gradient"])
 converts("nonzero_static")(lambda x, *, size, fill_value: x.first_nonzero(size, fill_value))
 
 
