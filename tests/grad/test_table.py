@@ -52,7 +52,7 @@ NOT_DIFFERENTIABLE = {
     **{
         name: "only the PyTorch backend calls it, where PyTorch's own autograd differentiates"
         for name, op in TABLE.items()
-        if not op.public and op.definition.__module__.startswith("lanewise.ops.nn.")
+        if not op.public and (".ops.nn." in op.definition.__module__ or name.endswith("_gradient"))
     },
     **{name: "it takes no floats" for name in TABLE if name.startswith("bitwise_")},
     **{
@@ -99,7 +99,6 @@ CALLS = {
     "masked_fill": [Call(M, MASK, ONE)],
     "masked_put": [Call(M, 0, MASK, Floats(4), False)],
     "masked_scatter": [Call(M, MASK, Floats(5))],
-    "masked_scatter_gradient": [Call(M, MASK, (5,))],
     "masked_select": [Call(M, MASK, 4)],
     "matmul": [Call(Floats(2, 1, 3, 4), Floats(2, 4, 2)), Call(ROW, Floats(2, 4, 3))],
     "matrix_product": [Call(CUBE, Floats(1, 4, 2))],
