@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test test-huge test-install lint run digits bench sweep bench-operators fuzz conformance order stubs coefficients format
+.PHONY: test test-huge test-install lint run digits bench sweep bench-operators fuzz accuracy conformance order stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -40,6 +40,9 @@ conformance: $(VENV)/.test
 
 fuzz: $(VENV)/.test
 	$(BIN)/python tests/random_programs.py $(PROGRAMS)
+
+accuracy: $(VENV)/.test
+	$(BIN)/python tests/accuracy.py $(FUNCTIONS)
 
 order: $(VENV)/.test
 	EVERY_CASE=1 $(BIN)/python -m pytest -q -n auto tests/order

@@ -36,8 +36,9 @@ class Case:
     exact: Callable
     bound: float  # in ULP
     spans: tuple = ((-4, 4), (-100, 100), (-750, 750))  # sampled evenly, besides random bits
-    # Below this argument, terms cancel, and errors count in ULP of 1 if the result is smaller.
+    # Below this argument terms cancel, and errors count in ULP of the terms if those are larger.
     cancels_below: float = -math.inf
+    term_size: Callable = lambda xp, x: xp.ones_like(x)
     arity: int = 1
     options: dict = field(default_factory=dict)
 
@@ -79,16 +80,16 @@ CASES = [
     Case("erfc", _saturating(mp.erfc, 40), 2, (*_NEAR, (0, 11))),
     Case("erfinv", lambda x: mp.erfinv(x) if abs(x) <= 1 else mp.nan, 2, _UNIT),
     Case("lgamma", lambda x: mp.loggamma(x).real, 1, _GAMMA, 0),
-    Case("digamma", mp.digamma, 8, _GAMMA, 0),
+    Case("digamma", mp.digamma, 4, _GAMMA, 0, lambda xp, x: 1 + xp.log1p(abs(x))),
     Case("sigmoid", _saturating(_sigmoid, 2000), 2),
     Case("logit", lambda x: mp.log(x / (1 - x)), 2, ((0, 1), (0.4999, 0.5001))),
-    Case("silu", lambda x: x / (1 + _exp(-x)), 4, (*_NEAR, (-80, 80)), -87),
-    Case("gelu", lambda x: x * _saturating(mp.ncdf, 60)(x), 4, _NEAR, -1),
+    Case("silu", lambda x: x / (1 + _exp(-x)), 2, (*_NEAR, (-80, 80)), -87),
+    Case("gelu", lambda x: x * _saturating(mp.ncdf, 60)(x), 3, _NEAR, -1),
     Case(
-        "gelu", lambda x: _gelu_tanh(x) if abs(x) < 60 else max(x, 0), 4, _NEAR, -1,
+        "gelu", lambda x: _gelu_tanh(x) if abs(x) < 60 else max(x, 0), 3, _NEAR, -1,
         options={"approximate": "tanh"},
     ),
-    Case("mish", lambda x: x * mp.tanh(mp.log1p(_exp(x))), 4, (*_NEAR, (-80, 80)), -87),
+    Case("mish", lambda x: x * mp.tanh(mp.log1p(_exp(x))), 2, (*_NEAR, (-80, 80)), -87),
     Case("softplus", lambda x: x if x > 20 else _softplus(max(x, -2000)), 2, _NEAR),
     Case("logsigmoid", lambda x: min(x, 0) - mp.log1p(_exp(-abs(x))), 2, _NEAR),
     Case("elu", lambda x: x if x > 0 else _expm1(x), 1, _NEAR),
@@ -138,19 +139,20 @@ def exact_values(case, columns):
 def errors(case, columns, exact, got):
     """Distances in ULP of the exact value. Infinity counts as the power of two past the largest."""
     info = np.finfo(got.dtype)
-    top = mp.ldexp(1, info.maxexp)
+    top, x = mp.ldexp(1, info.maxexp), columns[0]
+    floors = np.where(x < case.cancels_below, case.term_size(np, x), info.smallest_normal)
 
-    def error(x, want, value):
+    def error(floor, want, value):
         if want is None:
             return math.inf if math.isfinite(value) else 0
         if mp.isnan(want) or math.isnan(value):
             return 0 if mp.isnan(want) and math.isnan(value) else math.inf
         want, value = (min(max(v, -top), top) for v in (want, mpf(value)))
-        size = max(abs(want), 1 if x < case.cancels_below else float(info.smallest_normal))
+        size = max(abs(want), floor)
         return float(mp.ldexp(abs(value - want), info.nmant + 1 - mp.frexp(size)[1]))
 
     with mp.workprec(120):
-        return np.array([error(*row) for row in zip(columns[0].tolist(), exact, got.tolist())])
+        return np.array([error(*row) for row in zip(floors.tolist(), exact, got.tolist())])
 
 
 def eager(case, columns):

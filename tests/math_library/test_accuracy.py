@@ -73,6 +73,9 @@ def test_error_bound(case, dtype):
 def test_zeros_infinities_and_nans(case, dtype):
     """Wherever an argument or a result is one of these, float64 PyTorch is the reference."""
     columns, got = results(case, dtype)
+    if case.name == "logsigmoid":  # it is never positive, but PyTorch's underflows to +0
+        assert np.signbit(got[~np.isnan(got)]).all()
+        got = got + 0.0
     with np.errstate(all="ignore"):
         want = eager(case, [x.astype(np.float64) for x in columns]).astype(dtype)
     is_special = np.any([~np.isfinite(x) | (x == 0) for x in columns], axis=0)

@@ -14,11 +14,16 @@ from lanewise.kernels.math.logarithm import log1p_of_fraction
 GELU_SCALE, GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
-def _share(x: Val, top: Val, e: Val) -> Val:
-    """x * top / (1 + e) for e <= 1, corrected for what the product and the sum round off."""
+def _share(x: Val, top: Val, e: Val, lost: Val | None = None) -> Val:
+    """x * top / (1 + e) for e <= 1, corrected for what the product and the sum round off.
+
+    `lost` is what `top` and `e` have both lost to rounding.
+    """
     inverse = 1 / (1 + e)
     estimate = x * top * inverse
     excess = fma(estimate, e, fma(-x, top, estimate))
+    if lost is not None:
+        excess = fma(estimate - x, lost, excess)
     return fma(-lang.lesser(excess, format_of(x).largest), inverse, estimate)  # not inf - inf
 
 
@@ -40,7 +45,7 @@ def softplus(x: Val) -> Val:
 
 
 def log_sigmoid(x: Val) -> Val:
-    return lang.lesser(0, x) - log1p_of_fraction(exp_of_negated(abs(x)))
+    return -softplus(-x)
 
 
 def silu(x: Val) -> Val:
@@ -60,4 +65,5 @@ def mish(x: Val) -> Val:
     """tanh(log(1 + e)) is w / (1 + w) with w = e + e**2 / 2."""
     e = exp(lang.lesser(20, x))
     w = fma(e * 0.5, e, e)
-    return _share(x, lang.lesser(1, w), lang.lesser(w, 1 / w))
+    lost = select(w < 1, fma(e * 0.5, e, e - w), 0)
+    return _share(x, lang.lesser(1, w), lang.lesser(w, 1 / w), lost)
