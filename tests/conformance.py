@@ -176,23 +176,27 @@ def judge(entry, sample, dynamic=False):
     return "matches", ""
 
 
+def _raised(function, sample):
+    try:
+        function(sample.input, *sample.args, **sample.kwargs)
+    except Exception as error:
+        return error
+    return None
+
+
 def judge_error(entry, case):
-    """A mistake must raise eager's class, unless PyTorch's tracing refuses it before we see it."""
+    """A mistake must raise eager's class, unless PyTorch's tracing changes that for any backend."""
     op, sample = _operator(entry), case.sample_input
-    try:
-        op(sample.input, *sample.args, **sample.kwargs)
+    want = _raised(op, sample)
+    if want is None:
         return "no samples", ""
-    except Exception as error:
-        expected = type(error)
-    try:
-        _compiled(op)(sample.input, *sample.args, **sample.kwargs)
-    except Exception as error:
-        if "Lanewise cannot compile" in str(error):
-            return _failure(error, op, sample, False)
-        if isinstance(error, expected) or type(error).__module__.startswith("torch."):
-            return "matches", ""
-        return "fails", f"{error!r} for {expected.__name__}"
-    return "wrong", f"no {expected.__name__}: {case.error_regex}"
+    got = _raised(_compiled(op), sample)
+    if "Lanewise cannot compile" in str(got):
+        return _failure(got, op, sample, False)
+    if isinstance(got, type(want)):
+        return "matches", ""
+    is_ours = isinstance(_raised(_compiled(op, "aot_eager"), sample), type(want))
+    return "wrong" if is_ours else "not traced", f"{type(got).__name__} for {want!r}"[:300]
 
 
 def _spread(items, limit):

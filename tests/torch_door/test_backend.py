@@ -77,6 +77,21 @@ def test_comparisons_wrap_a_scalar_as_eager_does():
     assert_like_eager(f, randint(0, 256, 300, dtype=torch.uint8), exact=True)
 
 
+def test_scalars_beyond_a_dtype_are_treated_as_in_eager():
+    x = randn(20, dtype=torch.float16)
+    assert_like_eager(lambda x: torch.where(x > 0, x, -1e9), x, exact=True)
+    for f in (lambda x: x.masked_fill(x > 0, -1e9), lambda x: F.hardtanh(x.char(), -500, 5)):
+        with pytest.raises(RuntimeError, match="without overflow"):
+            compiled(f)(x)
+
+
+def test_an_integer_range_by_fractions_is_left_to_pytorch():
+    def f():
+        return torch.arange(0.5, 5, 1.5, dtype=torch.int32) + 1
+
+    assert_like_eager(f, run=compiled(f, strict=False))
+
+
 def test_writes_and_aliases():
     def f(x, y):
         x[1:, ::2] *= y[0]

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
+
 from lanewise.ir import layout
 from lanewise.ir.dtypes import DType
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape
 from lanewise.ops import TABLE, primitives
+from lanewise.ops.promotion import as_value
 from lanewise.ops.value import Operand, Value
 from lanewise.torch.conversions.elementwise import filler
 from lanewise.torch.conversions.table import converts
@@ -32,7 +35,8 @@ def new_full(x: Value, size: Shape, value: Number, *, result_dtype: DType, dtype
 
 @converts("scalar_tensor")
 def scalar_tensor(value: Number, *, result_dtype: DType, dtype: Any) -> Value:
-    return full((), value, result_dtype=result_dtype)
+    """Here alone a half type overflows to infinity, as `where(mask, x, -1e9)` counts on."""
+    return (as_value if result_dtype.is_half else filler)(value, result_dtype)
 
 
 def _declare_constant(value: int, sized: str, like: str, new: str) -> None:
@@ -81,7 +85,16 @@ def copy(x: Value, source: Value) -> Value:
     return primitives.copy(contents, layout.dense_like(x.shape, x.strides))
 
 
-@converts("arange.default arange.start arange.start_step")
+def _truncates_floats(arguments: dict[str, Any]) -> str | None:
+    """PyTorch counts the elements of such a range by one rule for int64, and another elsewhere."""
+    dtype, numbers = arguments["dtype"], (arguments.get(key, 0) for key in ("start", "end", "step"))
+    is_whole = all(
+        x.is_integer() if type(x) is float else isinstance(x, int | torch.SymInt) for x in numbers
+    )
+    return None if is_whole or dtype is None or dtype.is_floating_point else "floats as integers"
+
+
+@converts("arange.default arange.start arange.start_step", unless=_truncates_floats)
 def arange(*bounds: Number, result_dtype: DType, dtype: Any) -> Any:
     return TABLE["arange"](*bounds, dtype=result_dtype)
 

@@ -21,7 +21,7 @@ same(
     maximum minimum fmax fmin hypot logaddexp lerp addcmul addcdiv
     bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift
     logical_and logical_or logical_xor logical_not
-    relu leaky_relu hardtanh hardsigmoid hardswish softplus silu mish gelu
+    relu leaky_relu hardsigmoid hardswish softplus silu mish gelu
     """
 )
 converts("sgn")(TABLE["sign"])
@@ -116,6 +116,11 @@ def clamp_min(x: Value, low: Operand, *, result_dtype: DType) -> Any:
 @converts("clamp_max")
 def clamp_max(x: Value, high: Operand, *, result_dtype: DType) -> Any:
     return clamp(x, None, high, result_dtype=result_dtype)
+
+
+@converts("hardtanh")
+def hardtanh(x: Value, low: Number, high: Number) -> Any:
+    return clamp(x, low, high, result_dtype=x.dtype)
 
 
 @converts("polygamma")
