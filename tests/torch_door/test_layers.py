@@ -55,6 +55,15 @@ def test_attention_with_shared_heads_and_a_query_that_sees_nothing():
     assert_like_eager(f, *tracked((2, 4, 5, 8), (2, 2, 19, 8), (2, 2, 19, 8)), mask, **CLOSE)
 
 
+def test_interpolation_to_new_sizes():
+    def f(x):
+        return F.interpolate(x, scale_factor=2), F.interpolate(x, (5, x.shape[3] + 4))
+
+    run = compiled(f, dynamic=True)
+    for height, width in [(4, 7), (9, 6)]:
+        assert_like_eager(f, randn(2, 3, height, width), run=run)
+
+
 def test_weighted_labels_that_are_partly_ignored():
     def f(x, labels, weight):
         return F.cross_entropy(x, labels, weight, ignore_index=2, label_smoothing=0.1)

@@ -52,7 +52,7 @@ _PROMOTING = """
 """
 for _name in _PROMOTING.split():
     converts(_name)(_promoting(_name))
-converts("div div.Tensor_mode div.Scalar_mode")(_promoting("div"))
+converts("div true_divide div.Tensor_mode div.Scalar_mode")(_promoting("div"))
 
 
 def _scaled(name: str, swap: bool = False) -> Callable[..., Value]:

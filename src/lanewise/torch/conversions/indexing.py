@@ -37,7 +37,7 @@ def _wide(index: Value, *, or_int32: bool = True) -> Value:
 
 @converts("gather")
 def gather(x: Value, dim: int, index: Value, *, sparse_grad: bool) -> Any:
-    return x.gather(dim, _wide(index))
+    return x.new_zeros(index.shape) if index.numel() == 0 else x.gather(dim, _wide(index))
 
 
 @converts("index_select")
