@@ -296,7 +296,7 @@ def main():
     print(_summary(results))
     if options.docs:
         _write_docs(results)
-    sys.exit(any(verdict in VERDICTS[4:] for verdict, _, _ in results.values()))
+    sys.exit(any(verdict in ("fails", "wrong") for verdict, _, _ in results.values()))
 
 
 if __name__ == "__main__":
