@@ -54,6 +54,16 @@ def test_topk(isa_name, dtype, shape):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_one_short_row_out_of_order_among_rows_in_order(dtype):
+    for length in (5, 17):
+        for row in range(19):
+            x = np.tile(np.arange(length, dtype=dtype) // 2, (19, 1))
+            x[row, 1 + row % (length - 1)] = -1
+            check(lw.sort(x), x, stable_order(x))
+            check(lw.topk(x, 3, largest=False), x, stable_order(x)[:, :3])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
 def test_topk_when_the_best_share_a_lane(dtype):
     x = np.random.default_rng(0).permutation(1 << 18).astype(dtype)
     x[::64] += 1 << 20

@@ -20,7 +20,8 @@ Encoder: TypeAlias = Callable[[Elements, Val], Sequence[Val]]
 # Writes a vector of each plane: one position of all the rows, or several of one under a mask.
 Writer: TypeAlias = Callable[[Row, Sequence[Val], Val, Val | None], None]
 
-_WHOLE_NETWORKS = (4, 8, 12)  # longer slices are sorted in blocks
+TINY = 4  # a slice up to this long is not worth a vector of its own
+_WHOLE_NETWORKS = (TINY, 8, 12)  # longer slices are sorted in blocks
 _ROWS_AHEAD = 64  # the processor cannot foresee the order in which tiles are read
 _BLOCK = 8  # two blocks fit the registers
 
@@ -89,7 +90,7 @@ class Columns:
         """Whether to go through memory along each row, rather than across them."""
         slices = self.row.slices
         lined_up = len(slices.lines) == 1 and not rows_are_adjacent(slices.task)
-        return lined_up and positions > _WHOLE_NETWORKS[0]
+        return lined_up and positions > TINY
 
     def load(self, encode: Encoder) -> None:
         """Fill the planes from the rows, and pad them with the highest number."""

@@ -10,7 +10,7 @@ from lanewise.ir.lang import Val, Var
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import columns, keys
 from lanewise.kernels.order.columns import Columns
-from lanewise.kernels.order.slices import Elements, Row, Slices, slice_length
+from lanewise.kernels.order.slices import Elements, Row, Slices, rows_are_adjacent, slice_length
 from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import INDICES, VALUES, key_of, value_of
 from lanewise.kernels.registry import Task, register
@@ -74,12 +74,33 @@ def _sort_keys(row: Row) -> None:
                 _sort_with_positions(group)
 
 
+def _copying_pays(task: Task) -> bool:
+    """Rows are copied by masked vectors, which cost more than a network if they are emulated."""
+    is_wide = task.inputs[0].dtype.itemsize >= (task.machine.masked_bytes or 4)
+    return is_wide and not rows_are_adjacent(task) and slice_length(task) > columns.TINY
+
+
+def _copy_if_in_order(rows: Row) -> Val:
+    """Whether all the rows were in order. It stops at the first that is not."""
+    whole = lang.const(0), rows.frame.size(rows.slices.length)
+    in_order = Var(lang.const(True, bool_))
+    with columns.in_groups(rows, 1) as row:
+        in_order.value = words.is_in_order(row, whole)
+        lang.break_if(~in_order.value)
+        words.copy_out(row, whole)
+    return in_order.value
+
+
 @register("sort", when=_is_short, priority=4)
 def sort_across_lanes(task: Task) -> list[Launch]:
     slices = Slices(task)
     has_positions = INDICES in slices.outputs
     lanes = task.machine.lanes(_indexed_dtype(task) if has_positions else slices.dtype)
     with kernel("sort_across_lanes", task.machine) as frame, slices.walk(frame, lanes) as row:
-        (_sort_with_positions if has_positions else _sort_keys)(row)
+        if has_positions and _copying_pays(task):
+            with lang.when(~_copy_if_in_order(row)):
+                _sort_with_positions(row)
+        else:
+            (_sort_with_positions if has_positions else _sort_keys)(row)
     stores = words.wanted_count(task) * lanes
     return [frame.launch(slices.items(lanes), columns.cycles(slices.length) + stores)]
