@@ -33,6 +33,7 @@ def test_signatures():
         {"size": np.int64(2), "origin": -1},
         {"size": np.array([3, 4, 1]), "origin": [1, -2, 0]},
         {"size": 3, "axes": 1},
+        {"size": range(3, 5), "axes": range(2)},
         {"size": (3, 4), "axes": (0, -2), "origin": (0, 1)},
         {"size": (3, 4), "axes": (1, 0), "origin": (0, 1)},
         {"size": (3, 4, 1), "axes": (2, 0, 1), "origin": (0, 1, 0)},
@@ -56,10 +57,11 @@ def test_the_result_is_never_the_input():
     assert not np.shares_memory(lnp.median_filter(IMAGE, 1), IMAGE)
 
 
-def test_output_may_be_the_input():
-    x = IMAGE.copy()
+@pytest.mark.parametrize("dtype", ["<i2", ">i2"])
+def test_output_may_be_the_input(dtype):
+    x = IMAGE.astype(dtype)
     assert lnp.median_filter(x, (3, 4, 1), output=x) is x
-    assert_same(x, ndimage.median_filter(IMAGE, (3, 4, 1)))
+    assert_same(x.astype(np.int16), ndimage.median_filter(IMAGE, (3, 4, 1)))
 
 
 def test_a_footprint_overrides_a_size_with_scipys_warning():

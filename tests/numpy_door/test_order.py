@@ -105,6 +105,17 @@ def test_out():
     assert_same(out, np.nanquantile(x, [0.2, 0.4], keepdims=True))
 
 
+@pytest.mark.parametrize("dtype", [">f4", [("flag", "u1"), ("value", "f4")]], ids=["big", "field"])
+def test_an_out_that_kernels_cannot_address(dtype):
+    x, memory = cube(), np.zeros((4, 5), dtype)
+    out = memory["value"] if memory.dtype.names else memory
+    assert lnp.nanmedian(x, 1, out) is out
+    assert_same(out.astype(np.float32), np.nanmedian(x, 1).astype(np.float32))
+    out.flags.writeable = False
+    with pytest.raises(lw.LanewiseError, match="read-only"):
+        lnp.nanmedian(x, 1, out)
+
+
 def test_the_input_is_never_overwritten():
     x = cube()
     lnp.median(x, 1, overwrite_input=True)
@@ -118,6 +129,7 @@ def test_sorts_are_stable_whatever_the_kind(dtype):
     for axis in (None, 1):
         assert_same(lnp.sort(x, axis, "heapsort"), np.sort(x, axis, "stable"))
         assert_same(lnp.argsort(x, axis), np.argsort(x, axis, stable=True))
+    assert_same(lnp.argsort(x, kind="Merge"), np.argsort(x, kind="Merge"))
     assert_same(lnp.argsort(7), np.argsort(7))
 
 

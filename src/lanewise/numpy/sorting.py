@@ -18,7 +18,8 @@ _NAN_POLICIES = ("propagate", "omit", "raise")
 
 def _sorting(name: str) -> Translation:
     def translate(a: Tensor, axis: Axis | None, kind: Any, order: Any, stable: Any) -> Any:
-        if kind is not None and kind not in _KINDS:
+        # NumPy reads only the first letter, and so takes "merge" or "Q".
+        if kind is not None and str(kind)[:1].lower() not in {known[0] for known in _KINDS}:
             raise ArgumentError(f"{name}: kind must be one of {', '.join(_KINDS)}, not {kind!r}")
         if kind is not None and stable is not None:
             raise ArgumentError(f"{name}: give kind or stable, not both")

@@ -87,6 +87,8 @@ def _optional_operand(item: Any) -> Any:
 
 def _setting(item: Any) -> Any:
     """A shape or some axes may come as an array, which must not turn into a tensor."""
+    if type(item) is range:
+        return list(item)
     return item.tolist() if type(item) is np.ndarray else item
 
 
@@ -163,7 +165,14 @@ class Translation:
             return self._call(args, kwargs)
         if not isinstance(out, np.ndarray | Tensor):
             raise DTypeError(f"{self._name}: out must be an array, not {type(out).__name__}")
-        self._call(args, {**kwargs, "out": _array(out)})
+        target = _array(out)
+        if isinstance(out, np.ndarray) and out.flags.writeable:
+            if (native := convert.readable(target)) is not target:  # big-endian, or a field
+                native.flags.writeable = True
+                self._call(args, {**kwargs, "out": native})
+                target[...] = native
+                return out
+        self._call(args, {**kwargs, "out": target})
         return out
 
     def __call__(self, a: Any, *args: Any, out: Any = None) -> Any:
