@@ -9,7 +9,9 @@ from lanewise.ir.dtypes import int32, int64, uint8
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
+from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.order import quicksort
+from lanewise.kernels.order.histograms import Bounds
 
 
 def sort_positions(frame: Frame, keys: Pointer, count: Size) -> Pointer:
@@ -77,13 +79,9 @@ def _by_words(frame: Frame, keys: Pointer, count: Size) -> Pointer:
 
 def _bounds(keys: Pointer, count: Val) -> tuple[Val, Val]:
     """The lowest and the highest key, as int64."""
-    lanes, first = lang.machine().lanes(keys.dtype), keys[0]
-    low, high = Var(lang.splat(first, lanes)), Var(lang.splat(first, lanes))
-    with lang.loop(0, count, lanes) as i:
-        key = lang.select(lang.first_lanes(count - i, lanes), (keys + i).load(lanes), first)
-        low.value, high.value = lang.lesser(low.value, key), lang.greater(high.value, key)
-    lowest = lang.fold_lanes(lang.lesser, low.value)
-    return lowest.to(int64), lang.fold_lanes(lang.greater, high.value).to(int64)
+    lanes, bounds = lang.machine().lanes(keys.dtype), Bounds(keys.dtype)
+    sweep(lang.const(0), count, lanes, lambda i, mask: bounds.add((keys + i).load(lanes), mask))
+    return bounds.result()
 
 
 def _each_tie(words: Pointer, count: Val, mask: Val, visit: Callable[[Val, Val], None]) -> None:
