@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import int32, int64, uint64
+from lanewise.ir.dtypes import int32, int64, uint32, uint64
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import Frame
@@ -27,11 +27,14 @@ def _fill(memory: Pointer, count: Val, number: int) -> None:
 
 def _nth_set_bit(word: Val, n: Val) -> Val:
     """The position of the set bit that has `n` others below it."""
+    low, high = word.to(uint32), (word >> 32).to(uint32)  # twice as many halves fill a vector
+    is_low = n < lang.popcount(low)
+    word, n = lang.select(is_low, low, high), lang.lesser(n, n - lang.popcount(low))
     position = word.like(0)
-    for width in (32, 16, 8, 4, 2, 1):
+    for width in (16, 8, 4, 2, 1):
         lower = lang.popcount((word >> position) & (1 << width) - 1)
         position, n = lang.select(n < lower, position, position + width), lang.lesser(n, n - lower)
-    return position
+    return lang.select(is_low, position, position + 32)
 
 
 class _Cursor:
@@ -41,7 +44,8 @@ class _Cursor:
         self.rank, self.below = Var(lang.const(0, int32)), Var(lang.const(0, int32))
         # For each output of a row: the word that it is in, and that word's first rank plus how
         # many of its members come before it. Vectors finish the search.
-        self.words, self.places = frame.scratch(uint64, columns), frame.scratch(int32, columns)
+        self.words = frame.scratch(uint64, columns + lang.machine().lanes(uint32))
+        self.places = frame.scratch(int32, columns)
 
 
 class RankTracker:
@@ -121,13 +125,13 @@ class RankTracker:
             cursor.places[column] = cursor.rank.value + wanted - cursor.below.value
 
     def end_row(self, tile: Tile, row: Val) -> None:
-        lanes, within = lang.machine().lanes(uint64), (1 << _WORD) - 1
+        lanes, within = lang.machine().lanes(uint32), (1 << _WORD) - 1
 
         def finish(column: Val, mask: Val) -> None:
             found = []
             for cursor in self._cursors:
                 place = (cursor.places + column).load(lanes)
-                bit = _nth_set_bit((cursor.words + column).load(lanes), (place & within).to(uint64))
+                bit = _nth_set_bit((cursor.words + column).load(lanes), (place & within).to(uint32))
                 position = self._order.gather((place & ~within) + bit.to(int32), mask)
                 found.append(self._staged.gather(position))
             count = (self._counts + column).load(lanes)
