@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -126,6 +127,18 @@ def deliver(result: Tensor, out: Tensor) -> None:
     out.copy_(result)
 
 
+@contextmanager
+def _addressable(out: Any) -> Iterator[Any]:
+    """Kernels cannot write to a big-endian array, or to a packed field. They get a stand-in."""
+    is_writable = type(out) is np.ndarray and out.flags.writeable
+    target = convert.readable(out) if is_writable else out
+    if target is not out:
+        target.flags.writeable = True
+    yield target
+    if target is not out:
+        out[...] = target
+
+
 class Translation:
     """A function of tensors, compiled whole, and given a keyword `out`.
 
@@ -165,14 +178,8 @@ class Translation:
             return self._call(args, kwargs)
         if not isinstance(out, np.ndarray | Tensor):
             raise DTypeError(f"{self._name}: out must be an array, not {type(out).__name__}")
-        target = _array(out)
-        if isinstance(out, np.ndarray) and out.flags.writeable:
-            if (native := convert.readable(target)) is not target:  # big-endian, or a field
-                native.flags.writeable = True
-                self._call(args, {**kwargs, "out": native})
-                target[...] = native
-                return out
-        self._call(args, {**kwargs, "out": target})
+        with _addressable(_array(out)) as target:
+            self._call(args, {**kwargs, "out": target})
         return out
 
     def __call__(self, a: Any, *args: Any, out: Any = None) -> Any:
