@@ -47,6 +47,11 @@ def test_as_scipy(options):
     assert_same(lnp.median_filter(IMAGE, **options), ndimage.median_filter(IMAGE, **options))
 
 
+def test_a_cval_that_rounds_to_the_lowest_float():
+    x, options = IMAGE[0].astype(np.float32), {"mode": "constant", "cval": -3.4028235e38}
+    assert_same(lnp.median_filter(x, 3, **options), ndimage.median_filter(x, 3, **options))
+
+
 def test_a_list_a_scalar_and_an_empty_array():
     for x in ([3.5, 1.0, 2.0, 8.0], np.zeros((0, 4), np.uint8)):
         assert_same(lnp.median_filter(x, 3), ndimage.median_filter(x, 3))

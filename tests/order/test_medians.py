@@ -75,6 +75,15 @@ def test_out_takes_both_results():
         assert_same(got, want)
 
 
+def test_nodata_is_rounded_as_an_element_would_be():
+    lowest = np.finfo(np.float32).min
+    x = np.float32([[lowest, lowest, 2], [lowest] * 3])
+    for nodata in (-3.4028235e38, -3.40282346639e38, lowest):  # as raster files state it
+        assert lw.nanmedian(x, 1, nodata=nodata).values.tolist() == [2, lowest]
+    with pytest.raises(OverflowError, match="does not fit"):
+        lw.nanmedian(x, 1, nodata=-3.4028236e38)
+
+
 def test_an_integer_mask_needs_nodata_only_if_a_slice_is_left_empty():
     x = np.array([[5, 255, 255], [1, 2, 3]], np.uint8)
     where = np.array([[False, False, True], [True, True, False]])

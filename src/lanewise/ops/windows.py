@@ -16,6 +16,7 @@ from lanewise.kernels.order.selection.rules import METHODS
 from lanewise.kernels.windows.window import MAX_BOX, Window
 from lanewise.ops import primitives
 from lanewise.ops.dims import position, positions
+from lanewise.ops.order.common import rounded_into_range
 from lanewise.ops.promotion import as_value, checked_value
 from lanewise.ops.table import Naming, operator
 from lanewise.ops.value import Dim, Dims, Value
@@ -51,7 +52,8 @@ def _filter(
     before = [extent // 2 + shift for extent, shift in zip(size, origin)]
     if not all(0 <= reach < extent for reach, extent in zip(before, size)):
         raise ArgumentError(f"origin {show(origin)} lies outside a window of size {show(size)}")
-    fill = checked_value(value if mode == "constant" else 0, input.dtype)
+    value = rounded_into_range(value, input.dtype) if mode == "constant" else 0
+    fill = checked_value(value, input.dtype)
     wide = [k for k, extent in enumerate(size) if extent != 1]
     if not wide:
         return input

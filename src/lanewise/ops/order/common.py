@@ -6,11 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import ml_dtypes
+
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir import layout, sizes
-from lanewise.ir.dtypes import DType, bool_
+from lanewise.ir.dtypes import DType, bool_, float64
 from lanewise.ir.primitives import Algorithm
-from lanewise.ir.scope import Number, compute
+from lanewise.ir.scope import Number, Real, compute
 from lanewise.ir.sizes import Size, show
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where as choose
@@ -52,13 +54,27 @@ def along_slices(
     return primitives.add_node(Algorithm(name, dims, parameters), inputs, *types)
 
 
+def rounded_into_range(number: Number, dtype: DType) -> Number:
+    """Float32's lowest value is written -3.4028235e38, which lies just beyond it. Bring such in."""
+    if not dtype.is_floating_point or dtype is float64 or not isinstance(number, float | Real):
+        return number
+    highest = float(ml_dtypes.finfo(dtype.dtype).max)
+    overflow = (highest + 2.0 ** math.frexp(highest)[1]) / 2
+
+    def rounded(x: float) -> float:
+        return math.copysign(highest, x) if highest < abs(x) < overflow else x
+
+    result: Number = compute(rounded, number)
+    return result
+
+
 def nodata_value(nodata: Number, dtype: DType) -> Value:
     """`nodata` as an element. An integer dtype must hold it exactly."""
     if not dtype.is_floating_point:
         low, high = dtype.lowest, dtype.highest
         if not compute(lambda value: low <= value <= high and value == int(value), nodata):
             raise ArgumentError(f"nodata is {nodata}, which no element of {dtype} can equal")
-    return checked_value(nodata, dtype)
+    return checked_value(rounded_into_range(nodata, dtype), dtype)
 
 
 def presence(input: Value, where: Value | None, nodata: Number | None) -> Value | None:
