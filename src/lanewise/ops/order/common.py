@@ -6,8 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import ml_dtypes
-
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir import layout, sizes
 from lanewise.ir.dtypes import DType, bool_, float64
@@ -58,7 +56,7 @@ def rounded_into_range(number: Number, dtype: DType) -> Number:
     """Float32's lowest value is written -3.4028235e38, which lies just beyond it. Bring such in."""
     if not dtype.is_floating_point or dtype is float64 or not isinstance(number, float | Real):
         return number
-    highest = float(ml_dtypes.finfo(dtype.dtype).max)
+    highest = dtype.largest_finite
     overflow = (highest + 2.0 ** math.frexp(highest)[1]) / 2
 
     def rounded(x: float) -> float:
