@@ -106,3 +106,13 @@ def test_beside_pytorchs_other_machinery():
             torch.testing.assert_close(got, want)
         torch.testing.assert_close(torch.func.jvp(f, (x,), (x,))[1], slope)
         assert f(x.to("meta")).shape == want.shape
+
+
+def test_compiled_gradients_survive_undoing():
+    def f(x):
+        return x.quantile(0.25, -1) + x.median(-1).values
+
+    x = randn(5, 7).requires_grad_()
+    with accelerate():
+        assert_like_eager(f, x)
+    assert_like_eager(f, x)

@@ -168,7 +168,13 @@ def _install() -> Any:
             kernel = _replacement(op, compute, private.composite_kernel(op))
             for key in ("CPU", "AutogradCPU"):
                 library.impl(op, kernel, key, with_keyset=True)
+    _forget_kernels()
     return library
+
+
+def _forget_kernels() -> None:
+    for name in [*" ".join(_REPLACED.values()).split(), *_QUANTILES]:
+        private.forget_kernels(_overload(name))
 
 
 class Acceleration:
@@ -191,6 +197,7 @@ class Acceleration:
             if not self._active and self._library is not None:
                 private.unregister(self._library)
                 Acceleration._library = None
+                _forget_kernels()
 
     def __enter__(self) -> Acceleration:
         return self

@@ -160,5 +160,10 @@ def composite_kernel(op: Overload) -> Callable[..., Any]:
     return lambda keys, *args, **kwargs: op._op_dk(key, *args, **kwargs)
 
 
+def forget_kernels(op: Overload) -> None:
+    """PyTorch's tracer remembers which kernels an operator has, even after they have changed."""
+    op._dispatch_cache.clear()
+
+
 def unregister(library: Any) -> None:
     library._destroy()
