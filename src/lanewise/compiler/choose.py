@@ -57,7 +57,7 @@ def _task(group: Group, fusion: Fusion, machine: Machine) -> registry.Task:
         node.op.dims,
         node.op.parameters,
         [
-            registry.Source(v.dtype, v.shape, v.strides, partial(lowering.value, v))
+            registry.Source(v.dtype, v.shape, v.strides, partial(lowering.value, v), v.frozen)
             for v in node.inputs
         ],
         [fusion.memory[value] if value in fusion.needed else None for value in node.outputs],

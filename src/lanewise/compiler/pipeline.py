@@ -6,6 +6,7 @@ import sys
 
 from lanewise.compiler.choose import choose_kernels
 from lanewise.compiler.decompose import decompose
+from lanewise.compiler.freeze import freeze
 from lanewise.compiler.fuse import fuse
 from lanewise.compiler.memory import plan_memory
 from lanewise.compiler.simplify import simplify
@@ -23,6 +24,7 @@ def compile_graph(graph: Graph) -> Program:
         verify(graph)
         if kernel_cache.DEBUG:
             print(f"after {graph_pass.__name__}:\n{format_graph(graph)}", file=sys.stderr)
+    graph, derived = freeze(graph, compile_graph)
     fusion = fuse(graph)
     if kernel_cache.DEBUG:
         print(f"after fuse:\n{fusion}", file=sys.stderr)
@@ -31,6 +33,5 @@ def compile_graph(graph: Graph) -> Program:
     code = {
         kernel: kernel_cache.load(kernel) for kernel in dict.fromkeys(x.kernel for x in launches)
     }
-    return Program(
-        fusion.inputs, fusion.outputs, regions, launches, [code[x.kernel] for x in launches]
-    )
+    libraries = [code[launch.kernel] for launch in launches]
+    return Program(fusion.inputs, fusion.outputs, regions, launches, libraries, derived)

@@ -11,7 +11,7 @@ from typing import Any
 from lanewise.errors import CompilerBugError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType
-from lanewise.ir.primitives import Primitive
+from lanewise.ir.primitives import Primitive, is_symbolic
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Size
 
@@ -30,13 +30,22 @@ class Value:
 
     `strides` are those that the tensor would have if each operator ran by itself. They decide
     what is a view, how results are laid out and which way loops run, but a value has memory only
-    if the compiler gives it some.
+    if the compiler gives it some. A `frozen` value is the same in every call, so the compiler
+    may compute it once: see `compiler.freeze`.
     """
 
     node: Node
     dtype: DType
     shape: Shape
     strides: Shape
+    frozen: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.frozen = (
+            all(value.frozen for value in self.node.inputs)
+            and self.node.op.is_fixed()
+            and not is_symbolic((self.shape, self.strides))
+        )
 
     @property
     def ndim(self) -> int:
@@ -57,6 +66,9 @@ class Composite:
     arguments: dict[str, Any]
     nodes: list[Node]
     results: tuple[Value, ...]
+
+    def is_fixed(self) -> bool:
+        return all(value.frozen for value in self.results)
 
 
 @dataclass(eq=False)

@@ -21,8 +21,17 @@ def structure(item: Any) -> Any:
     return (float, item.hex()) if isinstance(item, float) else item
 
 
+def is_symbolic(item: Any) -> bool:
+    """Whether a number, or any in a tuple, is known only at run time."""
+    return any(map(is_symbolic, item)) if isinstance(item, tuple) else isinstance(item, Sym | Real)
+
+
 @dataclass(frozen=True, eq=False)
 class Primitive:
+    def is_fixed(self) -> bool:
+        """Whether it does the same in every call."""
+        return not is_symbolic(tuple(vars(self).values()))
+
     def key(self) -> tuple[Any, ...]:
         return type(self), *(structure(getattr(self, field.name)) for field in fields(self))
 
@@ -40,7 +49,12 @@ class Primitive:
 
 @dataclass(frozen=True, eq=False)
 class Input(Primitive):
-    """An array that the caller supplies."""
+    """An array that the caller supplies. A frozen one holds the same elements in every call."""
+
+    frozen: bool = False
+
+    def is_fixed(self) -> bool:
+        return self.frozen
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,7 @@ class Source:
     shape: Shape
     strides: Shape  # what they would be unfused, which tells the order that reads best
     at: Callable[[Shape], Expr]  # the element at an index made of loop variables
+    frozen: bool = False  # the same in every call
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,8 @@ def add_node(op: ir.Primitive, inputs: Sequence[graph.Value], *results: ResultTy
     return outputs
 
 
-def add_input(dtype: DType, shape: Shape, strides: Shape) -> Value:
-    node = Node(ir.Input(), (), "")
+def add_input(dtype: DType, shape: Shape, strides: Shape, *, frozen: bool = False) -> Value:
+    node = Node(ir.Input(frozen), (), "")
     value = Value(node, dtype, shape, strides)
     node.outputs = (value,)
     current_graph().inputs.append(value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from array import array as packed
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,8 @@ class Plan:
             )
             for buffer, (shape, strides) in program.outputs.items()
         ]
-        arrays = [*program.inputs, *program.outputs]
+        given = len(program.inputs) - len(program.derived)
+        arrays = [*program.inputs[:given], *program.outputs, *program.inputs[given:]]
         places = {buffer: (slot, 0) for slot, buffer in enumerate(arrays)}
         self._arena_bytes = 0
         for region in program.regions:
@@ -116,14 +118,14 @@ class Plan:
             self._shared_scratch_bytes = max(self._shared_scratch_bytes, scratch)
         return [items, grain, slice_items, polls, scratch, len(launch.arguments)]
 
-    def run(self, arrays: list[Array]) -> None:
+    def run(self, arrays: list[Array], derived: Sequence[Array] = ()) -> None:
         """Run on the inputs in `arrays`, and append the outputs to it."""
         for allocate in self._allocators:
             arrays.append(allocate())
-        self.launch(arrays)
+        self.launch([*arrays, *derived] if derived else arrays)
 
     def launch(self, arrays: list[Any], max_threads: int = threads.MAX_THREADS) -> None:
-        """Run on the inputs and then the outputs: arrays, or `runner.memory_at` their addresses."""
+        """Run on the inputs, outputs and derived values: arrays, or `runner.memory_at` them."""
         if self._run is None:
             return
         pool, count = threads.ready() if self._shares and max_threads > 1 else (0, 1)

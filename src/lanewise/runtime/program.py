@@ -48,9 +48,18 @@ class Launch:
 
 
 @dataclass(eq=False)
+class Derivation:
+    """How to compute a value that depends on frozen inputs alone. See `runtime.frozen`."""
+
+    program: Program  # has one output, and no symbols
+    sources: list[int]  # its inputs, as positions among those of the program that needs the value
+
+
+@dataclass(eq=False)
 class Program:
-    inputs: list[Buffer]
+    inputs: list[Buffer]  # the caller's, and then one for each of `derived`
     outputs: dict[Buffer, tuple[Shape, Shape]]  # with the shape and strides that the caller sees
     regions: list[list[Buffer]]  # temporaries; those of one region are never live together
     launches: list[Launch]
     code: list[Library]  # for each launch
+    derived: list[Derivation] = field(default_factory=list)

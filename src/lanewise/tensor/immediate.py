@@ -31,7 +31,7 @@ class ImmediateTrace(Trace):
         super().__init__(name)
         self._arrays: list[Array] = []
 
-    def _input(self, array: Array, names: Names, *, symbolic: bool) -> Alias:
+    def _input(self, array: Array, names: Names, *, symbolic: bool, frozen: bool = False) -> Alias:
         self._arrays.append(array)
         # The next call may close over an array of another size.
         return super()._input(array, names, symbolic=True)

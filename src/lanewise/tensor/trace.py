@@ -13,6 +13,7 @@ from lanewise.ir.scope import Evaluator
 from lanewise.ops import primitives, writing
 from lanewise.ops.value import Value
 from lanewise.runtime.buffers import Array
+from lanewise.runtime.frozen import DerivedValues
 from lanewise.runtime.program import Program
 from lanewise.tensor import layouts
 from lanewise.tensor.base import TensorBase, active_trace
@@ -88,26 +89,27 @@ class Trace:
         self.graph = Graph()
         self.storages: list[Storage] = []  # one for each of the graph's inputs
         self.captures = Captures()  # the inputs that are not arguments
+        self.derived = DerivedValues()  # from the frozen inputs; traces may share one
         self.differentiated: list[Value] = []  # by the calls of `grad` now under way
         self._captured: dict[int, tuple[Any, Alias]] = {}
 
-    def _input(self, array: Array, names: Names, *, symbolic: bool) -> Alias:
+    def _input(self, array: Array, names: Names, *, symbolic: bool, frozen: bool = False) -> Alias:
         size = array.itemsize
         if symbolic:
             shape, strides = layouts.symbolise(array.shape, array.strides, size, self.graph.scope)
         else:
             shape = array.shape
             strides = tuple(step // size * (n != 1) for step, n in zip(array.strides, shape))
-        value = primitives.add_input(dtypes.FROM_NUMPY[array.dtype], shape, strides)
+        value = primitives.add_input(dtypes.FROM_NUMPY[array.dtype], shape, strides, frozen=frozen)
         self.storages.append(Storage(value, value))
         return Alias(self, self.storages[-1], (), names, value)
 
     def argument(self, tensor: TensorBase) -> Alias:
         return self._input(tensor._array, tensor._signature[3], symbolic=True)
 
-    def constant(self, array: Array, names: Names) -> Alias:
+    def constant(self, array: Array, names: Names, *, frozen: bool = False) -> Alias:
         """An array from a closure or from the function's own body. Calls read it where it lies."""
-        alias = self._input(self.captures.add_array(array), names, symbolic=False)
+        alias = self._input(self.captures.add_array(array), names, symbolic=False, frozen=frozen)
         alias.storage.is_constant = True
         return alias
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from lanewise.errors import TracingError
@@ -33,6 +34,10 @@ class Variant:
             trace.graph.scope.is_tracing = False
         self.scope, self.captures = trace.graph.scope, trace.captures or None
         self.program, self.as_traced = trace.compile()
+        self.derived: list[Array] = []
+        if self.program.derived:  # only captured arrays can be frozen
+            unread = [None] * (len(trace.storages) - len(trace.captures))
+            self.derived = trace.derived.of(self.program, [*unread, *trace.captures.arrays()])
 
     def _record(
         self, trace: Trace, function: Callable[..., Any], arguments: Any, same_as: tuple[int, ...]
@@ -92,6 +97,7 @@ def _snapshot(item: Any) -> tuple[tree.Structure, list[Any]]:
 
 class Call:
     __slots__ = (
+        "_derived",
         "_exclusive",
         "_makers",
         "_plan",
@@ -103,7 +109,7 @@ class Call:
     )
 
     def __init__(self, variant: Variant, evaluate: Evaluator) -> None:
-        self._plan = Plan(variant.program, evaluate)
+        self._plan, self._derived = Plan(variant.program, evaluate), variant.derived
         self._makers = [recipe(evaluate) for recipe in variant.recipes]
         self.updates = [(slot, recipe(evaluate)) for slot, recipe in variant.updates]
         self._structure, self._exclusive = variant.structure, variant.exclusive
@@ -112,9 +118,9 @@ class Call:
     def run(self, arrays: list[Array], tensors: list[Any]) -> Any:
         """`arrays` are those of the tensors, and then the captured ones."""
         if self._exclusive:
-            run_in_turn(self._plan.run, arrays, self._exclusive)
+            run_in_turn(partial(self._plan.run, derived=self._derived), arrays, self._exclusive)
         else:
-            self._plan.run(arrays)
+            self._plan.run(arrays, self._derived)
         made: list[Any] = []
         for slot, make in self.updates:
             updated = make(arrays, tensors, made)

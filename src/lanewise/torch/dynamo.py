@@ -26,7 +26,7 @@ def backend(
     """Compile a graph for `torch.compile(model, backend="lanewise", options=...)`.
 
     With the option `strict`, an operator that would run in PyTorch is an `UnsupportedError`.
-    The option `freeze` promises that parameters will not change.
+    The option `freeze` promises that parameters and buffers will not change.
     """
     if mode is not None:
         raise ArgumentError(f"the lanewise backend has no modes, so it cannot take mode={mode!r}")
@@ -39,7 +39,8 @@ def backend(
             )
     quantiles.keep_whole(module)
     strict, written = options.get("strict", False), private.written_inputs(module)
-    compiler = functools.partial(compile_aten, strict=strict)
+    weights = private.weight_inputs(module, example_inputs) if options.get("freeze") else set()
+    compiler = functools.partial(compile_aten, strict=strict, frozen=weights.difference(written))
     compiled = private.lower_to_aten(module, example_inputs, compiler, decompositions())
     if not written or len(example_inputs) == 1:
         return compiled

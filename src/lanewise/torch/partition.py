@@ -8,7 +8,7 @@ views that leave it, which makes their strides, offsets and aliasing eager's by 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -29,9 +29,17 @@ _BOOKKEEPING = (
 )  # fmt: skip
 
 
-def compile_aten(module: fx.GraphModule, *, strict: bool) -> Callable[..., Any]:
-    """A function that does what the module does. Its graph writes only to inputs, at its end."""
-    partition = _Partition(module.graph, strict)
+def compile_aten(
+    module: fx.GraphModule, *, strict: bool, frozen: Collection[int] = ()
+) -> Callable[..., Any]:
+    """A function that does what the module does. Its graph writes only to inputs, at its end.
+
+    `frozen` has the positions, in Dynamo's graph, of the inputs that will not change.
+    """
+    inputs = module.graph.find_nodes(op="placeholder")
+    weights = {node for node in inputs if private.position_in_dynamo(node) in frozen}
+    weights -= {node.args[0] for node in module.graph.nodes if private.mutates(node.target)}
+    partition = _Partition(module.graph, strict, weights)
     fallbacks.announce(partition.missing, strict=strict)
     forward: Callable[..., Any] = fx.GraphModule(module, partition.build()).forward
     return forward
@@ -66,8 +74,8 @@ def _is_under_as_strided(node: fx.Node) -> bool:
 
 
 class _Partition:
-    def __init__(self, graph: fx.Graph, strict: bool) -> None:
-        self._strict = strict
+    def __init__(self, graph: fx.Graph, strict: bool, frozen: set[fx.Node]) -> None:
+        self._strict, self._frozen = strict, frozen
         self._position = {node: k for k, node in enumerate(graph.nodes)}
         self._orders = strides.memory_orders(graph)
         self.missing: list[str] = []
@@ -161,6 +169,7 @@ class _Partition:
         order = self._position.__getitem__
         layouts = {node: self._orders[node] for node in outputs}
         region = Region(sorted(inputs, key=order), sorted(nodes, key=order), layouts, self._strict)
+        region.frozen = {k for k, node in enumerate(region.inputs) if node in self._frozen}
         call = self._graph.call_function(region.entry(), tuple(map(self._copy, region.inputs)))
         for k, node in enumerate(outputs):
             self._copies[node] = self._graph.call_function(operator.getitem, (call, k))

@@ -131,6 +131,38 @@ def written_inputs(module: fx.GraphModule) -> list[int]:
     ]
 
 
+def weight_inputs(module: fx.GraphModule, inputs: Sequence[Any]) -> set[int]:
+    """The positions of the parameters and buffers among the inputs of a graph of Dynamo's.
+
+    A buffer made in inference mode is left out: another graph could write to it unnoticed.
+    """
+    sources = (
+        getattr(n, "_dynamo_source", None) for n in module.graph.find_nodes(op="placeholder")
+    )
+    return {
+        k
+        for k, (x, source) in enumerate(zip(inputs, sources))
+        if isinstance(x, torch.nn.Parameter)
+        or (torch.is_tensor(x) and source and "._buffers[" in source.name and not x.is_inference())
+    }
+
+
+def position_in_dynamo(placeholder: fx.Node) -> int | None:
+    """Which input of Dynamo's graph an input of an ATen graph is, if it is one."""
+    from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+
+    description = placeholder.meta.get("desc")
+    return description.idx if type(description) is PlainAOTInput else None
+
+
+def states_of(tensors: Sequence[torch.Tensor]) -> tuple[tuple[int, int, int], ...]:
+    """Each tensor's storage, its address, and how often PyTorch has seen it written."""
+    storage = torch._C._storage_id
+    return tuple(
+        [(storage(x), x.data_ptr(), 0 if x.is_inference() else x._version) for x in tensors]
+    )
+
+
 def storage_of(x: Any) -> int | None:
     """The same number for two tensors if, and only if, they are views of one storage."""
     return torch._C._storage_id(x) if torch.is_tensor(x) and torch._C._has_storage(x) else None

@@ -6,6 +6,7 @@ unable to be resized ever after.
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -23,7 +24,7 @@ from lanewise.runtime import buffers
 from lanewise.runtime.plan import Plan
 from lanewise.runtime.runner import memory_at
 from lanewise.tensor import layouts
-from lanewise.torch import private
+from lanewise.torch import frozen, private
 from lanewise.torch.dtypes import FROM_TORCH, TO_TORCH
 
 _MAX_CALLS = 256
@@ -31,7 +32,7 @@ _MAX_VARIANTS = 64
 
 Ints: TypeAlias = tuple[int, ...]
 # A variant bound to the sizes of one call, with the shape, strides and dtype of each result.
-_Call: TypeAlias = tuple[Plan, list[tuple[Ints, Ints, torch.dtype]]]
+_Call: TypeAlias = tuple[Plan, list[tuple[Ints, Ints, torch.dtype]], frozen.Lookup | None]
 
 
 class _Variant:
@@ -44,14 +45,20 @@ class _Variant:
         makers: dict[type, Callable[[Any], Any]] = {int: scope.symbol, float: scope.real}
         symbols = [makers.get(type(number), bool)(number) for number in numbers]
         routine.assume([shape for shape, _ in found], symbols)
+        for slot in routine.frozen:
+            for size in (*found[slot][0], *found[slot][1]):
+                operator.index(size)  # a guard, which makes it a plain int
         with graph.recording():
-            for x, pair in zip(tensors, found):
+            for slot, (x, pair) in enumerate(zip(tensors, found)):
                 shape, strides = (tuple(map(scope.resolve, part)) for part in pair)
-                primitives.add_input(FROM_TORCH[x.dtype], shape, strides)
+                primitives.add_input(
+                    FROM_TORCH[x.dtype], shape, strides, frozen=slot in routine.frozen
+                )
             graph.outputs += routine.trace([*graph.inputs, *map(scope.resolve, symbols)])
         self.written = [k for k, value in enumerate(graph.inputs) if value in graph.writes]
         self.results = [(value.dtype, value.shape) for value in graph.outputs]
         self.program = compile_graph(graph)
+        self.derived = frozen.Lookup(self.program) if self.program.derived else None
 
 
 class Routine(ABC):
@@ -59,6 +66,7 @@ class Routine(ABC):
 
     def __init__(self, tensor_count: int) -> None:
         self._tensor_count = tensor_count
+        self.frozen: set[int] = set()  # the positions of the tensors that will not change
         self._calls: dict[tuple[Any, ...], _Call] = {}
         self._refusals: dict[tuple[Any, ...], str] = {}  # so that they are not traced again
         self._variants: list[tuple[Any, _Variant]] = []
@@ -91,10 +99,11 @@ class Routine(ABC):
             try:
                 if 0 in addresses and any(x.numel() and not x.data_ptr() for x in tensors):
                     raise UnsupportedError("a tensor has no memory")
-                plan, types = calls.get(tuple(key)) or self._bind(tuple(key), args)
+                plan, types, derived = calls.get(tuple(key)) or self._bind(tuple(key), args)
                 results = [allocate(*result) for result in types]
                 addresses += [x.data_ptr() for x in results]
-                plan.launch([*map(memory_at, addresses)], torch.get_num_threads())
+                memory = [*map(memory_at, addresses), *(derived(tensors) if derived else ())]
+                plan.launch(memory, torch.get_num_threads())
                 return results
             except LanewiseError as error:
                 problem = str(error)
@@ -122,7 +131,7 @@ class Routine(ABC):
         for position, (dtype, symbolic) in enumerate(variant.results):
             shape = tuple(map(evaluate, symbolic))
             types.append((shape, self.strides_of(position, shape, tensors), TO_TORCH[dtype]))
-        call = self._calls[key] = Plan(variant.program, evaluate), types
+        call = self._calls[key] = Plan(variant.program, evaluate), types, variant.derived
         return call
 
     def variant_for(

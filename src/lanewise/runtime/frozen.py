@@ -1,0 +1,64 @@
+"""Keeps what programs derive from frozen inputs, such as packed weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from lanewise.ir import sizes
+from lanewise.ir.scope import Evaluator
+from lanewise.runtime.buffers import Array
+from lanewise.runtime.plan import Plan
+from lanewise.runtime.program import Derivation, Program
+from lanewise.runtime.runner import address_of
+
+
+class DerivedValues:
+    """Programs that derive the same value from the same inputs share one array.
+
+    `release` is told of each input that has just been read, and may not be read again.
+    """
+
+    def __init__(self, release: Callable[[Any], None] | None = None) -> None:
+        self._release = release
+        self._arrays: dict[tuple[Hashable, ...], Array] = {}
+
+    def of(
+        self,
+        program: Program,
+        inputs: Sequence[Any],
+        identify: Callable[[int], Hashable] | None = None,
+    ) -> list[Array]:
+        """The arrays that a plan of `program` takes beside its inputs.
+
+        An input is known by its address, or else by `identify(slot)`. The largest values come
+        first, so that an original lies beside its copy while little else is in memory.
+        """
+        identify = identify or (lambda slot: address_of(inputs[slot]))
+        found = {}
+        for derivation in sorted(program.derived, key=_bytes, reverse=True):
+            key = derivation.program, *map(identify, derivation.sources)
+            array = self._arrays.get(key)
+            if array is None:
+                array = self._arrays.setdefault(key, self._derive(derivation, inputs))
+            found[derivation] = array
+        return [found[derivation] for derivation in program.derived]
+
+    def forget(self, identity: Hashable) -> None:
+        """Drop what was derived from an input that has changed or gone."""
+        for key in list(self._arrays):
+            if identity in key:
+                self._arrays.pop(key, None)
+
+    def _derive(self, derivation: Derivation, inputs: Sequence[Any]) -> Array:
+        arrays: list[Array] = [inputs[slot] for slot in derivation.sources]
+        Plan(derivation.program, Evaluator({})).run(arrays)
+        if self._release is not None:
+            for source in arrays[:-1]:
+                self._release(source)
+        return arrays[-1]
+
+
+def _bytes(derivation: Derivation) -> int:
+    (buffer,) = derivation.program.outputs
+    return sizes.hint(sizes.product(buffer.shape)) * buffer.dtype.itemsize

@@ -1,0 +1,133 @@
+"""The `freeze` option: what is computed once, who shares it, and what is never stale."""
+
+import gc
+
+import pytest
+import torch
+from torch import nn
+
+import lanewise as lw
+from lanewise.torch import frozen
+
+
+class Scaled(nn.Module):
+    """Has a reduction over weights alone, which takes a launch of its own."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(6, 5))
+        self.register_buffer("shift", torch.randn(5))
+
+    def forward(self, x):
+        return x * (self.weight.exp().sum(0) + self.shift)
+
+
+@pytest.fixture(autouse=True)
+def fresh():
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    gc.collect()
+    with torch.no_grad():
+        yield
+
+
+def compiled(model, freeze=True, **settings):
+    options = {"strict": True, "freeze": freeze}
+    return torch.compile(model, backend="lanewise", fullgraph=True, options=options, **settings)
+
+
+def launches(function, model, x):
+    before = lw.counters()["launches"]
+    torch.testing.assert_close(function(x), model(x))
+    return lw.counters()["launches"] - before
+
+
+def kept():
+    return len(frozen._values._arrays)
+
+
+def test_a_value_of_weights_alone_is_computed_once_for_all_shapes():
+    model = Scaled()
+    function = compiled(model)
+    assert launches(function, model, torch.randn(3, 5)) > 1
+    for shape in [(3, 5), (4, 5), (1, 5), (2, 7, 5)]:
+        assert launches(function, model, torch.randn(shape)) == 1
+
+
+def test_instances_share_a_compilation_and_no_weights():
+    x, before = torch.randn(3, 5), kept()
+    models = [Scaled() for _ in range(3)]
+    functions = [compiled(model) for model in models]
+    for expected_to_derive in (True, False):
+        for function, model in zip(functions, models):
+            assert (launches(function, model, x) > 1) == expected_to_derive
+    assert kept() == before + 3
+
+
+def test_derived_values_go_with_their_model():
+    x, before = torch.randn(3, 5), kept()
+    function = compiled(lambda model, x: model(x))
+    function(first := Scaled(), x)  # PyTorch may hold on to the one that it traced
+    for _ in range(5):  # later ones come to lie at the same addresses
+        model = Scaled()
+        torch.testing.assert_close(function(model, x), model(x))
+        del model
+        assert kept() == before + 1
+    torch.testing.assert_close(function(first, x), first(x))
+
+
+def test_without_freeze_even_a_hidden_write_is_seen():
+    model, x = Scaled(), torch.randn(3, 5)
+    function = compiled(model, freeze=False)
+    function(x)
+    model.weight.data.mul_(2)
+    launches(function, model, x)
+
+
+def test_a_broken_promise_is_noticed_where_pytorch_records_it():
+    model, x, before = Scaled(), torch.randn(3, 5), kept()
+    function = compiled(model)
+    function(x)
+    model.load_state_dict(Scaled().state_dict())
+    launches(function, model, x)
+    model.shift = torch.randn(5)
+    launches(function, model, x)
+    assert launches(function, model, x) == 1
+    assert kept() <= before + 2
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_buffer_that_the_model_writes_is_not_frozen(mode):
+    class Counting(Scaled):
+        def forward(self, x):
+            result = super().forward(x)
+            self.shift += 1
+            return result
+
+    with mode():
+        model, x = Counting(), torch.randn(3, 5)
+        function, start = compiled(model), model.shift.clone()
+        for step in range(3):
+            expected = x * (model.weight.exp().sum(0) + start + step)
+            torch.testing.assert_close(function(x), expected)
+
+
+def test_tables_and_views_are_not_copied():
+    class Lookup(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table = nn.Parameter(torch.randn(50, 8, dtype=torch.bfloat16))
+
+        def forward(self, ids):
+            return nn.functional.embedding(ids, self.table * 2).float() + self.table[:3].float()
+
+    model, before = Lookup(), kept()
+    launches(compiled(model), model, torch.tensor([4, 0, 49]))
+    assert kept() == before
+
+
+def test_a_result_of_weights_alone_is_the_callers_own():
+    model = Scaled()
+    function = compiled(lambda: model.weight.exp())
+    function().zero_()
+    torch.testing.assert_close(function(), model.weight.exp())
