@@ -18,6 +18,7 @@ from lanewise.errors import (
     WriteError,
     ZeroDivisorError,
 )
+from lanewise.explain import Explanation, explain
 from lanewise.ir.dtypes import (
     DType,
     bfloat16,
@@ -64,4 +65,4 @@ __all__ = [
     "randperm", "set_num_threads", "tensor", "uint8", "uint16", "uint32", "uint64",
     "value_and_grad",
 ]  # fmt: skip
-__all__ += _operators
+__all__ += ["Explanation", "explain", *_operators]

@@ -15,7 +15,7 @@ from lanewise.ir.sizes import Shape
 from lanewise.kernels import registry
 from lanewise.kernels.loops import elementwise, reduction, scatter
 from lanewise.kernels.loops.body import Expr
-from lanewise.runtime.program import Launch
+from lanewise.runtime.program import Launch, Purpose
 
 
 def choose_kernels(fusion: Fusion, machine: Machine) -> list[Launch]:
@@ -28,7 +28,8 @@ def choose_kernels(fusion: Fusion, machine: Machine) -> list[Launch]:
         else:
             task = _task(group, fusion, machine)
             found = registry.choose(task).build(task)
-        launches += [replace(launch, commits=group.commits) for launch in found]
+        purpose = Purpose(group.nodes, group.refusal, group.patch, fusion.memory)
+        launches += [replace(launch, commits=group.commits, purpose=purpose) for launch in found]
     return launches
 
 

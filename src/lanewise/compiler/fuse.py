@@ -223,6 +223,7 @@ class _Fuser:
         patch = reads[-1]
         group = self._new_group(patch.shape, buffer.strides)
         group.nodes, group.is_open, group.refusal = [node], False, "it updates memory in place"
+        group.patch = reads, buffer
         if _is_empty(patch.shape):
             return group
         self.needed.update(self._sources(reads))

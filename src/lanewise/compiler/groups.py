@@ -27,6 +27,9 @@ class Group:
     nodes: list[Node] = field(default_factory=list)  # its roots
     refusal: str = ""  # why its first root joined no earlier group
     commits: bool = False
+    patch: tuple[Sequence[Value], Buffer] | None = (
+        None  # if it updates memory: from what, and which
+    )
 
     def __str__(self) -> str:
         roots = ", ".join(f"{describe(node)} ({node.origin})" for node in self.nodes)

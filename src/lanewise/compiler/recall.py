@@ -40,7 +40,8 @@ class _Outline:
                 continue
             types = tuple((value.dtype, value.shape, value.strides) for value in node.outputs)
             fields = self._plain((*vars(node.op).values(), types))
-            self._lines.append((type(node.op), fields, [labels[value] for value in node.inputs]))
+            inputs = [labels[value] for value in node.inputs]
+            self._lines.append((type(node.op), fields, inputs, node.origin))
             for value in node.outputs:
                 labels[value] = len(labels)
 

@@ -71,6 +71,20 @@ class Composite:
         return all(value.frozen for value in self.results)
 
 
+class Origin(str):
+    """A file and line that also knows the traced node which a primitive was decomposed from."""
+
+    traced: Node
+
+    @classmethod
+    def of(cls, traced: Node) -> Origin:
+        if isinstance(traced.origin, cls) and not isinstance(traced.op, Composite):
+            return traced.origin
+        origin = cls(traced.origin)
+        origin.traced = traced
+        return origin
+
+
 @dataclass(eq=False)
 class Graph:
     scope: Scope = field(default_factory=Scope)

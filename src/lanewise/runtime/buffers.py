@@ -47,14 +47,18 @@ class _Window:
     owner: Array
 
 
-def view(array: Array, shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> Array:
-    """A view, with strides and offset in bytes from `array`'s first element. Nothing is checked."""
-    window = _Window()
-    # Pointing at the first owner keeps a view of a view of a view from forming a chain.
+def owner_of(array: Array) -> Array:
+    """The first array that was made on this one's memory."""
     owner: Any = array
     while isinstance(owner.base, np.ndarray | _Window):
         owner = owner.base.owner if isinstance(owner.base, _Window) else owner.base
-    window.owner = owner
+    return owner  # type: ignore[no-any-return]
+
+
+def view(array: Array, shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> Array:
+    """A view, with strides and offset in bytes from `array`'s first element. Nothing is checked."""
+    window = _Window()
+    window.owner = owner_of(array)  # so that a view of a view of a view forms no chain
     window.__array_interface__ = {
         "version": 3,
         "data": (address_of(array) + offset, not array.flags.writeable),

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import struct
 from array import array as packed
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from lanewise.runtime.counters import totals
 from lanewise.runtime.program import Buffer, Launch, Program
 from lanewise.runtime.records import ALIGNMENT, FAULT_BITS, Step, c_function
 from lanewise.runtime.runner import runner
+from lanewise.runtime.watching import watching
 
 # All in estimated cycles.
 _CHUNK = 12_000  # claiming a chunk costs about 200, and a late thread holds up one at most
@@ -128,6 +130,8 @@ class Plan:
         """Run on the inputs, outputs and derived values: arrays, or `runner.memory_at` them."""
         if self._run is None:
             return
+        if (watcher := watching.get()) is not None:
+            watcher.note_run(self._program, self._evaluate, arrays, max_threads)
         pool, count = threads.ready() if self._shares and max_threads > 1 else (0, 1)
         count = count if count < max_threads else max_threads
         if self._arena_bytes or self._scratch_bytes:
@@ -140,6 +144,21 @@ class Plan:
         if status:
             step, code = divmod(status, 1 << FAULT_BITS)
             raise self._error(self._launches[step].faults[code - 1])
+
+    def one_by_one(self, arrays: list[Any], max_threads: int) -> dict[Launch, Callable[[], int]]:
+        """For each launch, a function that runs it alone and returns its status. For timing."""
+        pool, count = threads.ready() if self._shares and max_threads > 1 else (0, 1)
+        count = min(count, max_threads)
+        scratch = max(self._scratch_bytes, self._shared_scratch_bytes * count)
+        memory = (*arrays, np.empty(self._arena_bytes + scratch + ALIGNMENT, np.uint8))
+        words, start = packed("q", self._words), records.Plan.WORDS
+        words[records.Plan.STEPS] = 1
+        steps: dict[Launch, Callable[[], int]] = {}
+        for launch in self._launches:
+            end = start + Step.WORDS + 2 * len(launch.arguments)
+            alone = words[: records.Plan.WORDS] + words[start:end]
+            steps[launch], start = partial(runner(), alone.tobytes(), memory, pool, count), end
+        return steps
 
     def _error(self, fault: Check) -> LanewiseError:
         return fault.error(fault.message % tuple(map(self._evaluate, fault.numbers)))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from lanewise.ir.dtypes import DType
+from lanewise.ir.graph import Node, Value
 from lanewise.ir.kernel import Function
 from lanewise.ir.primitives import Check
 from lanewise.ir.scope import Real
@@ -35,6 +37,16 @@ Argument: TypeAlias = "Buffer | Size | Real"
 
 
 @dataclass(eq=False)
+class Purpose:
+    """The part of a graph that one or more launches compute. Only explanations read it."""
+
+    roots: list[Node]  # all else is inlined into them, back to what is in `memory`
+    refusal: str  # why they joined no earlier kernel
+    patch: tuple[Sequence[Value], Buffer] | None  # if they update memory: from what, and which
+    memory: dict[Value, Buffer]
+
+
+@dataclass(eq=False)
 class Launch:
     """`kernel(arguments, begin, end, scratch)` over range(items), split among threads at will."""
 
@@ -45,6 +57,7 @@ class Launch:
     scratch_bytes: Size = 0  # for each thread
     faults: list[Check] = field(default_factory=list)  # what a return code of 1, 2, ... means
     commits: bool = False  # writes to the caller's memory, so nothing may interrupt from here on
+    purpose: Purpose | None = None
 
 
 @dataclass(eq=False)

@@ -22,13 +22,17 @@ from lanewise.tensor.arguments import as_alias, as_number, prepare
 from lanewise.tensor.base import TensorBase, active_trace
 from lanewise.tensor.convert import require_device
 from lanewise.tensor.trace import Alias
+from lanewise.tensor.variant import Variant
 
 _NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, contextlib.__file__)
 
 
 def user_line() -> str:
+    """Empty if all that is being traced is Lanewise's own code, whose program every line shares."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+        if frame.f_code is Variant.__init__.__code__:
+            return ""
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 

@@ -1,0 +1,83 @@
+"""Keeps an explained call from changing what its caller holds."""
+
+from __future__ import annotations
+
+import copy
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lanewise.ir.scope import Evaluator
+from lanewise.runtime.buffers import Array
+from lanewise.runtime.program import Buffer
+from lanewise.runtime.runner import address_of
+from lanewise.tensor import convert, tree
+from lanewise.tensor.base import TensorBase
+
+_MAX_DEPTH = 8  # at which tensors are looked for in an argument
+
+
+def saved(array: Array) -> Callable[[], None]:
+    """A function that gives an array back the bits that it has now."""
+    bits = array.view(f"V{array.itemsize}")
+    before = bits.copy("K")
+    return lambda: np.copyto(bits, before)
+
+
+def memory_of(holder: Any, buffer: Buffer, evaluate: Evaluator) -> Array:
+    """The elements of a program's input, which is an array or only an address."""
+    size = buffer.dtype.itemsize
+    interface = {
+        "version": 3,
+        "data": (address_of(holder), False),
+        "shape": tuple(map(evaluate, buffer.shape)),
+        "strides": tuple(size * evaluate(stride) for stride in buffer.strides),
+        "typestr": f"|V{size}",
+    }
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface, holder=holder))
+
+
+class StandIns:
+    """Makes new tensors and containers on the same memory, for the call to rename or append to."""
+
+    def __init__(self) -> None:
+        self.arrays: list[Array] = []  # that Python's own code could write to
+        self._made: dict[int, Any] = {}
+
+    def of(self, item: Any, depth: int = _MAX_DEPTH) -> Any:
+        if id(item) not in self._made:
+            self._made[id(item)] = item  # which is what a cycle finds
+            self._made[id(item)] = self._make(item, depth) if depth else item
+        return self._made[id(item)]
+
+    def _make(self, item: Any, depth: int) -> Any:
+        if isinstance(item, TensorBase):
+            return item if item._alias else item._wrap(item._array, item._signature[3])
+        if type(item) is np.ndarray and item.flags.writeable and not item.dtype.hasobject:
+            self.arrays.append(item)
+        if convert.is_array(item):
+            return item
+        if (parts := tree.split(item)) is not None:
+            children = [self.of(child, depth - 1) for child in parts[1]]
+            return tree.unflatten((type(item), parts[0], (None,) * len(children)), iter(children))
+        if not _is_holder(item):
+            return item
+        twin = copy.copy(item)
+        if twin is not item:
+            vars(twin).update({key: self.of(x, depth - 1) for key, x in vars(item).items()})
+        return twin
+
+
+def _is_holder(item: Any) -> bool:
+    """Whether it is a plain object that can keep tensors, as a model's key-value cache is."""
+    kind: Any = type(item)
+    return (
+        kind.__new__ is object.__new__
+        and not (callable(item) or hasattr(kind, "__del__"))
+        and any(
+            isinstance(x, list | dict) or convert.is_array(x)
+            for x in getattr(item, "__dict__", {}).values()
+        )
+    )

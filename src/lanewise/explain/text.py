@@ -1,0 +1,78 @@
+"""An explanation as plain text."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from itertools import groupby
+
+from lanewise.explain import summary as words
+from lanewise.explain.code import Code
+from lanewise.explain.sources import Line
+from lanewise.explain.steps import Fallback, Kernel
+from lanewise.explain.summary import Summary
+
+
+def printable(text: str) -> str:
+    """Names are the user's, and must not start a new line or steer a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def as_text(summary: Summary, *, code: bool) -> str:
+    lines = [summary.title, _totals(summary) if summary.steps else words.NOTHING_RAN]
+    if kinds := summary.kinds():
+        lines += ["", f"{'time':>9} {'share':>6} {'count':>6} {'bytes':>9}  kernel"]
+        lines += [
+            f"{words.duration(kind.seconds):>9} {summary.share(kind.seconds):6.1%} "
+            f"{len(kind.steps):6} {words.size(words.moved(kind.steps)):>9}  "
+            f"{kind.name}: {kind.operators}"
+            for kind in kinds
+        ]
+    shown: dict[Code, int] = {}
+    for step in summary.steps:
+        if isinstance(step, Kernel):
+            lines += ["", *_kernel(step, summary), *(_code(step, shown) if code else ())]
+        elif isinstance(step, Fallback):
+            lines += ["", f"fallback: {step.name}, {_time(step, summary)}", *_source(step.line)]
+        else:
+            lines += ["", f"graph break: {step.reason}", *_source(step.line)]
+    return "\n".join(map(printable, lines))
+
+
+def _totals(summary: Summary) -> str:
+    counts = [words.counted(len(summary.kernels), "kernel")]
+    for steps, noun in ((summary.fallbacks, "fallback"), (summary.graph_breaks, "graph break")):
+        counts += [words.counted(len(steps), noun)] if steps else []
+    time, moved = words.duration(summary.seconds), words.size(words.moved(summary.steps))
+    return f"{', '.join(counts)}: {time} and {moved} on {summary.hardware}"
+
+
+def _time(step: Kernel | Fallback, summary: Summary) -> str:
+    calls = f" in {step.calls:,} calls" if step.calls > 1 else ""
+    return f"{words.duration(step.seconds)}{calls} ({summary.share(step.seconds):.0%})"
+
+
+def _source(line: Line) -> list[str]:
+    return [f"  {line.place}  {line.text}".rstrip()] if line.place else []
+
+
+def _kernel(kernel: Kernel, summary: Summary) -> Iterator[str]:
+    cost = f"{_time(kernel, summary)}, {words.traffic(kernel)}"
+    yield f"kernel {kernel.number}: {kernel.name}, {cost}"
+    if len(kernel.launches) > 1:
+        yield f"  launches: {words.launches(kernel)}"
+    if kernel.reason:
+        yield f"  separate because {kernel.reason}"
+    for line, operations in groupby(kernel.operations, lambda operation: operation.line):
+        yield from _source(line)
+        yield from (f"    {x.text}  {x.types}".rstrip() for x in operations)
+
+
+def _code(kernel: Kernel, shown: dict[Code, int]) -> Iterator[str]:
+    for code in kernel.launches:
+        if code in shown:
+            yield f"  code of {code.name}: as in kernel {shown[code]}"
+        else:
+            shown[code] = kernel.number
+            yield f"  code of {code.name}:"
+            yield from textwrap.indent(code.generated, "    ").splitlines()

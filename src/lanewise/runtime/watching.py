@@ -1,0 +1,29 @@
+"""Lets `explain` see what a call runs, whichever door it came in by."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+from lanewise.ir.scope import Evaluator
+from lanewise.runtime.program import Program
+
+
+class Watcher(Protocol):
+    def note_run(
+        self, program: Program, evaluate: Evaluator, arrays: list[Any], max_threads: int
+    ) -> None:
+        """A program is about to run on these inputs and outputs."""
+
+    def fall_back(self, name: str, origin: str, run: Callable[[], Any], *, is_pure: bool) -> Any:
+        """Return `run()`, which another library does. If it is pure, it may run many times."""
+
+    def note_break(self, reason: str, origin: str) -> None:
+        """A tracer ended its graph here, and Python takes over."""
+
+    def preserve(self, key: Any, save: Callable[[], Callable[[], None]]) -> None:
+        """Something may be about to change. `save()` returns what puts it back in the end."""
+
+
+watching: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
