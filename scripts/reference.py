@@ -36,7 +36,7 @@ SECTIONS = {
     "Tensor": "surface",
     "Making tensors": "tensor creation",
     "Random numbers": "sampling",
-    "Compiling and differentiating": "jit grad detaching",
+    "Compiling and differentiating": "jit grad detaching explanation",
     "Naming, merging and splitting dims": "renaming",
     "Views": "views",
     "Rearranging and joining": "rearranging concatenation padding",
