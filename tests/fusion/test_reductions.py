@@ -168,3 +168,12 @@ def test_layer_norm(each_isa):
 def test_an_empty_dim_has_no_extreme():
     with pytest.raises(IndexError, match="argmax: dim 1 is empty"):
         lw.zeros(2, 0).argmax(1)
+
+
+def test_column_reductions_in_strips(each_isa):
+    def reductions(x):
+        return x.sum(1), x.amax(1) + 1, (x * 2).sum((0, 1)), *x.min(1)
+
+    rng = np.random.default_rng(8)
+    for shape in [(2, 33, 4100), (2, 3, 9000), (3, 700, 129), (2, 2500, 1000), (2, 97, 2)]:
+        compare(reductions, rng.integers(-9, 9, shape).astype("f"))

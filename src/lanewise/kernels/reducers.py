@@ -20,6 +20,10 @@ class Reducer(ABC):
     dtype: DType
     rounds: ClassVar[bool] = False  # float errors build up, so states must combine pairwise
 
+    @property
+    def is_pairwise(self) -> bool:
+        return self.rounds and self.dtype.is_floating_point
+
     @abstractmethod
     def identity(self) -> State:
         """The state of no elements, as scalars."""

@@ -6,7 +6,7 @@ from lanewise.ir import lang
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.kernels.reducers import Reducer, State
 
-_LEVELS = 48  # one for each bit of the number of blocks
+LEVELS = 48  # one for each bit of the number of blocks
 
 
 class Accumulator:
@@ -21,8 +21,8 @@ class Accumulator:
         self._identity = tuple(lang.splat(part, lanes) for part in reducer.identity())
         self._state = [Var(part) for part in self._identity]
         self._stack: list[Pointer] = []
-        if reducer.rounds and reducer.dtype.is_floating_point:
-            self._stack = [lang.local(part.dtype, _LEVELS * lanes) for part in self._identity]
+        if reducer.is_pairwise:
+            self._stack = [lang.local(part.dtype, LEVELS * lanes) for part in self._identity]
             self._blocks, self._top = Var(0), Var(0)
 
     @property

@@ -4,6 +4,9 @@ A row is one position of the variables that are not reduced. The kernel passes o
 per level of reductions, so softmax finds its maximum, its sum and its output while the row is in
 the cache. Lanes follow the fastest variable in memory: along the row, or across rows.
 
+A cheap reduction across rows that needs only one pass takes a strip of rows at once, and keeps
+their totals in memory. It then reads whole pages, which is twice as fast as a few lines from each.
+
 Too few rows to share out are cut into parts. The kernel is then launched once per level, and each
 launch combines the partial results of those before it. The cut depends on the sizes alone, so
 results do not depend on the number of threads.
@@ -11,89 +14,57 @@ results do not depend on the number of threads.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val, Var
-from lanewise.ir.sizes import Size, ceil_div
+from lanewise.ir.sizes import ceil_div
 from lanewise.kernels.frame import Frame, kernel, temporary
-from lanewise.kernels.loops import body as exprs
 from lanewise.kernels.loops.accumulator import Accumulator
 from lanewise.kernels.loops.body import Body
-from lanewise.kernels.loops.nest import Nest
-from lanewise.kernels.loops.passes import Pass, plan_passes
+from lanewise.kernels.loops.passes import Pass
 from lanewise.kernels.loops.point import Point
+from lanewise.kernels.loops.row_grid import MAX_PARTS, STEPS_PER_BLOCK, RowGrid
+from lanewise.kernels.loops.strip import Strip
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.loops.tile import Tile, crossing
 from lanewise.kernels.reducers import State
 from lanewise.runtime.program import Launch
 
-_STEPS_PER_BLOCK = 32  # added one after another; part of the documented error bound
-_MAX_PARTS = 64  # so are these
-_MIN_BLOCKS_PER_PART = 32
-_CYCLES_PER_ROW = 20
-_CHEAP_CYCLES = 40
 _ROWS_AHEAD = 8  # the hardware does not prefetch across pages
-_VECTORS_ACROSS_ROWS = 4  # several cache lines from each place that the kernel visits
+
+_Totals = Callable[[Point, Pass], list[State]]
 
 
-class _Schedule:
-    def __init__(self, body: Body, machine: Machine) -> None:
-        self.body, self.nest = body, Nest(body.exprs)
-        self.outer = self.nest.axes([v for v in body.variables if v not in body.reduced])
-        self.inner = self.nest.axes([v for v in body.variables if v in body.reduced])
-        self.passes = plan_passes(body)
-
-        lanes, length = exprs.lanes_for(body.exprs, machine), self.inner[-1].extent
-        across = bool(self.outer) and (
-            body.variables[-1] not in body.reduced
-            or (isinstance(length, int) and 2 * length <= lanes)  # a window, say
-            or self.is_mixed()
-        )
-        self.vectors = 1
-        if across and max(each.cycles for each in self.passes) < _CHEAP_CYCLES:
-            self.vectors = min(_VECTORS_ACROSS_ROWS, lang.MAX_MASK_LANES // lanes)
-        self.row_lanes, self.inner_lanes = (lanes * self.vectors, 1) if across else (1, lanes)
-
-        self.rows = [axis.extent for axis in self.outer]
-        if across:
-            self.rows[-1] = ceil_div(self.rows[-1], self.row_lanes)
-        self.block = _STEPS_PER_BLOCK * self.inner_lanes
-        self.blocks = [*(axis.extent for axis in self.inner[:-1]), ceil_div(length, self.block)]
-        self.row_count, self.block_count = sizes.product(self.rows), sizes.product(self.blocks)
-        wanted = _MAX_PARTS // sizes.maximum(self.row_count, 1)
-        affordable = self.block_count // (_MIN_BLOCKS_PER_PART // self.vectors)
-        self.parts = sizes.maximum(sizes.minimum(wanted, affordable), 1)
-        self.is_cut = sizes.minimum(self.parts - 1, 1)
-        self.blocks_per_part = ceil_div(self.block_count, self.parts)
-
-    def is_mixed(self) -> bool:
-        """Whether a plain reduction reads something that lies across the rows.
-
-        Lanes then run that way, and what lies along the rows is transposed in tiles.
-        """
-        is_plain = not any(each.effects for each in self.passes)
-        return is_plain and bool(
-            crossing(self.body.exprs, self.nest, self.inner[-1], self.outer[-1])
-        )
-
+class _Schedule(RowGrid):
     def emit(self, frame: Frame) -> None:
         origin = Point(frame, self.nest).prepare_effects(self.body.effects)
-        with frame.walk([*self.rows, self.parts], frame.begin, frame.end) as (*positions, part):
-            row = origin.at_tile(self.outer, positions, self.row_lanes)
+        with frame.walk([self.parts, *self.rows], frame.begin, frame.end) as (part, *positions):
             number = lang.const(0)
             for position, extent in zip(positions, self.rows):
                 number = number * frame.size(extent) + position
-            for level in range(len(self.passes)):
-                self.emit_level(row, level, number * frame.size(self.parts), part)
+            if self.has_strips:
+                self.emit_strip(origin, positions, number, part)
+                return
+            row = origin.at_tile(self.outer, positions, self.row_lanes)
+            self.emit_row(row, number, part, partial(self.emit_pass, part=part))
 
-    def emit_level(self, row: Point, level: int, first_slot: Val, part: Val) -> None:
+    def emit_row(self, row: Point, number: Val, part: Val, totals_of: _Totals) -> None:
+        for level in range(len(self.passes)):
+            self.emit_level(row, level, number * row.frame.size(self.parts), part, totals_of)
+
+    def emit_level(
+        self, row: Point, level: int, first_slot: Val, part: Val, totals_of: _Totals
+    ) -> None:
         frame, lanes = row.frame, self.row_lanes
         work = self.passes[level]
         reductions = work.reductions
         is_cut = frame.size(self.is_cut) != 0
         launched_for = frame.setting("level")
         totals = [[Var(lang.splat(x, lanes)) for x in r.reducer.identity()] for r in reductions]
-        slots = _MAX_PARTS * lanes * self.is_cut
+        slots = MAX_PARTS * self.places * lanes * self.is_cut
         partials = [[frame.pointer(temporary(v.value.dtype, slots)) for v in t] for t in totals]
 
         with lang.when(~is_cut | (launched_for == level)):
@@ -101,19 +72,19 @@ class _Schedule:
                 with lang.when(part == 0):
                     row.at(None, 0).perform(work.row_effects)
             if work.values:
-                for total, state in zip(totals, self.emit_pass(row.at(None, 0), work, part)):
+                for total, state in zip(totals, totals_of(row.at(None, 0), work)):
                     for variable, value in zip(total, state):
                         variable.value = value
         if not reductions:
             return
         with lang.when(is_cut, rare=True):
-            for reduction, total, partial in zip(reductions, totals, partials):
+            for reduction, total, kept in zip(reductions, totals, partials):
                 with lang.when(launched_for == level):
-                    for variable, memory in zip(total, partial):
+                    for variable, memory in zip(total, kept):
                         (memory + (first_slot + part) * lanes).store(variable.value)
                 with lang.when(launched_for > level):
                     with lang.loop(first_slot, first_slot + frame.size(self.parts)) as slot:
-                        saved = tuple((memory + slot * lanes).load(lanes) for memory in partial)
+                        saved = tuple((memory + slot * lanes).load(lanes) for memory in kept)
                         merged = reduction.reducer.combine(tuple(v.value for v in total), saved)
                         for variable, value in zip(total, merged):
                             variable.value = value
@@ -130,15 +101,14 @@ class _Schedule:
         lanes = self.row_lanes * self.inner_lanes
         accumulators = [Accumulator(reduction.reducer, lanes) for reduction in work.reductions]
         tile = None
-        if self.row_lanes > 1 and sizes.bounds(along.extent)[1] >= _STEPS_PER_BLOCK:
+        if self.row_lanes > 1 and sizes.bounds(along.extent)[1] >= STEPS_PER_BLOCK:
             elements = crossing(work.values, self.nest, self.outer[-1], along)
             tile = (
                 Tile(elements, along, self.block, self.outer[-1], self.row_lanes)
                 if elements
                 else None
             )
-        first = part * frame.size(self.blocks_per_part)
-        last = lang.lesser(first + frame.size(self.blocks_per_part), frame.size(self.block_count))
+        first, last = self.blocks_of(frame, part)
         blocks_left = Var(last - first)
         with frame.walk(self.blocks, first, last) as (*positions, block):
             line = row.at_each(self.inner[:-1], positions).prepare(work.values)
@@ -152,12 +122,7 @@ class _Schedule:
                     tile.supply(point, position - start, 0)
                 elif self.row_lanes > 1:
                     line.at(along, position + _ROWS_AHEAD).prefetch(work.streams)
-                point.known.update((expr, point.value(at)) for expr, at in work.recalls.items())
-                for reduction, accumulator in zip(work.reductions, accumulators):
-                    accumulator.add(
-                        reduction.reducer.enter(*map(point.value, reduction.args)), mask
-                    )
-                point.perform(work.effects)
+                _emit_step(point, work, accumulators, mask)
 
             stop = lang.lesser(start + self.block, frame.size(along.extent))
             sweep(start, stop, self.inner_lanes, step, work.cycles)
@@ -167,17 +132,47 @@ class _Schedule:
                     accumulator.end_block()
         return [accumulator.total(self.row_lanes) for accumulator in accumulators]
 
-    def launches(self, frame: Frame) -> list[Launch]:
-        block_steps = ceil_div(sizes.minimum(self.inner[-1].extent, self.block), self.inner_lanes)
-        steps = self.blocks_per_part * block_steps * self.vectors
-        costs: list[Size] = [_CYCLES_PER_ROW + steps * work.cycles for work in self.passes]
-        items = self.row_count * self.parts
-        whole = costs[0] + (1 - self.is_cut) * sum(costs[1:])
-        later = range(1, len(self.passes))
-        return [
-            frame.launch(items, whole, level=0),
-            *(frame.launch(items * self.is_cut, costs[level], level=level) for level in later),
+    def emit_strip(self, origin: Point, positions: list[Val], number: Val, part: Val) -> None:
+        frame, work, along, lanes = origin.frame, self.passes[0], self.inner[-1], self.row_lanes
+        places, visit = frame.size(self.places), frame.size(self.steps_per_visit())
+        *plane, first_place = *positions[:-1], positions[-1] * places
+        all_places = frame.size(ceil_div(self.outer[-1].extent, lanes))
+        used = lang.lesser(places, all_places - first_place)
+        strips = [
+            Strip(frame, each.reducer, self.places * lanes, lanes, self.blocks_per_part)
+            for each in work.reductions
         ]
+        first, last = self.blocks_of(frame, part)
+        last = lang.select(frame.setting("level") == 0, last, first)
+        with frame.walk(self.blocks, first, last) as (*others, block):
+            stop = lang.lesser((block + 1) * self.block, frame.size(along.extent))
+            with lang.loop(block * self.block, stop, visit) as start, lang.loop(0, used) as place:
+                row = origin.at_tile(self.outer, [*plane, first_place + place], lanes)
+                line = row.at_each(self.inner[:-1], others).prepare(work.values)
+                accumulators = [Accumulator(strip.reducer, lanes) for strip in strips]
+                for accumulator, strip in zip(accumulators, strips):
+                    accumulator.state = strip.load(place * lanes)
+                with lang.loop(start, lang.lesser(start + visit, stop)) as position:
+                    _emit_step(line.at(along, position), work, accumulators)
+                for accumulator, strip in zip(accumulators, strips):
+                    strip.store(place * lanes, accumulator.state)
+            for strip in strips:
+                strip.end_block()
+        for strip in strips:
+            strip.finish()
+        with lang.loop(0, used) as place:
+            row = origin.at_tile(self.outer, [*plane, first_place + place], lanes)
+            totals = [strip.load(place * lanes) for strip in strips]
+            self.emit_row(row, number * places + place, part, lambda *_: totals)
+
+
+def _emit_step(
+    point: Point, work: Pass, accumulators: list[Accumulator], mask: Val | None = None
+) -> None:
+    point.known.update((expr, point.value(at)) for expr, at in work.recalls.items())
+    for reduction, accumulator in zip(work.reductions, accumulators):
+        accumulator.add(reduction.reducer.enter(*map(point.value, reduction.args)), mask)
+    point.perform(work.effects)
 
 
 def schedule(body: Body, machine: Machine) -> list[Launch]:

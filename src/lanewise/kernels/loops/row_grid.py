@@ -1,0 +1,108 @@
+"""How the work of a reduction is laid out in lanes, blocks, strips and parts."""
+
+from __future__ import annotations
+
+from lanewise.ir import lang, sizes
+from lanewise.ir.kernel import Machine
+from lanewise.ir.lang import Val
+from lanewise.ir.sizes import Size, ceil_div
+from lanewise.kernels.frame import Frame
+from lanewise.kernels.loops import body as exprs
+from lanewise.kernels.loops.body import Body
+from lanewise.kernels.loops.nest import Nest
+from lanewise.kernels.loops.passes import plan_passes
+from lanewise.kernels.loops.tile import crossing
+from lanewise.runtime.program import Launch
+
+STEPS_PER_BLOCK = 32  # added one after another; part of the documented error bound
+MAX_PARTS = 64  # so are these
+_MIN_BLOCKS_PER_PART = 32
+_CYCLES_PER_ROW = 20
+_CHEAP_CYCLES = 40
+_VECTORS_ACROSS_ROWS = 4  # several cache lines from each place that the kernel visits
+_VECTORS_PER_STRIP = 256  # its totals stay in the first-level cache
+_NARROW_VECTORS = 128
+_VECTORS_IN_CACHE = 1 << 17
+
+
+class RowGrid:
+    """An item is a part of one row, or of as many rows as lanes or a strip hold."""
+
+    def __init__(self, body: Body, machine: Machine) -> None:
+        self.body, self.nest = body, Nest(body.exprs)
+        self.outer = self.nest.axes([v for v in body.variables if v not in body.reduced])
+        self.inner = self.nest.axes([v for v in body.variables if v in body.reduced])
+        self.passes = plan_passes(body)
+
+        lanes, length = exprs.lanes_for(body.exprs, machine), self.inner[-1].extent
+        across = bool(self.outer) and (
+            body.variables[-1] not in body.reduced
+            or (isinstance(length, int) and 2 * length <= lanes)  # a window, say
+            or self.is_mixed()
+        )
+        is_cheap = across and max(each.cycles for each in self.passes) < _CHEAP_CYCLES
+        self.vectors = min(_VECTORS_ACROSS_ROWS, lang.MAX_MASK_LANES // lanes) if is_cheap else 1
+        self.row_lanes, self.inner_lanes = (lanes * self.vectors, 1) if across else (1, lanes)
+
+        self.rows = [axis.extent for axis in self.outer]
+        self.has_strips = is_cheap and self.suits_strips()
+        self.places: Size = 1  # in a strip, each of `row_lanes`
+        if across:
+            self.rows[-1] = ceil_div(self.rows[-1], self.row_lanes)
+        if self.has_strips:
+            places = sizes.maximum(self.rows[-1], 1)
+            self.rows[-1] = ceil_div(self.rows[-1], _VECTORS_PER_STRIP // self.vectors)
+            self.places = ceil_div(places, sizes.maximum(self.rows[-1], 1))
+        self.block = STEPS_PER_BLOCK * self.inner_lanes
+        self.blocks = [*(axis.extent for axis in self.inner[:-1]), ceil_div(length, self.block)]
+        self.row_count, self.block_count = sizes.product(self.rows), sizes.product(self.blocks)
+        wanted = MAX_PARTS // sizes.maximum(self.row_count, 1)
+        least = sizes.maximum(_MIN_BLOCKS_PER_PART // (self.vectors * self.places), 2)
+        affordable = self.block_count // least
+        self.parts = sizes.maximum(sizes.minimum(wanted, affordable), 1)
+        self.is_cut = sizes.minimum(self.parts - 1, 1)
+        self.blocks_per_part = ceil_div(self.block_count, self.parts)
+
+    def is_mixed(self) -> bool:
+        """Whether a plain reduction reads something that lies across the rows.
+
+        Lanes then run that way, and what lies along the rows is transposed in tiles.
+        """
+        is_plain = not any(each.effects for each in self.passes)
+        return is_plain and bool(
+            crossing(self.body.exprs, self.nest, self.inner[-1], self.outer[-1])
+        )
+
+    def suits_strips(self) -> bool:
+        first, *later = self.passes
+        is_long = sizes.bounds(self.inner[-1].extent)[1] >= STEPS_PER_BLOCK
+        is_tiled = crossing(first.values, self.nest, self.outer[-1], self.inner[-1])
+        return is_long and not is_tiled and not any(each.values for each in later)
+
+    def steps_per_visit(self) -> Size:
+        """How many elements a strip adds to each total between loading and storing it.
+
+        More is quicker, unless narrow rows come from main memory: hopping between the rows of one
+        page defeats the prefetcher.
+        """
+        vectors = self.places * self.vectors
+        is_narrow = sizes.minimum(self.places - 1, 1) * sizes.minimum(_NARROW_VECTORS // vectors, 1)
+        total = vectors * self.row_count * self.block_count * STEPS_PER_BLOCK
+        in_order = is_narrow * sizes.minimum(total // _VECTORS_IN_CACHE, 1)
+        return in_order + (1 - in_order) * sizes.maximum(STEPS_PER_BLOCK // self.places, 8)
+
+    def blocks_of(self, frame: Frame, part: Val) -> tuple[Val, Val]:
+        count = frame.size(self.blocks_per_part)
+        return part * count, lang.lesser((part + 1) * count, frame.size(self.block_count))
+
+    def launches(self, frame: Frame) -> list[Launch]:
+        block_steps = ceil_div(sizes.minimum(self.inner[-1].extent, self.block), self.inner_lanes)
+        steps = self.blocks_per_part * block_steps * self.vectors * self.places
+        costs: list[Size] = [_CYCLES_PER_ROW + steps * work.cycles for work in self.passes]
+        items = [self.row_count * (self.parts if work.values else 1) for work in self.passes]
+        whole = costs[0] + (1 - self.is_cut) * sum(costs[1:])
+        later = range(1, len(self.passes))
+        return [
+            frame.launch(items[0], whole, level=0),
+            *(frame.launch(items[k] * self.is_cut, costs[k], level=k) for k in later),
+        ]
