@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from lanewise.compiler.fuse import Fusion
-from lanewise.compiler.groups import Group, LoopGroup
+from lanewise.compiler.groups import AlgorithmGroup, Group, LoopGroup
 from lanewise.compiler.lower import Conditions, Lowering
 from lanewise.ir.graph import Value
 from lanewise.ir.kernel import Machine
@@ -15,6 +15,7 @@ from lanewise.ir.sizes import Shape
 from lanewise.kernels import registry
 from lanewise.kernels.loops import elementwise, reduction, scatter
 from lanewise.kernels.loops.body import Expr
+from lanewise.kernels.loops.epilogue import Epilogue
 from lanewise.runtime.program import Launch, Purpose
 
 
@@ -34,10 +35,8 @@ def choose_kernels(fusion: Fusion, machine: Machine) -> list[Launch]:
 
 
 def _schedule(group: LoopGroup, fusion: Fusion, machine: Machine) -> list[Launch]:
-    stores = group.stores
-    effects = [e for e in group.body.effects if e not in stores or stores[e] in fusion.needed]
-    loop = replace(group.body, effects=effects)
-    if not effects:
+    loop = group.live_body(fusion.needed)
+    if not loop.effects:
         return []
     if loop.ordered:
         return scatter.schedule(loop, machine)
@@ -45,8 +44,12 @@ def _schedule(group: LoopGroup, fusion: Fusion, machine: Machine) -> list[Launch
 
 
 def _task(group: Group, fusion: Fusion, machine: Machine) -> registry.Task:
-    (node,) = group.nodes
-    assert isinstance(node.op, Algorithm)
+    node = group.nodes[0]
+    assert isinstance(group, AlgorithmGroup) and isinstance(node.op, Algorithm)
+    epilogue = group.epilogue
+    if epilogue is None and node.op.row_length is not None:
+        result = fusion.memory[node.outputs[0]]
+        epilogue = Epilogue.storing(result, node.op.row_length, fusion.scope)
 
     def read(value: Value, index: Shape, conditions: Conditions) -> Expr | None:
         buffer = fusion.memory.get(value)
@@ -64,4 +67,5 @@ def _task(group: Group, fusion: Fusion, machine: Machine) -> registry.Task:
         [fusion.memory[value] if value in fusion.needed else None for value in node.outputs],
         fusion.scope,
         machine,
+        epilogue=epilogue,
     )

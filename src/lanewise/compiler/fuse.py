@@ -121,6 +121,10 @@ class _Fuser:
                     pending += value.node.inputs
         return found
 
+    def _reads(self, group: Group, sources: list[Value]) -> None:
+        group.sources.update(sources)
+        self.needed.update(sources)
+
     def _new_group(self, shape: Shape, strides: Shape) -> LoopGroup:
         return LoopGroup(
             self.graph.scope, shape, layout.memory_order(len(shape), strides), self.memory.get
@@ -130,8 +134,8 @@ class _Fuser:
         if node.outputs and all(_is_empty(value.shape) for value in node.outputs):
             return
         if isinstance(node.op, ir.Algorithm):
-            self.needed.update(self._sources(node.inputs))
             self._append(AlgorithmGroup([node], f"{node.op} is not a loop nest"), node)
+            self._reads(self.groups[-1], self._sources(node.inputs))
         elif isinstance(node.op, ir.Scatter):
             base, result = node.inputs[0], node.outputs[0]
             self._place(node, (base,), result, partial(self._define, result, base))
@@ -183,7 +187,7 @@ class _Fuser:
             self.latest[size_key(domain.shape)] = number
         group.nodes.append(node)
         self.home.update(dict.fromkeys(node.outputs, number))
-        self.needed.update(source for source in sources if self.home.get(source) != number)
+        self._reads(group, [source for source in sources if self.home.get(source) != number])
 
     def _store(
         self, group: LoopGroup, value: Value, index: Shape, expr: Expr, per_row: bool
@@ -226,7 +230,7 @@ class _Fuser:
         group.patch = reads, buffer
         if _is_empty(patch.shape):
             return group
-        self.needed.update(self._sources(reads))
+        self._reads(group, self._sources(reads))
         index, lower = index_over(patch.shape, group.variables), group.lowering
         assert index is not None
         value, target = lower.value(patch, index), lower.element(buffer, index)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lanewise.compiler.lower import Conditions, Lowering
@@ -15,6 +15,7 @@ from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Size, Sym, identical
 from lanewise.kernels.loops import body
 from lanewise.kernels.loops.body import Body, Effect, Element, Expr, extent
+from lanewise.kernels.loops.epilogue import Epilogue
 from lanewise.runtime.program import Buffer
 
 
@@ -27,6 +28,7 @@ class Group:
     nodes: list[Node] = field(default_factory=list)  # its roots
     refusal: str = ""  # why its first root joined no earlier group
     commits: bool = False
+    sources: set[Value] = field(default_factory=set)  # what it reads of inputs and other groups
     patch: tuple[Sequence[Value], Buffer] | None = (
         None  # if it updates memory: from what, and which
     )
@@ -39,6 +41,13 @@ class Group:
 @dataclass(eq=False)
 class AlgorithmGroup(Group):
     """An `Algorithm` node, with whatever is inlined into its loads."""
+
+    epilogue: Epilogue | None = None  # computes the roots after the first
+
+    @property
+    def op(self) -> ir.Algorithm:
+        assert isinstance(self.nodes[0].op, ir.Algorithm)
+        return self.nodes[0].op
 
 
 def long_dims(shape: Shape) -> list[int]:
@@ -99,6 +108,11 @@ class LoopGroup(Group):
                     raise Refusal("its layout differs")
                 return index, variables is row
         raise Refusal("its shape differs")
+
+    def live_body(self, needed: set[Value]) -> Body:
+        """The body, without the stores that nothing reads."""
+        live = [e for e in self.body.effects if e not in self.stores or self.stores[e] in needed]
+        return replace(self.body, effects=live)
 
     def weigh(self, exprs: list[Expr], limit: int) -> None:
         """Count new expressions toward the kernel's size."""

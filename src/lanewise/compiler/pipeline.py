@@ -6,16 +6,18 @@ import sys
 
 from lanewise.compiler.choose import choose_kernels
 from lanewise.compiler.decompose import decompose
+from lanewise.compiler.epilogues import fuse_epilogues
 from lanewise.compiler.freeze import freeze
 from lanewise.compiler.fuse import fuse
 from lanewise.compiler.memory import plan_memory
 from lanewise.compiler.simplify import simplify
+from lanewise.compiler.weights import pack_weights
 from lanewise.ir.graph import Graph, format_graph, verify
 from lanewise.runtime import kernel_cache
 from lanewise.runtime.program import Program
 from lanewise.targets.cpu import isa
 
-GRAPH_PASSES = (decompose, simplify)
+GRAPH_PASSES = (decompose, simplify, pack_weights)
 
 
 def compile_graph(graph: Graph) -> Program:
@@ -26,6 +28,7 @@ def compile_graph(graph: Graph) -> Program:
             print(f"after {graph_pass.__name__}:\n{format_graph(graph)}", file=sys.stderr)
     graph, derived = freeze(graph, compile_graph)
     fusion = fuse(graph)
+    fuse_epilogues(fusion)
     if kernel_cache.DEBUG:
         print(f"after fuse:\n{fusion}", file=sys.stderr)
     launches = choose_kernels(fusion, isa.host().machine)

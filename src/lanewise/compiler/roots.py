@@ -10,13 +10,17 @@ from collections.abc import Iterable
 
 from lanewise.ir import primitives as ir
 from lanewise.ir import sizes
+from lanewise.ir.dtypes import float32
 from lanewise.ir.graph import Graph, Node, Value
 from lanewise.kernels.loops.body import function_cost
+from lanewise.kernels.math import casts
 
 _CHEAP = 6  # instructions that cost less to repeat than to store and load again
 _MAX_INLINED = 96  # nodes under one root, which bounds recursion and a kernel's compile time
 
 _MAX_INLINED_PIECES = 8  # of a Concat: an inlined one tests each piece for every vector
+
+_MAX_WASTE = 8  # one product often makes several operands, such as queries, keys and values
 
 _REARRANGES = (ir.View, ir.Reshape, ir.Border, ir.Copy)
 
@@ -34,6 +38,9 @@ def find_roots(
     for node in graph.nodes:
         if has_own_loop(node):
             roots.update(dict.fromkeys(node.outputs, f"{node.op} needs a loop of its own"))
+        for position in node.op.rereads if isinstance(node.op, ir.Algorithm) else ():
+            if (operand := _computed_under(node.inputs[position])) is not None:
+                roots.setdefault(operand, f"{node.op} reads it many times")
     costs = _inlined_costs(graph, roots)
 
     reads = Counter(read_later)
@@ -59,6 +66,21 @@ def find_roots(
         count = _weight(node) + sum(inlined.get(value, 0) for value in inputs)
         inlined.update(dict.fromkeys(node.outputs, count))
     return roots
+
+
+def _computed_under(operand: Value) -> Value | None:
+    """The elementwise result that an operand is a view of, unless it is a small part of that."""
+    value = operand
+    while isinstance(value.node.op, ir.View | ir.Reshape | ir.Copy):
+        value = value.node.inputs[0]
+    is_most = sizes.hint(value.numel()) <= _MAX_WASTE * sizes.hint(operand.numel())
+    return value if isinstance(value.node.op, ir.Pointwise) and is_most else None
+
+
+def widens_half(value: Value) -> bool:
+    op, inputs = value.node.op, value.node.inputs
+    is_cast = isinstance(op, ir.Pointwise) and op.function is casts.cast
+    return is_cast and inputs[0].dtype.is_half and value.dtype is float32
 
 
 def _weight(node: Node) -> int:

@@ -203,6 +203,8 @@ class Algorithm(Primitive):
     name: str
     dims: tuple[int, ...]
     parameters: tuple[Any, ...] = ()
+    rereads: tuple[int, ...] = ()  # inputs that are read so often that they had better be stored
+    row_length: Size | None = None  # of its one result in memory, if it can take an epilogue
 
     def __str__(self) -> str:
         return self.name

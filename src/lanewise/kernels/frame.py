@@ -38,6 +38,7 @@ class Frame:
         self._arguments: list[Any] = []
         self._loaded: dict[Any, Val] = {}
         self._faults: list[Check] = []
+        self._passes_literals = False
 
     def _word(self, argument: Any) -> Val:
         if argument not in self._loaded:
@@ -48,7 +49,21 @@ class Frame:
 
     def size(self, size: Size) -> Val:
         """An int64. A plain int is compiled in; `setting` passes one at run time."""
-        return self._word(size) if isinstance(size, Sym) else lang.const(size)
+        is_passed = isinstance(size, Sym) or (self._passes_literals and abs(size) > 1)
+        return self._word(size) if is_passed else lang.const(size)
+
+    def passed(self, size: Size) -> Val:
+        """An int64 in an argument of its own, so that the code is the same for every size."""
+        with lang.at_entry():
+            self._arguments.append(size)
+            return self._words[len(self._arguments) - 1]
+
+    @contextmanager
+    def passing_literals(self) -> Iterator[None]:
+        """Have `size` pass plain ints too: a model's layers then share kernels."""
+        self._passes_literals = True
+        yield
+        self._passes_literals = False
 
     def real(self, real: Real) -> Val:
         word = self._word(real)

@@ -13,6 +13,7 @@ from lanewise.ir.kernel import Machine
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape
 from lanewise.kernels.loops.body import Expr
+from lanewise.kernels.loops.epilogue import Epilogue
 from lanewise.runtime.program import Buffer, Launch
 
 
@@ -39,6 +40,7 @@ class Task:
     scope: Scope
     machine: Machine
     device: str = "cpu"
+    epilogue: Epilogue | None = None  # if the node has a `row_length`: it stores the result
 
 
 Builder = TypeVar("Builder", bound=Callable[[Task], list[Launch]])

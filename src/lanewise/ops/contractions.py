@@ -59,7 +59,7 @@ def matrix_product(input: Value, other: Value) -> Value:
         return broadcast_to(x, (*own, *x.shape[-2:]))
 
     result = input.dtype, shape, layout.dense_strides(shape)
-    op = Algorithm("matmul", (input.ndim - 1,))
+    op = Algorithm("matmul", (input.ndim - 1,), rereads=(0,), row_length=columns)
     return primitives.add_node(op, [explicit(input), explicit(other)], result)[0]
 
 

@@ -124,9 +124,9 @@ class Pointer(Instruction):
         else:
             self._store_each(splat(value, offsets.lanes), _effective(mask, offsets.lanes), offsets)
 
-    def prefetch(self) -> None:
-        """Start to bring this address into the cache. It may be invalid."""
-        current().emit(Instruction, "prefetch", VOID, self)
+    def prefetch(self, level: int = 1) -> None:
+        """Start to bring this address into a level of cache. It may be invalid."""
+        current().emit(Instruction, "prefetch", VOID, self, attr=level)
 
     def atomic(self, action: str, *operands: Operand) -> Val:
         """A sequentially consistent update, which returns the old value.

@@ -256,8 +256,8 @@ class InstructionPrinter:
         return self.intrinsic(name, type, *args)
 
     def print_prefetch(self, i: Instruction) -> str:
-        read_into_every_level = ("i32", "0"), ("i32", "3"), ("i32", "1")
-        return self.intrinsic("prefetch.p0", "void", self.pair(i.args[0]), *read_into_every_level)
+        data_to_read = ("i32", "0"), ("i32", str(4 - i.attr)), ("i32", "1")
+        return self.intrinsic("prefetch.p0", "void", self.pair(i.args[0]), *data_to_read)
 
     def print_atomic(self, i: Instruction) -> str:
         type, operands = type_name(i.type), self.typed(*i.args)

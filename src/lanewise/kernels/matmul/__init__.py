@@ -1,0 +1,3 @@
+"""Matrix products, and the parts that convolution and attention share with them."""
+
+from lanewise.kernels.matmul import blocked, packing  # noqa: F401  (registers the kernels)

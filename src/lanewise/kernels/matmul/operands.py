@@ -1,0 +1,86 @@
+"""Finds an algorithm's operands in memory, so that they can be read in any order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from lanewise.ir import lang, layout, sizes
+from lanewise.ir.dtypes import float32
+from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.sizes import Shape, Size, Sym, identical
+from lanewise.kernels.frame import Frame
+from lanewise.kernels.loops import elementwise
+from lanewise.kernels.loops.body import Apply, Body, Effect, Element, element
+from lanewise.kernels.math import casts
+from lanewise.kernels.registry import Source, Task
+from lanewise.runtime.program import Buffer, Launch
+
+
+class Matrix(NamedTuple):
+    start: Pointer
+    down: Val
+    across: Val
+
+    def at(self, row: lang.Operand, column: lang.Operand) -> Pointer:
+        return self.start + self.down * row + self.across * column
+
+    def corner(self, row: lang.Operand, column: lang.Operand) -> Matrix:
+        return self._replace(start=self.at(row, column))
+
+    def rows(self, count: int, height: Val) -> list[Pointer]:
+        """The starts of the first rows. Those from `height` on repeat the one before."""
+        return [self.at(lang.lesser(row, height - 1), 0) for row in range(count)]
+
+
+class Stored(NamedTuple):
+    buffer: Buffer  # may be a part, which starts at the operand's first element
+    strides: Shape
+
+    def start(self, frame: Frame, index: Mapping[int, Val]) -> Pointer:
+        """The element at `index` in some dims, and at 0 in the others."""
+        start = frame.pointer(self.buffer)
+        for dim, position in index.items():
+            start += position * frame.passed(self.strides[dim])
+        return start
+
+    def matrix(self, frame: Frame, batch: Mapping[int, Val]) -> Matrix:
+        """The last two dims. Only a stride of 1 shows in the code."""
+        down, across = (
+            lang.const(1) if identical(stride, 1) else frame.passed(stride)
+            for stride in self.strides[-2:]
+        )
+        return Matrix(self.start(frame, batch), down, across)
+
+
+def stored(source: Source, task: Task, launches: list[Launch], *, narrow: bool = False) -> Stored:
+    """An operand as strided memory. One that has to be computed is computed once, by a launch.
+
+    With `narrow`, a half type is left for the caller to widen.
+    """
+    index = tuple(0 if identical(n, 1) else task.scope.variable(n) for n in source.shape)
+    read = expr = source.at(index)
+    if narrow and isinstance(expr, Apply) and expr.function is casts.cast:
+        read = expr.args[0] if expr.dtype is float32 and expr.args[0].dtype.is_half else expr
+    if isinstance(read, Element) and not read.conditions:
+        steps = [sizes.coefficient(read.index, i) if isinstance(i, Sym) else 0 for i in index]
+        strides = tuple(s for s in steps if s is not None and not sizes.variables_of(s))
+        if len(strides) == len(index):
+            offset: Size = read.index - sizes.dot(index, strides)
+            return Stored(read.buffer.part(source.shape, offset), strides)
+    order = layout.memory_order(len(index), source.strides)
+    buffer = Buffer(source.dtype, source.shape, layout.dense_strides(source.shape, order))
+    variables = [i for dim in order if isinstance(i := index[dim], Sym)]
+    body = Body(variables, effects=[Effect(element(buffer, index), expr)])
+    launches += elementwise.schedule(body, task.machine)
+    return Stored(buffer, buffer.strides)
+
+
+def walk_batches(frame: Frame, shape: Shape, number: Val) -> dict[int, Val]:
+    """The index of batch `number` in each dim of `shape` whose size is not 1."""
+    dims = [dim for dim, size in enumerate(shape) if not identical(size, 1)]
+    index = {}
+    for dim in reversed(dims[1:]):
+        extent = frame.passed(shape[dim])
+        index[dim], number = number % extent, number // extent
+    return index | dict.fromkeys(dims[:1], number)

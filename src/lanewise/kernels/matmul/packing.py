@@ -1,0 +1,93 @@
+"""Lays a right operand out as the micro-kernel reads it.
+
+A panel is a tile's width of columns, with its rows one after another, and a sliver is a run of a
+panel's rows. Columns past the operand's last hold zeros or repeat it, and reach no result.
+"""
+
+from __future__ import annotations
+
+import functools
+
+from lanewise.ir import lang, sizes
+from lanewise.ir.dtypes import DType
+from lanewise.ir.kernel import Function, Machine
+from lanewise.ir.lang import Pointer, Val
+from lanewise.kernels.frame import kernel
+from lanewise.kernels.loops.tile import transpose
+from lanewise.kernels.math import casts
+from lanewise.kernels.matmul.operands import Matrix, stored, walk_batches
+from lanewise.kernels.matmul.tile import DEPTH, Tile
+from lanewise.kernels.registry import Task, register
+from lanewise.runtime.program import Launch
+
+
+def pack(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Tile) -> None:
+    """Copy `depth` rows of the first of `columns` columns, converted to the sliver's dtype."""
+    unit = b.down.constant == 1, b.across.constant == 1
+    routine = _routine(lang.machine(), tile, b.start.dtype, sliver.dtype, *unit)
+    lang.invoke(routine, sliver, *b, depth, columns)
+
+
+@functools.cache
+def _routine(
+    machine: Machine, tile: Tile, source: DType, target: DType, by_columns: bool, by_rows: bool
+) -> Function:
+    with lang.function("pack", machine) as function:
+        sliver, start = lang.pointer_argument(target), lang.pointer_argument(source)
+        down, across, depth, columns = (lang.argument() for _ in range(4))
+        if by_columns and not by_rows:
+            _pack_columns(sliver, Matrix(start, lang.const(1), across), depth, columns, tile)
+        else:
+            b = Matrix(start, down, lang.const(1) if by_rows else across)
+            _pack_rows(sliver, b, depth, columns, tile)
+    return function
+
+
+def _read(start: Pointer, lanes: int, count: Val, dtype: DType, stride: lang.Operand = 1) -> Val:
+    vector = start.load(lanes, lang.first_lanes(count, lanes), stride)
+    return vector if vector.dtype is dtype else casts.cast(vector, dtype)
+
+
+def _pack_rows(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Tile) -> None:
+    with lang.loop(0, depth) as k:
+        for column in range(0, tile.width, tile.lanes):
+            vector = _read(b.at(k, column), tile.lanes, columns - column, sliver.dtype, b.across)
+            (sliver + k * tile.width + column).store(vector)
+
+
+def _pack_columns(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Tile) -> None:
+    """For a B whose columns are contiguous, as the weight of a linear layer is."""
+    lanes = tile.lanes
+    with lang.loop(0, tile.width, lanes) as column:
+        with lang.loop(0, depth, lanes) as k:
+            starts = (b.at(k, lang.lesser(column + lane, columns - 1)) for lane in range(lanes))
+            square = transpose([_read(x, lanes, depth - k, sliver.dtype) for x in starts])
+            corner = sliver + (k * tile.width + column)
+            for step, row in enumerate(square):
+                (corner + step * tile.width).store(row)
+
+
+def packed_length(length: sizes.Size, tile: Tile) -> sizes.Size:
+    """The rows that `pack` may write for `length`: whole squares of them."""
+    return sizes.ceil_div(length, tile.lanes) * tile.lanes
+
+
+@register("panels")
+def panels(task: Task) -> list[Launch]:
+    """(..., K, N) as (..., panels, `packed_length`, width)."""
+    launches: list[Launch] = []
+    (tile,), (output,) = task.parameters, task.outputs
+    assert output is not None
+    right = stored(task.inputs[0], task, launches)
+    *batches, length, columns = task.inputs[0].shape
+    count, room = output.shape[-3:-1]
+    with kernel("panels", task.machine) as frame:
+        with lang.loop(frame.begin, frame.end) as item:
+            index = walk_batches(frame, (*batches, count), item)
+            left = index.pop(len(batches), lang.const(0)) * tile.width
+            b = right.matrix(frame, index)
+            panel = frame.pointer(output) + item * frame.passed(room * tile.width)
+            with lang.loop(0, rows := frame.passed(length), DEPTH) as k:
+                depth, width = lang.lesser(rows - k, DEPTH), frame.passed(columns) - left
+                pack(panel + k * tile.width, b.corner(k, left), depth, width, tile)
+    return [*launches, frame.launch(sizes.product(batches) * count, length * tile.width)]

@@ -1,0 +1,135 @@
+"""The micro-kernel: a tile of a product, summed in registers.
+
+Each step broadcasts one element from each row of A, read where it lies, and multiplies it by one
+line of a sliver of B, whose columns lie side by side.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import DType, bool_, uint8
+from lanewise.ir.kernel import Function, Machine, Type
+from lanewise.ir.lang import Operand, Pointer, Val, Var
+from lanewise.ir.sizes import Size
+
+# Products are summed in runs of this many, and then the runs. That fixes the order of every sum,
+# keeps its error small, and lets a sliver stay in the first-level cache.
+DEPTH = 128
+
+
+class Tile(NamedTuple):
+    dtype: DType
+    rows: int
+    vectors: int
+    lanes: int
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.lanes
+
+
+def choose_tile(machine: Machine, dtype: DType, columns: Size) -> Tile:
+    """At least eight accumulators hide the latency of two multiply-add units."""
+    lanes = machine.lanes(dtype)
+    if columns <= lanes:
+        return Tile(dtype, 8, 1, lanes)
+    is_wide = machine.registers >= 32 and columns > 2 * lanes
+    return Tile(dtype, 6, 4 if is_wide else 2, lanes)
+
+
+class Ahead(NamedTuple):
+    """Memory to fetch meanwhile: at each step of a product, `step` bytes further from `start`."""
+
+    start: Pointer
+    step: Operand
+
+
+class Totals:
+    """`rows` rows of a tile, in registers. They start at zero."""
+
+    def __init__(self, tile: Tile, rows: int) -> None:
+        self.tile = tile
+        zero = lang.const(0, tile.dtype, tile.lanes)
+        self._rows = [[Var(zero) for _ in range(tile.vectors)] for _ in range(rows)]
+
+    def add_products(
+        self,
+        starts: Sequence[Pointer],
+        across: Operand | Pointer,
+        sliver: Pointer,
+        down: Operand,
+        depth: Operand,
+        ahead: Ahead | None = None,
+    ) -> None:
+        """Add `starts[row][k * across] * sliver[k * down + column]` for each k in range(depth).
+
+        If `across` is a table, A's offset is `across[k]`.
+        """
+        lanes = self.tile.lanes
+        with lang.loop(0, depth) as k:
+            line = sliver + k * down
+            factors = [(line + v * lanes).load(lanes) for v in range(self.tile.vectors)]
+            if ahead is not None:
+                (ahead.start.cast(uint8) + k * ahead.step).prefetch(level=2)
+            offset = across[k] if isinstance(across, Pointer) else k * across
+            for start, row in zip(starts, self._rows):
+                x = start[offset]
+                for y, total in zip(factors, row):
+                    is_float = x.dtype.is_floating_point
+                    total.value = lang.fma(x, y, total.value) if is_float else total.value + x * y
+
+    def store(self, sums: Pointer, adds: Val) -> None:
+        """Write the rows one after another, or if `adds` add them to what is there."""
+        lanes = self.tile.lanes
+        totals = [total for row in self._rows for total in row]
+        with lang.when(adds):
+            for place, total in enumerate(totals):
+                total.value += (sums + place * lanes).load(lanes)
+        for place, total in enumerate(totals):
+            (sums + place * lanes).store(total.value)
+
+
+def multiply(
+    tile: Tile,
+    starts: Sequence[Pointer],
+    across: Operand | Pointer,
+    height: Val,
+    sliver: Pointer,
+    depth: Operand,
+    sums: Pointer,
+    adds: Val,
+    ahead: Ahead | None = None,
+) -> None:
+    """One run of a tile's first `height` rows, from a packed sliver. See `Totals`.
+
+    Every one of `starts` must be readable, and `sums` must have room for a whole tile.
+    """
+    ahead = ahead or Ahead(sliver, 0)
+    spacing = across if isinstance(across, Pointer) else lang.as_value(across)
+    is_contiguous = isinstance(spacing, Val) and spacing.constant == 1
+    routine = _routine(lang.machine(), tile, spacing.type, is_contiguous)
+    numbers = map(lang.as_value, (height, depth, ahead.step))
+    lang.invoke(routine, sliver, sums, ahead.start.cast(uint8), adds, spacing, *numbers, *starts)
+
+
+@functools.cache
+def _routine(machine: Machine, tile: Tile, spacing: Type, is_contiguous: bool) -> Function:
+    """A function of its own has every register to itself, and is built only once."""
+    with lang.function("multiply", machine) as function:
+        sliver, sums = (lang.pointer_argument(tile.dtype) for _ in range(2))
+        fetched, adds = lang.pointer_argument(uint8), lang.argument(bool_)
+        across = lang.pointer_argument(spacing.dtype) if spacing.pointer else lang.argument()
+        height, depth, step = (lang.argument() for _ in range(3))
+        starts = [lang.pointer_argument(tile.dtype) for _ in range(tile.rows)]
+        for rows in (2, 4, tile.rows):
+            with lang.when(height <= rows):
+                totals = Totals(tile, rows)
+                stride = 1 if is_contiguous else across
+                totals.add_products(starts, stride, sliver, tile.width, depth, Ahead(fetched, step))
+                totals.store(sums, adds)
+                lang.return_()
+    return function
