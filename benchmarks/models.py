@@ -1,0 +1,148 @@
+"""Pretrained models, their inputs, and each way of running them."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+# Both peers report their use over the network unless they are told not to, before they load.
+os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
+
+EXPORTS = Path(__file__).parent.parent / "build" / "models"
+MINILM, DISTILGPT2 = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"
+
+Inputs = tuple[torch.Tensor, ...]
+Runner = Callable[..., Any]
+
+
+class _FirstOutput(torch.nn.Module):
+    """Takes tensors in order and returns one, which every contender can do."""
+
+    def __init__(self, model: torch.nn.Module, names: tuple[str, ...], **fixed: Any) -> None:
+        super().__init__()
+        self.model, self.names, self.fixed = model, names, fixed
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return self.model(**dict(zip(self.names, inputs)), **self.fixed)[0]
+
+
+@dataclass
+class Workload:
+    """One timed call runs the model on each of `calls`."""
+
+    name: str
+    repository: str
+    kind: str  # "encoder", "decoder" or "vision"
+    batch: int = 1
+    lengths: tuple[int, ...] = (128,)
+
+    @cached_property
+    def model(self) -> torch.nn.Module:
+        loader, names, fixed = {
+            "encoder": (transformers.AutoModel, ("input_ids", "attention_mask"), {}),
+            "decoder": (transformers.AutoModelForCausalLM, ("input_ids",), {"use_cache": False}),
+            "vision": (transformers.AutoModelForImageClassification, ("pixel_values",), {}),
+        }[self.kind]
+        model = loader.from_pretrained(self.repository, dtype=torch.float32)
+        return _FirstOutput(model, names, **fixed).eval().requires_grad_(False)
+
+    @cached_property
+    def calls(self) -> list[Inputs]:
+        generator = torch.Generator().manual_seed(0)
+        if self.kind == "vision":
+            return [(torch.randn(self.batch, 3, 224, 224, generator=generator),)]
+        calls = []
+        for length in self.lengths:
+            ids = torch.randint(1000, 20_000, (self.batch, length), generator=generator)
+            used = torch.randint(length // 4, length + 1, (self.batch, 1), generator=generator)
+            used[0] = length
+            mask = (torch.arange(length) < used).long()
+            calls.append((ids, mask) if self.kind == "encoder" else (ids,))
+        return calls
+
+    @cached_property
+    def onnx(self) -> str:
+        path = EXPORTS / self.name / "model.onnx"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            varies = {1: torch.export.Dim("tokens", max=512)} if len(self.lengths) > 1 else None
+            shapes = (tuple(varies for _ in self.calls[0]),)
+            torch.onnx.export(self.model, self.calls[0], path, dynamic_shapes=shapes, verbose=False)
+        return str(path)
+
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in [
+        Workload("minilm", MINILM, "encoder"),
+        Workload("distilgpt2", DISTILGPT2, "decoder"),
+        Workload("resnet", "microsoft/resnet-50", "vision"),
+        Workload("minilm-padded", MINILM, "encoder", 8, (23, 64, 41, 110)),
+        Workload("minilm-1x16", MINILM, "encoder", 1, (16,)),
+        Workload("minilm-4x512", MINILM, "encoder", 4, (512,)),
+        Workload("distilgpt2-1x37", DISTILGPT2, "decoder", 1, (37,)),
+        Workload("distilgpt2-1x1024", DISTILGPT2, "decoder", 1, (1024,)),
+        Workload("bert", "google-bert/bert-base-uncased", "encoder"),
+        Workload("gpt2", "openai-community/gpt2", "decoder"),
+    ]
+}
+
+
+def _compiled(workload: Workload, backend: str, freeze: bool, half: bool = False) -> Runner:
+    model = copy.deepcopy(workload.model).bfloat16() if half else workload.model
+
+    def call(*inputs: torch.Tensor) -> torch.Tensor:
+        return model(*inputs)
+
+    call.__code__ = call.__code__.replace()  # so that no contender pays for another's guards
+    ours = {"strict": True, "freeze": freeze}
+    compiled = torch.compile(call, backend=backend, options=ours if backend == "lanewise" else None)
+
+    def run(*inputs: torch.Tensor) -> torch.Tensor:
+        if len(workload.lengths) > 1:
+            for x in inputs:
+                torch._dynamo.mark_dynamic(x, 1)
+        return compiled(*(x.bfloat16() if half and x.is_floating_point() else x for x in inputs))
+
+    if backend == "inductor" and freeze:  # PyTorch's tracer reads this too
+        with torch._inductor.config.patch(freezing=True):
+            run(*workload.calls[0])
+    return run
+
+
+def _onnx_runtime(workload: Workload) -> Runner:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(workload.onnx, options, ["CPUExecutionProvider"])
+    names = [x.name for x in session.get_inputs()]
+    return lambda *inputs: session.run(None, {n: x.numpy() for n, x in zip(names, inputs)})[0]
+
+
+def _openvino(workload: Workload) -> Runner:
+    import openvino
+
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": torch.get_num_threads()}
+    request = openvino.Core().compile_model(workload.onnx, "CPU", settings).create_infer_request()
+    return lambda *inputs: request.infer([x.numpy() for x in inputs], share_outputs=True)[0]
+
+
+CONTENDERS: dict[str, Callable[[Workload], Runner]] = {
+    "lanewise": partial(_compiled, backend="lanewise", freeze=True),
+    "lanewise-unfrozen": partial(_compiled, backend="lanewise", freeze=False),
+    "lanewise-bfloat16": partial(_compiled, backend="lanewise", freeze=True, half=True),
+    "onnxruntime": _onnx_runtime,
+    "openvino": _openvino,
+    "inductor-frozen": partial(_compiled, backend="inductor", freeze=True),
+    "inductor": partial(_compiled, backend="inductor", freeze=False),
+    "eager": lambda workload: workload.model,
+}
