@@ -90,7 +90,8 @@ class Listing:
 
     def __init__(self, program: Program, parts: list[Part], evaluate: Evaluator, caller: str):
         self._evaluate, self._caller = evaluate, caller
-        slots = {buffer: slot for slot, buffer in enumerate(program.inputs)}
+        given = program.inputs[: len(program.inputs) - len(program.derived)]
+        slots = {buffer: slot for slot, buffer in enumerate(given)}
         self._labels = {
             _traced(value.node).outputs[0]: f"input{slots[buffer]}"
             for value, buffer in parts[0].purpose.memory.items()

@@ -12,7 +12,7 @@ from lanewise.explain.recorder import Recorder
 from lanewise.explain.steps import Fallback, GraphBreak, Kernel
 from lanewise.explain.summary import Summary, counted
 from lanewise.explain.text import as_text
-from lanewise.runtime.watching import watching
+from lanewise.runtime.watching import watched_by
 from lanewise.targets.cpu import isa
 from lanewise.tensor import convert, names
 from lanewise.tensor.base import TensorBase, active_trace
@@ -25,7 +25,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
 
     The function may be jitted, a saved program, a model from `torch.compile`, or any code that
     calls these or eager operators. It is called once, and its kernels are run again to time them.
-    What they write to existing arrays is undone, and random generators are put back.
+    What compiled code writes to existing tensors is undone, and random generators are put back.
     """
     if not callable(function):
         raise DTypeError(f"explain: expected a function, not {type(function).__name__}")
@@ -38,7 +38,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
         recorder = Recorder(undo)
         for array in stand_ins.arrays:
             recorder.preserve_array(array)
-        undo.callback(watching.reset, watching.set(recorder))
+        undo.enter_context(watched_by(recorder))
         function(*own_args, **own_kwargs)
     hardware = f"cpu ({isa.host().machine.name}, {counted(recorder.threads, 'thread')})"
     return Explanation(Summary(_title(function, args, kwargs), hardware, recorder.steps))

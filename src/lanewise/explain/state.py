@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from lanewise.ir.scope import Evaluator
-from lanewise.runtime.buffers import Array
+from lanewise.runtime.buffers import Array, owner_of
 from lanewise.runtime.program import Buffer
 from lanewise.runtime.runner import address_of
 from lanewise.tensor import convert, tree
@@ -37,6 +38,28 @@ def memory_of(holder: Any, buffer: Buffer, evaluate: Evaluator) -> Array:
         "typestr": f"|V{size}",
     }
     return np.asarray(types.SimpleNamespace(__array_interface__=interface, holder=holder))
+
+
+class Results:
+    """The memory that the call's programs have returned. Some doors give only its address."""
+
+    def __init__(self) -> None:
+        self.addresses: set[int] = set()  # what existed before the call cannot lie at one of these
+        self._owners: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+        self._writers: dict[int, list[int]] = {}
+
+    def add(self, holder: Any, writers: list[int]) -> None:
+        self.addresses.add(address_of(holder))
+        if isinstance(holder, np.ndarray):
+            owner = owner_of(holder)
+            self._owners[id(owner)], self._writers[id(owner)] = owner, writers
+
+    def __contains__(self, holder: Any) -> bool:
+        return isinstance(holder, np.ndarray) and id(owner_of(holder)) in self._owners
+
+    def writers_of(self, holder: Any) -> list[int]:
+        """The numbers of the kernels that have written an array, if it is one of these."""
+        return self._writers[id(owner_of(holder))] if holder in self else []
 
 
 class StandIns:

@@ -9,22 +9,30 @@ from typing import Any
 import numpy as np
 
 _MAX_ROUNDS = 21
-_PATIENCE = 1.0  # seconds, after which no further round starts
+_BUDGET = 4.0  # seconds for a whole explanation; each measurement may use a quarter of the rest
+_LONG = 1.0  # seconds of a round that is not worth repeating
 
 
-def median_seconds(
-    steps: Sequence[Callable[[], Any]], reset: Callable[[], None] = lambda: None
-) -> list[float]:
-    """Run the steps in order, round after round, so each finds the caches as in a real call."""
-    rounds = list(_rounds(steps, reset))
-    medians: list[float] = np.median(rounds[1:] or rounds, axis=0).tolist()  # the first is cold
-    return medians
+class Stopwatch:
+    def __init__(self) -> None:
+        self._budget = _BUDGET
+
+    def median_seconds(
+        self, steps: Sequence[Callable[[], Any]], reset: Callable[[], None] = lambda: None
+    ) -> list[float]:
+        """Run the steps in order, round after round, so each finds the caches as in a real call."""
+        start = time.perf_counter()
+        rounds = list(_rounds(steps, reset, deadline=start + self._budget / 4))
+        self._budget -= time.perf_counter() - start
+        medians: list[float] = np.median(rounds[1:] or rounds, axis=0).tolist()  # the first is cold
+        return medians
 
 
-def _rounds(steps: Sequence[Callable[[], Any]], reset: Callable[[], None]) -> Iterator[Any]:
+def _rounds(
+    steps: Sequence[Callable[[], Any]], reset: Callable[[], None], deadline: float
+) -> Iterator[Any]:
     clock = time.perf_counter
-    deadline = clock() + _PATIENCE
-    for _ in range(_MAX_ROUNDS):
+    for count in range(_MAX_ROUNDS):
         marks = [clock()]
         try:
             for step in steps:
@@ -33,5 +41,5 @@ def _rounds(steps: Sequence[Callable[[], Any]], reset: Callable[[], None]) -> It
         finally:
             reset()
         yield np.diff(marks)
-        if marks[-1] > deadline:
+        if marks[-1] - marks[0] > _LONG or (count and marks[-1] > deadline):
             return

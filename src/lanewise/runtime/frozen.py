@@ -11,6 +11,7 @@ from lanewise.runtime.buffers import Array
 from lanewise.runtime.plan import Plan
 from lanewise.runtime.program import Derivation, Program
 from lanewise.runtime.runner import address_of
+from lanewise.runtime.watching import watched_by
 
 
 class DerivedValues:
@@ -52,7 +53,8 @@ class DerivedValues:
 
     def _derive(self, derivation: Derivation, inputs: Sequence[Any]) -> Array:
         arrays: list[Array] = [inputs[slot] for slot in derivation.sources]
-        Plan(derivation.program, Evaluator({})).run(arrays)
+        with watched_by(None):  # it is no part of what a call costs
+            Plan(derivation.program, Evaluator({})).run(arrays)
         if self._release is not None:
             for source in arrays[:-1]:
                 self._release(source)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
 
@@ -22,8 +23,20 @@ class Watcher(Protocol):
     def note_break(self, reason: str, origin: str) -> None:
         """A tracer ended its graph here, and Python takes over."""
 
+    def has_made(self, address: int) -> bool:
+        """Whether the memory that starts here is a result of the call that is being watched."""
+
     def preserve(self, key: Any, save: Callable[[], Callable[[], None]]) -> None:
         """Something may be about to change. `save()` returns what puts it back in the end."""
 
 
 watching: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watched_by(watcher: Watcher | None) -> Iterator[None]:
+    token = watching.set(watcher)
+    try:
+        yield
+    finally:
+        watching.reset(token)

@@ -9,7 +9,7 @@ from typing import Any
 from torch import fx
 
 from lanewise.errors import ArgumentError
-from lanewise.torch import overlaps, private, quantiles
+from lanewise.torch import overlaps, private, quantiles, watched
 from lanewise.torch.decompositions import decompositions
 from lanewise.torch.partition import compile_aten
 
@@ -42,6 +42,6 @@ def backend(
     weights = private.weight_inputs(module, example_inputs) if options.get("freeze") else set()
     compiler = functools.partial(compile_aten, strict=strict, frozen=weights.difference(written))
     compiled = private.lower_to_aten(module, example_inputs, compiler, decompositions())
-    if not written or len(example_inputs) == 1:
-        return compiled
-    return overlaps.guarded(compiled, module, example_inputs, written, strict=strict)
+    if written and len(example_inputs) > 1:
+        compiled = overlaps.guarded(compiled, module, example_inputs, written, strict=strict)
+    return watched.graph(compiled, module, written)

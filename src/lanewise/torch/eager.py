@@ -15,7 +15,7 @@ from lanewise.ir.sizes import Shape
 from lanewise.ops import primitives
 from lanewise.ops.table import values_in
 from lanewise.ops.value import Value
-from lanewise.torch import fallbacks, private, strides
+from lanewise.torch import fallbacks, private, strides, watched
 from lanewise.torch.conversions import CONVERSIONS
 from lanewise.torch.interpret import named_arguments
 from lanewise.torch.routine import Ints, Routine
@@ -131,20 +131,23 @@ def _accepts(out: Sequence[torch.Tensor], results: Sequence[torch.Tensor]) -> bo
 
 def _replacement(op: Any, compute: Callable[..., Any], original: Callable[..., Any]) -> Any:
     outputs = [p.name for p in private.parameters_of(op) if p.is_out]
-    is_composite = private.name_of(op).removeprefix("aten.") in _QUANTILES
+    name = private.name_of(op)
+    is_composite = name.removeprefix("aten.") in _QUANTILES
 
     def kernel(keys: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         if _is_covered(x) and not (is_composite and private.is_tracked(x, *args, *kwargs.values())):
             given = named_arguments(op, (x, *args), kwargs)
             del given["self"]
-            out = [given.pop(name) for name in outputs]
+            out = [given.pop(key) for key in outputs]
             results = compute(x, given)
             if results is not None and _accepts(out, results):
                 if out:
                     results = [to.resize_(r.shape).copy_(r) for to, r in zip(out, results)]
                 return tuple(results) if len(results) > 1 else results[0]
-        fallbacks.count(int(not is_composite))  # a composite's `sort` answers for it
-        return original(keys, x, *args, **kwargs)
+        if is_composite:  # its `sort` is the fallback, if anything is
+            return original(keys, x, *args, **kwargs)
+        fallbacks.count(1)
+        return watched.handed_over(name, "", lambda: original(keys, x, *args, **kwargs))
 
     return torch.compiler.disable(kernel)
 

@@ -21,6 +21,7 @@ from lanewise.tensor.symbolic import unwrap, wrap
 from lanewise.torch import private
 from lanewise.torch.conversions import conversion_of
 from lanewise.torch.dtypes import FROM_TORCH, obstacle
+from lanewise.torch.origins import origin_of
 
 # Where a result is to live, and how. The example of the result answers for all of these.
 _PLACEMENT = {"layout", "device", "pin_memory", "memory_format", "non_blocking"}
@@ -111,7 +112,7 @@ def record(node: fx.Node, known: dict[fx.Node, Any]) -> Any:
     expected = example(node)
     if conversion.wants_dtype:
         keywords["result_dtype"] = FROM_TORCH[expected.dtype]
-    current_graph().origin = _origin(node)
+    current_graph().origin = origin_of(node)
     result = conversion.function(*positional, **keywords)
     if isinstance(expected, torch.Tensor):
         return _as_expected(node, result, expected)
@@ -125,13 +126,6 @@ def _converted(argument: Any) -> Any:
     if isinstance(argument, tuple | list):
         return tuple(map(_converted, argument))
     return FROM_TORCH[argument] if isinstance(argument, torch.dtype) else argument
-
-
-def _origin(node: fx.Node) -> str:
-    """The last `File "model.py", line 7, in forward` of the node's stack, as model.py:7."""
-    _, _, frame = (node.stack_trace or "").rpartition('File "')
-    file, found, rest = frame.partition('", line ')
-    return f"{file}:{rest.partition(',')[0]}" if found else str(node.name)
 
 
 def _as_expected(node: fx.Node, value: Value, fake: torch.Tensor) -> Value:

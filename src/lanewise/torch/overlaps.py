@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from lanewise.torch import fallbacks, private
+from lanewise.torch import fallbacks, private, watched
 
 
 def _span(x: torch.Tensor) -> tuple[int, int]:
@@ -51,6 +51,6 @@ def guarded(
             return compiled(*args)
         fallbacks.announce(["a graph whose inputs overlap in a new way"], strict=strict)
         fallbacks.count(sum(node.op.startswith("call") for node in module.graph.nodes))
-        return module(*args)
+        return watched.handed_over("a graph whose inputs overlap", "", lambda: module(*args))
 
     return call

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from lanewise.torch import fallbacks, private, strides
+from lanewise.torch import fallbacks, private, strides, watched
 from lanewise.torch.dtypes import obstacle
 from lanewise.torch.interpret import example, is_arithmetic, refusal
 from lanewise.torch.region import Region, is_write
@@ -40,7 +40,7 @@ def compile_aten(
     weights = {node for node in inputs if private.position_in_dynamo(node) in frozen}
     weights -= {node.args[0] for node in module.graph.nodes if private.mutates(node.target)}
     partition = _Partition(module.graph, strict, weights)
-    fallbacks.announce(partition.missing, strict=strict)
+    fallbacks.announce([*partition.missing.values()], strict=strict)
     forward: Callable[..., Any] = fx.GraphModule(module, partition.build()).forward
     return forward
 
@@ -78,7 +78,7 @@ class _Partition:
         self._strict, self._frozen = strict, frozen
         self._position = {node: k for k, node in enumerate(graph.nodes)}
         self._orders = strides.memory_orders(graph)
-        self.missing: list[str] = []
+        self.missing: dict[fx.Node, str] = {}
         self._repeated: set[fx.Node] = set()
         self._steps: list[fx.Node | list[fx.Node]] = []  # PyTorch's nodes, and regions
         region: list[fx.Node] = []
@@ -118,7 +118,8 @@ class _Partition:
         missing = refusal(node)
         if missing is None and _shows_raw_storage(node):
             missing = f"{private.name_of(node.target)} (under as_strided, with gaps)"
-        self.missing += [missing] if missing else []
+        if missing:
+            self.missing[node] = missing
         return missing is None
 
     def _has_hidden_alias(self, node: fx.Node) -> bool:
@@ -143,6 +144,8 @@ class _Partition:
     def _copy(self, node: fx.Node) -> fx.Node:
         if node not in self._copies:
             self._copies[node] = self._graph.node_copy(node, self._copy)
+            if node in self.missing:
+                self._copies[node].target = watched.fallback(node, self.missing[node])
         return self._copies[node]
 
     def _is_needed_outside(self, node: fx.Node, members: set[fx.Node]) -> bool:

@@ -131,6 +131,21 @@ def written_inputs(module: fx.GraphModule) -> list[int]:
     ]
 
 
+class GraphBreak(NamedTuple):
+    reason: str
+    stack: list[Any]  # of `traceback.FrameSummary`
+
+
+def graph_break_of(module: fx.GraphModule) -> GraphBreak | None:
+    """Why Dynamo ended a graph before its function's end: the gist, on one line."""
+    ending = getattr(module, "compile_subgraph_reason", None)
+    if ending is None or not ending.graph_break:
+        return None
+    kind, _, rest = ending.reason.partition("\n")
+    detail = rest.partition("Explanation: ")[2].partition("\n")[0]
+    return GraphBreak(detail or kind, ending.user_stack)
+
+
 def weight_inputs(module: fx.GraphModule, inputs: Sequence[Any]) -> set[int]:
     """The positions of the parameters and buffers among the inputs of a graph of Dynamo's.
 

@@ -14,7 +14,7 @@ from lanewise.ir.graph import current_graph
 from lanewise.ir.sizes import Shape, Size, Sym
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
-from lanewise.torch import fallbacks, private, strides
+from lanewise.torch import fallbacks, private, strides, watched
 from lanewise.torch.interpret import example, record
 from lanewise.torch.routine import Ints, Routine
 
@@ -88,12 +88,17 @@ class Region(Routine):
 
     def hand_over(self, args: Sequence[Any], problem: str) -> list[torch.Tensor]:
         """For a user's mistake, this raises eager's own exception."""
+        count = len(self._nodes)
+        name = f"a region of {count} operators ({problem})"
+        results: list[torch.Tensor] = watched.handed_over(name, "", lambda: self._eagerly(args))
+        fallbacks.announce([name], strict=self._strict)
+        fallbacks.count(count)
+        return results
+
+    def _eagerly(self, args: Sequence[Any]) -> list[torch.Tensor]:
         known = dict(zip(self.inputs, args))
         for node in self._nodes:
             if not (self._strict and is_write(node)):
                 positional, keywords = fx.node.map_arg((node.args, node.kwargs), known.get)
                 known[node] = node.target(*positional, **keywords)
-        count = len(self._nodes)
-        fallbacks.announce([f"a region of {count} operators ({problem})"], strict=self._strict)
-        fallbacks.count(count)
         return [known[node] for node in self._outputs]
