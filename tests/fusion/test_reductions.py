@@ -177,3 +177,14 @@ def test_column_reductions_in_strips(each_isa):
     rng = np.random.default_rng(8)
     for shape in [(2, 33, 4100), (2, 3, 9000), (3, 700, 129), (2, 2500, 1000), (2, 97, 2)]:
         compare(reductions, rng.integers(-9, 9, shape).astype("f"))
+
+
+def test_short_rows_in_batches(each_isa):
+    def normalised(x):
+        centred = x - x.amax(2, True)
+        return centred * centred.sum(2, True), (centred == 0).sum(2), x.argmin(2)
+
+    rng = np.random.default_rng(9)
+    for shape in [(3, 37, 2), (2, 1001, 17), (5, 7, 130), (2, 3, 600), (2, 2, 40_000)]:
+        compare(normalised, rng.integers(-9, 9, shape).astype("f"))
+        compare(normalised, rng.integers(-9, 9, shape).astype("f")[:, 1:])

@@ -120,3 +120,14 @@ def test_0d_and_empty_tensors_as_in_pytorch(shape):
 def test_mistakes(mistake, error):
     with pytest.raises(error):
         mistake(lw.asarray(np.zeros((2, 3), int)))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_nan_wins_whatever_its_payload(dtype):
+    bits = f"u{np.dtype(dtype).itemsize}"
+    infinities = np.array([np.inf, -np.inf], dtype)
+    payloads = np.array([1, 2 ** np.finfo(dtype).nmant - 1], bits)
+    nans = (infinities.view(bits)[:, None] + payloads).view(dtype).ravel()
+    x = lw.asarray(np.stack([np.append(infinities, nan) for nan in nans]))
+    assert x.amax(1).isnan().all() and x.amin(1).isnan().all()
+    assert x.argmax(1).tolist() == x.argmin(1).tolist() == [2] * 4

@@ -23,6 +23,7 @@ class Machine:
     has_mask_registers: bool  # masks are free on stores too, and scatters exist
     has_float16: bool  # converts between float16 and float32
     permute_bytes: int | None = 1  # narrowest element that can move anywhere in a register
+    has_scale: bool = False  # multiplies by a power of two in one instruction
 
     def lanes(self, dtype: DType) -> int:
         """How many elements of `dtype` fill a register."""

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
+import ml_dtypes
+
 from lanewise.ir import lang
 from lanewise.ir.dtypes import SIGNED, DType, bool_, int64
 from lanewise.ir.lang import Val
@@ -85,6 +87,12 @@ class Extreme(Reducer):
     def _key_type(self) -> DType:
         return SIGNED[self.dtype.bits] if self.dtype.is_floating_point else self.dtype
 
+    @property
+    def _turn(self) -> int:
+        """Added to the keys, it wraps the NaNs at the losing end round to the winning one."""
+        nans = (1 << int(ml_dtypes.finfo(self.dtype.dtype).nmant)) - 1  # of each sign
+        return -nans if self.largest else nans
+
     def identity(self) -> State:
         key = self._key_type
         return (lang.const(key.lowest if self.largest else key.highest, key),)
@@ -93,10 +101,7 @@ class Extreme(Reducer):
         (x,) = elements
         if not self.dtype.is_floating_point:
             return (x,)
-        key, bits = self._key_type, x.signed_bits()
-        is_nan = bits & key.highest > lang.const(self.dtype.highest, self.dtype).signed_bits()
-        winner = key.highest if self.largest else key.lowest  # both are the keys of NaNs
-        return (lang.select(is_nan, winner, _flip_negatives(bits)),)
+        return (_flip_negatives(x.signed_bits()) + self._turn,)
 
     def combine(self, a: State, b: State) -> State:
         if self.dtype is bool_:
@@ -106,7 +111,7 @@ class Extreme(Reducer):
     def leave(self, state: State) -> tuple[Val, ...]:
         if not self.dtype.is_floating_point:
             return state
-        return (_flip_negatives(state[0]).bitcast(self.dtype),)
+        return (_flip_negatives(state[0] - self._turn).bitcast(self.dtype),)
 
     def __str__(self) -> str:
         return "max" if self.largest else "min"
@@ -130,10 +135,13 @@ class IndexedExtreme(Extreme):
 
     def enter(self, *elements: Val) -> State:
         x, position = elements
-        (key,) = super().enter(x)
-        if self.dtype.is_floating_point:
-            key = lang.select(key == -1, 0, key)  # the key of -0
-        return key, position, x
+        if not self.dtype.is_floating_point:
+            return x, position, x
+        key, bits = self._key_type, x.signed_bits()
+        size = bits & key.highest
+        is_nan = size > lang.const(self.dtype.highest, self.dtype).signed_bits()
+        winner = key.highest if self.largest else key.lowest
+        return lang.select(is_nan, winner, lang.select(bits < 0, -size, size)), position, x
 
     def combine(self, a: State, b: State) -> State:
         return self._choose(a, b, (a[0] == b[0]) & (b[1] > a[1] if self.last else b[1] < a[1]))

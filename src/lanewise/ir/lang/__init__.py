@@ -25,6 +25,7 @@ from lanewise.ir.lang.lanes import (
     MAX_MASK_LANES,
     all_lanes,
     any_lane,
+    can_scale,
     concatenate,
     count_lanes,
     first_lanes,
@@ -34,6 +35,7 @@ from lanewise.ir.lang.lanes import (
     lane,
     mask_bits,
     reverse,
+    scale,
     shuffle,
 )
 from lanewise.ir.lang.memory import (
@@ -84,6 +86,7 @@ __all__ = [
     "at_entry",
     "break_if",
     "call",
+    "can_scale",
     "ceil",
     "compress",
     "concatenate",
@@ -120,6 +123,7 @@ __all__ = [
     "return_",
     "reverse",
     "round_even",
+    "scale",
     "select",
     "shuffle",
     "spill",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from lanewise.ir.dtypes import DType, bool_, int64, uint64
 from lanewise.ir.kernel import Type
-from lanewise.ir.lang.builder import current
+from lanewise.ir.lang.builder import current, machine
 from lanewise.ir.lang.values import Operand, Val, as_value, const, popcount, select, vector
 
 MAX_MASK_LANES = 64  # a mask's bits fit one word
@@ -91,6 +91,17 @@ def concatenate(*parts: Val) -> Val:
     if low.lanes == 1:
         return select(vector([True, False], bool_), low, high)
     return shuffle(low, range(2 * low.lanes), high)
+
+
+def can_scale(x: Val) -> bool:
+    return machine().has_scale and x.lanes >= machine().lanes(x.dtype)
+
+
+def scale(x: Val, power: Val) -> Val:
+    """x * 2**power for a whole float `power`, where `can_scale`."""
+    if x.lanes > machine().lanes(x.dtype):
+        return concatenate(*map(scale, halves(x), halves(power)))
+    return current().pure(Val, "scale", x.type, x, power)
 
 
 def fold_lanes(combine: Callable[[Val, Val], Val], x: Val) -> Val:

@@ -4,6 +4,9 @@ A row is one position of the variables that are not reduced. The kernel passes o
 per level of reductions, so softmax finds its maximum, its sum and its output while the row is in
 the cache. Lanes follow the fastest variable in memory: along the row, or across rows.
 
+Short rows make each pass a batch at a time. A pass ends in a long chain of dependent steps, and
+the processor can then overlap it with the next row's.
+
 A cheap reduction across rows that needs only one pass takes a strip of rows at once, and keeps
 their totals in memory. It then reads whole pages, which is twice as fast as a few lines from each.
 
@@ -19,14 +22,14 @@ from functools import partial
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
-from lanewise.ir.lang import Val, Var
+from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import ceil_div
 from lanewise.kernels.frame import Frame, kernel, temporary
 from lanewise.kernels.loops.accumulator import Accumulator
-from lanewise.kernels.loops.body import Body
+from lanewise.kernels.loops.body import Body, Expr
 from lanewise.kernels.loops.passes import Pass
 from lanewise.kernels.loops.point import Point
-from lanewise.kernels.loops.row_grid import MAX_PARTS, STEPS_PER_BLOCK, RowGrid
+from lanewise.kernels.loops.row_grid import MAX_BATCH, MAX_PARTS, STEPS_PER_BLOCK, RowGrid
 from lanewise.kernels.loops.strip import Strip
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.loops.tile import Tile, crossing
@@ -41,25 +44,40 @@ _Totals = Callable[[Point, Pass], list[State]]
 class _Schedule(RowGrid):
     def emit(self, frame: Frame) -> None:
         origin = Point(frame, self.nest).prepare_effects(self.body.effects)
-        with frame.walk([self.parts, *self.rows], frame.begin, frame.end) as (part, *positions):
-            number = lang.const(0)
-            for position, extent in zip(positions, self.rows):
-                number = number * frame.size(extent) + position
+        if self.has_batches:
+            with lang.loop(frame.begin, frame.end, frame.size(self.batch)) as first:
+                self.emit_batch(origin, first)
+            return
+        with self.walk(frame, frame.begin, frame.end) as (positions, number, part):
             if self.has_strips:
                 self.emit_strip(origin, positions, number, part)
                 return
             row = origin.at_tile(self.outer, positions, self.row_lanes)
             self.emit_row(row, number, part, partial(self.emit_pass, part=part))
 
+    def emit_batch(self, origin: Point, first: Val) -> None:
+        last = lang.lesser(first + origin.frame.size(self.batch), origin.frame.end)
+        kept: dict[Expr, Pointer] = {}
+        for level, work in enumerate(self.passes):
+            place = Var(0)
+            with self.walk(origin.frame, first, last) as (positions, number, part):
+                row = origin.at_each(self.outer, positions)
+                row.known.update((result, memory[place.value]) for result, memory in kept.items())
+                self.emit_level(row, level, number, part, partial(self.emit_pass, part=part))
+                for result in work.results:
+                    kept[result] = lang.local(result.dtype, MAX_BATCH)
+                    kept[result][place.value] = row.known[result]
+                place.value += 1
+
     def emit_row(self, row: Point, number: Val, part: Val, totals_of: _Totals) -> None:
         for level in range(len(self.passes)):
-            self.emit_level(row, level, number * row.frame.size(self.parts), part, totals_of)
+            self.emit_level(row, level, number, part, totals_of)
 
     def emit_level(
-        self, row: Point, level: int, first_slot: Val, part: Val, totals_of: _Totals
+        self, row: Point, level: int, number: Val, part: Val, totals_of: _Totals
     ) -> None:
         frame, lanes = row.frame, self.row_lanes
-        work = self.passes[level]
+        work, first_slot = self.passes[level], number * frame.size(self.parts)
         reductions = work.reductions
         is_cut = frame.size(self.is_cut) != 0
         launched_for = frame.setting("level")
@@ -113,6 +131,7 @@ class _Schedule(RowGrid):
         with frame.walk(self.blocks, first, last) as (*positions, block):
             line = row.at_each(self.inner[:-1], positions).prepare(work.values)
             start = block * self.block
+            upcoming = self.next_batch(line, work)
             if tile:
                 tile.fill(line.without_lanes(), start, line.position(self.outer[-1]))
 
@@ -122,6 +141,8 @@ class _Schedule(RowGrid):
                     tile.supply(point, position - start, 0)
                 elif self.row_lanes > 1:
                     line.at(along, position + _ROWS_AHEAD).prefetch(work.streams)
+                elif upcoming:
+                    upcoming.at(along, position, self.inner_lanes).prefetch(self.streams)
                 _emit_step(point, work, accumulators, mask)
 
             stop = lang.lesser(start + self.block, frame.size(along.extent))
@@ -131,6 +152,13 @@ class _Schedule(RowGrid):
                 for accumulator in accumulators:
                     accumulator.end_block()
         return [accumulator.total(self.row_lanes) for accumulator in accumulators]
+
+    def next_batch(self, line: Point, work: Pass) -> Point | None:
+        """What the costliest later pass should fetch, since memory would idle while it runs."""
+        if not self.has_batches or work is not max(self.passes[1:], key=lambda each: each.cycles):
+            return None
+        down = self.outer[-1]
+        return line.at(down, line.position(down) + line.frame.size(self.batch))
 
     def emit_strip(self, origin: Point, positions: list[Val], number: Val, part: Val) -> None:
         frame, work, along, lanes = origin.frame, self.passes[0], self.inner[-1], self.row_lanes

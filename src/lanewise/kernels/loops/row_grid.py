@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val
@@ -16,6 +19,8 @@ from lanewise.runtime.program import Launch
 
 STEPS_PER_BLOCK = 32  # added one after another; part of the documented error bound
 MAX_PARTS = 64  # so are these
+MAX_BATCH = 16
+_VECTORS_PER_BATCH = 32
 _MIN_BLOCKS_PER_PART = 32
 _CYCLES_PER_ROW = 20
 _CHEAP_CYCLES = 40
@@ -63,6 +68,13 @@ class RowGrid:
         self.is_cut = sizes.minimum(self.parts - 1, 1)
         self.blocks_per_part = ceil_div(self.block_count, self.parts)
 
+        busy = [each for each in self.passes if each.values]
+        self.has_batches = bool(self.outer) and not across and len(busy) > 1
+        self.streams = list(dict.fromkeys(x for each in busy for x in each.streams))
+        vectors = sizes.product(self.blocks[:-1]) * ceil_div(length, lanes)
+        fitting = _VECTORS_PER_BATCH // sizes.maximum(vectors, 1)
+        self.batch = sizes.maximum(sizes.minimum(fitting, MAX_BATCH), 1)
+
     def is_mixed(self) -> bool:
         """Whether a plain reduction reads something that lies across the rows.
 
@@ -90,6 +102,15 @@ class RowGrid:
         total = vectors * self.row_count * self.block_count * STEPS_PER_BLOCK
         in_order = is_narrow * sizes.minimum(total // _VECTORS_IN_CACHE, 1)
         return in_order + (1 - in_order) * sizes.maximum(STEPS_PER_BLOCK // self.places, 8)
+
+    @contextmanager
+    def walk(self, frame: Frame, begin: Val, end: Val) -> Iterator[tuple[list[Val], Val, Val]]:
+        """Loop over items, yielding the row's coordinates, its number, and the part of it."""
+        with frame.walk([self.parts, *self.rows], begin, end) as (part, *positions):
+            number = lang.const(0)
+            for position, extent in zip(positions, self.rows):
+                number = number * frame.size(extent) + position
+            yield positions, number, part
 
     def blocks_of(self, frame: Frame, part: Val) -> tuple[Val, Val]:
         count = frame.size(self.blocks_per_part)

@@ -15,13 +15,14 @@ class Exponent(NamedTuple):
 
     value: Val
     word: Val
+    offset: int
 
     @staticmethod
     def nearest(x: Val, factor: float = 1, biases: int = 0, offset: int = 0) -> Exponent:
         """The integer nearest to `x * factor`. The word holds `n + biases * bias + offset`."""
         rounder = format_of(x).rounder + biases * format_of(x).bias + offset
         shifted = x + rounder if factor == 1 else fma(x, factor, rounder)
-        return Exponent(shifted - rounder, shifted.unsigned_bits())
+        return Exponent(shifted - rounder, shifted.unsigned_bits(), offset)
 
     def power(self) -> Val:
         """With one bias, 2**(n + offset), which must be a normal number."""
@@ -29,6 +30,8 @@ class Exponent(NamedTuple):
 
     def scale(self, x: Val) -> Val:
         """With two biases, x * 2**(n + offset). Two factors reach past both ends of the range."""
+        if lang.can_scale(x):
+            return lang.scale(x, self.value + self.offset if self.offset else self.value)
         shift = format_of(x).fraction_bits
         half = self.word >> 1 << shift
         return x * half.bitcast(x.dtype) * ((self.word << shift) - half).bitcast(x.dtype)

@@ -182,6 +182,12 @@ class InstructionPrinter:
         name = f"x86.avx512.mask.compress.{mangled(i.type)}"
         return self.intrinsic(name, type_name(i.type), value, value, mask)
 
+    def print_scale(self, i: Instruction) -> str:
+        x, power = map(self.pair, i.args)
+        name = f"x86.avx512.mask.scalef.{'ps' if i.type.dtype is float32 else 'pd'}.512"
+        every_lane, usual_rounding = (f"i{i.type.lanes}", "-1"), ("i32", "4")
+        return self.intrinsic(name, type_name(i.type), x, power, x, every_lane, usual_rounding)
+
     def print_lane(self, i: Instruction) -> str:
         return self.define(f"extractelement {self.typed(*i.args)}")
 

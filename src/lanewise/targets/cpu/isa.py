@@ -26,8 +26,9 @@ class Isa:
 
 
 AVX512 = Machine(
-    "avx512", 64, 32, 1, 4, 4, has_mask_registers=True, has_float16=True, permute_bytes=2
-)
+    "avx512", 64, 32, 1, 4, 4, has_mask_registers=True, has_float16=True, permute_bytes=2,
+    has_scale=True,
+)  # fmt: skip
 AVX2 = Machine(
     "avx2", 32, 16, 4, 4, None, has_mask_registers=False, has_float16=True, permute_bytes=4
 )
