@@ -82,6 +82,7 @@ def test_exit_while_threads_compile_and_run():
 @pytest.mark.parametrize("count", [1, 3])
 def test_ctrl_c_stops_a_long_kernel_and_writes_nothing(count):
     printed = run_python(PRELUDE + f"""
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         lw.set_num_threads({count})
         for dim in (1, 0):
             function = lw.jit(lambda x, target: (target.add_(1), x.amax(dim)))
