@@ -6,8 +6,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
-import ml_dtypes
-
 from lanewise.ir import lang
 from lanewise.ir.dtypes import SIGNED, DType, bool_, int64
 from lanewise.ir.lang import Val
@@ -88,9 +86,13 @@ class Extreme(Reducer):
         return SIGNED[self.dtype.bits] if self.dtype.is_floating_point else self.dtype
 
     @property
-    def _turn(self) -> int:
+    def _infinity(self) -> Val:
+        return lang.const(self.dtype.highest, self.dtype).signed_bits()
+
+    @property
+    def _turn(self) -> Val:
         """Added to the keys, it wraps the NaNs at the losing end round to the winning one."""
-        nans = (1 << int(ml_dtypes.finfo(self.dtype.dtype).nmant)) - 1  # of each sign
+        nans = self._key_type.highest - self._infinity  # of each sign
         return -nans if self.largest else nans
 
     def identity(self) -> State:
@@ -139,7 +141,7 @@ class IndexedExtreme(Extreme):
             return x, position, x
         key, bits = self._key_type, x.signed_bits()
         size = bits & key.highest
-        is_nan = size > lang.const(self.dtype.highest, self.dtype).signed_bits()
+        is_nan = size > self._infinity
         winner = key.highest if self.largest else key.lowest
         return lang.select(is_nan, winner, lang.select(bits < 0, -size, size)), position, x
 
