@@ -19,7 +19,13 @@ def moves(library, x):
         x[:1].expand_as(x), x.reshape_as(x.mT), x[0].broadcast_to((2, *x.shape[1:])),
         library.stack([x, x * 2], 1), library.stack(x.unbind(1), -1), library.stack([x.sum()] * 2),
         *x.split(2, 2), *x.split([1, 0, 3], 1), *x.split(9), *x.chunk(3, 1), *x.chunk(2),
-        *x.unbind(1),
+        *x.unbind(1), x[0].diag(), x[0].diag(-1), x[0].diag(7), x[0, 0].diag(), x[0, 0].diag(2),
+        x[0, 0].diag(-1), x[0].trace(), (x * x).diff(), (x * x).diff(2, 1), x.diff(9), x.diff(0),
+        (x > 9).diff(dim=0), x.take_along_dim((-x[:1]).argsort(1)[:, :2], 1),
+        *library.meshgrid(x[0, 0], x[:, 0, 0], x[0, :, 0], indexing="xy"),
+        library.tensordot(x, x, ([0, -1], [0, 2])), library.tensordot(x, x[0]),
+        library.tensordot(x[0], x[0, 0], 0), x[0, :, 0].addmv(x[1], x[1, 1], beta=2),
+        x[:, :, :1].baddbmm(x, x.mT, alpha=2),
     ]  # fmt: skip
 
 
@@ -114,3 +120,24 @@ def test_new_sizes_and_arguments_compile_nothing():
 def test_mistakes(call, error):
     with pytest.raises(error):
         call(lw.asarray(DATA))
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (1,), (7, 40)])
+def test_unique_and_bincount(shape):
+    rng = np.random.default_rng(0)
+    bins = np.asarray(rng.integers(0, 30, shape))
+    for array in bins, np.asarray(bins / 2):
+        wanted = torch.unique(to_torch(array), return_inverse=True, return_counts=True)
+        for got, want in zip(lw.unique(array, True, True, True), wanted, strict=True):
+            assert_same(got, from_torch(want))
+    bins = bins.ravel()
+    assert_same(lw.bincount(bins, minlength=3), np.bincount(bins, minlength=3))
+    assert_same(lw.bincount(bins, bins / 4), np.bincount(bins, bins / 4).astype(float))
+
+
+def test_grids_and_products_keep_names():
+    y, x = lw.arange(2, names=["y"]), lw.arange(3, names=["x"])
+    assert [grid.names for grid in lw.meshgrid(x, y, indexing="xy")] == [("y", "x")] * 2
+    grid = lw.meshgrid(y, x)[0]
+    assert lw.tensordot(grid, x, (["x"], ["x"])).names == ("y",)
+    assert grid.diff(dim="x").names == grid.unique(return_inverse=True)[1].names == grid.names

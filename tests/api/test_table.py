@@ -23,8 +23,8 @@ def dim_parameters(name):
 
 def test_every_operator_has_a_naming_rule():
     assert {name for name, op in TABLE.items() if op.naming is Naming.OWN} == set(RULES)
-    for name, operator in TABLE.items():
-        parameters = operator.signature.parameters
+    for name in PUBLIC:  # the doors give the others no names
+        operator, parameters = TABLE[name], TABLE[name].signature.parameters
         if operator.naming in (Naming.KEEPS, Naming.REMOVES, Naming.FOLLOWS):
             assert next(iter(parameters)) == "input", name
         assert operator.naming is not Naming.REMOVES or "dim" in parameters, name

@@ -72,6 +72,10 @@ ONLY_FINITE_DIFFERENCES = {
 CALLS = {
     "add": [Call(M, ROW), Call(Floats(3, 1), ROW, alpha=2.5)],
     "addmm": [Call(Floats(2), M, Floats(4, 2), beta=0.5, alpha=2)],
+    "addmv": [Call(Floats(3), M, ROW, beta=0.5, alpha=2)],
+    "baddbmm": [Call(Floats(2), CUBE, Floats(2, 4, 2), beta=0.5, alpha=2)],
+    "diag": [Call(M, 1), Call(ROW, -2)],
+    "take_along_dim": [Call(M, INDICES[:1], 1)],
     "arrange": [Call(M, (1, None, 0))],
     "bmm": [Call(CUBE, Floats(2, 4, 2))],
     "broadcast_to": [Call(ROW, (3, 4))],

@@ -14,6 +14,7 @@ from lanewise.ops.dims import position
 from lanewise.ops.indexing import checked_index
 from lanewise.ops.table import Naming, operator
 from lanewise.ops.value import Dim, Value
+from lanewise.ops.views import indexed_dim
 
 
 @operator(Naming.UNIFIES, out=True)
@@ -52,3 +53,22 @@ def gather(input: Value, dim: Dim, index: Value) -> Value:
                 raise ShapeError(f"index is longer than the input in dim {d}")
     index = checked_index("gather", index, dim, input.shape[dim], negative=False)
     return primitives.copy(primitives.gather(input, dim, index), layout.dense_strides(index.shape))
+
+
+@operator(Naming.KEEPS, out=True)
+def take_along_dim(input: Value, indices: Value, dim: Dim) -> Value:
+    """Like `gather`, but the other dims broadcast, and a negative index counts from the end."""
+    if indices.ndim != input.ndim:
+        raise ShapeError(f"indices must have the input's {input.ndim} dims, not {indices.ndim}")
+    dim = indexed_dim(input, dim)
+    rest = primitives.broadcast_shape(
+        *((*x.shape[:dim], 1, *x.shape[dim + 1 :]) for x in (input, indices))
+    )
+    indices = checked_index("take_along_dim", indices, dim, input.shape[dim], negative=True)
+    input, indices = (
+        primitives.broadcast_to(x, (*rest[:dim], x.shape[dim], *rest[dim + 1 :]))
+        for x in (input, indices)
+    )
+    return primitives.copy(
+        primitives.gather(input, dim, indices), layout.dense_strides(indices.shape)
+    )

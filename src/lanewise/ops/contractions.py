@@ -146,6 +146,28 @@ def _require_addend(name: str, addend: Value, shape: Shape) -> None:
 def addmm(input: Value, mat1: Value, mat2: Value, *, beta: Number = 1, alpha: Number = 1) -> Value:
     """Return `beta * input + alpha * (mat1 @ mat2)`. If beta is 0, even NaNs of `input` vanish."""
     _require_ranks(mat1=(mat1, 2), mat2=(mat2, 2))
+    return _add_product(input, mat1, mat2, beta, alpha)
+
+
+@operator(Naming.OWN, in_place=True, out=True)
+def addmv(input: Value, mat: Value, vec: Value, *, beta: Number = 1, alpha: Number = 1) -> Value:
+    """`addmm` for a matrix and a vector."""
+    _require_ranks(mat=(mat, 2), vec=(vec, 1))
+    return _add_product(input, mat, vec, beta, alpha)
+
+
+@operator(Naming.OWN, in_place=True, out=True)
+def baddbmm(
+    input: Value, batch1: Value, batch2: Value, *, beta: Number = 1, alpha: Number = 1
+) -> Value:
+    """`addmm` for two batches of matrices."""
+    _require_ranks(batch1=(batch1, 3), batch2=(batch2, 3))
+    if batch1.shape[0] != batch2.shape[0]:
+        raise ShapeError("the batch sizes differ")
+    return _add_product(input, batch1, batch2, beta, alpha)
+
+
+def _add_product(input: Value, mat1: Value, mat2: Value, beta: Number, alpha: Number) -> Value:
     if input.dtype.is_integer and any(dtype_of(x).is_floating_point for x in (beta, alpha)):
         raise DTypeError(f"beta and alpha must be integers for {input.dtype} operands")
     addend, a, b = _widened(input, mat1, mat2)

@@ -146,3 +146,25 @@ def tril(input: Value, diagonal: Size = 0) -> Value:
 def triu(input: Value, diagonal: Size = 0) -> Value:
     """Return `input` with zeros below a diagonal of its last two dims."""
     return where(_offsets(input) >= diagonal, input, as_value(0, input.dtype))
+
+
+@operator(Naming.OWN, out=True)
+def diag(input: Value, diagonal: Size = 0) -> Value:
+    """Return a copy of a matrix's diagonal, or a matrix of zeros with a vector on that diagonal."""
+    if input.ndim == 2:
+        return primitives.copy(input.diagonal(diagonal))
+    if input.ndim != 1:
+        raise ShapeError(f"needs a vector or a matrix, not {input.ndim} dims")
+    above, below = sizes.positive(diagonal), sizes.positive(-diagonal)
+    row = input.pad((above, below))
+    return where(
+        _offsets(broadcast_to(row, row.shape * 2)).eq(diagonal), row, as_value(0, row.dtype)
+    )
+
+
+@operator(Naming.OWN)
+def trace(input: Value) -> Value:
+    """Return the sum of a matrix's diagonal."""
+    if input.ndim != 2:
+        raise ShapeError(f"needs a matrix, not {input.ndim} dims")
+    return input.diagonal().sum()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import lanewise.kernels.scan  # noqa: F401  (registers the kernel)
-from lanewise.ir import layout
-from lanewise.ir.dtypes import DType, float64, int64
+from lanewise.errors import ArgumentError
+from lanewise.ir import layout, sizes
+from lanewise.ir.dtypes import DType, bool_, float64, int64
 from lanewise.ir.primitives import Algorithm
 from lanewise.kernels.reducers import Product, Reducer, Sum
 from lanewise.ops import primitives
@@ -16,6 +17,7 @@ from lanewise.ops.primitives import cast
 from lanewise.ops.reductions import accumulated_type
 from lanewise.ops.table import Naming, derivative, operator
 from lanewise.ops.value import Dim, Value
+from lanewise.ops.views import indexed_dim
 
 
 def _scan(
@@ -109,3 +111,16 @@ def _(
     grad: ValuesIndices[Value], result: ValuesIndices[Value], input: Value, dim: Dim
 ) -> tuple[Value]:
     return (input.zeros_like().scatter_add(dim, result[1], grad[0]),)
+
+
+@operator(Naming.KEEPS, out=True)
+def diff(input: Value, n: int = 1, dim: Dim = -1) -> Value:
+    """Return each element minus the one before it along a dim, `n` times over."""
+    if n < 0:
+        raise ArgumentError(f"n cannot be negative, and is {n}")
+    dim = indexed_dim(input, dim)
+    for _ in range(n):
+        length = sizes.positive(input.shape[dim] - 1)
+        earlier, later = (primitives.window(input, {dim: (k, length, 1)}) for k in (0, 1))
+        input = later.ne(earlier) if input.dtype is bool_ else later - earlier
+    return input

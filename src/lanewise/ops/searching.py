@@ -13,7 +13,7 @@ from lanewise.ops.primitives import broadcast_shape, broadcast_to, cast, reshape
 from lanewise.ops.promotion import filled
 from lanewise.ops.rearranging import stack
 from lanewise.ops.table import Naming, operator
-from lanewise.ops.value import Value
+from lanewise.ops.value import Dim, Value
 
 internal = operator(Naming.FOLLOWS, public=False)
 
@@ -82,7 +82,7 @@ def masked_scatter(input: Value, mask: Value, source: Value) -> Value:
 
 
 @internal
-def masked_put(input: Value, dim: int, mask: Value, values: Value, accumulate: bool) -> Value:
+def masked_put(input: Value, dim: Dim, mask: Value, values: Value, accumulate: bool) -> Value:
     """`input` with `values` written or added where a mask of the dims from `dim` on is true."""
     end = dim + mask.ndim
     if not mask.ndim or mask.shape != input.shape[dim:end]:

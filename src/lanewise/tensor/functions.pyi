@@ -8,31 +8,32 @@ from lanewise.tensor.annotations import *
 from lanewise.tensor.base import TensorBase
 from lanewise.tensor.tensor import Tensor
 
-__all__ = ['abs', 'acos', 'acosh', 'add', 'addcdiv', 'addcmul', 'addmm', 'all', 'allclose', 'amax',
-    'amin', 'aminmax', 'any', 'arange', 'argmax', 'argmin', 'argsort', 'asin', 'asinh', 'atan',
-    'atan2', 'atanh', 'bitwise_and', 'bitwise_left_shift', 'bitwise_not', 'bitwise_or',
-    'bitwise_right_shift', 'bitwise_xor', 'bmm', 'broadcast_to', 'cat', 'ceil', 'celu', 'chunk',
-    'clamp', 'clamp_max', 'clamp_min', 'clip', 'clone', 'concat', 'concatenate', 'contiguous',
-    'contract', 'copysign', 'cos', 'cosh', 'count_nonzero', 'cummax', 'cummin', 'cumprod',
-    'cumsum', 'detach', 'diagonal', 'digamma', 'div', 'dot', 'einsum', 'elu', 'empty',
-    'empty_like', 'eq', 'equal', 'erf', 'erfc', 'erfinv', 'exp', 'exp2', 'expand', 'expand_as',
-    'expm1', 'eye', 'flatten', 'flip', 'floor', 'floor_divide', 'fmax', 'fmin', 'fmod', 'frac',
-    'full', 'full_like', 'gather', 'ge', 'gelu', 'gt', 'hardsigmoid', 'hardswish', 'hardtanh',
-    'hypot', 'index_add', 'index_copy', 'index_fill', 'index_put', 'index_select', 'isclose',
-    'isfinite', 'isinf', 'isnan', 'kthvalue', 'layer_norm', 'le', 'leaky_relu', 'lerp',
-    'lgamma', 'linear', 'linspace', 'log', 'log10', 'log1p', 'log2', 'log_softmax', 'logaddexp',
-    'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'logit', 'logsigmoid',
-    'logsumexp', 'lt', 'masked_fill', 'masked_select', 'matmul', 'max', 'maximum', 'mean',
-    'median', 'min', 'minimum', 'mish', 'mm', 'mode', 'movedim', 'mul', 'mv', 'nan_to_num',
-    'nanmean', 'nanmedian', 'nanmode', 'nanquantile', 'nansum', 'narrow', 'ne', 'neg',
-    'nonzero', 'norm', 'one_hot', 'ones', 'ones_like', 'outer', 'pad', 'permute', 'positive',
-    'pow', 'prod', 'quantile', 'reciprocal', 'relu', 'relu6', 'remainder', 'repeat',
-    'repeat_interleave', 'reshape', 'reshape_as', 'roll', 'round', 'rsqrt', 'scatter',
-    'scatter_add', 'select', 'selu', 'sigmoid', 'sign', 'signbit', 'silu', 'sin', 'sinh',
-    'softmax', 'softplus', 'sort', 'split', 'sqrt', 'square', 'squeeze', 'stack', 'std',
-    'std_mean', 'sub', 'sum', 't', 'tan', 'tanh', 'tile', 'topk', 'transpose', 'tril', 'triu',
-    'trunc', 'unbind', 'unflatten', 'unfold', 'unsqueeze', 'var', 'var_mean', 'view', 'view_as',
-    'where', 'xlogy', 'zeros', 'zeros_like']
+__all__ = ['abs', 'acos', 'acosh', 'add', 'addcdiv', 'addcmul', 'addmm', 'addmv', 'all', 'allclose',
+    'amax', 'amin', 'aminmax', 'any', 'arange', 'argmax', 'argmin', 'argsort', 'asin', 'asinh',
+    'atan', 'atan2', 'atanh', 'baddbmm', 'bincount', 'bitwise_and', 'bitwise_left_shift',
+    'bitwise_not', 'bitwise_or', 'bitwise_right_shift', 'bitwise_xor', 'bmm', 'broadcast_to',
+    'cat', 'ceil', 'celu', 'chunk', 'clamp', 'clamp_max', 'clamp_min', 'clip', 'clone',
+    'concat', 'concatenate', 'contiguous', 'contract', 'copysign', 'cos', 'cosh',
+    'count_nonzero', 'cummax', 'cummin', 'cumprod', 'cumsum', 'detach', 'diag', 'diagonal',
+    'diff', 'digamma', 'div', 'dot', 'einsum', 'elu', 'empty', 'empty_like', 'eq', 'equal',
+    'erf', 'erfc', 'erfinv', 'exp', 'exp2', 'expand', 'expand_as', 'expm1', 'eye', 'flatten',
+    'flip', 'floor', 'floor_divide', 'fmax', 'fmin', 'fmod', 'frac', 'full', 'full_like',
+    'gather', 'ge', 'gelu', 'gt', 'hardsigmoid', 'hardswish', 'hardtanh', 'hypot', 'index_add',
+    'index_copy', 'index_fill', 'index_put', 'index_select', 'isclose', 'isfinite', 'isinf',
+    'isnan', 'kthvalue', 'layer_norm', 'le', 'leaky_relu', 'lerp', 'lgamma', 'linear',
+    'linspace', 'log', 'log10', 'log1p', 'log2', 'log_softmax', 'logaddexp', 'logical_and',
+    'logical_not', 'logical_or', 'logical_xor', 'logit', 'logsigmoid', 'logsumexp', 'lt',
+    'masked_fill', 'masked_select', 'matmul', 'max', 'maximum', 'mean', 'median', 'meshgrid',
+    'min', 'minimum', 'mish', 'mm', 'mode', 'movedim', 'mul', 'mv', 'nan_to_num', 'nanmean',
+    'nanmedian', 'nanmode', 'nanquantile', 'nansum', 'narrow', 'ne', 'neg', 'nonzero', 'norm',
+    'one_hot', 'ones', 'ones_like', 'outer', 'pad', 'permute', 'positive', 'pow', 'prod',
+    'quantile', 'reciprocal', 'relu', 'relu6', 'remainder', 'repeat', 'repeat_interleave',
+    'reshape', 'reshape_as', 'roll', 'round', 'rsqrt', 'scatter', 'scatter_add', 'select',
+    'selu', 'sigmoid', 'sign', 'signbit', 'silu', 'sin', 'sinh', 'softmax', 'softplus', 'sort',
+    'split', 'sqrt', 'square', 'squeeze', 'stack', 'std', 'std_mean', 'sub', 'sum', 't',
+    'take_along_dim', 'tan', 'tanh', 'tensordot', 'tile', 'topk', 'trace', 'transpose', 'tril',
+    'triu', 'trunc', 'unbind', 'unflatten', 'unfold', 'unique', 'unsqueeze', 'var', 'var_mean',
+    'view', 'view_as', 'where', 'xlogy', 'zeros', 'zeros_like']
 
 def abs(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the absolute value. The lowest signed integer wraps to itself."""
@@ -48,6 +49,8 @@ def addcmul(input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, valu
     """Return `input + value * tensor1 * tensor2`."""
 def addmm(input: TensorLike, mat1: TensorLike, mat2: TensorLike, *, beta: builtins.float = 1, alpha: builtins.float = 1, out: TensorLike | None = None) -> Tensor:
     """Return `beta * input + alpha * (mat1 @ mat2)`. If beta is 0, even NaNs of `input` vanish."""
+def addmv(input: TensorLike, mat: TensorLike, vec: TensorLike, *, beta: builtins.float = 1, alpha: builtins.float = 1, out: TensorLike | None = None) -> Tensor:
+    """`addmm` for a matrix and a vector."""
 def all(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return whether every element is nonzero. As in PyTorch, uint8 input gives uint8."""
 def allclose(input: TensorLike, other: TensorLike, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> builtins.bool:
@@ -84,6 +87,12 @@ def atan2(input: TensorLike | builtins.float, other: TensorLike | builtins.float
     """Return the angle of the point (`other`, `input`), in [-pi, pi]."""
 def atanh(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the inverse hyperbolic tangent."""
+def baddbmm(input: TensorLike, batch1: TensorLike, batch2: TensorLike, *, beta: builtins.float = 1, alpha: builtins.float = 1, out: TensorLike | None = None) -> Tensor:
+    """`addmm` for two batches of matrices."""
+def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: builtins.int = 0) -> Tensor:
+    """Return how often each integer from 0 up occurs in a vector, or the sum of its `weights`.
+
+    Not under `jit`, where `index_add` does this for a known number of bins."""
 def bitwise_and(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input & other`."""
 def bitwise_left_shift(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
@@ -147,8 +156,12 @@ def cumsum(input: TensorLike, dim: builtins.int | str, *, dtype: DTypeLike | Non
     """Return the running sum along a dim. Floats add in float64, and integers in int64."""
 def detach(input: TensorLike) -> Tensor:
     """Return a view of `input` that `grad` treats as a constant."""
+def diag(input: TensorLike, diagonal: builtins.int = 0, *, out: TensorLike | None = None) -> Tensor:
+    """Return a copy of a matrix's diagonal, or a matrix of zeros with a vector on that diagonal."""
 def diagonal(input: TensorLike, offset: builtins.int = 0, dim1: builtins.int | str = 0, dim2: builtins.int | str = 1) -> Tensor:
     """Return a view of the elements `[i, i + offset]` of two dims, along a new unnamed last dim."""
+def diff(input: TensorLike, n: builtins.int = 1, dim: builtins.int | str = -1, *, out: TensorLike | None = None) -> Tensor:
+    """Return each element minus the one before it along a dim, `n` times over."""
 def digamma(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the derivative of `lgamma`."""
 def div(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, rounding_mode: str | None = None, out: TensorLike | None = None) -> Tensor:
@@ -355,6 +368,8 @@ def median(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | 
 
     Equal elements rank in the order of their positions, which count through several dims in C
     order. A NaN makes the median NaN, at the first NaN's position."""
+def meshgrid(*tensors: TensorLike, indexing: Literal['ij', 'xy'] = 'ij') -> builtins.tuple[Tensor, ...]:
+    """Return views of vectors that each run along a dim of one grid. "xy" swaps the first two."""
 @overload
 def min(input: TensorLike, dim: None = None, keepdim: builtins.bool = False, *, out: TensorLike | Sequence[TensorLike] | None = None) -> Tensor:
     """Return the smallest element. With `dim`, return those along it and their `argmin`.
@@ -567,10 +582,14 @@ def sum(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str
     `dtype` converts the input first."""
 def t(input: TensorLike) -> Tensor:
     """Return the transpose of a matrix as a view. A vector or a scalar stays as it is."""
+def take_along_dim(input: TensorLike, indices: TensorLike, dim: builtins.int | str, *, out: TensorLike | None = None) -> Tensor:
+    """Like `gather`, but the other dims broadcast, and a negative index counts from the end."""
 def tan(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the tangent, accurately for every finite argument."""
 def tanh(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the hyperbolic tangent."""
+def tensordot(a: TensorLike, b: TensorLike, dims: builtins.int | Sequence[Sequence[builtins.int | str]] = 2) -> Tensor:
+    """Contract the last `dims` dims of `a` with the first of `b`, or two lists of dims in pairs."""
 @overload
 def tile(input: TensorLike, reps: builtins.int | Sequence[builtins.int]) -> Tensor:
     """Like `repeat`, but the counts may be fewer than the dims: they belong to the last ones."""
@@ -581,6 +600,8 @@ def topk(input: TensorLike, k: builtins.int, dim: builtins.int | str = -1, large
     """Return the `k` largest elements along a dim, or the smallest, and their positions.
 
     They are the first `k` that `sort` gives, whatever `sorted` says: ties go to the lower position."""
+def trace(input: TensorLike) -> Tensor:
+    """Return the sum of a matrix's diagonal."""
 def transpose(input: TensorLike, dim0: builtins.int | str, dim1: builtins.int | str) -> Tensor:
     """Return a view with two dims swapped."""
 def tril(input: TensorLike, diagonal: builtins.int = 0, *, out: TensorLike | None = None) -> Tensor:
@@ -597,6 +618,11 @@ def unflatten(input: TensorLike, dim: builtins.int | str, sizes: Sequence[builti
     One size may be -1."""
 def unfold(input: TensorLike, dimension: builtins.int | str, size: builtins.int, step: builtins.int) -> Tensor:
     """Return a view of windows of `size` elements, `step` apart, along a new unnamed last dim."""
+def unique(input: TensorLike, sorted: builtins.bool = True, return_inverse: builtins.bool = False, return_counts: builtins.bool = False) -> Any:
+    """Return the distinct elements, sorted. As in PyTorch, every NaN is distinct.
+
+    If asked, also return each element's place among them, and how often each occurs.
+    Not under `jit`."""
 def unsqueeze(input: TensorLike, dim: builtins.int | str) -> Tensor:
     """Return a view with an unnamed dim of size 1 at position `dim`, or before the dim so named."""
 def var(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:

@@ -137,6 +137,10 @@ class Methods(TensorBase):
         """Return `beta * input + alpha * (mat1 @ mat2)`. If beta is 0, even NaNs of `input` vanish."""
     def addmm_(self, /, mat1: TensorLike, mat2: TensorLike, *, beta: builtins.float = 1, alpha: builtins.float = 1) -> Tensor:
         """The in-place form of `addmm`. It returns the tensor itself."""
+    def addmv(self, /, mat: TensorLike, vec: TensorLike, *, beta: builtins.float = 1, alpha: builtins.float = 1) -> Tensor:
+        """`addmm` for a matrix and a vector."""
+    def addmv_(self, /, mat: TensorLike, vec: TensorLike, *, beta: builtins.float = 1, alpha: builtins.float = 1) -> Tensor:
+        """The in-place form of `addmv`. It returns the tensor itself."""
     def align_as(self, /, other: Tensor) -> Tensor:
         """Return `align_to(*other.names)`."""
     def align_to(self, /, *names: str | EllipsisType | None) -> Tensor:
@@ -185,8 +189,16 @@ class Methods(TensorBase):
         """Return the inverse hyperbolic tangent."""
     def atanh_(self, /) -> Tensor:
         """The in-place form of `atanh`. It returns the tensor itself."""
+    def baddbmm(self, /, batch1: TensorLike, batch2: TensorLike, *, beta: builtins.float = 1, alpha: builtins.float = 1) -> Tensor:
+        """`addmm` for two batches of matrices."""
+    def baddbmm_(self, /, batch1: TensorLike, batch2: TensorLike, *, beta: builtins.float = 1, alpha: builtins.float = 1) -> Tensor:
+        """The in-place form of `baddbmm`. It returns the tensor itself."""
     def bfloat16(self, /) -> Tensor:
         """Convert to bfloat16."""
+    def bincount(self, /, weights: TensorLike | None = None, minlength: builtins.int = 0) -> Tensor:
+        """Return how often each integer from 0 up occurs in a vector, or the sum of its `weights`.
+
+        Not under `jit`, where `index_add` does this for a known number of bins."""
     def bitwise_and(self, /, other: TensorLike | builtins.float) -> Tensor:
         """Return `input & other`."""
     def bitwise_and_(self, /, other: TensorLike | builtins.float) -> Tensor:
@@ -284,8 +296,12 @@ class Methods(TensorBase):
         """The in-place form of `cumsum`. It returns the tensor itself."""
     def detach(self, /) -> Tensor:
         """Return a view of `input` that `grad` treats as a constant."""
+    def diag(self, /, diagonal: builtins.int = 0) -> Tensor:
+        """Return a copy of a matrix's diagonal, or a matrix of zeros with a vector on that diagonal."""
     def diagonal(self, /, offset: builtins.int = 0, dim1: builtins.int | str = 0, dim2: builtins.int | str = 1) -> Tensor:
         """Return a view of the elements `[i, i + offset]` of two dims, along a new unnamed last dim."""
+    def diff(self, /, n: builtins.int = 1, dim: builtins.int | str = -1) -> Tensor:
+        """Return each element minus the one before it along a dim, `n` times over."""
     def digamma(self, /) -> Tensor:
         """Return the derivative of `lgamma`."""
     def digamma_(self, /) -> Tensor:
@@ -846,6 +862,8 @@ class Methods(TensorBase):
         `dtype` converts the input first."""
     def t(self, /) -> Tensor:
         """Return the transpose of a matrix as a view. A vector or a scalar stays as it is."""
+    def take_along_dim(self, /, indices: TensorLike, dim: builtins.int | str) -> Tensor:
+        """Like `gather`, but the other dims broadcast, and a negative index counts from the end."""
     def tan(self, /) -> Tensor:
         """Return the tangent, accurately for every finite argument."""
     def tan_(self, /) -> Tensor:
@@ -864,6 +882,8 @@ class Methods(TensorBase):
         """Return the `k` largest elements along a dim, or the smallest, and their positions.
 
         They are the first `k` that `sort` gives, whatever `sorted` says: ties go to the lower position."""
+    def trace(self, /) -> Tensor:
+        """Return the sum of a matrix's diagonal."""
     def transpose(self, /, dim0: builtins.int | str, dim1: builtins.int | str) -> Tensor:
         """Return a view with two dims swapped."""
     def tril(self, /, diagonal: builtins.int = 0) -> Tensor:
@@ -886,6 +906,11 @@ class Methods(TensorBase):
         One size may be -1."""
     def unfold(self, /, dimension: builtins.int | str, size: builtins.int, step: builtins.int) -> Tensor:
         """Return a view of windows of `size` elements, `step` apart, along a new unnamed last dim."""
+    def unique(self, /, sorted: builtins.bool = True, return_inverse: builtins.bool = False, return_counts: builtins.bool = False) -> Any:
+        """Return the distinct elements, sorted. As in PyTorch, every NaN is distinct.
+
+        If asked, also return each element's place among them, and how often each occurs.
+        Not under `jit`."""
     def unsqueeze(self, /, dim: builtins.int | str) -> Tensor:
         """Return a view with an unnamed dim of size 1 at position `dim`, or before the dim so named."""
     def unsqueeze_(self, /, dim: builtins.int | str) -> Tensor:

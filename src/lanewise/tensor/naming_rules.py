@@ -29,9 +29,20 @@ def _(call: Call) -> Names:
     return _product(*map(call.names_of, call.operands))
 
 
-@_rule("addmm")
+@_rule("addmm", "addmv", "baddbmm")
 def _(call: Call) -> Names:
-    return call.conform("input", _product(call.names_of("mat1"), call.names_of("mat2")))
+    factors = list(call.operator.signature.parameters)[1:3]
+    return call.conform("input", _product(*map(call.names_of, factors)))
+
+
+@_rule("diag")
+def _(call: Call) -> Names:
+    return (None, None) if len(call.names) == 1 else (None,)
+
+
+@_rule("trace")
+def _(call: Call) -> Names:
+    return ()
 
 
 @_rule("linear")

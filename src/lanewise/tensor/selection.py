@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
+from lanewise.ir.dtypes import bool_, float32, float64, int64
 from lanewise.tensor.annotations import TensorLike
 from lanewise.tensor.tensor import Tensor, as_tensor, internal
 
@@ -83,3 +84,47 @@ def repeat_interleave(
         output_size = _read(counts.sum(), "repeat_interleave without output_size")
         output_size *= tensor.size(dim) if counts.numel() == 1 else 1
     return _repeat_unevenly(tensor, counts, dim, output_size)
+
+
+def unique(
+    input: TensorLike,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+) -> Any:
+    """Return the distinct elements, sorted. As in PyTorch, every NaN is distinct.
+
+    If asked, also return each element's place among them, and how often each occurs.
+    Not under `jit`.
+    """
+    tensor = as_tensor(input)
+    ordered, origins = tensor.flatten().rename(None).sort()
+    is_first = ordered.new_ones(ordered.shape, dtype=bool_)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    starts = true_indices(is_first, "unique")[:, 0]
+    results = [ordered.index_select(0, starts)]
+    if return_inverse:
+        places = origins.scatter(0, origins, is_first.cumsum(0) - 1)
+        results.append(places.view(tensor.shape).rename(*tensor.names))
+    if return_counts:
+        results.append(starts.pad((0, 1), value=tensor.numel()).diff())
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: int = 0) -> Tensor:
+    """Return how often each integer from 0 up occurs in a vector, or the sum of its `weights`.
+
+    Not under `jit`, where `index_add` does this for a known number of bins.
+    """
+    bins = as_tensor(input).rename(None)
+    if not bins.dtype.is_integer:
+        raise DTypeError(f"bincount: input must have an integer dtype, not {bins.dtype}")
+    amounts = bins.new_ones(bins.shape, dtype=int64) if weights is None else as_tensor(weights)
+    if bins.ndim != 1 or amounts.shape != bins.shape:
+        raise ShapeError("bincount: input must be a vector, and weights one of the same length")
+    if minlength < 0 or (bins.numel() and _read(bins.amin(), "bincount") < 0):
+        raise ArgumentError("bincount: neither input nor minlength can be negative")
+    if weights is not None and amounts.dtype is not float32:
+        amounts = amounts.to(float64)
+    length = max(_read(bins.amax(), "bincount") + 1 if bins.numel() else 0, minlength)
+    return amounts.new_zeros(length).index_add(0, bins.to(int64), amounts.rename(None))

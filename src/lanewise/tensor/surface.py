@@ -14,7 +14,7 @@ from lanewise.ir import dtypes
 from lanewise.ir.dtypes import DType
 from lanewise.ops import TABLE
 from lanewise.ops import value as syntax
-from lanewise.tensor import convert, equality, indexing, renaming, selection
+from lanewise.tensor import convert, equality, indexing, outer, renaming, selection
 from lanewise.tensor.annotations import TensorLike
 from lanewise.tensor.arguments import is_dtype
 from lanewise.tensor.base import active_trace
@@ -26,9 +26,10 @@ Function = Callable[..., Any]
 
 _BY_HAND: list[Function] = [
     renaming.flatten, renaming.unflatten, indexing.index_put, selection.masked_select,
-    selection.nonzero, selection.repeat_interleave, equality.equal, equality.allclose,
+    selection.nonzero, selection.repeat_interleave, selection.unique, selection.bincount,
+    equality.equal, equality.allclose,
 ]  # fmt: skip
-_ONLY_FUNCTIONS: list[Function] = [selection.one_hot]
+_ONLY_FUNCTIONS: list[Function] = [selection.one_hot, outer.meshgrid, outer.tensordot]
 _ONLY_METHODS: list[Function] = [
     renaming.rename, renaming.rename_, renaming.refine_names, renaming.align_to, renaming.align_as,
     indexing.index_put_,
