@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from lanewise.compiler.rewriter import Rewriter
-from lanewise.ir.graph import Composite, Graph, Node, Origin
+from lanewise.ir.graph import Composite, Graph, Node, Origin, Value
+from lanewise.ops.table import values_in
+from lanewise.ops.value import TABLE
 
 
 def decompose(graph: Graph) -> Graph:
@@ -12,9 +14,9 @@ def decompose(graph: Graph) -> Graph:
     def inline(nodes: list[Node], origin: Origin) -> None:
         for node in nodes:
             if isinstance(node.op, Composite):
-                inline(node.op.nodes, origin)
-                results = [rewriter.values[result] for result in node.op.results]
-                rewriter.values.update(zip(node.outputs, results))
+                inner, results = _expansion(node.op, graph)
+                inline(inner, origin)
+                rewriter.values.update(zip(node.outputs, [rewriter.values[x] for x in results]))
             else:
                 rewriter.keep(node).origin = origin
 
@@ -23,3 +25,12 @@ def decompose(graph: Graph) -> Graph:
     for traced in graph.nodes:
         inline([traced], Origin.of(traced))
     return rewriter.finish()
+
+
+def _expansion(call: Composite, graph: Graph) -> tuple[list[Node], tuple[Value, ...]]:
+    definition = TABLE[call.name].on_cpu
+    if definition is not None:
+        with Graph(graph.scope).recording() as own:
+            if results := tuple(values_in(definition(**call.arguments))):
+                return own.nodes, results
+    return call.nodes, call.results

@@ -77,6 +77,13 @@ def exp_of_negated(size: Val) -> Val:
     return fma(slope(r), r, 1) * n.power() * 2.0**-lift
 
 
+def softmax_weight(x: Val) -> Val:
+    """exp(x) for x <= 0, but 0 where that is not normal: subnormals slow every product down."""
+    n = Exponent.nearest(x, float(1 / LN2), biases=1)
+    weight = _exp2_fraction(fma(x, float(1 / LN2), -n.value)) * n.power()
+    return lang.select(x < by_width(x, -87, -708), 0, weight)
+
+
 def exp2(x: Val) -> Val:
     bounded = clamped(x, -by_width(x, 250, 2040), by_width(x, 250, 2040))
     n = Exponent.nearest(bounded, biases=2)

@@ -28,6 +28,9 @@ class Matrix(NamedTuple):
     def corner(self, row: lang.Operand, column: lang.Operand) -> Matrix:
         return self._replace(start=self.at(row, column))
 
+    def transposed(self) -> Matrix:
+        return Matrix(self.start, self.across, self.down)
+
     def rows(self, count: int, height: Val) -> list[Pointer]:
         """The starts of the first rows. Those from `height` on repeat the one before."""
         return [self.at(lang.lesser(row, height - 1), 0) for row in range(count)]

@@ -82,6 +82,10 @@ class Totals:
                     is_float = x.dtype.is_floating_point
                     total.value = lang.fma(x, y, total.value) if is_float else total.value + x * y
 
+    def rows(self) -> list[Val]:
+        """Each row as one vector. The tile's width must be a power of two."""
+        return [lang.concatenate(*(total.value for total in row)) for row in self._rows]
+
     def store(self, sums: Pointer, adds: Val) -> None:
         """Write the rows one after another, or if `adds` add them to what is there."""
         lanes = self.tile.lanes
