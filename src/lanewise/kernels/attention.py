@@ -182,7 +182,9 @@ def by_blocks(task: Task) -> list[Launch]:
         scores = frame.scratch(dtype, (_KEYS + tile.rows) * width)
         state = frame.scratch(dtype, _MAX_BUNDLES * (query_rows + value_rows + 2) * width)
         scale = Point(frame, Nest([])).value(task.inputs[3].at(()))
-        common = _Common(tile, scores, *map(frame.passed, (depth, features)), scale, is_causal)
+        common = _Common(
+            tile, scores, frame.passed(depth), frame.passed(features), scale, is_causal
+        )
         own_queries, own_rows = frame.passed(query_rows), frame.passed(query_rows + value_rows + 2)
         each_head, all_heads, group, step, all_queries, all_keys = map(
             frame.passed, (parts, heads, heads // shared_heads, span, length, keys)
@@ -205,7 +207,8 @@ def by_blocks(task: Task) -> list[Launch]:
             seen = lang.lesser(all_keys, bottom) if is_causal else all_keys
             with lang.loop(0, seen, _KEYS) as left:
                 with bundles(lang.greater(top, left) if is_causal else top) as bundle:
-                    added = mask and mask.block(frame, at.values(), bundle.first, left, width)
+                    corner = bundle.first, left
+                    added = mask.block(frame, at.values(), *corner, width) if mask else None
                     bundle.attend(k, v, left, lang.lesser(seen - left, _KEYS), added)
             with bundles(top) as bundle:
                 if result is not None:

@@ -49,8 +49,9 @@ class Frame:
 
     def size(self, size: Size) -> Val:
         """An int64. A plain int is compiled in; `setting` passes one at run time."""
-        is_passed = isinstance(size, Sym) or (self._passes_literals and abs(size) > 1)
-        return self._word(size) if is_passed else lang.const(size)
+        if isinstance(size, Sym) or (self._passes_literals and abs(size) > 1):
+            return self._word(size)
+        return lang.const(size)
 
     def passed(self, size: Size) -> Val:
         """An int64 in an argument of its own, so that the code is the same for every size."""
