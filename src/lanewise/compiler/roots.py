@@ -69,9 +69,14 @@ def find_roots(
 
 
 def _computed_under(operand: Value) -> Value | None:
-    """The elementwise result that an operand is a view of, unless it is a small part of that."""
+    """The elementwise result that an operand is a view of, unless it is a small part of that.
+
+    A reshape that has to copy counts too: in a loop of its own it need not divide its index.
+    """
     value = operand
     while isinstance(value.node.op, ir.View | ir.Reshape | ir.Copy):
+        if _divides(value.node):
+            return value.node.inputs[0]
         value = value.node.inputs[0]
     is_most = sizes.hint(value.numel()) <= _MAX_WASTE * sizes.hint(operand.numel())
     return value if isinstance(value.node.op, ir.Pointwise) and is_most else None
@@ -83,10 +88,13 @@ def widens_half(value: Value) -> bool:
     return is_cast and inputs[0].dtype.is_half and value.dtype is float32
 
 
+def _divides(node: Node) -> bool:
+    return isinstance(node.op, ir.Reshape) and isinstance(node.inputs[0].node.op, ir.Copy)
+
+
 def _weight(node: Node) -> int:
     """A reshape that has to copy divides its index, and nested divisions grow exponentially."""
-    divides = isinstance(node.op, ir.Reshape) and isinstance(node.inputs[0].node.op, ir.Copy)
-    return _MAX_INLINED // 2 if divides else 1
+    return _MAX_INLINED // 2 if _divides(node) else 1
 
 
 def _under_views(value: Value, roots: dict[Value, str], inlined: dict[Value, int]) -> Value:

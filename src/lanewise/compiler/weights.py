@@ -16,7 +16,7 @@ from lanewise.targets.cpu import isa
 
 # Algorithms whose second input is a right operand, (..., K, N). Each has a second kernel, "<name>
 # by panels", which gets that input packed and the tile as its last parameter.
-_PRODUCTS = ("matmul",)
+_PRODUCTS = ("matmul", "convolution", "winograd")
 
 
 def pack_weights(graph: Graph) -> Graph:

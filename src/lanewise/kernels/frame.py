@@ -120,7 +120,7 @@ class Frame:
                 digits[k].value, carry = lang.select(wraps, 0, advanced), wraps.to(int64)
             digits[moving[0]].value += carry
 
-    def launch(self, items: Size, cycles: Size, **settings: Size) -> Launch:
+    def launch(self, items: Size, cycles: Size, **settings: Size | Buffer) -> Launch:
         """Run over range(items). `cycles` is a rough cost of one item."""
         arguments: list[Argument] = [
             settings[argument] if isinstance(argument, str) else argument

@@ -71,10 +71,24 @@ def stored(source: Source, task: Task, launches: list[Launch], *, narrow: bool =
         if len(strides) == len(index):
             offset: Size = read.index - sizes.dot(index, strides)
             return Stored(read.buffer.part(source.shape, offset), strides)
-    order = layout.memory_order(len(index), source.strides)
+    return _copied(source, layout.memory_order(len(index), source.strides), task, launches)
+
+
+def stored_along(dim: int, source: Source, task: Task, launches: list[Launch]) -> Stored:
+    """An operand in memory that is contiguous along `dim`."""
+    copies: list[Launch] = []
+    found = stored(source, task, copies)
+    if identical(found.strides[dim], 1) and not copies:
+        return found
+    others = [d for d in range(len(source.shape)) if d != dim]
+    return _copied(source, [*others, dim], task, launches)
+
+
+def _copied(source: Source, order: list[int], task: Task, launches: list[Launch]) -> Stored:
+    index = tuple(0 if identical(n, 1) else task.scope.variable(n) for n in source.shape)
     buffer = Buffer(source.dtype, source.shape, layout.dense_strides(source.shape, order))
     variables = [i for dim in order if isinstance(i := index[dim], Sym)]
-    body = Body(variables, effects=[Effect(element(buffer, index), expr)])
+    body = Body(variables, effects=[Effect(element(buffer, index), source.at(index))])
     launches += elementwise.schedule(body, task.machine)
     return Stored(buffer, buffer.strides)
 

@@ -1,4 +1,4 @@
-"""Convolution in any number of dims, as a matrix product of the weight and the input's patches."""
+"""Convolution in any number of dims."""
 
 from __future__ import annotations
 
@@ -6,48 +6,11 @@ from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir import sizes
 from lanewise.ir.sizes import Shape, Size, show
 from lanewise.ops.nn.common import along, layer
+from lanewise.ops.nn.correlation import correlate, spread, weight_gradient
 from lanewise.ops.nn.patches import Grid
 from lanewise.ops.primitives import cast, reshape
 from lanewise.ops.promotion import widened
 from lanewise.ops.value import Value
-
-
-def _columns(x: Value, grid: Grid, counts: Shape, groups: Size) -> Value:
-    """(batch, groups, a group's channels * kernel, patches)."""
-    batch, channels = x.shape[:2]
-    depth = channels // groups * sizes.product(grid.kernel)
-    return reshape(grid.patches(x, counts), (batch, groups, depth, sizes.product(counts)))
-
-
-def _rows(x: Value, dim: int, groups: Size) -> Value:
-    """The dim split into groups, and all dims after it merged."""
-    rest = sizes.product(x.shape[dim + 1 :])
-    return reshape(x, (*x.shape[:dim], groups, x.shape[dim] // groups, rest))
-
-
-def _correlate(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value:
-    if weight.shape[1] == 1 and weight.shape[0] == groups:  # depthwise: no patch is used twice
-        taps = reshape(weight, (weight.shape[0], *grid.kernel, *(1,) * grid.rank))
-        total: Value = (grid.patches(x, counts) * taps).sum(tuple(range(2, 2 + grid.rank)))
-        return total
-    product = _rows(weight, 0, groups).matmul(_columns(x, grid, counts, groups))
-    return reshape(product, (x.shape[0], weight.shape[0], *counts))
-
-
-def _spread(y: Value, weight: Value, grid: Grid, size: Shape, groups: Size) -> Value:
-    """The adjoint of `_correlate` in its input."""
-    columns = _rows(weight, 0, groups).transpose(1, 2).matmul(_rows(y, 1, groups))
-    shape = (y.shape[0], weight.shape[1] * groups, *grid.kernel, *y.shape[2:])
-    return grid.overlap_add(reshape(columns, shape), size)
-
-
-def _weight_gradient(x: Value, y: Value, grid: Grid, groups: Size) -> Value:
-    """The adjoint of `_correlate` in its weight."""
-    columns, rows = _columns(x, grid, y.shape[2:], groups), _rows(y, 1, groups)
-    terms = x.shape[0] * columns.shape[3]
-    left = reshape(rows.permute((1, 2, 0, 3)), (groups, rows.shape[2], terms))
-    right = reshape(columns.permute((1, 0, 3, 2)), (groups, terms, columns.shape[2]))
-    return reshape(left.matmul(right), (y.shape[1], x.shape[1] // groups, *grid.kernel))
 
 
 def _check(input: Value, weight: Value, bias: Value | None, transposed: bool, groups: Size) -> None:
@@ -80,7 +43,7 @@ def convolution(
     """Correlate (batch, channels, ...) with a weight, or with `transposed` do the adjoint."""
     _check(input, weight, bias, transposed, groups)
     grid = Grid.of(input.ndim - 2, weight.shape[2:], stride, padding, dilation)
-    x, w, size = widened(input), widened(weight), input.shape[2:]
+    size = input.shape[2:]
     if transposed:
         extra = output_padding * grid.rank if len(output_padding) == 1 else output_padding
         if any(e < 0 or (e >= s and e >= d) for e, s, d in zip(extra, grid.stride, grid.dilation)):
@@ -89,10 +52,10 @@ def convolution(
         size = tuple((n - 1) * s - 2 * p + reach + 1 + e for n, s, p, reach, e in parts)
         if any(n <= 0 for n in size):
             raise ShapeError(f"the padding leaves an output of size {show(size)}")
-        result = _spread(x, w, grid, size, groups)
+        result = spread(input, weight, grid, size, groups)
     else:
-        result = _correlate(x, w, grid, grid.counts(size), groups)
-    return cast(result if bias is None else result + along(bias, 1, x.ndim), input.dtype)
+        result = correlate(input, weight, grid, grid.counts(size), groups)
+    return cast(result if bias is None else result + along(bias, 1, input.ndim), input.dtype)
 
 
 @layer
@@ -108,12 +71,12 @@ def convolution_gradients(
 ) -> tuple[Value, ...]:
     """The gradients of `convolution` for its input, its weight and its bias."""
     grid = Grid.of(input.ndim - 2, weight.shape[2:], stride, padding, dilation)
-    y, x, w = widened(grad), widened(input), widened(weight)
+    y, x, w = grad, input, weight
     if transposed:
-        pair = _correlate(y, w, grid, x.shape[2:], groups), _weight_gradient(y, x, grid, groups)
+        pair = correlate(y, w, grid, x.shape[2:], groups), weight_gradient(y, x, grid, groups)
     else:
-        pair = _spread(y, w, grid, x.shape[2:], groups), _weight_gradient(x, y, grid, groups)
-    return tuple(cast(part, grad.dtype) for part in (*pair, y.sum((0, *range(2, y.ndim)))))
+        pair = spread(y, w, grid, x.shape[2:], groups), weight_gradient(x, y, grid, groups)
+    return tuple(cast(part, grad.dtype) for part in (*pair, widened(y).sum((0, *range(2, y.ndim)))))
 
 
 @layer

@@ -6,6 +6,8 @@ from lanewise.errors import ShapeError
 from lanewise.ir import sizes
 from lanewise.ir.scope import Number, compute
 from lanewise.ir.sizes import Size, show
+from lanewise.kernels.math import basic
+from lanewise.ops import primitives
 from lanewise.ops.nn.common import along, layer
 from lanewise.ops.primitives import cast, reshape
 from lanewise.ops.promotion import require_floats, widened
@@ -53,7 +55,12 @@ def batch_norm(
     x = widened(input)
     scale = (_per_channel(variance, x) + eps).rsqrt()
     scale = scale if weight is None else scale * _per_channel(weight, x)
-    return cast(_affine((x - _per_channel(mean, x)) * scale, None, bias), input.dtype)
+    centre = _per_channel(mean, x)
+    if scale.frozen and centre.frozen and (bias is None or bias.frozen):
+        shift = _affine(-centre * scale, None, bias)
+        folded = primitives.pointwise(basic.add_scaled, shift, x, scale, dtype=x.dtype)
+        return cast(folded, input.dtype)
+    return cast(_affine((x - centre) * scale, None, bias), input.dtype)
 
 
 @layer

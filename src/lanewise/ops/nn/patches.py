@@ -61,14 +61,19 @@ class Grid:
     def _span(self, counts: Shape) -> Shape:
         return tuple((n - 1) * s + r + 1 for n, s, r in zip(counts, self.stride, self.reach))
 
-    def patches(self, x: Value, counts: Shape, fill: Number = 0) -> Value:
-        """(..., *size) as (..., *kernel, *counts), with `fill` outside of it."""
+    def padded(self, x: Value, counts: Shape, fill: Number = 0) -> Value:
+        """`x` with enough of `fill` around it to hold all patches, of which the first is at 0."""
         lead = x.ndim - self.rank
         size, span = x.shape[lead:], self._span(counts)
-        if any(p != 0 or end > n for p, end, n in zip(self.padding, span, size)):
-            padded = [sizes.maximum(end, n + p) for p, end, n in zip(self.padding, span, size)]
-            base = filled((*x.shape[:lead], *padded), fill, x.dtype)
-            x = primitives.embed(base, x, (0,) * lead + self.padding)
+        if not any(p != 0 or end > n for p, end, n in zip(self.padding, span, size)):
+            return x
+        padded = [sizes.maximum(end, n + p) for p, end, n in zip(self.padding, span, size)]
+        base = filled((*x.shape[:lead], *padded), fill, x.dtype)
+        return primitives.embed(base, x, (0,) * lead + self.padding)
+
+    def patches(self, x: Value, counts: Shape, fill: Number = 0) -> Value:
+        """(..., *size) as (..., *kernel, *counts), with `fill` outside of it."""
+        lead, x = x.ndim - self.rank, self.padded(x, counts, fill)
         steps: list[list[tuple[int, Size]]] = [[(dim, 1)] for dim in range(lead)]
         for d, (dilation, stride) in enumerate(zip(self.dilation, self.stride), lead):
             steps.append([(d, dilation), (d + self.rank, stride)])

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
+
 from lanewise.errors import ArgumentError, ShapeError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import int64
 from lanewise.ir.sizes import Shape, Size
+from lanewise.kernels.reducers import Extreme, Sum
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
-from lanewise.ops.nn.common import counting, last_dims, layer
+from lanewise.ops.nn import channels_last
+from lanewise.ops.nn.common import counting, layer
 from lanewise.ops.nn.patches import Grid
 from lanewise.ops.primitives import broadcast_to, cast, rearrange, reshape
 from lanewise.ops.promotion import as_value, filled, widened
@@ -34,12 +38,11 @@ def _positions(size: Shape) -> Value:
     return reshape(primitives.iota(sizes.product(size)), size)
 
 
-def _largest(patches: Value, positions: Value, dims: tuple[int, ...]) -> tuple[Value, Value]:
+def _place_of(peak: Value, patches: Value, positions: Value, dims: tuple[int, ...]) -> Value:
     """As in PyTorch, the position is that of the last NaN, or else of the first maximum."""
-    peak = patches.amax(dims, True)
-    ranked = where(patches.isnan(), ~positions, where(patches.eq(peak), positions, _NOWHERE))
-    best = ranked.amin(dims)
-    return peak.squeeze(dims), where(best < 0, ~best, best)
+    is_peak = patches.eq(reshape(peak, primitives.reduced_shape(patches, dims)))
+    best = where(patches.isnan(), ~positions, where(is_peak, positions, _NOWHERE)).amin(dims)
+    return where(best < 0, ~best, best)
 
 
 @layer
@@ -57,7 +60,14 @@ def max_pool(
     counts = grid.counts(size, ceil_mode)
     patches = grid.patches(input, counts, input.dtype.lowest)
     positions = grid.patches(_positions(size), counts, _NOWHERE)
-    return _largest(patches, positions, tuple(range(-2 * rank, -rank)))
+    dims = tuple(range(input.ndim - rank, input.ndim))
+    if channels_last.can_pool(input, grid):
+        x = widened(input)
+        largest = Extreme(x.dtype, largest=True)
+        peak = cast(channels_last.pooled(x, grid, counts, largest, -math.inf), input.dtype)
+    else:
+        peak = patches.amax(dims)
+    return peak, _place_of(peak, patches, positions, dims)
 
 
 @layer
@@ -98,7 +108,11 @@ def average_pool(
     """Each patch's mean. Integers round toward zero."""
     grid, size = _grid(input, rank, kernel, stride, padding, (1,)), input.shape[-rank:]
     counts = grid.counts(size, ceil_mode)
-    sums = grid.patches(widened(input), counts).sum(tuple(range(-2 * rank, -rank)))
+    x = widened(input)
+    if channels_last.can_pool(x, grid):
+        sums = channels_last.pooled(x, grid, counts, Sum(x.dtype), 0.0)
+    else:
+        sums = grid.patches(x, counts).sum(tuple(range(-2 * rank, -rank)))
     rounding = None if input.dtype.is_floating_point else "trunc"
     divisors = _divisors(grid, size, counts, count_padding, divisor)
     return cast(sums.div(divisors, rounding_mode=rounding), input.dtype)
@@ -189,4 +203,6 @@ def adaptive_max_pool(input: Value, counts: Shape) -> tuple[Value, Value]:
     for dim, count in enumerate(counts):
         patches = _cell_members(patches, input.ndim - rank + dim, count)[0]
         positions = _cell_members(positions, dim, count)[0]
-    return _largest(patches, positions, last_dims(rank))
+    dims = tuple(range(input.ndim, patches.ndim))
+    peak = patches.amax(dims)
+    return peak, _place_of(peak, patches, positions, dims)

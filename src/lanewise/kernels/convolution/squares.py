@@ -1,0 +1,130 @@
+"""Winograd's transforms along both dims: of squares of an image, of weights and of products."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import float32, float64, int32, int64
+from lanewise.ir.kernel import Function, Machine
+from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.kernels.convolution.transforms import TAPS, Scheme
+from lanewise.kernels.frame import kernel
+from lanewise.kernels.matmul.operands import Matrix, stored
+from lanewise.kernels.matmul.tile import Tile
+from lanewise.kernels.registry import Task, register
+from lanewise.runtime.program import Launch
+
+_CHANNELS = 64  # that are transformed together, so that the half-way values stay in cache
+
+
+def _along_both_dims(
+    transform: Callable[[Sequence[Val]], list[Val]],
+    side: int,
+    channels: lang.Operand,
+    read: Callable[[int, Val], Callable[[Val], Val]],
+    write: Callable[[Val, int, Val, Val], None],
+    staging: Pointer,
+) -> None:
+    """Transform the columns of a square, and then the rows, for up to `_CHANNELS` channels.
+
+    It calls `read(row, column)(channel)` and `write(row, column, channel, vector)`.
+    """
+    lanes = lang.machine().lanes(staging.dtype)
+    with lang.loop(0, side) as column:
+        readers = [read(row, column) for row in range(side)]
+        with lang.loop(0, channels, lanes) as channel:
+            halfway = transform([reader(channel) for reader in readers])
+            for row, vector in enumerate(halfway):
+                (staging + (column * _CHANNELS + channel) + row * side * _CHANNELS).store(vector)
+    with lang.loop(0, len(halfway)) as line, lang.loop(0, channels, lanes) as channel:
+        start = staging + (line * (side * _CHANNELS) + channel)
+        vectors = [(start + k * _CHANNELS).load(lanes) for k in range(side)]
+        for k, vector in enumerate(transform(vectors)):
+            write(line, k, channel, vector)
+
+
+@register("winograd weights", dtypes=(float32,))
+def transformed_weights(task: Task) -> list[Launch]:
+    """(outputs, channels, 3, 3) as (points * channels, outputs), rounded only once."""
+    launches: list[Launch] = []
+    (scheme,), (output,) = task.parameters, task.outputs
+    assert output is not None
+    weights = stored(task.inputs[0], task, launches)
+    outputs, channels = task.inputs[0].shape[:2]
+    lanes = task.machine.lanes(float64)
+    with kernel("winograd_weights", task.machine) as frame:
+        width, plane, spacing = map(frame.passed, (outputs, channels * outputs, weights.strides[0]))
+        staging = lang.local(float64, scheme.span * TAPS * _CHANNELS)
+        with lang.loop(frame.begin, frame.end) as channel, lang.loop(0, width, lanes) as left:
+            start = weights.start(frame, {0: left, 1: channel})
+            taps = Matrix(start, *map(frame.passed, weights.strides[2:]))
+            target = frame.pointer(output) + channel * width + left
+            mask = lang.first_lanes(width - left, lanes)
+
+            def read(y: int, x: Val) -> Callable[[Val], Val]:
+                return lambda _: taps.at(y, x).load(lanes, mask, spacing).to(float64)
+
+            def write(y: Val, x: int, _: Val, vector: Val) -> None:
+                (target + (y * scheme.span + x) * plane).store(vector.to(float32), mask)
+
+            _along_both_dims(scheme.of_weights, TAPS, lanes, read, write, staging)
+    return [*launches, frame.launch(channels, outputs * 40)]
+
+
+def transform_inputs(points: Pointer, pixels: Pointer, channels: Val, scheme: Scheme) -> None:
+    """`pixels` has the addresses of a square. Each of its points gets `channels` floats."""
+    lang.invoke(_input_routine(lang.machine(), scheme), points, pixels, channels)
+
+
+@functools.cache
+def _input_routine(machine: Machine, scheme: Scheme) -> Function:
+    lanes, span = machine.lanes(float32), scheme.span
+    with lang.function("transform_inputs", machine) as function:
+        points, pixels = lang.pointer_argument(float32), lang.pointer_argument(int64)
+        channels, staging = lang.argument(), lang.local(float32, span * span * _CHANNELS)
+        with lang.loop(0, channels, _CHANNELS) as first:
+
+            def read(y: int, x: Val) -> Callable[[Val], Val]:
+                pixel = lang.pointer_to(pixels[x + y * span], float32) + first
+                return lambda channel: (pixel + channel).load(lanes)
+
+            def write(y: Val, x: int, channel: Val, vector: Val) -> None:
+                (points + first + (y * span + x) * channels + channel).store(vector)
+
+            count = lang.lesser(channels - first, _CHANNELS)
+            _along_both_dims(scheme.of_inputs, span, count, read, write, staging)
+    return function
+
+
+def transform_products(
+    results: Pointer, products: Pointer, plane: Val, scheme: Scheme, tile: Tile
+) -> Val:
+    """Give each row of outputs a tile in `results`, and return whether all are finite.
+
+    The products of the points are `plane` apart.
+    """
+    return lang.invoke(_output_routine(lang.machine(), scheme, tile), results, products, plane) == 0
+
+
+@functools.cache
+def _output_routine(machine: Machine, scheme: Scheme, tile: Tile) -> Function:
+    assert tile.width <= _CHANNELS
+    with lang.function("transform_products", machine) as function:
+        results, products = (lang.pointer_argument(float32) for _ in range(2))
+        plane = lang.argument()
+        staging = lang.local(float32, scheme.span * scheme.outputs * _CHANNELS)
+        spoilt = Var(lang.const(0, int32, tile.lanes))
+
+        def read(y: int, x: Val) -> Callable[[Val], Val]:
+            point = products + (x + y * scheme.span) * plane
+            return lambda channel: (point + channel).load(tile.lanes)
+
+        def write(y: Val, x: int, channel: Val, vector: Val) -> None:
+            (results + (y * (tile.rows * tile.width) + channel) + x * tile.width).store(vector)
+            spoilt.value |= (vector - vector).signed_bits()
+
+        _along_both_dims(scheme.to_outputs, scheme.span, tile.width, read, write, staging)
+        lang.return_(lang.any_lane(spoilt.value != 0))
+    return function

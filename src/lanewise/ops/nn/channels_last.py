@@ -1,0 +1,103 @@
+"""Chooses the CPU's algorithm for a window over an image.
+
+Each result has its channels last in memory. Elementwise operators keep their operands' layout, so
+that spreads through a model by itself, and only the graph's edges are ever transposed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from lanewise.ir import layout, sizes
+from lanewise.ir.dtypes import float32
+from lanewise.ir.primitives import Algorithm, is_symbolic
+from lanewise.ir.sizes import Shape, Size
+from lanewise.kernels.convolution.transforms import TAPS, Scheme
+from lanewise.kernels.convolution.winograd import quickest_scheme
+from lanewise.kernels.reducers import Reducer
+from lanewise.ops import primitives
+from lanewise.ops.nn.patches import Grid
+from lanewise.ops.primitives import reshape
+from lanewise.ops.promotion import widened
+from lanewise.ops.value import Value
+
+MIN_CHANNELS = 8  # fewer leave most lanes idle, and are better taken along the rows
+_MAX_POOLED = 32
+
+
+def _slid(
+    name: str,
+    inputs: Sequence[Value],
+    shape: Shape,
+    *parameters: Any,
+    rereads: tuple[int, ...] = (0,),
+) -> Value:
+    strides = layout.dense_strides(shape, [0, *range(2, len(shape)), 1])
+    op = Algorithm(name, tuple(range(1, len(shape))), parameters, rereads, row_length=shape[1])
+    return primitives.add_node(op, inputs, (inputs[0].dtype, shape, strides))[0]
+
+
+def direct(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value:
+    """Each patch is summed in the order in which the weight lies, so that it needs no copy."""
+    order = tuple(dim for dim in layout.memory_order(weight.ndim, weight.strides) if dim)
+    outputs, ordered = weight.shape[0], widened(weight).permute((0, *order))
+    shape = groups, outputs // groups, sizes.product(weight.shape[1:])
+    is_copied = layout.reshaped_strides(ordered.shape, ordered.strides, shape) is None
+    return _slid(
+        "convolution",
+        [grid.padded(widened(x), counts), reshape(ordered, shape).transpose(1, 2)],
+        (x.shape[0], outputs, *counts),
+        *(grid.kernel, grid.stride, grid.dilation, order),
+        rereads=(0, 1) if is_copied else (0,),
+    )
+
+
+def depthwise(x: Value, weight: Value, grid: Grid, counts: Shape) -> Value:
+    taps = reshape(widened(weight), (x.shape[1], sizes.product(grid.kernel))).transpose(0, 1)
+    inputs = [widened(x), primitives.copy(taps, layout.dense_strides(taps.shape))]
+    return _slid("depthwise", inputs, (*x.shape[:2], *counts), *vars(grid).values())
+
+
+def can_pool(x: Value, grid: Grid) -> bool:
+    """Pooling takes the layout as it finds it. Large windows are better summed pairwise."""
+    is_batch = x.dtype.is_floating_point and x.ndim == grid.rank + 2
+    if not (is_batch and sizes.identical(x.strides[1], 1)):
+        return False
+    return (
+        x.shape[1] >= MIN_CHANNELS and sizes.product(grid.kernel) <= _MAX_POOLED and x.numel() > 0
+    )
+
+
+def pooled(x: Value, grid: Grid, counts: Shape, reducer: Reducer, fill: float) -> Value:
+    shape = (*x.shape[:2], *counts)
+    return _slid("pooling", [x], shape, *vars(grid).values(), reducer, fill)
+
+
+def winograd_scheme(x: Value, weight: Value, grid: Grid, counts: Shape) -> Scheme | None:
+    """The quickest scheme for an ungrouped convolution, if any beats the direct way.
+
+    It records no guard. A size that varies is taken to be as in a typical image classifier.
+    """
+    if not weight.frozen or weight.dtype is not float32 or is_symbolic(tuple(vars(grid).values())):
+        return None
+    outputs, channels = map(int, weight.shape[:2])
+    is_plain = (grid.kernel, grid.stride, grid.dilation) == ((TAPS, TAPS), (1, 1), (1, 1))
+    if not is_plain or channels % 16 or min(channels, outputs) < 32:
+        return None
+    side = sizes.ceil_div(3584, channels)
+    known = (
+        n if isinstance(n, int) else usual
+        for n, usual in zip((x.shape[0], *counts), (1, side, side))
+    )
+    return quickest_scheme(channels, *map(int, known))
+
+
+def winograd(x: Value, weight: Value, grid: Grid, counts: Shape, scheme: Scheme) -> Value:
+    outputs, channels = weight.shape[:2]
+    shape = scheme.span**2 * channels, outputs
+    op, result = Algorithm("winograd weights", (2, 3), (scheme,)), layout.dense_strides(shape)
+    (transformed,) = primitives.add_node(op, [weight], (float32, shape, result))
+    return _slid(
+        "winograd", [x, transformed, weight], (x.shape[0], outputs, *counts), scheme, grid.padding
+    )

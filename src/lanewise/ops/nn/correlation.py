@@ -1,0 +1,92 @@
+"""A convolution's sums of products, and their two adjoints. Half types give float32."""
+
+from __future__ import annotations
+
+from lanewise.ir import sizes
+from lanewise.ir.sizes import Shape, Size
+from lanewise.ops import primitives
+from lanewise.ops.nn import channels_last
+from lanewise.ops.nn.common import last_dims
+from lanewise.ops.nn.patches import Grid
+from lanewise.ops.primitives import reshape
+from lanewise.ops.promotion import filled, widened
+from lanewise.ops.value import Value
+
+
+def _split(x: Value, dim: int, groups: Size) -> Value:
+    return reshape(x, (*x.shape[:dim], groups, x.shape[dim] // groups, *x.shape[dim + 1 :]))
+
+
+def _merged(x: Value, dim: int) -> Value:
+    return reshape(x, (*x.shape[:dim], x.shape[dim] * x.shape[dim + 1], *x.shape[dim + 2 :]))
+
+
+def _has_kernels(x: Value, weight: Value) -> bool:
+    return x.dtype.is_floating_point and x.numel() != 0 and weight.numel() != 0
+
+
+def correlate(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value:
+    """(batch, channels, ...) by (outputs, a group's channels, *kernel), at `counts` places."""
+    outputs, channels = weight.shape[:2]
+    if channels == 1 and outputs < channels_last.MIN_CHANNELS * groups:
+        return _channelwise(x, weight, grid, counts)
+    if not _has_kernels(x, weight):
+        return _by_columns(widened(x), widened(weight), grid, counts, groups)
+    if groups == 1 and (scheme := channels_last.winograd_scheme(x, weight, grid, counts)):
+        return channels_last.winograd(x, weight, grid, counts, scheme)
+    return channels_last.direct(x, weight, grid, counts, groups)
+
+
+def _channelwise(x: Value, weight: Value, grid: Grid, counts: Shape) -> Value:
+    """Each output reads one channel, so no patch is worth keeping in a register."""
+    outputs = weight.shape[0]
+    if outputs != x.shape[1]:
+        copies = (*x.shape[:2], outputs // x.shape[1], *x.shape[2:])
+        x = _merged(primitives.broadcast_to(x.unsqueeze(2), copies), 1)
+    if _has_kernels(x, weight) and outputs >= channels_last.MIN_CHANNELS:
+        return channels_last.depthwise(x, weight, grid, counts)
+    taps = reshape(widened(weight), (outputs, *grid.kernel, *(1,) * grid.rank))
+    total: Value = (grid.patches(widened(x), counts) * taps).sum(tuple(range(2, 2 + grid.rank)))
+    return total
+
+
+def _by_columns(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value:
+    """As a matrix product of the weight and a copy of the patches."""
+    batch, outputs, depth = x.shape[0], weight.shape[0], sizes.product(weight.shape[1:])
+    columns = reshape(grid.patches(x, counts), (batch, groups, depth, sizes.product(counts)))
+    product = reshape(weight, (groups, outputs // groups, depth)).matmul(columns)
+    return reshape(product, (batch, outputs, *counts))
+
+
+def spread(y: Value, weight: Value, grid: Grid, size: Shape, groups: Size) -> Value:
+    """The adjoint of `correlate` in its input, whose last dims have `size`."""
+    ones, by_group = (1,) * grid.rank, _split(weight, 0, groups).transpose(1, 2)
+    if grid.stride == ones or weight.shape[0] == groups:
+        if grid.stride != ones:
+            room = [(n - 1) * stride + 1 for n, stride in zip(y.shape[2:], grid.stride)]
+            zeros = filled((*y.shape[:2], *room), 0, y.dtype)
+            y = primitives.embed(zeros, y, (0,) * y.ndim, (1, 1, *grid.stride))
+        padding = tuple(reach - p for reach, p in zip(grid.reach, grid.padding))
+        mirrored = _merged(by_group, 0).flip(last_dims(grid.rank))
+        return correlate(y, mirrored, Grid(grid.kernel, ones, padding, grid.dilation), size, groups)
+    # Spacing `y` out would multiply mostly zeros, so each of its pixels is made into a patch.
+    taps = by_group.movedim((1, 2), (-2, -1))
+    pointwise = reshape(taps, (sizes.product(taps.shape[:-1]), taps.shape[-1], *ones))
+    terms = correlate(y, pointwise, Grid(ones, ones, (0,) * grid.rank, ones), y.shape[2:], groups)
+    patches = reshape(terms, (y.shape[0], *taps.shape[:-1], *y.shape[2:]))
+    return _merged(grid.overlap_add(patches.movedim(2 + grid.rank, 2), size), 1)
+
+
+def weight_gradient(x: Value, y: Value, grid: Grid, groups: Size) -> Value:
+    """The adjoint of `correlate` in its weight: `y` is the weight, and samples are channels."""
+    if x.shape[1] == groups and y.shape[1] < channels_last.MIN_CHANNELS * groups:
+        patches = grid.patches(widened(x), y.shape[2:]).unsqueeze(2)
+        shape = (y.shape[0], groups, y.shape[1] // groups, *(1,) * grid.rank, *y.shape[2:])
+        total = (patches * reshape(widened(y), shape)).sum((0, *last_dims(grid.rank)))
+        return _merged(total, 0).unsqueeze(1)
+    samples = _merged(_split(x, 1, groups).transpose(0, 2), 1)
+    swapped = Grid(y.shape[2:], grid.dilation, grid.padding, grid.stride)
+    algorithm = channels_last.direct if _has_kernels(x, y) else _by_columns
+    result = algorithm(widened(samples), widened(y).transpose(0, 1), swapped, grid.kernel, groups)
+    gradient: Value = result.transpose(0, 1)
+    return gradient
