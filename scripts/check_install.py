@@ -36,7 +36,7 @@ def build_wheel(folder: Path) -> Path:
     with zipfile.ZipFile(wheel) as archive:
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
     source = ROOT / "src"
-    kinds = ("*.py", "*.pyi", "py.typed")
+    kinds = ("*.py", "*.pyi", "*.css", "py.typed")
     wanted = {path.relative_to(source).as_posix() for kind in kinds for path in source.rglob(kind)}
     assert packed == wanted, packed ^ wanted
     return wheel

@@ -128,3 +128,23 @@ def test_names_cannot_steer_a_terminal():
 
     function.__name__ = "two\nlines\x1b[2J"
     assert str(lw.explain(function, lw.ones(2))).startswith(r"two\nlines\x1b[2J(")
+
+
+def test_eager_operators_are_joined_by_the_results_that_they_read():
+    def residual(x):
+        first = lw.exp(x)
+        lw.exp(x)  # whose memory the next result may get
+        return lw.exp(first[1:]).add_(first[1:]).sum()
+
+    kernels = lw.explain(residual, TABLE).kernels
+    assert [kernel.reads for kernel in kernels] == [[], [], [1], [1, 3], [3, 4]]
+
+
+def test_a_check_is_told_from_the_work_that_it_guards():
+    explanation = lw.explain(lw.jit(lambda x, at: x.index_select(0, at) * 2), TABLE, ROWS)
+    assert operators(explanation) == [["check index_select"], ["index_select", "mul"]]
+
+
+def test_an_operator_that_spans_kernels_says_so():
+    explanation = lw.explain(lw.jit(lambda x: lw.cat([x, x])), TABLE)
+    assert "also in kernel 2" in str(explanation)

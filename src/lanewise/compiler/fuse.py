@@ -20,7 +20,7 @@ from lanewise.compiler.lower import pieces
 from lanewise.compiler.roots import find_roots, has_own_loop
 from lanewise.ir import layout, sizes
 from lanewise.ir import primitives as ir
-from lanewise.ir.graph import Graph, Node, Value
+from lanewise.ir.graph import Graph, Node, Value, describe, traced_call
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Sym
 from lanewise.kernels.loops import scatter
@@ -49,6 +49,10 @@ class Fusion:
 
 def fuse(graph: Graph) -> Fusion:
     return _Fuser(graph).run()
+
+
+def _name(node: Node) -> str:
+    return describe(traced_call(node))
 
 
 def _is_empty(shape: Shape) -> bool:
@@ -134,7 +138,7 @@ class _Fuser:
         if node.outputs and all(_is_empty(value.shape) for value in node.outputs):
             return
         if isinstance(node.op, ir.Algorithm):
-            self._append(AlgorithmGroup([node], f"{node.op} is not a loop nest"), node)
+            self._append(AlgorithmGroup([node], f"{_name(node)} has a kernel of its own"), node)
             self._reads(self.groups[-1], self._sources(node.inputs))
         elif isinstance(node.op, ir.Scatter):
             base, result = node.inputs[0], node.outputs[0]
@@ -174,7 +178,7 @@ class _Fuser:
             group = self.groups[number]
             try:
                 if not isinstance(group, LoopGroup) or not group.is_open:
-                    raise Refusal(f"it reads the result of {group.nodes[0].op}")
+                    raise Refusal(f"it reads the result of {_name(group.nodes[0])}")
                 placer(group, *group.place(domain.shape, order))
                 break
             except Refusal as reason:

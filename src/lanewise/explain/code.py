@@ -22,5 +22,5 @@ class Code:
         return _BOOKKEEPING.sub("", assembly).expandtabs().rstrip()
 
     @property
-    def kernel_language(self) -> str:
-        return format_function(self._function)
+    def listings(self) -> dict[str, str]:
+        return {"Kernel language": format_function(self._function), "Assembly": self.generated}

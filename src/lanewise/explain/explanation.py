@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from lanewise.errors import DTypeError, TracingError
-from lanewise.explain import state
+from lanewise.explain import page, state
 from lanewise.explain.recorder import Recorder
 from lanewise.explain.steps import Fallback, GraphBreak, Kernel
 from lanewise.explain.summary import Summary, counted
@@ -61,7 +61,7 @@ def _argument(item: Any) -> str:
 
 
 class Explanation:
-    """What `explain` returns. Printing it gives text."""
+    """What `explain` returns. Printing it gives text, and a notebook shows its page."""
 
     def __init__(self, summary: Summary) -> None:
         self._summary = summary
@@ -85,6 +85,13 @@ class Explanation:
     def text(self, *, code: bool = False) -> str:
         """Return the explanation as text, with each kernel's generated code if asked."""
         return as_text(self._summary, code=code)
+
+    def html(self) -> str:
+        """Return the explanation as one HTML page, with no script and nothing to fetch."""
+        return page.whole(self._summary)
+
+    def _repr_html_(self) -> str:
+        return page.framed(self._summary)
 
     def __repr__(self) -> str:
         return self.text()

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from lanewise.explain import state
-from lanewise.explain.anatomy import Listing, Part, parts_of
+from lanewise.explain.anatomy import Part, parts_of
 from lanewise.explain.code import Code
+from lanewise.explain.listing import Listing
 from lanewise.explain.sources import calling_line, line_at
-from lanewise.explain.steps import Fallback, GraphBreak, Kernel, Step
+from lanewise.explain.steps import Fallback, GraphBreak, Kernel, Operation, Step
 from lanewise.explain.timing import Stopwatch
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime import threads
@@ -125,9 +126,7 @@ class Recorder:
             if part not in kernels:
                 reason = self._boundary if part is parts[0] else _reason_for(part)
                 reads = sorted({number for buffer in read for number in writers.get(buffer, ())})
-                self._count += 1
-                kernels[part] = Kernel(self._count, "cpu", operations[part], reason, reads)
-                self.steps.append(kernels[part])
+                kernels[part] = self._new_kernel(operations[part], reason, reads)
             kernel = kernels[part]
             kernel.calls += 1
             kernel.bytes_read += sum(read.values())
@@ -137,6 +136,13 @@ class Recorder:
                 kernel.launches[code] = kernel.launches.get(code, 0) + seconds[launch]
             for buffer in written:
                 writers.setdefault(buffer, []).append(kernel.number)
+
+    def _new_kernel(self, operations: list[Operation], reason: str, reads: list[int]) -> Kernel:
+        self._count += 1
+        for operation in operations:
+            operation.kernels.append(self._count)
+        self.steps.append(kernel := Kernel(self._count, "cpu", operations, reason, reads))
+        return kernel
 
     def fall_back(self, name: str, origin: str, run: Callable[[], Any], *, is_pure: bool) -> Any:
         fallback = self._once(Fallback, name, origin)

@@ -17,7 +17,7 @@ class Operation:
     text: str
     types: str
     line: Line
-    computes: bool  # and does not only show its input in another way
+    kernels: list[int] = field(default_factory=list)  # all that compute some of it
 
 
 @dataclass(eq=False)
@@ -40,9 +40,7 @@ class Kernel:
 
     @property
     def operators(self) -> list[str]:
-        """The names of its operators, without views unless it has nothing else."""
-        computing = [operation for operation in self.operations if operation.computes]
-        return [operation.name for operation in computing or self.operations]
+        return [operation.name for operation in self.operations]
 
     @property
     def seconds(self) -> float:

@@ -7,10 +7,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lanewise.explain.steps import Fallback, GraphBreak, Kernel, Step
+from lanewise.explain.steps import Fallback, GraphBreak, Kernel, Operation, Step
 
 _FEW_STEPS = 8  # which are their own summary
 _MAX_OPERATORS = 8  # in a heading
+_MAX_OTHERS = 3
+_NOTHING_RAN = (
+    "No kernel ran. The call only took views, had nothing to compute, or did not go through "
+    'Lanewise. A PyTorch model needs torch.compile(model, backend="lanewise").'
+)
 
 
 def _scaled(amount: float, units: Sequence[str]) -> str:
@@ -33,11 +38,30 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def printable(text: str) -> str:
+    """Names are the user's, and must not start a new line, reorder text or steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def elsewhere(operation: Operation, kernel: Kernel) -> str:
+    """An operator can be cut in several, and a cheap one is computed again rather than stored."""
+    others = [str(number) for number in operation.kernels if number != kernel.number]
+    if len(others) > _MAX_OTHERS:
+        return f"also in {len(others)} other kernels"
+    return f"also in kernel{'s' * (len(others) > 1)} {', '.join(others)}" if others else ""
+
+
 def operators(kernel: Kernel) -> str:
     """Each name once, as in "mul x2, add"."""
     names = [f"{name} x{n}" if n > 1 else name for name, n in Counter(kernel.operators).items()]
     rest = [f"and {len(names) - _MAX_OPERATORS} more"] * (len(names) > _MAX_OPERATORS)
     return ", ".join(names[:_MAX_OPERATORS] + rest)
+
+
+def heading(step: Kernel | Fallback) -> tuple[str, str]:
+    return (step.name, operators(step)) if isinstance(step, Kernel) else ("fallback", step.name)
 
 
 def traffic(kernel: Kernel) -> str:
@@ -51,8 +75,10 @@ def launches(kernel: Kernel) -> str:
     )
 
 
-def moved(steps: Iterable[Step]) -> int:
-    return sum(s.bytes_read + s.bytes_written for s in steps if isinstance(s, Kernel))
+def moved(steps: Iterable[Step]) -> str:
+    """Empty without a kernel, since what a fallback moves is not known."""
+    counts = [s.bytes_read + s.bytes_written for s in steps if isinstance(s, Kernel)]
+    return size(sum(counts)) if counts else ""
 
 
 class Kind(NamedTuple):
@@ -83,20 +109,27 @@ class Summary:
     def share(self, seconds: float) -> float:
         return seconds / self.seconds if self.seconds else 0.0
 
+    @property
+    def is_short(self) -> bool:
+        return len(self.timed) <= _FEW_STEPS
+
+    def totals(self) -> str:
+        if not self.steps:
+            return _NOTHING_RAN
+        counts = [counted(len(self.kernels), "kernel")]
+        for steps, noun in ((self.fallbacks, "fallback"), (self.graph_breaks, "graph break")):
+            counts += [counted(len(steps), noun)] if steps else []
+        cost = " and ".join(filter(None, [duration(self.seconds), moved(self.steps)]))
+        return f"{', '.join(counts)}: {cost} on {self.hardware}"
+
+    def time_of(self, step: Kernel | Fallback) -> str:
+        calls = f" in {step.calls:,} calls" if step.calls > 1 else ""
+        return f"{duration(step.seconds)}{calls} ({self.share(step.seconds):.0%})"
+
     def kinds(self) -> list[Kind]:
         """The slowest first."""
         kinds: dict[tuple[str, str], Kind] = {}
-        for step in self.timed if len(self.timed) > _FEW_STEPS else ():
-            key = (
-                (step.name, operators(step))
-                if isinstance(step, Kernel)
-                else ("fallback", step.name)
-            )
+        for step in self.timed:
+            key = heading(step)
             kinds.setdefault(key, Kind(*key, [])).steps.append(step)
         return sorted(kinds.values(), key=lambda kind: -kind.seconds)
-
-
-NOTHING_RAN = (
-    "No kernel ran. The call only took views, had nothing to compute, or did not go through "
-    'Lanewise. A PyTorch model needs torch.compile(model, backend="lanewise").'
-)

@@ -13,43 +13,25 @@ from lanewise.explain.steps import Fallback, Kernel
 from lanewise.explain.summary import Summary
 
 
-def printable(text: str) -> str:
-    """Names are the user's, and must not start a new line or steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def as_text(summary: Summary, *, code: bool) -> str:
-    lines = [summary.title, _totals(summary) if summary.steps else words.NOTHING_RAN]
-    if kinds := summary.kinds():
+    lines = [summary.title, summary.totals()]
+    if not summary.is_short:
         lines += ["", f"{'time':>9} {'share':>6} {'count':>6} {'bytes':>9}  kernel"]
         lines += [
             f"{words.duration(kind.seconds):>9} {summary.share(kind.seconds):6.1%} "
-            f"{len(kind.steps):6} {words.size(words.moved(kind.steps)):>9}  "
+            f"{len(kind.steps):6} {words.moved(kind.steps):>9}  "
             f"{kind.name}: {kind.operators}"
-            for kind in kinds
+            for kind in summary.kinds()
         ]
     shown: dict[Code, int] = {}
     for step in summary.steps:
         if isinstance(step, Kernel):
             lines += ["", *_kernel(step, summary), *(_code(step, shown) if code else ())]
         elif isinstance(step, Fallback):
-            lines += ["", f"fallback: {step.name}, {_time(step, summary)}", *_source(step.line)]
+            lines += ["", f"fallback: {step.name}, {summary.time_of(step)}", *_source(step.line)]
         else:
             lines += ["", f"graph break: {step.reason}", *_source(step.line)]
-    return "\n".join(map(printable, lines))
-
-
-def _totals(summary: Summary) -> str:
-    counts = [words.counted(len(summary.kernels), "kernel")]
-    for steps, noun in ((summary.fallbacks, "fallback"), (summary.graph_breaks, "graph break")):
-        counts += [words.counted(len(steps), noun)] if steps else []
-    time, moved = words.duration(summary.seconds), words.size(words.moved(summary.steps))
-    return f"{', '.join(counts)}: {time} and {moved} on {summary.hardware}"
-
-
-def _time(step: Kernel | Fallback, summary: Summary) -> str:
-    calls = f" in {step.calls:,} calls" if step.calls > 1 else ""
-    return f"{words.duration(step.seconds)}{calls} ({summary.share(step.seconds):.0%})"
+    return "\n".join(map(words.printable, lines))
 
 
 def _source(line: Line) -> list[str]:
@@ -57,7 +39,7 @@ def _source(line: Line) -> list[str]:
 
 
 def _kernel(kernel: Kernel, summary: Summary) -> Iterator[str]:
-    cost = f"{_time(kernel, summary)}, {words.traffic(kernel)}"
+    cost = f"{summary.time_of(kernel)}, {words.traffic(kernel)}"
     yield f"kernel {kernel.number}: {kernel.name}, {cost}"
     if len(kernel.launches) > 1:
         yield f"  launches: {words.launches(kernel)}"
@@ -65,7 +47,8 @@ def _kernel(kernel: Kernel, summary: Summary) -> Iterator[str]:
         yield f"  separate because {kernel.reason}"
     for line, operations in groupby(kernel.operations, lambda operation: operation.line):
         yield from _source(line)
-        yield from (f"    {x.text}  {x.types}".rstrip() for x in operations)
+        for x in operations:
+            yield "    " + "  ".join(filter(None, [x.text, x.types, words.elsewhere(x, kernel)]))
 
 
 def _code(kernel: Kernel, shown: dict[Code, int]) -> Iterator[str]:

@@ -138,6 +138,11 @@ def describe(node: Node) -> str:
     return node.op.name if isinstance(node.op, Composite) else str(node.op)
 
 
+def traced_call(node: Node) -> Node:
+    """The call of an operator that a primitive was decomposed from."""
+    return node.origin.traced if isinstance(node.origin, Origin) else node
+
+
 def format_graph(graph: Graph) -> str:
     """The graph as text, for people."""
     numbers: dict[Value, int] = {}

@@ -1,0 +1,104 @@
+"""Writes the operators of a program's kernels as they were traced."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from lanewise.explain.anatomy import Part
+from lanewise.explain.sources import line_at
+from lanewise.explain.steps import Operation
+from lanewise.ir import primitives as ir
+from lanewise.ir.graph import Composite, Node, Value, describe, traced_call
+from lanewise.ir.scope import Evaluator, Real
+from lanewise.ir.sizes import Sym
+from lanewise.ops import TABLE
+from lanewise.runtime.program import Program
+
+_COMPUTES_NOTHING = (ir.View, ir.Reshape, ir.Scalar)
+_MAX_ITEMS = 8  # of a sequence that is shown as an argument
+
+
+def _calls(nodes: Iterable[Node]) -> list[Node]:
+    """The traced calls that these primitives compute, each in the place of its last."""
+    calls = [traced_call(node) for node in nodes if not isinstance(node.op, _COMPUTES_NOTHING)]
+    return [*dict.fromkeys(reversed(calls))][::-1]
+
+
+class Listing:
+    """`caller` is the line that ran the program, for operators that have no line of their own."""
+
+    def __init__(self, program: Program, parts: list[Part], evaluate: Evaluator, caller: str):
+        self._evaluate, self._caller = evaluate, caller
+        given = program.inputs[: len(program.inputs) - len(program.derived)]
+        slots = {buffer: slot for slot, buffer in enumerate(given)}
+        self._labels = {
+            traced_call(value.node).outputs[0]: f"input{slots[buffer]}"
+            for value, buffer in parts[0].purpose.memory.items()
+            if buffer in slots
+        }
+        self._count = 0
+        self._operation = cache(self._new_operation)
+
+    def operations(self, part: Part) -> list[Operation]:
+        """An operator is listed wherever some of it is computed. Views appear as arguments."""
+        roots = part.purpose.roots
+        checks = [root for root in roots if isinstance(root.op, ir.Check)]
+        computed = _calls(part.inlined_into([root for root in roots if root not in checks]))
+        only_checked = {*_calls(checks)}.difference(computed)
+        return [
+            self._check(call) if call in only_checked else self._operation(call)
+            for call in _calls(part.nodes) or map(traced_call, roots)
+        ]
+
+    def _check(self, call: Node) -> Operation:
+        name = f"check {describe(call)}"
+        text = f"{name}({', '.join(self._arguments(call))})"
+        return Operation(name, text, "", line_at(call.origin or self._caller))
+
+    def _new_operation(self, call: Node) -> Operation:
+        text = f"{describe(call)}({', '.join(self._arguments(call))})"
+        for value in call.outputs:
+            self._count += 1
+            self._labels[value] = f"%{self._count}"
+        results = ", ".join(self._labels[value] for value in call.outputs)
+        types = ", ".join(f"{v.dtype}{[*map(self._evaluate, v.shape)]}" for v in call.outputs)
+        line = line_at(call.origin or self._caller)
+        return Operation(describe(call), f"{results} = {text}" if results else text, types, line)
+
+    def _arguments(self, call: Node) -> list[str]:
+        if not isinstance(call.op, Composite):
+            return [*map(self._shown, call.inputs)]
+        parameters = TABLE[call.op.name].signature.parameters
+        shown = []
+        for key, argument in call.op.arguments.items():
+            text, default = self._shown(argument), parameters[key].default
+            if default is parameters[key].empty or isinstance(argument, Value):
+                shown.append(text)
+            elif text != self._shown(default):
+                shown.append(f"{key}={text}")
+        return shown
+
+    def _shown(self, item: Any) -> str:
+        if isinstance(item, tuple | list):
+            shown = [*map(self._shown, item[:_MAX_ITEMS]), *["..."] * (len(item) > _MAX_ITEMS)]
+            return f"[{', '.join(shown)}]"
+        if isinstance(item, Sym | Real):
+            return str(self._evaluate(item))
+        if not isinstance(item, Value):
+            return repr(item) if isinstance(item, str) else str(item)
+        return self._expression(item)
+
+    def _expression(self, value: Value) -> str:
+        """A value with no label is a view, is computed once, or repeats another."""
+        names: list[str] = []
+        while value not in self._labels and len(value.node.inputs) == 1:
+            names.append(describe(value.node))
+            (value,) = value.node.inputs
+        if isinstance(value.node.op, ir.Scalar):
+            source = self._shown(value.node.op.number)
+        else:
+            source = self._labels.get(value) or f"{describe(value.node)}(...)"
+        names = names if len(names) <= 2 else [names[0], "..."]
+        return "".join(f"{name}(" for name in names) + source + ")" * len(names)
