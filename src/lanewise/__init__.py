@@ -8,9 +8,11 @@ from lanewise import numpy  # noqa: F401  (gives NumPy's functions their meaning
 from lanewise.errors import (
     ArgumentError,
     BoundsError,
+    DeviceError,
     DTypeError,
     LanewiseError,
     NamingError,
+    OutOfMemoryError,
     ScalarOverflowError,
     ShapeError,
     TracingError,
@@ -65,4 +67,5 @@ __all__ = [
     "randperm", "set_num_threads", "tensor", "uint8", "uint16", "uint32", "uint64",
     "value_and_grad",
 ]  # fmt: skip
+__all__ += ["DeviceError", "OutOfMemoryError"]
 __all__ += ["Explanation", "explain", *_operators]

@@ -41,6 +41,14 @@ class TracingError(LanewiseError, TypeError):
     """A function under `jit` did something that a compiled program cannot repeat."""
 
 
+class DeviceError(LanewiseError):
+    """A device or its driver is missing or has failed, or tensors are on different devices."""
+
+
+class OutOfMemoryError(DeviceError, MemoryError):
+    """A GPU has no room for a tensor."""
+
+
 class UnsupportedError(LanewiseError, NotImplementedError):
     """No kernel or conversion exists for what was asked."""
 

@@ -22,22 +22,35 @@ from lanewise.runtime.program import Launch, Purpose
 def choose_kernels(fusion: Fusion, machine: Machine) -> list[Launch]:
     launches = []
     for group in fusion.groups:
-        if isinstance(group, LoopGroup):
-            found = _schedule(group, fusion, machine)
-        elif fusion.needed.isdisjoint(group.nodes[0].outputs):
-            continue  # only empty slices of it are read
+        build = partial(_build, group, fusion)
+        if machine.is_gpu:
+            from lanewise.compiler.offload import offload  # only a process with a GPU pays for it
+
+            found = offload(group, build, machine)
         else:
-            task = _task(group, fusion, machine)
-            found = registry.choose(task).build(task)
+            found = build(machine)
         purpose = Purpose(group.nodes, group.refusal, group.patch, fusion.memory)
         launches += [replace(launch, commits=group.commits, purpose=purpose) for launch in found]
     return launches
+
+
+def _build(group: Group, fusion: Fusion, machine: Machine) -> list[Launch]:
+    if isinstance(group, LoopGroup):
+        return _schedule(group, fusion, machine)
+    if fusion.needed.isdisjoint(group.nodes[0].outputs):
+        return []  # only empty slices of it are read
+    task = _task(group, fusion, machine)
+    return registry.choose(task).build(task)
 
 
 def _schedule(group: LoopGroup, fusion: Fusion, machine: Machine) -> list[Launch]:
     loop = group.live_body(fusion.needed)
     if not loop.effects:
         return []
+    if machine.is_gpu:
+        from lanewise.kernels import gpu
+
+        return gpu.schedule(loop, machine)
     if loop.ordered:
         return scatter.schedule(loop, machine)
     return (reduction.schedule if loop.reduced else elementwise.schedule)(loop, machine)

@@ -37,7 +37,7 @@ def freeze(graph: Graph, compiler: Callable[[Graph], Program]) -> tuple[Graph, l
     for node in nodes:
         rewriter.keep(node)
     order = {node: k for k, node in enumerate([*(x.node for x in graph.inputs), *graph.nodes])}
-    return rewriter.finish(), [_derivation(value, order, compiler) for value in kept]
+    return rewriter.finish(), [_derivation(v, order, graph.device, compiler) for v in kept]
 
 
 def _divide(graph: Graph) -> tuple[list[Node], list[Value]]:
@@ -74,14 +74,14 @@ def _is_worth_keeping(node: Node) -> bool:
 
 
 def _derivation(
-    value: Value, order: dict[Node, int], compiler: Callable[[Graph], Program]
+    value: Value, order: dict[Node, int], device: str, compiler: Callable[[Graph], Program]
 ) -> Derivation:
     nodes = _ancestors(value)
     labels = {result: k for k, result in enumerate(x for node in nodes for x in node.outputs)}
-    outline = (isa.host(), labels[value], *(_line(node, labels) for node in nodes))
+    outline = (isa.host(), device, labels[value], *(_line(node, labels) for node in nodes))
     program = _programs.get(outline)
     if program is None:
-        program = _programs[outline] = compiler(_graph_of(value, nodes))
+        program = _programs[outline] = compiler(_graph_of(value, nodes, device))
     return Derivation(program, [order[node] for node in nodes if isinstance(node.op, ir.Input)])
 
 
@@ -104,8 +104,8 @@ def _line(node: Node, labels: dict[Value, int]) -> Hashable:
     return node.op.key(), types, tuple(labels[value] for value in node.inputs)
 
 
-def _graph_of(value: Value, nodes: list[Node]) -> Graph:
-    graph = Graph()
+def _graph_of(value: Value, nodes: list[Node], device: str) -> Graph:
+    graph = Graph(device=device)
     clones: dict[Value, Value] = {}
     with graph.recording():
         for node in nodes:

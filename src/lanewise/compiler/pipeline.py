@@ -13,6 +13,7 @@ from lanewise.compiler.memory import plan_memory
 from lanewise.compiler.simplify import simplify
 from lanewise.compiler.weights import pack_weights
 from lanewise.ir.graph import Graph, format_graph, verify
+from lanewise.runtime import gpu as gpus
 from lanewise.runtime import kernel_cache
 from lanewise.runtime.program import Program
 from lanewise.targets.cpu import isa
@@ -31,10 +32,14 @@ def compile_graph(graph: Graph) -> Program:
     fuse_epilogues(fusion)
     if kernel_cache.DEBUG:
         print(f"after fuse:\n{fusion}", file=sys.stderr)
-    launches = choose_kernels(fusion, isa.host().machine)
+    gpu = None if graph.device == "cpu" else gpus.get(graph.device)
+    launches = choose_kernels(fusion, (gpu or isa.host()).machine)
     regions = plan_memory(launches, {*fusion.inputs, *fusion.outputs})
     code = {
-        kernel: kernel_cache.load(kernel) for kernel in dict.fromkeys(x.kernel for x in launches)
+        kernel: (gpu if gpu and kernel.group_size else kernel_cache).load(kernel)
+        for kernel in dict.fromkeys(x.kernel for x in launches)
     }
     libraries = [code[launch.kernel] for launch in launches]
-    return Program(fusion.inputs, fusion.outputs, regions, launches, libraries, derived)
+    return Program(
+        fusion.inputs, fusion.outputs, regions, launches, libraries, derived, graph.device
+    )

@@ -25,6 +25,7 @@ class _Outline:
         ends = graph.outputs, graph.writes, graph.writes.values()
         self.form = (
             isa.host(),
+            graph.device,
             [p.low if isinstance(p, Atom) else None for p in graph.scope.parameters],
             self._lines,
             [[self._labels[value] for value in values] for values in ends],

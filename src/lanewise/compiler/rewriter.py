@@ -14,7 +14,7 @@ class Rewriter:
     """Sizes come out in the spelling that the trace's guards have settled on."""
 
     def __init__(self, old: Graph) -> None:
-        self.old, self.new = old, Graph(old.scope)
+        self.old, self.new = old, Graph(old.scope, device=old.device)
         self.values: dict[graph.Value, graph.Value] = {}
         for value in old.inputs:
             self.new.inputs += self._clone(value.node, ()).outputs

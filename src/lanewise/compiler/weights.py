@@ -20,7 +20,7 @@ _PRODUCTS = ("matmul", "convolution", "winograd")
 
 
 def pack_weights(graph: Graph) -> Graph:
-    if not any(value.frozen for value in graph.inputs):
+    if graph.device != "cpu" or not any(value.frozen for value in graph.inputs):
         return graph
     rewriter = Rewriter(graph)
     for node in graph.nodes:

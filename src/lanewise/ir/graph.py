@@ -93,6 +93,7 @@ class Graph:
     outputs: list[Value] = field(default_factory=list)  # each gets fresh, dense memory
     writes: dict[Value, Value] = field(default_factory=dict)  # inputs, and their final contents
     origin: str = ""  # given to the nodes that are being added
+    device: str = "cpu"  # where all of it runs; the first GPU tensor that it meets decides
 
     @contextmanager
     def recording(self) -> Iterator[Graph]:

@@ -24,6 +24,14 @@ class Machine:
     has_float16: bool  # converts between float16 and float32
     permute_bytes: int | None = 1  # narrowest element that can move anywhere in a register
     has_scale: bool = False  # multiplies by a power of two in one instruction
+    group_size: int = 0  # threads in a work-group. This and what follows are a GPU's.
+    shared_bytes: int = 0  # of a work-group
+    argument_bytes: int = 0  # of a kernel
+    lacks: frozenset[str] = frozenset()  # see `targets.gpu.requirements`
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.group_size > 0
 
     def lanes(self, dtype: DType) -> int:
         """How many elements of `dtype` fill a register."""
@@ -70,6 +78,7 @@ class Function:
     name: str
     arguments: list[Instruction]
     entry: Block
+    group_size: int = 0  # on a GPU, the threads that run it together
 
 
 # Operands and result all have one type.
@@ -85,7 +94,7 @@ INTEGER_ONLY = frozenset(
 )
 # Kept even if nothing uses their value.
 EFFECTS = frozenset({
-    "store", "scatter", "atomic", "call", "invoke", "prefetch", "pause",
+    "store", "scatter", "atomic", "call", "invoke", "prefetch", "pause", "barrier",
     "for", "forever", "if", "break", "return",
 })  # fmt: skip
 

@@ -31,14 +31,17 @@ class Frame:
 
     def __init__(self, function: Function) -> None:
         self.function = function
-        self._words = lang.pointer_argument(int64)
-        self.begin, self.end = lang.argument(), lang.argument()
-        self._scratch = lang.pointer_argument(uint8)
+        self._receive()
         self._scratch_bytes: Size = 0
         self._arguments: list[Any] = []
         self._loaded: dict[Any, Val] = {}
         self._faults: list[Check] = []
         self._passes_literals = False
+
+    def _receive(self) -> None:
+        self._words = lang.pointer_argument(int64)
+        self.begin, self.end = lang.argument(), lang.argument()
+        self._scratch = lang.pointer_argument(uint8)
 
     def _word(self, argument: Any) -> Val:
         if argument not in self._loaded:

@@ -39,8 +39,12 @@ class Task:
     outputs: Sequence[Buffer | None]  # None where nothing reads the output
     scope: Scope
     machine: Machine
-    device: str = "cpu"
     epilogue: Epilogue | None = None  # if the node has a `row_length`: it stores the result
+
+    @property
+    def device(self) -> str:
+        """One "gpu" kernel serves OpenCL and CUDA."""
+        return "gpu" if self.machine.is_gpu else "cpu"
 
 
 Builder = TypeVar("Builder", bound=Callable[[Task], list[Launch]])

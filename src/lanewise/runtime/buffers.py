@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.records import ALIGNMENT
 from lanewise.runtime.runner import address_of
 
@@ -78,7 +79,10 @@ def overlap(a: Array, b: Array) -> bool:
         return True
 
 
-def _span(array: Array) -> tuple[int, int]:
+def _span(array: Array | DeviceArray) -> tuple[int, int]:
+    if isinstance(array, DeviceArray):
+        start = array.block.address + array.span[0]
+        return start, start + array.span[1]
     if array.flags.forc:
         start = address_of(array)
         return start, start + array.nbytes

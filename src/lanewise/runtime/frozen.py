@@ -8,7 +8,7 @@ from typing import Any
 from lanewise.ir import sizes
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime.buffers import Array
-from lanewise.runtime.plan import Plan
+from lanewise.runtime.gpu import plan_for
 from lanewise.runtime.program import Derivation, Program
 from lanewise.runtime.runner import address_of
 from lanewise.runtime.watching import watched_by
@@ -54,7 +54,7 @@ class DerivedValues:
     def _derive(self, derivation: Derivation, inputs: Sequence[Any]) -> Array:
         arrays: list[Array] = [inputs[slot] for slot in derivation.sources]
         with watched_by(None):  # it is no part of what a call costs
-            Plan(derivation.program, Evaluator({})).run(arrays)
+            plan_for(derivation.program, Evaluator({})).run(arrays)
         if self._release is not None:
             for source in arrays[:-1]:
                 self._release(source)

@@ -38,7 +38,7 @@ def _aligned(size: int) -> int:
     return (size + ALIGNMENT - 1) & -ALIGNMENT
 
 
-def _word(number: int | float) -> int:
+def word(number: int | float) -> int:
     if isinstance(number, float):
         return int(struct.unpack("q", struct.pack("d", number))[0])
     return (number + 2**63) % 2**64 - 2**63
@@ -92,7 +92,7 @@ class Plan:
                         offset = evaluate(argument.within[1]) if argument.within else 0
                         steps += (slot, start + offset * argument.dtype.itemsize)
                     else:
-                        steps += (Step.NUMBER, _word(evaluate(argument)))
+                        steps += (Step.NUMBER, word(evaluate(argument)))
 
         if total >= 2**63:  # only a broadcast gets here, and its counters would wrap
             raise ShapeError("the tensors have too many elements to loop over")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from lanewise.ir.dtypes import DType
 from lanewise.ir.graph import Node, Value
@@ -12,7 +12,6 @@ from lanewise.ir.kernel import Function
 from lanewise.ir.primitives import Check
 from lanewise.ir.scope import Real
 from lanewise.ir.sizes import Shape, Size
-from lanewise.targets.cpu.native import Library
 
 
 @dataclass(eq=False)
@@ -58,6 +57,8 @@ class Launch:
     faults: list[Check] = field(default_factory=list)  # what a return code of 1, 2, ... means
     commits: bool = False  # writes to the caller's memory, so nothing may interrupt from here on
     purpose: Purpose | None = None
+    status: Buffer | None = None  # on a GPU, where an item is a work-group: the word for faults
+    fallback: str = ""  # in a GPU's program: why this runs on the CPU
 
 
 @dataclass(eq=False)
@@ -74,5 +75,6 @@ class Program:
     outputs: dict[Buffer, tuple[Shape, Shape]]  # with the shape and strides that the caller sees
     regions: list[list[Buffer]]  # temporaries; those of one region are never live together
     launches: list[Launch]
-    code: list[Library]  # for each launch
+    code: list[Any]  # for each launch, what its device has loaded
     derived: list[Derivation] = field(default_factory=list)
+    device: str = "cpu"

@@ -11,6 +11,7 @@ from lanewise.ir.dtypes import int32, int64
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.runtime import kernel_cache
+from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.records import ALIGNMENT, FAULT_BITS, MAX_ARGUMENTS, Job, Plan, Pool, Step
 from lanewise.targets.cpu import isa
 
@@ -21,6 +22,8 @@ _ARRAY_DATA = object.__basicsize__ // 8
 
 
 def address_of(array: object) -> int:
+    if type(array) is DeviceArray:
+        return array.address
     return ctypes.c_size_t.from_address(id(array) + 8 * _ARRAY_DATA).value
 
 

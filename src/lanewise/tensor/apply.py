@@ -17,10 +17,9 @@ from lanewise.ops.indexing import assignable
 from lanewise.ops.promotion import checked_value
 from lanewise.ops.table import Naming, Operator, values_in
 from lanewise.ops.value import Value
-from lanewise.tensor import names, naming, trace
+from lanewise.tensor import names, naming, placement, trace
 from lanewise.tensor.arguments import as_alias, as_number, prepare
 from lanewise.tensor.base import TensorBase, active_trace
-from lanewise.tensor.convert import require_device
 from lanewise.tensor.trace import Alias
 from lanewise.tensor.variant import Variant
 
@@ -62,13 +61,14 @@ def explaining(name: str, arguments: dict[str, Any]) -> Iterator[None]:
 
 
 def call_operator(
-    operator: Operator, arguments: dict[str, Any], given_names: Any = None
+    operator: Operator, arguments: dict[str, Any], given_names: Any = None, device: Any = None
 ) -> tuple[Any, list[Alias]]:
     """What the definition returned, and each of its results as a traced tensor."""
     parent = as_alias(arguments["input"]) if operator.may_alias else None
     if parent is not None:  # an array would become another constant each time it is converted
         arguments = {**arguments, "input": trace.traced(TensorBase, parent)}
     call = prepare(operator, arguments)
+    device = placement.of_result(call, device)
     returned = operator(**call.values)
     aliases = []
     for value in values_in(returned):
@@ -77,7 +77,7 @@ def call_operator(
         labels = naming.result_names(call, value)
         path = None if parent is None else primitives.view_path(value, [parent.read()])
         if parent is None or path is None:
-            aliases.append(trace.current().fresh(value, labels))
+            aliases.append(trace.current().fresh(value, labels, device))
         else:
             aliases.append(
                 Alias(parent.trace, parent.storage, (*parent.path, *path[1:]), labels, value)
@@ -110,6 +110,7 @@ def assign(target: Any, result: Alias, *, casting: str) -> None:
             f"the result has names {result.names}, and the destination {destination.names}; "
             "a destination must have exactly the result's names, or none at all"
         )
+    placement.admit_write(destination, result)
     destination.write(primitives.cast(value, into.dtype))
     if destination.names != result.names:
         rebind(target, destination.renamed(result.names))
@@ -147,12 +148,12 @@ def apply(
     with explaining(name, arguments):
         own = dict(arguments)
         out, given_names = own.pop("out", None), own.pop("names", None)
-        require_device(own.pop("device", None))
+        device = own.pop("device", None)
         target = arguments["input"] if in_place else out
         takes_dtype = operator.naming is Naming.REMOVES and "dtype" in operator.signature.parameters
         if takes_dtype and isinstance(out, TensorBase) and own.get("dtype") is None:
             own["dtype"] = trace.current().alias_of(out).type.dtype
-        returned, results = call_operator(operator, own, given_names)
+        returned, results = call_operator(operator, own, given_names, device)
         if target is None:
             outputs: Sequence[Any] = [trace.traced(cls, result) for result in results]
             source = arguments["input"] if operator.may_alias else None

@@ -77,6 +77,7 @@ def _operand(call: naming.Call, key: str, item: Any, kinds: list[str]) -> Any:
         return [_operand(call, key, part, ["Value"]) for part in item]
     if (alias := as_alias(item)) is not None:
         call.operands.setdefault(key, []).append(alias.names)
+        call.aliases.append((key, alias))
         return alias.read()
     if kinds[0] == "Value":
         advice = "; use lanewise.asarray" * isinstance(item, tuple | list | int | float)

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
 from lanewise.runtime.buffers import Array
 from lanewise.tensor.names import Names
@@ -14,10 +15,11 @@ if TYPE_CHECKING:
     from lanewise.tensor.trace import Trace
 
 # All that a call needs to know of a tensor besides its address: dtype, shape, strides in bytes,
-# and names.
-Signature: TypeAlias = tuple[np.dtype[Any], tuple[int, ...], tuple[int, ...], Names]
+# names and device.
+Signature: TypeAlias = tuple[np.dtype[Any], tuple[int, ...], tuple[int, ...], Names, str]
 
 active_trace: ContextVar[Trace | None] = ContextVar("trace", default=None)
+_new = object.__new__
 
 
 class NumpyDoor(Protocol):
@@ -34,17 +36,18 @@ class TensorBase:
     """The state of a `Tensor`. A traced one has an `_alias` in place of an `_array`."""
 
     __slots__ = ("__weakref__", "_alias", "_array", "_signature")
-    _array: Array
+    _array: Array  # or, on a GPU, the `DeviceArray` that stands in for one
     _alias: Any  # an Alias, or None
     _signature: Signature
     _numpy_door: ClassVar[NumpyDoor]
 
     @classmethod
-    def _wrap(cls, array: Array, names: Names) -> Self:
+    def _wrap(cls, array: Any, names: Names) -> Self:
         """The array must be of a supported, native dtype, and nobody may change its shape."""
-        tensor = object.__new__(cls)
+        tensor = _new(cls)
         tensor._array, tensor._alias = array, None
-        tensor._signature = array.dtype, array.shape, array.strides, names
+        device = "cpu" if type(array) is ndarray else array.device
+        tensor._signature = array.dtype, array.shape, array.strides, names, device
         return tensor
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:

@@ -265,6 +265,6 @@ def _generalise(part: Any, numbers: list[int | float]) -> Any:
             numbers.append(float.fromhex(part[1]))
             return float
         if isinstance(part[0], np.dtype):
-            dtype, shape, strides, names = part
-            return dtype, layouts.classify(shape, strides, dtype.itemsize, numbers), names
+            dtype, shape, strides, *rest = part
+            return dtype, layouts.classify(shape, strides, dtype.itemsize, numbers), *rest
     return part

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.errors import ArgumentError, DTypeError, NamingError, ScalarOverflowError, ShapeError
+from lanewise.errors import DTypeError, NamingError, ScalarOverflowError, ShapeError
 from lanewise.ir import dtypes
 from lanewise.ir.dtypes import DType
 from lanewise.runtime.buffers import Array
@@ -14,11 +14,6 @@ from lanewise.tensor import dlpack
 from lanewise.tensor.base import TensorBase
 
 _NUMBERS = {bool, int, float}
-
-
-def require_device(device: Any) -> None:
-    if device not in (None, "cpu"):
-        raise ArgumentError(f"there is no device {device!r}; there is only 'cpu'")
 
 
 def is_array(item: Any) -> bool:

@@ -13,6 +13,7 @@ from lanewise.runtime.buffers import Array
 from lanewise.runtime.records import c_function
 
 CPU = (1, 0)
+_DEVICE_TYPES = {"cpu": 1, "cuda": 2, "opencl": 4}  # DLDeviceType
 _UINT, _BFLOAT = 1, 4  # DLDataTypeCode
 # Where DLTensor.dtype is in each kind of capsule: the versioned one has a header of 32 bytes.
 _DTYPE_OFFSET = {b"dltensor": 20, b"dltensor_versioned": 52}
@@ -21,6 +22,11 @@ _name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(c_function("PyCapsu
 _pointer = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
     c_function("PyCapsule_GetPointer")
 )
+
+
+def device_code(device: str) -> tuple[int, int]:
+    kind, _, number = device.partition(":")
+    return _DEVICE_TYPES[kind], int(number or 0)
 
 
 def _type_code(capsule: Any) -> ctypes.c_uint8:

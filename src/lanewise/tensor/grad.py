@@ -130,7 +130,7 @@ class _Variable:
     def __init__(self, given: Alias) -> None:
         self.given, self._storage_held = given, given.storage.value
         self.value = primitives.copy(given.read(), given.type.strides)
-        self.own = given.trace.fresh(self.value, given.names)
+        self.own = given.trace.fresh(self.value, given.names, given.device)
 
     def write_back(self, label: str, nodes: Sequence[Node], everyone: Sequence[_Variable]) -> None:
         """Make the function's writes reach the caller, where the copy made no difference."""
@@ -153,8 +153,8 @@ class _Variable:
     def as_gradient(self, gradient: Value) -> Tensor:
         """Laid out like the tensor, so that updating it gives the next step the same program."""
         strides = layout.dense_like(gradient.shape, self.value.strides)
-        alias = self.given.trace.fresh(primitives.copy(gradient, strides), self.given.names)
-        return trace.traced(Tensor, alias)
+        value, given = primitives.copy(gradient, strides), self.given
+        return trace.traced(Tensor, given.trace.fresh(value, given.names, given.device))
 
 
 def _as_float(subject: str, leaf: Any) -> Alias:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,10 @@ import numpy as np
 from lanewise.compiler.autodiff import dependents
 from lanewise.compiler.recall import recall_or_compile
 from lanewise.errors import TracingError
-from lanewise.ir.graph import Graph
 from lanewise.ir.scope import Evaluator
 from lanewise.ops import primitives
 from lanewise.runtime.buffers import Array
-from lanewise.runtime.plan import Plan
+from lanewise.runtime.gpu import plan_for
 from lanewise.runtime.program import Program
 from lanewise.tensor import tree
 from lanewise.tensor.compiled import Compiled
@@ -57,9 +57,9 @@ class ImmediateTrace(Trace):
                 "use Lanewise's operators on it, or detach() it to treat it as a constant"
             )
         output = primitives.copy(value)
-        so_far = Graph(self.graph.scope, self.graph.inputs, self.graph.nodes, [output])
+        so_far = replace(self.graph, outputs=[output], writes={})
         arrays = self._arrays.copy()
-        Plan(*recall_or_compile(so_far)).run(arrays)
+        plan_for(*recall_or_compile(so_far), to_host=[0]).run(arrays)
         arrays[-1].flags.writeable = False  # it is a copy, so a write would be lost
         return arrays[-1]
 

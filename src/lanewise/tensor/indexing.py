@@ -91,13 +91,21 @@ def _separate(tensor: Tensor, key: Sequence[Any]) -> tuple[Tensor, dict[int, Ten
             basic.append(item)
             dim += spare if item is ... else int(item is None or isinstance(item, slice))
         else:
-            width = _width(item)
+            item, width = _beside(tensor, item), _width(item)
             basic += [_ALL] * width or [None]
             found[dim] = item if width else item.unsqueeze(0)
             dim += max(width, 1)
     is_whole = spare >= 0 and all(item is _ALL for item in basic)
     view = tensor if is_whole else _subscript(tensor, tuple(basic))
     return view, {d: _fitted(view, d, x) if _is_mask(x) else x for d, x in found.items()}
+
+
+def _beside(tensor: Tensor, item: Any) -> Any:
+    """Indices and values may come from the host, whatever the device of the tensor."""
+    if tensor.device == "cpu" or not convert.is_array(item) or not getattr(item, "ndim", 1):
+        return item
+    item = as_tensor(item)
+    return item.to(tensor.device) if item.device == "cpu" else item
 
 
 def _fitted(view: Tensor, first: int, mask: Tensor) -> Tensor:
@@ -164,7 +172,7 @@ def _assign(tensor: Tensor, items: tuple[Any, ...], value: Any, *, accumulate: b
         first, mask = lone  # this needs no count, so it also works under jit
         view.masked_fill_(mask[(..., *[None] * (view.ndim - first - mask.ndim))], value)
     else:
-        _put(view, *_integer_indices(found), value, accumulate)
+        _put(view, *_integer_indices(found), _beside(view, value), accumulate)
 
 
 def index_put_(

@@ -15,6 +15,7 @@ from lanewise.ops.table import Naming, Operator
 from lanewise.ops.value import Value
 from lanewise.tensor import names
 from lanewise.tensor.names import Names
+from lanewise.tensor.trace import Alias
 
 # An operator that keeps or removes names aligns its other operands to `input`, except for these.
 _UNALIGNED = ("q", "index")
@@ -35,6 +36,7 @@ class Call:
     operator: Operator
     values: dict[str, Any]  # by parameter
     operands: dict[str, list[Names]] = field(default_factory=dict)  # of each parameter's tensors
+    aliases: list[tuple[str, Alias]] = field(default_factory=list)  # its tensors, by parameter
     names: Names = ()  # those that `dim` arguments refer to
     result: Names | None = None  # if they are known before the definition runs
 

@@ -17,6 +17,7 @@ from lanewise.ops import primitives
 from lanewise.ops.writing import Pick
 from lanewise.runtime import buffers
 from lanewise.runtime.buffers import Array
+from lanewise.runtime.device_array import DeviceArray
 from lanewise.tensor.base import TensorBase
 from lanewise.tensor.names import Names
 from lanewise.tensor.symbolic import Symbolic
@@ -35,6 +36,7 @@ class _Window:
     slot: int
     names: Names
     place: tuple[Shape, Shape, Size, DType] | None  # shape, strides, offset, dtype; None for all
+    view: Callable[..., Any] = buffers.view
 
     def __call__(self, evaluate: Evaluator) -> Maker:
         wrap, slot, names = self.cls._wrap, self.slot, self.names
@@ -44,9 +46,9 @@ class _Window:
         shape = tuple(map(evaluate, self.place[0]))
         # A slice may have any step at all if it never takes one.
         strides = tuple(size * evaluate(step) * (n > 1) for step, n in zip(self.place[1], shape))
-        offset = 0 if 0 in shape else size * evaluate(self.place[2])
+        view, offset = self.view, 0 if 0 in shape else size * evaluate(self.place[2])
         return lambda arrays, tensors, made: wrap(
-            buffers.view(arrays[slot], shape, strides, offset).view(dtype), names
+            view(arrays[slot], shape, strides, offset).view(dtype), names
         )
 
 
@@ -103,6 +105,7 @@ class Results:
         self._slots = {s: slot for slot, s in enumerate(trace.storages) if not s.is_constant}
         known = {id(tensor): _argument(position) for position, tensor in enumerate(arguments)}
         self.recipes: list[Recipe] = []
+        self.to_host: list[int] = []  # the outputs that belong on the CPU, wherever they are made
         for position, leaf in enumerate(leaves):
             if id(leaf) in known:
                 self.recipes.append(known[id(leaf)])
@@ -125,17 +128,18 @@ class Results:
     def tensor(self, tensor: TensorBase) -> Recipe:
         alias: Alias = tensor._alias
         if alias.storage not in self._slots and self._sharers[alias.storage] <= 1:
-            return _Window(type(tensor), self._output(alias.read()), alias.names, None)
+            return _Window(type(tensor), self._output(alias.read(), alias), alias.names, None)
         view, offset, strides = alias.type, 0, alias.storage.value.strides
         for step in alias.path:
             if isinstance(step, Pick):  # a copy has to stand in, and a write to it would be lost
-                copy = self._output(primitives.copy(alias.read()))
+                copy = self._output(primitives.copy(alias.read()), alias)
                 return _read_only(_Window(type(tensor), copy, alias.names, None))
             if isinstance(step.node.op, View):
                 offset += sizes.dot(step.node.op.starts, strides)  # type: ignore[assignment]
             strides = step.strides
         place = view.shape, view.strides, offset, view.dtype
-        return _Window(type(tensor), self._slot(alias.storage), alias.names, place)
+        window = buffers.view if alias.device in (None, "cpu") else DeviceArray.window
+        return _Window(type(tensor), self._slot(alias.storage), alias.names, place, window)
 
     def _slot(self, storage: Storage) -> int:
         if storage not in self._slots:
@@ -143,11 +147,13 @@ class Results:
                 raise TracingError(
                     "cannot return several views of an array that is not an argument"
                 )
-            self._slots[storage] = self._output(storage.value)
+            self._slots[storage] = self._output(storage.value, storage)
         return self._slots[storage]
 
-    def _output(self, value: Any) -> int:
+    def _output(self, value: Any, place: Alias | Storage) -> int:
         graph = self._trace.graph
+        if place.device in (None, "cpu"):
+            self.to_host.append(len(graph.outputs))
         is_dense = layout.is_dense(value.shape, value.strides)
         graph.outputs.append(value if is_dense else primitives.copy(value))
         return len(graph.inputs) + len(graph.outputs) - 1

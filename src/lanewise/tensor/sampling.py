@@ -144,6 +144,7 @@ def _like(
     function: Callable[..., Tensor], x: Tensor, generator: Any, dtype: Any, device: Any
 ) -> Tensor:
     dtype = x.dtype if dtype is None else dtype
+    device = x.device if device is None else device
     return function(x.shape, generator=generator, dtype=dtype, names=x.names, device=device)
 
 

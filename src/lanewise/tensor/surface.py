@@ -81,7 +81,7 @@ def _with_any_width(view: Function) -> Function:
         if dtype.bits == self.dtype.bits or dtypes.bool_ in (dtype, self.dtype):
             return view(self, dtype)
         try:
-            array = self.numpy().view(dtype.dtype)
+            array = self._memory("view").view(dtype.dtype)
         except ValueError as error:
             raise ShapeError(f"view: {error}") from None
         if any(stride % dtype.itemsize for stride in array.strides):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from lanewise.ir import dtypes, layout, sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ops import TABLE
 from lanewise.ops.dims import position
+from lanewise.runtime import gpu
 from lanewise.runtime.buffers import Array
-from lanewise.tensor import apply, convert, dlpack, names, symbolic, trace
+from lanewise.runtime.device_array import DeviceArray
+from lanewise.tensor import apply, convert, dlpack, names, placement, symbolic, trace
 from lanewise.tensor.base import active_trace
 from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.derive import derive
@@ -56,8 +58,8 @@ class Tensor(Methods):
 
     @property
     def device(self) -> str:
-        """Where the elements are: "cpu"."""
-        return "cpu"
+        """Where the elements are: "cpu", "opencl" or "cuda", or a later GPU such as "cuda:1"."""
+        return self._signature[4] if self._alias is None else self._alias.device or "cpu"
 
     @property
     def ndim(self) -> int:
@@ -125,7 +127,7 @@ class Tensor(Methods):
     def _layout(self) -> tuple[sizes.Shape, sizes.Shape]:
         if self._alias is not None:
             return self._alias.type.shape, self._alias.type.strides
-        dtype, shape, strides, _ = self._signature
+        dtype, shape, strides, *_ = self._signature
         return shape, tuple(stride // dtype.itemsize for stride in strides)
 
     def to(
@@ -136,36 +138,47 @@ class Tensor(Methods):
         device: str | None = None,
         copy: bool = False,
     ) -> Tensor:
-        """Convert to a dtype, to a device ("cpu"), or to the dtype of another tensor.
+        """Convert to a dtype, to a device ("cpu", "opencl", "cuda"), or to those of another tensor.
 
         Returns this tensor itself if nothing has to change, unless `copy`.
         """
         if isinstance(target, Tensor):
-            target = target.dtype
-        if isinstance(target, str) and target.partition(":")[0] in ("cpu", "cuda", "opencl"):
-            convert.require_device(target)
+            target, device = target.dtype, target.device if device is None else device
+        if placement.is_device(target):
+            if device is not None:
+                raise DTypeError(f"to: got two devices, {target} and {device}")
+            device = target
         elif target is not None:
             if dtype is not None:
                 raise DTypeError(f"to: got two dtypes, {target} and {dtype}")
             dtype = target
-        convert.require_device(device)
-        if dtype is None or dtypes.as_dtype(dtype) is self.dtype:
+        dtype = self.dtype if dtype is None else dtypes.as_dtype(dtype)
+        if device is not None and (device := gpu.canonical(device)) != self.device:
+            if dtype.bits > self.dtype.bits:  # the narrower of the two travels
+                return placement.moved(self, device).to(dtype)
+            return placement.moved(self.to(dtype), device)
+        if dtype is self.dtype:
             return self.clone() if copy else self
-        return _cast(self, dtypes.as_dtype(dtype))
+        return _cast(self, dtype)
 
     def cpu(self) -> Tensor:
         """Return `to("cpu")`."""
         return self.to("cpu")
 
+    def cuda(self) -> Tensor:
+        """Return `to("cuda")`."""
+        return self.to("cuda")
+
     def type_as(self, other: Tensor) -> Tensor:
-        """Convert to the dtype of another tensor."""
+        """Convert to the dtype and device of another tensor."""
         return self.to(as_tensor(other))
 
     def new_tensor(
         self, data: Any, *, dtype: Any = None, names: Sequence[str | None] | None = None
     ) -> Tensor:
-        """Return a copy of `data`, by default of this tensor's dtype."""
-        return tensor(data, dtype=self.dtype if dtype is None else dtype, names=names)
+        """Return a copy of `data`, on this tensor's device and by default of its dtype."""
+        dtype = self.dtype if dtype is None else dtype
+        return tensor(data, dtype=dtype, names=names, device=self.device)
 
     def copy_(self, source: Any) -> Tensor:
         """Write `source`, broadcast and converted, into this tensor, and return this tensor."""
@@ -194,6 +207,15 @@ class Tensor(Methods):
         return bool(self.eq(element).any())
 
     def _data(self, purpose: str) -> Array:
+        """The elements on the host. A GPU's come as a copy, which refuses writes."""
+        memory = self._memory(purpose)
+        if type(memory) is np.ndarray:
+            return memory
+        array = placement.downloaded(Tensor._wrap(memory, self.names))
+        array.flags.writeable = False
+        return array
+
+    def _memory(self, purpose: str) -> Any:
         recording = active_trace.get()
         if self._alias is not None and self._alias.trace is not recording:
             raise trace.escaped(self._alias)
@@ -216,7 +238,7 @@ class Tensor(Methods):
         return self._data("tolist()").tolist()
 
     def numpy(self) -> Array:
-        """Return an array on the same memory."""
+        """Return an array on the same memory, or for a tensor on a GPU a read-only copy."""
         return self._data("conversion to NumPy").view()
 
     def __bool__(self) -> bool:
@@ -234,16 +256,24 @@ class Tensor(Methods):
         return int(self._scalar("use as an index"))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False and self.device != "cpu":
+            raise ArgumentError(f"a tensor on {self.device} can reach NumPy only as a copy")
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if self.device != "cpu" and (copy is False or options.get("dl_device") != dlpack.CPU):
+            raise BufferError(f"a tensor on {self.device} cannot be shared; call `.cpu()` first")
         return dlpack.to_capsule(self._data("DLPack export"), copy, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.CPU
+        return dlpack.device_code(self.device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._data("pickling or copying"), self.names)
+        state = self._data("pickling or copying"), self.names
+        return _restore, state if self.device == "cpu" else (*state, self.device)
+
+    def __copy__(self) -> Tensor:
+        return Tensor._wrap(self._memory("copying"), self.names)
 
     def __format__(self, spec: str) -> str:
         is_number = spec or (self._alias is None and not self.ndim)
@@ -253,15 +283,18 @@ class Tensor(Methods):
         if self._alias is not None:
             summary = names.describe(self.dtype, self._alias.type.shape, self.names)
             return f"Tensor(traced {summary})"
-        shown = self._array.astype(np.float32) if self.dtype is dtypes.bfloat16 else self._array
+        array = self._array
+        array = array if type(array) is np.ndarray else cast(DeviceArray, array).download()
+        shown = array.astype(np.float32) if self.dtype is dtypes.bfloat16 else array
         elements = np.array2string(shown, separator=", ", prefix="Tensor(")
-        return f"Tensor({elements}, {names.describe(self.dtype, self.shape, self.names)})"
+        where = "" if self.device == "cpu" else f", on {self.device}"
+        return f"Tensor({elements}, {names.describe(self.dtype, self.shape, self.names)}{where})"
 
     __hash__ = object.__hash__
 
 
-def _restore(array: Array, labels: Names) -> Tensor:
-    return asarray(array, names=labels)
+def _restore(array: Array, labels: Names, device: str | None = None) -> Tensor:
+    return asarray(array, names=labels, device=device)
 
 
 def internal(key: str, name: str = "", *, in_place: bool = False) -> Callable[..., Tensor]:
@@ -301,7 +334,9 @@ def asarray(
             tensor = Tensor._wrap(array, (None,) * array.ndim)
         else:
             tensor = trace.traced(Tensor, recording.constant(given, (None,) * array.ndim))
+            tensor._alias.storage.device = "cpu" if from_memory else None
             copy = copy if from_memory or copy is False else True
+    is_shared &= device is None or gpu.canonical(device) == tensor.device
     if copy is False and (not is_shared or dtype not in (None, tensor.dtype)):
         raise ArgumentError("asarray: this data cannot be used without a copy")
     tensor = tensor.to(dtype=dtype, device=device, copy=bool(copy))
@@ -327,7 +362,7 @@ def renamed(tensor: Tensor, labels: Sequence[str | None] | None) -> Tensor:
     """A view of all of a tensor, with other names."""
     checked, recording = names.checked(labels, tensor.ndim), active_trace.get()
     if recording is None:
-        return Tensor._wrap(tensor._data("naming"), checked)
+        return Tensor._wrap(tensor._memory("naming"), checked)
     return trace.traced(Tensor, recording.alias_of(tensor).renamed(checked))
 
 

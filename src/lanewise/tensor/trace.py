@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from lanewise.compiler.pipeline import compile_graph
-from lanewise.errors import TracingError, WriteError
+from lanewise.errors import DeviceError, TracingError, WriteError
 from lanewise.ir import dtypes, graph
 from lanewise.ir.graph import Graph
 from lanewise.ir.scope import Evaluator
@@ -28,6 +28,7 @@ class Storage:
     """The memory that a tensor and its views share, as it would be in an eager run."""
 
     value: Value  # what it holds now
+    device: str | None  # None if the function made it, and named no device: it goes with any
     input: Value | None = None  # what it held on entry, if it is the caller's
     is_constant: bool = False  # an array that the function itself brought in
     is_exclusive: bool = False  # threads that share it take turns at running the program
@@ -57,6 +58,10 @@ class Alias:
     def type(self) -> Value:
         """A value with this tensor's dtype, shape and strides. Its contents may be stale."""
         return self._value
+
+    @property
+    def device(self) -> str | None:
+        return self.storage.device
 
     def read(self) -> Value:
         if self._of is not self.storage.value:
@@ -101,7 +106,7 @@ class Trace:
             shape = array.shape
             strides = tuple(step // size * (n != 1) for step, n in zip(array.strides, shape))
         value = primitives.add_input(dtypes.FROM_NUMPY[array.dtype], shape, strides, frozen=frozen)
-        self.storages.append(Storage(value, value))
+        self.storages.append(Storage(value, self._admit(array.device), value))
         return Alias(self, self.storages[-1], (), names, value)
 
     def argument(self, tensor: TensorBase) -> Alias:
@@ -131,8 +136,19 @@ class Trace:
         self.captures.note_read(tensor._array)
         return storage.value is storage.input
 
-    def fresh(self, value: Value, names: Names) -> Alias:
-        return Alias(self, Storage(value), (), names, value)
+    def fresh(self, value: Value, names: Names, device: str | None = None) -> Alias:
+        return Alias(self, Storage(value, self._admit(device)), (), names, value)
+
+    def _admit(self, device: str | None) -> str | None:
+        """A program that has any tensor on a GPU runs there, and copies its other tensors."""
+        if device not in (None, "cpu", self.graph.device):
+            if self.graph.device != "cpu":
+                raise DeviceError(
+                    f"one call cannot use both {self.graph.device} and {device}; "
+                    "move its tensors to one of them with `.to(device)`"
+                )
+            self.graph.device = str(device)
+        return device
 
     def for_operator(self, arguments: Any) -> Any:
         """An operator's arguments. Plain numbers among them are compiled in."""

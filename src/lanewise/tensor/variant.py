@@ -10,7 +10,7 @@ from typing import Any
 from lanewise.errors import TracingError
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime.buffers import Array
-from lanewise.runtime.plan import Plan
+from lanewise.runtime.gpu import plan_for
 from lanewise.runtime.turns import run_in_turn
 from lanewise.tensor import tree
 from lanewise.tensor.base import TensorBase, active_trace
@@ -74,7 +74,7 @@ class Variant:
 
         self.structure, leaves = _snapshot(returned)
         results = Results(trace, leaves, tensors)
-        self.recipes = results.recipes
+        self.recipes, self.to_host = results.recipes, results.to_host
         # In-place operators may have given an argument other names, or another shape.
         self.updates: list[tuple[int, Recipe]] = [
             (slot, results.tensor(tensor))
@@ -109,7 +109,8 @@ class Call:
     )
 
     def __init__(self, variant: Variant, evaluate: Evaluator) -> None:
-        self._plan, self._derived = Plan(variant.program, evaluate), variant.derived
+        self._plan = plan_for(variant.program, evaluate, variant.to_host)
+        self._derived = variant.derived
         self._makers = [recipe(evaluate) for recipe in variant.recipes]
         self.updates = [(slot, recipe(evaluate)) for slot, recipe in variant.updates]
         self._structure, self._exclusive = variant.structure, variant.exclusive

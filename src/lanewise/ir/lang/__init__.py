@@ -21,6 +21,7 @@ from lanewise.ir.lang.control import (
     return_,
     when,
 )
+from lanewise.ir.lang.groups import barrier, group_number, shared, thread_number
 from lanewise.ir.lang.lanes import (
     MAX_MASK_LANES,
     all_lanes,
@@ -84,6 +85,7 @@ __all__ = [
     "argument",
     "as_value",
     "at_entry",
+    "barrier",
     "break_if",
     "call",
     "can_scale",
@@ -102,6 +104,7 @@ __all__ = [
     "forever",
     "function",
     "greater",
+    "group_number",
     "halves",
     "invoke",
     "iota",
@@ -125,11 +128,13 @@ __all__ = [
     "round_even",
     "scale",
     "select",
+    "shared",
     "shuffle",
     "spill",
     "splat",
     "sqrt",
     "table",
+    "thread_number",
     "trailing_zeros",
     "trunc",
     "vector",

@@ -131,7 +131,8 @@ class Pointer(Instruction):
     def atomic(self, action: str, *operands: Operand) -> Val:
         """A sequentially consistent update, which returns the old value.
 
-        `action` is "load", "exchange", "add", "max" or "compare_exchange" (expected, new).
+        `action` is "load", "exchange", "add", "max" or "compare_exchange" (expected, new). A GPU
+        also has "min" and "or", for 32 and 64 bits only, and orders no other access by any of them.
         """
         values = [x if isinstance(x, Val) else const(x, self.dtype) for x in operands]
         return current().emit(Val, "atomic", Type(self.dtype), self, *values, attr=action)

@@ -66,6 +66,12 @@ class Point:
         mask = lang.first_lanes(self.frame.size(axes[-1].extent) - first, lanes)
         return self.at_each(axes[:-1], positions).at(axes[-1], first, lanes, mask)
 
+    def where(self, mask: Val) -> Point:
+        """This point, touching no memory unless `mask` is true."""
+        point = self.at(None, 0)
+        point.mask = mask if self.mask is None else self.mask & mask
+        return point
+
     def without_lanes(self) -> Point:
         """This point's first lane."""
         point = self.at(None, 0)
@@ -115,6 +121,14 @@ class Point:
         """Where the first lane's element is."""
         index = self._scalar(element, self.nest.spell(element.index))
         return self.frame.pointer(element.buffer) + index
+
+    def locate(self, element: Element) -> tuple[Val, Val]:
+        """The offset of a scalar element in its buffer, and whether it may be touched."""
+        for arg in element.args:
+            self.value(arg)
+        mask = self._mask_of(element)
+        offset = self._scalar(element, self.nest.spell(element.index))
+        return offset, lang.const(True, bool_) if mask is None else mask
 
     def prefetch(self, elements: Iterable[Element]) -> None:
         """Start to fetch those of the elements that are contiguous along the lanes."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import computed_in
@@ -33,6 +34,13 @@ def combined(combine: Callable[..., Val], target: Element, value: Expr, body: Bo
     """What `target` holds, with `value`. It is read at every step, even if it does not move."""
     current = replace(target, variables=frozenset(body.variables))
     return Apply(dtype=value.dtype, args=(current, value), function=_combine, parameters=(combine,))
+
+
+def uncombined(value: Expr) -> tuple[Expr, Callable[[Val, Val], Val] | None]:
+    """What a scatter stores: its patch, and any function of the target's element and that."""
+    if isinstance(value, Apply) and value.function is _combine:
+        return value.args[1], partial(_combine, combine=value.parameters[0])
+    return value, None
 
 
 def schedule(body: Body, machine: Machine) -> list[Launch]:

@@ -22,6 +22,9 @@ def _integer_quotient(a: Val, b: Val) -> Val:
     dtype = a.dtype
     if b.constant not in (None, 0, -1):
         return a // b  # becomes a multiplication
+    if lang.machine().is_gpu:  # it has one lane, and its float64 is slow or missing
+        negates = (b == -1) & (dtype.kind == "int")
+        return lang.select(negates, -a, a // lang.select(negates | (b == 0), 1, b))
     if dtype.bits <= 16:
         return (a.to(int32).to(float32) / b.to(int32).to(float32)).to(int32).to(dtype)
     if dtype is uint32:

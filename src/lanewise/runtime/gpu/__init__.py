@@ -1,0 +1,49 @@
+"""GPUs at run time. All but this module is imported only once a GPU is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+from lanewise.errors import ArgumentError
+from lanewise.ir.scope import Evaluator
+from lanewise.runtime.plan import Plan
+from lanewise.runtime.program import Program
+
+if TYPE_CHECKING:
+    from lanewise.runtime.gpu.devices import Device
+    from lanewise.runtime.gpu.plan import DevicePlan
+
+KINDS = {"opencl": "pyopencl", "cuda": "cuda-bindings"}  # with the package that each needs
+
+
+def canonical(device: Any) -> str:
+    """A device's one name, in which the first of a kind has no number. A GPU is opened."""
+    kind, colon, digits = str(device).partition(":")  # so that a torch.device serves too
+    number = 0 if not colon else int(digits) if digits.isdecimal() and len(digits) < 5 else -1
+    if kind == "cpu" and number == 0:
+        return kind
+    if kind not in KINDS or number < 0:
+        raise ArgumentError(
+            f"there is no device {device!r}; use 'cpu', 'opencl' or 'cuda', "
+            "and for a second GPU 'opencl:1' or 'cuda:1'"
+        )
+    return get(f"{kind}:{number}" if number else kind).name
+
+
+def get(name: str) -> Device:
+    """The GPU that has this canonical name."""
+    from lanewise.runtime.gpu import devices
+
+    return devices.get(name)
+
+
+def plan_for(
+    program: Program, evaluate: Evaluator, to_host: Collection[int] = ()
+) -> Plan | DevicePlan:
+    """A plan for the program's device. `to_host` are the outputs to bring back from a GPU."""
+    if program.device == "cpu":
+        return Plan(program, evaluate)
+    from lanewise.runtime.gpu.plan import DevicePlan
+
+    return DevicePlan(program, evaluate, to_host)

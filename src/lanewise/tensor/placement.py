@@ -1,0 +1,92 @@
+"""Which device a result is on, and moving tensors between devices."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lanewise.errors import DeviceError
+from lanewise.ops import primitives
+from lanewise.runtime import gpu
+from lanewise.runtime.buffers import Array, overlaps_itself
+from lanewise.runtime.device_array import reach
+from lanewise.tensor import trace
+from lanewise.tensor.base import TensorBase, active_trace
+from lanewise.tensor.naming import Call
+from lanewise.tensor.trace import Alias
+
+T = TypeVar("T", bound=TensorBase)
+
+_WORTH_PACKING = 1 << 20  # bytes of gaps; fewer take less time to copy than a kernel to run
+
+
+def is_device(target: Any) -> bool:
+    """Whether an argument of `to` means a device rather than a dtype. It may be misspelt."""
+    name = target if isinstance(target, str) else str(getattr(target, "type", ""))
+    return ":" in name or name.lower() in ("cpu", "gpu", "mps", "xpu", *gpu.KINDS)
+
+
+def of_result(call: Call, asked: Any) -> str | None:
+    """The device that was asked for, or else that of the operands.
+
+    As in PyTorch, a 0-d tensor on the CPU counts as a number. So do lists of numbers.
+    """
+    placed = {alias.device: key for key, alias in call.aliases if not _is_numbers(call, key, alias)}
+    placed.pop(None, None)
+    if len(placed) > 1:
+        listed = " and ".join(f"{key} is on {device}" for device, key in placed.items())
+        raise DeviceError(f"{listed}; move them to one device with `.to(device)`")
+    if asked is not None:
+        return gpu.canonical(asked)
+    return next(iter(placed), "cpu" if any(a.device for _, a in call.aliases) else None)
+
+
+def _is_numbers(call: Call, key: str, alias: Alias) -> bool:
+    if alias.device != "cpu" or alias.trace.graph.device == "cpu":
+        return False
+    annotation = str(call.operator.signature.parameters[key].annotation)
+    return not alias.type.ndim or "Sequence[float]" in annotation
+
+
+def admit_write(destination: Alias, result: Alias) -> None:
+    """Only `copy_`, whose result has no device, writes from one device to another."""
+    if destination.device is None:
+        destination.storage.device = result.device
+    elif result.device not in (None, destination.device):
+        raise DeviceError(
+            f"the result is on {result.device}, and the destination on {destination.device}; "
+            "move one of them with `.to(device)`"
+        )
+
+
+def moved(tensor: T, device: str) -> T:
+    """A dense copy on another device, with the dims in the same order in memory."""
+    if (recording := active_trace.get()) is not None:
+        alias = recording.alias_of(tensor)
+        copy = recording.fresh(primitives.copy(alias.read()), alias.names, device)
+        return trace.traced(type(tensor), copy)
+    if tensor._alias is not None:
+        raise trace.escaped(tensor._alias)
+    array = tensor._array if tensor._signature[4] == "cpu" else downloaded(tensor)
+    if device == "cpu":
+        return tensor._wrap(array, tensor._signature[3])
+    target = gpu.get(device)
+    target.require(array.dtype)
+    target.pool.check(array.nbytes)  # before a broadcast is spelled out on the host
+    return tensor._wrap(target.upload(_dense(array)), tensor._signature[3])
+
+
+def downloaded(tensor: Any) -> Array:
+    """A dense copy on the host of a GPU's tensor."""
+    array = tensor._array
+    has_gaps = array.span[1] > 2 * array.size * array.itemsize + _WORTH_PACKING
+    if has_gaps and active_trace.get() is None:
+        array = tensor.clone()._array
+    return _dense(array.download())
+
+
+def _dense(array: Array) -> Array:
+    layout = array.shape, array.strides
+    is_dense = reach(*layout, array.itemsize) == (0, array.nbytes) and not overlaps_itself(*layout)
+    return array if is_dense else np.copy(array, "K")
