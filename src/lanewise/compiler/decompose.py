@@ -29,7 +29,7 @@ def decompose(graph: Graph) -> Graph:
 
 def _expansion(call: Composite, graph: Graph) -> tuple[list[Node], tuple[Value, ...]]:
     definition = TABLE[call.name].on_cpu
-    if definition is not None:
+    if definition is not None and graph.device == "cpu":
         with Graph(graph.scope).recording() as own:
             if results := tuple(values_in(definition(**call.arguments))):
                 return own.nodes, results

@@ -124,4 +124,5 @@ class DeviceArray:
         """Lets NumPy tell whether arrays overlap, at no cost to those on the host."""
         if function is not np.shares_memory:
             return NotImplemented
-        return function(*(x._outline() if type(x) is DeviceArray else x for x in args), **kwargs)
+        a, b = (x._outline() if type(x) is DeviceArray else x for x in args)
+        return np.shares_memory(a, b, **kwargs)

@@ -41,7 +41,7 @@ def _backend(kind: str) -> Any:
         return importlib.import_module(f"lanewise.targets.gpu.{kind}")
     except ImportError as error:
         advice = f"run `pip install lanewise[{kind}]`"
-        raise DeviceError(f"device '{kind}' needs {KINDS[kind]}; {advice} ({error})") from None
+        raise DeviceError(f"{kind} needs {KINDS[kind]}; {advice} ({error})") from None
 
 
 def _forked(kind: str) -> DeviceError:
@@ -60,7 +60,10 @@ def get(name: str) -> Device:
     """The GPU that has this canonical name."""
     if name not in _open:
         kind, _, number = name.partition(":")
-        present = hardware(kind)
+        try:
+            present = hardware(kind)
+        except DeviceError as error:
+            raise DeviceError(f"there is no device '{name}': {error}") from None
         if int(number or 0) >= len(present):
             listed = "; ".join(f"{kind}:{k} is {each}" for k, each in enumerate(present))
             raise DeviceError(f"there is no device '{name}': {listed}")

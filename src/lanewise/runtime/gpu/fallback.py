@@ -43,7 +43,7 @@ class HostStep:
             warnings.warn(self._warning, stacklevel=2)
             _announced.add(self._warning)
         totals.fallbacks += 1
-        resident = {b: DeviceArray(*places[b], *layout) for b, layout in self._layouts.items()}
+        resident = {b: DeviceArray(*places[b] + layout) for b, layout in self._layouts.items()}
         copies = [array.download() for array in resident.values()]
         self._plan.launch(copies)
         for (buffer, array), copy in zip(resident.items(), copies):
