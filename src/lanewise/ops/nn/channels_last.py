@@ -1,8 +1,4 @@
-"""Chooses the CPU's algorithm for a window over an image.
-
-Each result has its channels last in memory. Elementwise operators keep their operands' layout, so
-that spreads through a model by itself, and only the graph's edges are ever transposed.
-"""
+"""The CPU's algorithms for windows over an image. Their results have their channels last."""
 
 from __future__ import annotations
 
@@ -26,6 +22,10 @@ MIN_CHANNELS = 8  # fewer leave most lanes idle, and are better taken along the 
 _MAX_POOLED = 32
 
 
+def strides(shape: Shape) -> Shape:
+    return layout.dense_strides(shape, [0, *range(2, len(shape)), 1])
+
+
 def _slid(
     name: str,
     inputs: Sequence[Value],
@@ -33,9 +33,8 @@ def _slid(
     *parameters: Any,
     rereads: tuple[int, ...] = (0,),
 ) -> Value:
-    strides = layout.dense_strides(shape, [0, *range(2, len(shape)), 1])
     op = Algorithm(name, tuple(range(1, len(shape))), parameters, rereads, row_length=shape[1])
-    return primitives.add_node(op, inputs, (inputs[0].dtype, shape, strides))[0]
+    return primitives.add_node(op, inputs, (inputs[0].dtype, shape, strides(shape)))[0]
 
 
 def direct(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value:

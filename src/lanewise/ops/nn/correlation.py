@@ -6,11 +6,15 @@ from lanewise.ir import sizes
 from lanewise.ir.sizes import Shape, Size
 from lanewise.ops import primitives
 from lanewise.ops.nn import channels_last
-from lanewise.ops.nn.common import last_dims
+from lanewise.ops.nn.channels_last import MIN_CHANNELS
+from lanewise.ops.nn.common import last_dims, layer
 from lanewise.ops.nn.patches import Grid
 from lanewise.ops.primitives import reshape
 from lanewise.ops.promotion import filled, widened
+from lanewise.ops.table import on_cpu
 from lanewise.ops.value import Value
+
+_MAX_TAPS = 1024  # of a depthwise kernel, which sums them in order
 
 
 def _split(x: Value, dim: int, groups: Size) -> Value:
@@ -21,41 +25,51 @@ def _merged(x: Value, dim: int) -> Value:
     return reshape(x, (*x.shape[:dim], x.shape[dim] * x.shape[dim + 1], *x.shape[dim + 2 :]))
 
 
-def _has_kernels(x: Value, weight: Value) -> bool:
-    return x.dtype.is_floating_point and x.numel() != 0 and weight.numel() != 0
+def _is_channelwise(weight: Value, groups: Size) -> bool:
+    """Whether each output reads one channel, and too few share it to keep it in a register."""
+    return weight.shape[1] == 1 and weight.shape[0] < MIN_CHANNELS * groups
 
 
+def _for_each_output(x: Value, outputs: Size) -> Value:
+    if outputs == x.shape[1]:
+        return x
+    copies = (*x.shape[:2], outputs // x.shape[1], *x.shape[2:])
+    return _merged(primitives.broadcast_to(x.unsqueeze(2), copies), 1)
+
+
+@layer
 def correlate(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value:
-    """(batch, channels, ...) by (outputs, a group's channels, *kernel), at `counts` places."""
-    outputs, channels = weight.shape[:2]
-    if channels == 1 and outputs < channels_last.MIN_CHANNELS * groups:
-        return _channelwise(x, weight, grid, counts)
-    if not _has_kernels(x, weight):
-        return _by_columns(widened(x), widened(weight), grid, counts, groups)
+    """(batch, channels, ...) by (outputs, a group's channels, *kernel), at `counts` places.
+
+    The result has its channels last in memory. Elementwise operators keep their operands' layout,
+    so that spreads through a model by itself, and only the graph's edges are ever transposed.
+    """
+    x, weight = widened(x), widened(weight)
+    batch, outputs, depth = x.shape[0], weight.shape[0], sizes.product(weight.shape[1:])
+    if _is_channelwise(weight, groups):
+        taps = reshape(weight, (outputs, *grid.kernel, *(1,) * grid.rank))
+        terms = grid.patches(_for_each_output(x, outputs), counts) * taps
+        result: Value = terms.sum(tuple(range(2, 2 + grid.rank)), dtype=x.dtype)
+        if outputs < MIN_CHANNELS:
+            return result
+    else:
+        columns = reshape(grid.patches(x, counts), (batch, groups, depth, sizes.product(counts)))
+        product = reshape(weight, (groups, outputs // groups, depth)).matmul(columns)
+        result = reshape(product, (batch, outputs, *counts))
+    return primitives.copy(result, channels_last.strides(result.shape))
+
+
+@on_cpu(correlate)
+def _(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value | None:
+    if not x.dtype.is_floating_point or x.numel() == 0 or weight.numel() == 0:
+        return None
+    if _is_channelwise(weight, groups):
+        if weight.shape[0] < MIN_CHANNELS or sizes.product(grid.kernel) > _MAX_TAPS:
+            return None
+        return channels_last.depthwise(_for_each_output(x, weight.shape[0]), weight, grid, counts)
     if groups == 1 and (scheme := channels_last.winograd_scheme(x, weight, grid, counts)):
         return channels_last.winograd(x, weight, grid, counts, scheme)
     return channels_last.direct(x, weight, grid, counts, groups)
-
-
-def _channelwise(x: Value, weight: Value, grid: Grid, counts: Shape) -> Value:
-    """Each output reads one channel, so no patch is worth keeping in a register."""
-    outputs = weight.shape[0]
-    if outputs != x.shape[1]:
-        copies = (*x.shape[:2], outputs // x.shape[1], *x.shape[2:])
-        x = _merged(primitives.broadcast_to(x.unsqueeze(2), copies), 1)
-    if _has_kernels(x, weight) and outputs >= channels_last.MIN_CHANNELS:
-        return channels_last.depthwise(x, weight, grid, counts)
-    taps = reshape(widened(weight), (outputs, *grid.kernel, *(1,) * grid.rank))
-    total: Value = (grid.patches(widened(x), counts) * taps).sum(tuple(range(2, 2 + grid.rank)))
-    return total
-
-
-def _by_columns(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value:
-    """As a matrix product of the weight and a copy of the patches."""
-    batch, outputs, depth = x.shape[0], weight.shape[0], sizes.product(weight.shape[1:])
-    columns = reshape(grid.patches(x, counts), (batch, groups, depth, sizes.product(counts)))
-    product = reshape(weight, (groups, outputs // groups, depth)).matmul(columns)
-    return reshape(product, (batch, outputs, *counts))
 
 
 def spread(y: Value, weight: Value, grid: Grid, size: Shape, groups: Size) -> Value:
@@ -79,14 +93,12 @@ def spread(y: Value, weight: Value, grid: Grid, size: Shape, groups: Size) -> Va
 
 def weight_gradient(x: Value, y: Value, grid: Grid, groups: Size) -> Value:
     """The adjoint of `correlate` in its weight: `y` is the weight, and samples are channels."""
-    if x.shape[1] == groups and y.shape[1] < channels_last.MIN_CHANNELS * groups:
+    if x.shape[1] == groups and y.shape[1] < MIN_CHANNELS * groups:
         patches = grid.patches(widened(x), y.shape[2:]).unsqueeze(2)
         shape = (y.shape[0], groups, y.shape[1] // groups, *(1,) * grid.rank, *y.shape[2:])
         total = (patches * reshape(widened(y), shape)).sum((0, *last_dims(grid.rank)))
         return _merged(total, 0).unsqueeze(1)
     samples = _merged(_split(x, 1, groups).transpose(0, 2), 1)
     swapped = Grid(y.shape[2:], grid.dilation, grid.padding, grid.stride)
-    algorithm = channels_last.direct if _has_kernels(x, y) else _by_columns
-    result = algorithm(widened(samples), widened(y).transpose(0, 1), swapped, grid.kernel, groups)
-    gradient: Value = result.transpose(0, 1)
-    return gradient
+    result = correlate(samples, y.transpose(0, 1), swapped, grid.kernel, groups)
+    return primitives.rearrange(result, [1, 0, *range(2, x.ndim)])

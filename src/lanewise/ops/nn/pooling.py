@@ -16,6 +16,7 @@ from lanewise.ops.nn.common import counting, layer
 from lanewise.ops.nn.patches import Grid
 from lanewise.ops.primitives import broadcast_to, cast, rearrange, reshape
 from lanewise.ops.promotion import as_value, filled, widened
+from lanewise.ops.table import on_cpu
 from lanewise.ops.value import Value
 
 _NOWHERE = 2**62
@@ -32,6 +33,27 @@ def _grid(x: Value, rank: int, *parts: Shape) -> Grid:
 def _require_pixels(x: Value, rank: int) -> None:
     if x.ndim - rank not in (1, 2) or sizes.product(x.shape[-rank:]) == 0:
         raise ShapeError(f"needs a batch or not, channels, and {rank} dims that are not empty")
+
+
+@layer
+def reduce_patches(x: Value, grid: Grid, counts: Shape, largest: bool) -> Value:
+    """Each patch's maximum, or else its sum."""
+    patches = grid.patches(x, counts, x.dtype.lowest if largest else 0)
+    result: Value = (patches.amax if largest else patches.sum)(
+        tuple(range(x.ndim - grid.rank, x.ndim))
+    )
+    if channels_last.can_pool(x, grid):
+        return primitives.copy(result, channels_last.strides(result.shape))
+    return result
+
+
+@on_cpu(reduce_patches)
+def _(x: Value, grid: Grid, counts: Shape, largest: bool) -> Value | None:
+    if not channels_last.can_pool(x, grid):
+        return None
+    wide = widened(x)
+    reducer, fill = (Extreme(wide.dtype, True), -math.inf) if largest else (Sum(wide.dtype), 0.0)
+    return cast(channels_last.pooled(wide, grid, counts, reducer, fill), x.dtype)
 
 
 def _positions(size: Shape) -> Value:
@@ -61,12 +83,7 @@ def max_pool(
     patches = grid.patches(input, counts, input.dtype.lowest)
     positions = grid.patches(_positions(size), counts, _NOWHERE)
     dims = tuple(range(input.ndim - rank, input.ndim))
-    if channels_last.can_pool(input, grid):
-        x = widened(input)
-        largest = Extreme(x.dtype, largest=True)
-        peak = cast(channels_last.pooled(x, grid, counts, largest, -math.inf), input.dtype)
-    else:
-        peak = patches.amax(dims)
+    peak = reduce_patches(input, grid, counts, True)
     return peak, _place_of(peak, patches, positions, dims)
 
 
@@ -108,11 +125,7 @@ def average_pool(
     """Each patch's mean. Integers round toward zero."""
     grid, size = _grid(input, rank, kernel, stride, padding, (1,)), input.shape[-rank:]
     counts = grid.counts(size, ceil_mode)
-    x = widened(input)
-    if channels_last.can_pool(x, grid):
-        sums = channels_last.pooled(x, grid, counts, Sum(x.dtype), 0.0)
-    else:
-        sums = grid.patches(x, counts).sum(tuple(range(-2 * rank, -rank)))
+    sums = reduce_patches(widened(input), grid, counts, False)
     rounding = None if input.dtype.is_floating_point else "trunc"
     divisors = _divisors(grid, size, counts, count_padding, divisor)
     return cast(sums.div(divisors, rounding_mode=rounding), input.dtype)
