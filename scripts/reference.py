@@ -37,6 +37,7 @@ SECTIONS = {
     "Making tensors": "tensor creation",
     "Random numbers": "sampling",
     "Compiling and differentiating": "jit grad detaching explanation",
+    "Models and saved programs": "importer programs.program",
     "Naming, merging and splitting dims": "renaming",
     "Views": "views",
     "Rearranging and joining": "rearranging concatenation padding",

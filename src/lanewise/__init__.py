@@ -10,6 +10,7 @@ from lanewise.errors import (
     BoundsError,
     DeviceError,
     DTypeError,
+    FormatError,
     LanewiseError,
     NamingError,
     OutOfMemoryError,
@@ -21,6 +22,7 @@ from lanewise.errors import (
     ZeroDivisorError,
 )
 from lanewise.explain import Explanation, explain
+from lanewise.importer import from_torch
 from lanewise.ir.dtypes import (
     DType,
     bfloat16,
@@ -37,6 +39,7 @@ from lanewise.ir.dtypes import (
     uint64,
 )
 from lanewise.ir.dtypes import bool_ as bool
+from lanewise.programs import Program, load
 from lanewise.runtime.counters import counters
 from lanewise.runtime.threads import get_num_threads, set_num_threads
 from lanewise.tensor.functions import *  # noqa: F403
@@ -68,4 +71,5 @@ __all__ = [
     "value_and_grad",
 ]  # fmt: skip
 __all__ += ["DeviceError", "OutOfMemoryError"]
+__all__ += ["FormatError", "Program", "from_torch", "load"]
 __all__ += ["Explanation", "explain", *_operators]

@@ -53,5 +53,9 @@ class UnsupportedError(LanewiseError, NotImplementedError):
     """No kernel or conversion exists for what was asked."""
 
 
+class FormatError(LanewiseError, ValueError):
+    """A saved program is damaged, invalid, or from a newer version."""
+
+
 class CompilerBugError(Exception):
     """Lanewise broke one of its own invariants. Never the user's mistake."""

@@ -85,6 +85,11 @@ class Origin(str):
         return origin
 
 
+class Transcript(list[Node]):
+    """A graph's nodes, if they are to be saved. A call that expands to nothing is kept too,
+    since at other sizes it may not."""
+
+
 @dataclass(eq=False)
 class Graph:
     scope: Scope = field(default_factory=Scope)

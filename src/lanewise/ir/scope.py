@@ -82,6 +82,15 @@ def compute_size(function: Callable[..., int], *args: Number) -> Size:
     return result.scope.host_size(result) if isinstance(result, Real) else result
 
 
+def rounded_size(rounding: Callable[[Any], int], number: Number) -> Size:
+    """A number made whole by a function such as `math.floor`. A symbolic one stays symbolic."""
+    if not isinstance(number, Real):
+        return number if isinstance(number, Sym) else rounding(number)
+    if number >= 0:
+        return compute_size(rounding, number)
+    return -compute_size(operator.neg, compute(rounding, number))
+
+
 _ANY = object()
 
 

@@ -30,6 +30,7 @@ from lanewise.ops import (  # noqa: F401
     trigonometric,
     views,
     windows,
+    writing,
 )
 from lanewise.ops.order import modes, quantiles, selection, sorting  # noqa: F401
 from lanewise.ops.value import TABLE

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from operator import sub, truediv
 
 from lanewise.errors import ArgumentError, ScalarOverflowError, ShapeError
 from lanewise.ir import layout, sizes
@@ -58,11 +59,11 @@ def _leads_away(start: float, end: float, step: float) -> bool:
     return step == 0 or (end < start if step > 0 else end > start)
 
 
-def _step_count(start: float, end: float, step: float) -> int:
-    count = (end - start) / step
-    if not (math.isfinite(count) and math.isfinite(step)):
+def _step_count(start: Number, end: Number, step: Number) -> Size:
+    count = compute(truediv, compute(sub, end, start), step)
+    if not (compute(math.isfinite, count) and compute(math.isfinite, step)):
         raise ArgumentError(f"the range from {start} to {end} by {step} is not finite")
-    return math.ceil(count)
+    return compute_size(math.ceil, count)
 
 
 @operator(Naming.CREATES)
@@ -81,7 +82,7 @@ def arange(
         span, stride = (end - start, step) if step > 0 else (start - end, -step)
         count, working, dtype = sizes.ceil_div(span, stride), int64, dtype or int64
     else:
-        count, working = compute_size(_step_count, start, end, step), float64
+        count, working = _step_count(start, end, step), float64
         dtype = dtype or DEFAULT_FLOAT
     last = compute(lambda a, n, d: a + max(n - 1, 0) * d, start, count, step)
     if refuse_bool(dtype).is_integer and not (fits(start, dtype) and fits(last, dtype)):

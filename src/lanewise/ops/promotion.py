@@ -46,9 +46,11 @@ def fits(number: Number, dtype: DType) -> bool:
     if dtype is bool_:
         return True
     if dtype.is_integer:
-        return bool(compute(lambda value: dtype.lowest - 1 < value < dtype.highest + 1, number))
+        return int(dtype.lowest) - 1 < number < int(dtype.highest) + 1
+    if isinstance(number, int | Sym):
+        return -int(dtype.largest_finite) <= number <= int(dtype.largest_finite)
     largest = dtype.largest_finite
-    return not compute(lambda value: largest < abs(value) < math.inf, number)
+    return -largest <= number <= largest or not -math.inf < number < math.inf
 
 
 def _scalar(number: Number, dtype: DType) -> Value:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar, cast
 
 from lanewise.ir import layout
-from lanewise.ir.graph import Composite, Node, current_graph
+from lanewise.ir.graph import Composite, Node, Transcript, current_graph
 from lanewise.ops import primitives
 from lanewise.ops.value import TABLE, Value
 
@@ -59,7 +59,7 @@ class Operator:
             results = tuple(self._settle(result, inputs) for result in values_in(returned))
         finally:
             inner, graph.nodes = graph.nodes, outer
-        if not inner:
+        if not inner and type(outer) is not Transcript:
             return returned
         node = Node(Composite(self.name, arguments, inner, results), inputs, graph.origin)
         node.outputs = tuple(Value(node, r.dtype, r.shape, r.strides) for r in results)

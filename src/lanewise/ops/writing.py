@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
-from lanewise.errors import WriteError
+from lanewise.errors import ShapeError, WriteError
 from lanewise.ir import graph, sizes
 from lanewise.ir.primitives import Detach, Primitive, Reinterpret, View
 from lanewise.ir.sizes import Size, identical
 from lanewise.ops import primitives
 from lanewise.ops.detaching import overwrite
 from lanewise.ops.indexing import put_at, take_at
-from lanewise.ops.value import Value
+from lanewise.ops.table import Naming, operator
+from lanewise.ops.value import Dim, Value
 
 
 @dataclass(eq=False)
@@ -78,3 +80,23 @@ def write_through(view: graph.Value | Pick, base: Value, contents: Value) -> Val
     if all(map(identical, patch.shape, base.shape)):
         return patch
     return primitives.embed(base, patch, tuple(starts), tuple(steps))
+
+
+def _replaced(base: Value, view: Value, contents: Value) -> Value:
+    if contents.shape != view.shape:
+        raise ShapeError("the source does not have the shape of the view that it replaces")
+    path = primitives.view_path(view, [base])
+    assert path is not None and len(path) == 2
+    return write_through(path[1], base, primitives.cast(contents, base.dtype))
+
+
+@operator(Naming.KEEPS, public=False)
+def with_subscript(input: Value, key: tuple[Any, ...], source: Value) -> Value:
+    """`input` with `source` in place of `input[key]`."""
+    return _replaced(input, input.subscript(key), source)
+
+
+@operator(Naming.KEEPS, public=False)
+def with_diagonal(input: Value, source: Value, offset: Size, dim1: Dim, dim2: Dim) -> Value:
+    """`input` with `source` in place of a diagonal."""
+    return _replaced(input, input.diagonal(offset, dim1, dim2), source)

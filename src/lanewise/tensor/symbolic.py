@@ -79,6 +79,11 @@ def pinned(item: Any) -> Any:
     return item.pin() if type(item) is Symbolic else item
 
 
+def as_in_python(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of Python's numbers as one of the graph's, which may be symbolic."""
+    return lambda *args: unwrap(function(*map(wrap, args)))
+
+
 def _binary(function: Callable[..., Any], swap: bool) -> Callable[..., Any]:
     def method(self: Symbolic, other: Any, *modulus: Any) -> Any:
         if not isinstance(other, numbers.Number | np.generic | np.ndarray):

@@ -12,12 +12,24 @@ from typing import Any, TypeAlias
 Structure: TypeAlias = "tuple[type, tuple[Any, ...] | None, tuple[Structure, ...]] | None"
 
 
+class Record(dict[str, Any]):
+    """A dict whose items are also attributes, and can be had by position."""
+
+    def __getitem__(self, key: str | int | slice) -> Any:
+        return super().__getitem__(key) if isinstance(key, str) else tuple(self.values())[key]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"there is no field {name!r}, only {', '.join(self)}")
+        return self[name]
+
+
 def split(item: Any) -> tuple[tuple[Any, ...] | None, Iterable[Any]] | None:
     """The keys and the children of a container, or None for a leaf."""
     kind = type(item)
     if issubclass(kind, tuple) or kind is list:
         return None, item
-    if kind is dict or kind is OrderedDict:
+    if kind is dict or kind is OrderedDict or kind is Record:
         return tuple(item), item.values()
     if kind is slice:
         return None, (item.start, item.stop, item.step)

@@ -14,10 +14,10 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import computed_in
 from lanewise.ir.graph import current_graph
-from lanewise.ir.sizes import Sym
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
-from lanewise.tensor.symbolic import unwrap, wrap
+from lanewise.programs.expressions import FUNCTIONS
+from lanewise.tensor.symbolic import as_in_python
 from lanewise.torch import private
 from lanewise.torch.conversions import conversion_of
 from lanewise.torch.dtypes import FROM_TORCH, obstacle
@@ -28,30 +28,16 @@ _PLACEMENT = {"layout", "device", "pin_memory", "memory_format", "non_blocking"}
 
 NUMBER_TYPES = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 
-
-def _as_in_python(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args: unwrap(function(*map(wrap, args)))
-
-
-def _extreme(of_sizes: Callable[..., Any], of_floats: Callable[..., Any]) -> Callable[..., Any]:
-    def extreme(a: Any, b: Any) -> Any:
-        if isinstance(a, int | Sym) and isinstance(b, int | Sym):
-            return of_sizes(a, b)
-        return unwrap(of_floats(wrap(a), wrap(b)) * 1.0)
-
-    return extreme
-
-
 _PYTHON = (
     operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod,
     operator.neg, operator.pow, operator.eq, operator.ne, operator.lt, operator.le, operator.gt,
-    operator.ge, math.floor, math.ceil, math.trunc,
+    operator.ge, operator.and_, operator.or_,
 )  # fmt: skip
 _ON_NUMBERS: dict[Any, Callable[..., Any]] = {
-    **{function: _as_in_python(function) for function in _PYTHON},
-    torch.sym_float: _as_in_python(lambda number: number * 1.0),
-    torch.sym_max: _extreme(sizes.maximum, max),
-    torch.sym_min: _extreme(sizes.minimum, min),
+    **{function: as_in_python(function) for function in _PYTHON},
+    **{function: FUNCTIONS[function.__name__] for function in (math.floor, math.ceil, math.trunc)},
+    **{getattr(torch, f"sym_{name}"): FUNCTIONS[name] for name in ("float", "max", "min", "not")},
+    torch.sym_int: FUNCTIONS["trunc"],
     torch.ops.aten.sym_size.int: lambda x, dim: x.shape[dim],
     torch.ops.aten.sym_numel.default: lambda x: x.numel(),
 }

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import torch
 from torch import fx
@@ -214,3 +216,51 @@ def forget_kernels(op: Overload) -> None:
 
 def unregister(library: Any) -> None:
     library._destroy()
+
+
+def overloads_of(op: Any) -> list[Overload]:
+    """Those of an overload, of a packet of them, or of a `torch.library.custom_op`."""
+    if isinstance(op, torch._ops.OpOverloadPacket):
+        return [getattr(op, name) for name in op.overloads()]
+    op = getattr(op, "_opoverload", op)
+    return [op] if is_overload(op) else []
+
+
+def composite_decompositions() -> dict[Overload, Callable[..., Any]]:
+    """The rewrites that `torch.compile` always applies, and that an export has to ask for."""
+    from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
+
+    return {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}
+
+
+def guards_of(exported: torch.export.ExportedProgram) -> list[str]:
+    """What an export assumed of its inputs, as Python, such as "L['x'].size()[0] % 2 == 0"."""
+    return list(exported._guards_code)
+
+
+def load_exported(file: BinaryIO) -> torch.export.ExportedProgram:
+    """`torch.export.load` would log the reason for a failure, and raise without it."""
+    from torch.export.pt2_archive._package import load_pt2
+
+    return load_pt2(file).exported_programs["model"]
+
+
+@contextlib.contextmanager
+def container_named(name: str) -> Iterator[None]:
+    """Let a class that only holds its contents stand in for a container that is not registered."""
+    from torch.utils import _pytree
+
+    if name in _pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE:
+        yield
+        return
+    kind = type("Container", (types.SimpleNamespace,), {})
+    _pytree._private_register_pytree_node(
+        kind,
+        lambda held: (held.children, held.context),
+        lambda children, context: kind(children=list(children), context=context),
+        serialized_type_name=name,
+    )
+    try:
+        yield
+    finally:
+        _pytree._deregister_pytree_node(kind)

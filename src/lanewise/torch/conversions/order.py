@@ -49,6 +49,16 @@ def quantile(x: Value, q: Operand, dim: Any, keepdim: bool, method: str, skip_na
     return (x.nanquantile if skip_nan else x.quantile)(q, dim, keepdim, interpolation=method)
 
 
+@converts("quantile.default quantile.scalar")
+def exported_quantile(x: Value, *args: Any, interpolation: str) -> Any:
+    return x.quantile(*args, interpolation=interpolation)
+
+
+@converts("nanquantile.default nanquantile.scalar")
+def exported_nanquantile(x: Value, *args: Any, interpolation: str) -> Any:
+    return x.nanquantile(*args, interpolation=interpolation)
+
+
 @converts("searchsorted")
 def searchsorted(
     ordered: Value, x: Operand, *, result_dtype: DType, right: bool, **options: Any

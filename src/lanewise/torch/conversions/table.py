@@ -59,11 +59,13 @@ def same(names: str) -> None:
         converts(name)(TABLE[name.partition(".")[0]])
 
 
+def key_of(op: private.Overload) -> str:
+    """Such as "add.Tensor", or outside of ATen "prims::convert_element_type.default"."""
+    return private.name_of(op).replace(".", "::", 1).removeprefix("aten::")
+
+
 def conversion_of(target: Any) -> Conversion | None:
     if not private.is_overload(target):
         return None
-    namespace, name, overload = private.name_of(target).split(".")
-    if namespace != "aten":
-        name = f"{namespace}::{name}"
-    exact = CONVERSIONS.get(f"{name}.{overload}")
-    return exact or (CONVERSIONS.get(name) if overload in _PLAIN else None)
+    name, _, overload = (key := key_of(target)).partition(".")
+    return CONVERSIONS.get(key) or (CONVERSIONS.get(name) if overload in _PLAIN else None)

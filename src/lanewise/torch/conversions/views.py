@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from lanewise.errors import ArgumentError, ShapeError
+from lanewise.errors import ArgumentError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import int64
 from lanewise.ir.sizes import Shape, Size
-from lanewise.ops import TABLE, primitives, writing
+from lanewise.ops import TABLE, writing
 from lanewise.ops.dims import position
 from lanewise.ops.nn import adjoints
-from lanewise.ops.nn.common import counting
 from lanewise.ops.promotion import as_value
 from lanewise.ops.value import Value
 from lanewise.torch import private
@@ -57,36 +56,32 @@ def reshape_alias(x: Value, size: Shape, strides: Shape) -> Any:
     return x.reshape(size)
 
 
-@viewing("slice")
-def slice_(x: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
+def _key(x: Value, dim: int, item: Any) -> tuple[Any, ...]:
+    return (*[slice(None)] * position(dim, x.ndim), item)
+
+
+def _slice(start: Size | None, end: Size | None, step: Size) -> slice:
     if step <= 0:
         raise ArgumentError("a slice's step must be positive")
-    end = None if isinstance(end, int) and end >= _END else end
-    result: Value = x.subscript((*[slice(None)] * position(dim, x.ndim), slice(start, end, step)))
-    return result
+    return slice(start, None if isinstance(end, int) and end >= _END else end, step)
 
 
-def _written(base: Value, view: Value, contents: Value) -> Value:
-    if contents.shape != view.shape:
-        raise ShapeError("the source does not have the shape of the view that it replaces")
-    path = primitives.view_path(view, [base])
-    assert path is not None and len(path) == 2
-    return writing.write_through(path[1], base, primitives.cast(contents, base.dtype))
+@viewing("slice")
+def slice_(x: Value, dim: int, *span: Any) -> Any:
+    return x.subscript(_key(x, dim, _slice(*span)))
 
 
 @converts("slice_scatter")
-def slice_scatter(x: Value, source: Value, *span: Any) -> Value:
-    return _written(x, slice_(x, *span), source)
+def slice_scatter(x: Value, source: Value, dim: int, *span: Any) -> Value:
+    return writing.with_subscript(x, _key(x, dim, _slice(*span)), source)
 
 
 @converts("select_scatter")
 def select_scatter(x: Value, source: Value, dim: int, index: Size) -> Value:
-    return _written(x, x.select(dim, index), source)
+    return writing.with_subscript(x, _key(x, dim, index), source)
 
 
-@converts("diagonal_scatter")
-def diagonal_scatter(x: Value, source: Value, *which: Any) -> Value:
-    return _written(x, x.diagonal(*which), source)
+converts("diagonal_scatter")(writing.with_diagonal)
 
 
 @converts("slice_backward")
@@ -125,7 +120,8 @@ def _is_not_plain(arguments: dict[str, Any]) -> str | None:
 def _places(size: Shape, strides: Shape, offset: Size | None) -> Value:
     total = as_value(offset or 0, int64)
     for dim, (length, stride) in enumerate(zip(size, strides)):
-        total = total + counting(length, dim, len(size)) * stride
+        along = tuple(0 if d == dim else None for d in range(len(size)))
+        total = total + TABLE["arange"](length).arrange(along) * stride
     return total
 
 

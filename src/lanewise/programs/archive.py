@@ -1,0 +1,153 @@
+"""The file: a safetensors file whose metadata holds a version, a checksum and the graph."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from lanewise.errors import FormatError
+from lanewise.ir import dtypes
+from lanewise.programs import limits, memory
+from lanewise.programs.fields import checked, field
+from lanewise.runtime.buffers import Array
+from lanewise.runtime.records import ALIGNMENT
+
+VERSION = 1
+
+# Every version starts like this, after the 8 bytes of the header's length.
+_START = re.compile(rb'\{"__metadata__":\{"format":"lanewise","version":"(\d{1,9})"')
+_CHECKSUM = re.compile(rb',"checksum":"([0-9a-f]{64})"')
+_BLANK = "0" * 64  # stands for the checksum while it is computed
+_CHUNK = 1 << 18  # stays in the L2 cache from being read to being written
+
+_DTYPES = {
+    "BOOL": dtypes.bool_, "I8": dtypes.int8, "I16": dtypes.int16, "I32": dtypes.int32,
+    "I64": dtypes.int64, "U8": dtypes.uint8, "U16": dtypes.uint16, "U32": dtypes.uint32,
+    "U64": dtypes.uint64, "F16": dtypes.float16, "BF16": dtypes.bfloat16, "F32": dtypes.float32,
+    "F64": dtypes.float64,
+}  # fmt: skip
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+
+
+class Archive:
+    """A file's bytes, known to match their checksum, with its graph and weights."""
+
+    def __init__(self, contents: Array, checksum: str) -> None:
+        self.contents, self.checksum = contents, checksum
+        end = 8 + int.from_bytes(contents[:8].tobytes(), "little")
+        if end > min(len(contents), limits.HEADER_BYTES):
+            raise FormatError("its header is longer than the file, or than the limit")
+        header = _parsed(contents[8:end].tobytes(), "the header")
+        self.graph = _parsed(field(header.pop("__metadata__"), "graph", str), "the graph")
+        self.weights = _weights(header, contents[end:])
+
+    def chunks(self) -> Iterator[Any]:
+        for start in range(0, len(self.contents), 16 * _CHUNK):
+            yield self.contents[start : start + 16 * _CHUNK].data
+            memory.release(self.contents)
+
+    def save(self, path: Path) -> None:
+        """Whatever happens, `path` holds either what it did before or the whole of this."""
+        path = Path(os.path.realpath(path))
+        draft = path.with_name(f".lanewise-{secrets.token_hex(8)}.tmp")
+        try:
+            with draft.open("xb") as file:
+                file.writelines(self.chunks())
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def pack(graph: dict[str, Any], weights: Mapping[str, Array]) -> Archive:
+    """The weights must be in C order."""
+    metadata = {"format": "lanewise", "version": str(VERSION), "checksum": _BLANK}
+    header: dict[str, Any] = {"__metadata__": metadata | {"graph": _compact(graph)}}
+    # safetensors allows no gaps, so those whose size would misalign the next one go last.
+    names = sorted(weights, key=lambda name: -math.gcd(weights[name].nbytes, ALIGNMENT))
+    size = 0
+    for name in names:
+        array = weights[name]
+        code, span = _CODES[dtypes.FROM_NUMPY[array.dtype]], [size, size := size + array.nbytes]
+        header[name] = {"dtype": code, "shape": array.shape, "data_offsets": span}
+    text = _compact(header).encode()
+    text += b" " * (-(8 + len(text)) % ALIGNMENT)
+    head = len(text).to_bytes(8, "little") + text
+    data = [weights[name].reshape(-1).view(np.uint8).data for name in names]
+    digest = hashlib.sha256(head)
+    for part in data:
+        digest.update(part)
+    head = head.replace(_BLANK.encode(), digest.hexdigest().encode(), 1)
+    return Archive(memory.private_copy([head, *data], len(head) + size), digest.hexdigest())
+
+
+def read(file: BinaryIO, size: int) -> Archive:
+    """The checksum is of the bytes as they are copied, so the file may change meanwhile."""
+    head = file.read(256)
+    start = _START.match(head, 8)
+    if start is None:
+        advice = "; lanewise.from_torch imports a .pt2 file" * head.startswith(b"PK")
+        raise FormatError(f"it is not a saved Lanewise program, or its start is damaged{advice}")
+    if int(start[1]) > VERSION:
+        raise FormatError(
+            f"it has format version {int(start[1])}, and this Lanewise reads up to {VERSION}; "
+            "upgrade Lanewise"
+        )
+    damaged = FormatError("it is truncated or altered: its contents do not match its checksum")
+    stated = _CHECKSUM.match(head, start.end())
+    if stated is None or int(start[1]) < 1:
+        raise damaged
+    digest = hashlib.sha256(head[: stated.start(1)] + _BLANK.encode() + head[stated.end(1) :])
+
+    def hashed(chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            digest.update(chunk)
+            yield chunk
+
+    contents = memory.private_copy(
+        chain([head], hashed(iter(lambda: file.read(_CHUNK), b""))), size
+    )
+    if digest.hexdigest() != stated[1].decode():
+        raise damaged
+    return Archive(contents, digest.hexdigest())
+
+
+def _compact(item: Any) -> str:
+    return json.dumps(item, separators=(",", ":"), allow_nan=False)
+
+
+def _parsed(text: str | bytes, what: str) -> dict[str, Any]:
+    try:
+        return checked(json.loads(text), dict, what)
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise FormatError(f"{what} is not valid JSON: {error}") from None
+
+
+def _weights(entries: dict[str, Any], data: Array) -> dict[str, Array]:
+    weights, position = {}, 0
+    for name, entry in entries.items():
+        dtype = _DTYPES.get(field(entry, "dtype", str))
+        shape = [checked(size, int, "a size") for size in field(entry, "shape", list)]
+        limits.check_shape(shape)
+        if dtype is None:
+            raise FormatError(f"the weight {name!r} has an unknown dtype")
+        end = position + math.prod(shape) * dtype.itemsize
+        if field(entry, "data_offsets", list) != [position, end] or end > len(data):
+            raise FormatError(f"the weight {name!r} does not lie where its shape and order put it")
+        weights[name], position = data[position:end].view(dtype.dtype).reshape(shape), end
+    if position != len(data):
+        raise FormatError("it has data after its last weight")
+    return weights

@@ -1,0 +1,192 @@
+"""`Program` and `load`."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import weakref
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lanewise.errors import DTypeError, FormatError, LanewiseError
+from lanewise.ir import layout
+from lanewise.ir.primitives import Reshape
+from lanewise.ops import primitives
+from lanewise.ops.value import Value
+from lanewise.programs import archive, memory, structure
+from lanewise.programs.archive import Archive
+from lanewise.programs.expressions import evaluate
+from lanewise.programs.fields import field
+from lanewise.programs.interface import Dim, Interface, SavedType, TensorType
+from lanewise.programs.replay import Replay
+from lanewise.programs.validate import validate
+from lanewise.runtime.frozen import DerivedValues
+from lanewise.runtime.runner import address_of
+from lanewise.tensor import convert, trace
+from lanewise.tensor.compiled import Compiled
+from lanewise.tensor.symbolic import wrap
+from lanewise.tensor.tensor import Tensor
+
+# One for all programs, so that a jitted function which calls several shares their packed weights.
+_derived = DerivedValues(memory.release)
+_by_checksum: weakref.WeakValueDictionary[str, Program] = weakref.WeakValueDictionary()
+
+
+class Program:
+    """A model with its weights, from `from_torch` or `load`. Call it as you would the model.
+
+    It takes arrays or tensors, and returns `Tensor`s in the model's output structure. It never
+    changes, so threads can share it, and it can be pickled or called under `jit`.
+    """
+
+    def __init__(self, contents: Archive) -> None:
+        self._archive = contents
+        self.__name__ = field(contents.graph, "name", str)
+        self._interface = Interface(contents.graph)
+        validate(contents.graph, self._interface, contents.weights)
+        function = _Function(contents, self._interface)
+        self._compiled = Compiled(function, self.__name__, Tensor, is_operator=False)
+        addresses = [address_of(array) for array in contents.weights.values()]
+        weakref.finalize(contents.contents, _forget, addresses).atexit = False
+        _by_checksum.setdefault(contents.checksum, self)
+
+    @property
+    def inputs(self) -> dict[str, TensorType]:
+        """The `dtype` and `shape` of each input. A dynamic size is a string, such as "batch"."""
+        return {name: saved.public() for name, saved in self._interface.inputs.items()}
+
+    @property
+    def outputs(self) -> dict[str, TensorType]:
+        """The same for each output."""
+        entries = self._archive.graph["outputs"]
+        return {name: SavedType.of(entry).public() for name, entry in entries.items()}
+
+    @property
+    def dims(self) -> dict[str, Dim]:
+        """The `min`, the `max` (or None) and the `example` size of each dynamic dim."""
+        return dict(self._interface.dims)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        with _prefixed(self.__name__):
+            outputs, numbers = self._call(self._interface.flatten(args, kwargs))
+        remaining = iter(numbers)
+        return structure.build(
+            self._archive.graph["returns"],
+            lambda tag, name: outputs[name] if tag == "output" else next(remaining),
+        )
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
+        """Call it with no nesting: from the names of `inputs` to those of `outputs`."""
+        with _prefixed(self.__name__):
+            wanted = self._interface.inputs
+            if not isinstance(inputs, Mapping) or set(inputs) != set(wanted):
+                given = list(inputs) if isinstance(inputs, Mapping) else type(inputs).__name__
+                raise DTypeError(f"the inputs must be a dict of {list(wanted)}, not {given}")
+            return self._call(inputs)[0]
+
+    def _call(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Tensor], list[Any]]:
+        tensors = tuple([_as_tensor(name, inputs[name]) for name in self._interface.inputs])
+        outputs, numbers = self._compiled.call(tensors, {})
+        return outputs, numbers
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, atomically. It holds no machine code, so it loads on any CPU."""
+        self._archive.save(Path(path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self._archive.checksum, b"".join(self._archive.chunks()))
+
+    def __deepcopy__(self, memo: Any) -> Program:
+        return self
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(
+                f"{name}: {dtype}[{', '.join(map(str, shape))}]"
+                for name, (dtype, shape) in types.items()
+            )
+            for types in (self.inputs, self.outputs)
+        )
+        return f"<Program {self.__name__}({inputs}) -> ({outputs})>"
+
+
+class _Function:
+    """A saved graph as a function of tensors to trace. It does not keep its program alive."""
+
+    def __init__(self, contents: Archive, interface: Interface) -> None:
+        self._graph, self._weights, self._interface = contents.graph, contents.weights, interface
+
+    def __call__(self, *tensors: Tensor) -> tuple[dict[str, Tensor], list[Any]]:
+        """The outputs, and the numbers that the model returns beside them."""
+        recording = trace.current()
+        recording.derived, scope = _derived, recording.graph.scope
+        given = dict(zip(self._interface.inputs, (recording.alias_of(x).read() for x in tensors)))
+        dims = self._interface.bind({name: (x.dtype, x.shape) for name, x in given.items()})
+        dims = {name: scope.resolve(size) for name, size in dims.items()}
+        inputs = {name: _respelled(x) for name, x in given.items()}
+        weights = {
+            name: recording.constant(array, (None,) * array.ndim, frozen=True).read()
+            for name, array in self._weights.items()
+        }
+        replay = Replay(dims, inputs, weights)
+        replay.run(self._graph["nodes"])
+        outputs = {}
+        for name, entry in self._graph["outputs"].items():
+            value = replay.decode(entry["value"])
+            value = primitives.copy(value, layout.dense_strides(value.shape))
+            outputs[name] = trace.traced(Tensor, recording.fresh(value, (None,) * value.ndim))
+        others = (leaf for leaf in structure.leaves(self._graph["returns"]) if leaf[0] != "output")
+        return outputs, [wrap(evaluate(dict([leaf]), dims)) for leaf in others]
+
+
+def _respelled(x: Value) -> Value:
+    """An input with plain ints for its fixed sizes, and one symbol for each dynamic dim."""
+    resolve = trace.current().graph.scope.resolve
+    shape, strides = tuple(map(resolve, x.shape)), tuple(map(resolve, x.strides))
+    return primitives.add_node(Reshape(), [x], (x.dtype, shape, strides))[0]
+
+
+def _as_tensor(name: str, item: Any) -> Any:
+    if isinstance(item, Tensor):
+        return item
+    if not convert.is_array(item):
+        raise DTypeError(f"{name} must be an array or a tensor, not {type(item).__name__}")
+    with _prefixed(name):
+        source = np.asarray(item) if isinstance(item, np.generic) else item
+        return convert.readable(convert.shared_array(source))
+
+
+@contextlib.contextmanager
+def _prefixed(name: str) -> Iterator[None]:
+    try:
+        yield
+    except LanewiseError as error:
+        error.args = (f"{name}: {error}",)
+        raise
+
+
+def _forget(addresses: list[int]) -> None:
+    for address in addresses:
+        _derived.forget(address)
+
+
+def load(path: str | os.PathLike[str]) -> Program:
+    """Read a file that `Program.save` wrote. It needs no PyTorch.
+
+    A file that is damaged, invalid or from a newer Lanewise is a `FormatError`. The program keeps
+    its own copy, so the file may be changed or deleted afterwards.
+    """
+    with Path(path).open("rb") as file:
+        try:
+            return Program(archive.read(file, os.fstat(file.fileno()).st_size))
+        except LanewiseError as error:
+            raise FormatError(f"cannot load {os.fspath(path)}: {error}") from error.__cause__
+
+
+def _unpickled(checksum: str, contents: bytes) -> Program:
+    """A worker that is sent a program with every task compiles and packs it once."""
+    return _by_checksum.get(checksum) or Program(archive.read(io.BytesIO(contents), len(contents)))

@@ -1,0 +1,157 @@
+"""Writes down the table operators that a door calls, as the nodes of a saved graph.
+
+The trace is symbolic in the dynamic dims. What an operator's definition asks about sizes is asked
+again when the program is compiled. What the door itself asks becomes a condition of the program.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from lanewise.errors import UnsupportedError
+from lanewise.ir import graph, layout
+from lanewise.ir import primitives as ir
+from lanewise.ir.dtypes import DType
+from lanewise.ir.graph import Composite, Graph, Node, Transcript, current_graph
+from lanewise.ir.scope import Number, Real, Scope, example
+from lanewise.ir.sizes import Atom, Shape, Sym
+from lanewise.kernels.math import casts
+from lanewise.ops import TABLE, primitives
+from lanewise.ops.value import Value
+from lanewise.programs import expressions, limits
+from lanewise.programs.interface import Dim
+from lanewise.programs.vocabulary import OPERATORS
+
+
+class _OpenScope(Scope):
+    """Answers for the example sizes, but never takes an answer to hold for other sizes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.assumed: list[Real] = []
+
+    def observe(self, function: Callable[..., Any], *args: Number) -> Any:
+        result = function(*map(example, args))
+        if isinstance(current_graph().nodes, Transcript):
+            self.assumed.append(Real(self, function, args, result))
+        return result
+
+    def _eliminate(self, zero: Sym) -> None:
+        atom, *others = set(zero.atoms())
+        if isinstance(current_graph().nodes, Transcript) and atom.kind == "symbol" and not others:
+            raise UnsupportedError("it needs the value of a dynamic dim, which would fix that dim")
+
+
+class Transcriber:
+    """A door records into `graph`, calls `take` after each of its steps, and then `finish`."""
+
+    def __init__(self) -> None:
+        self._scope = _OpenScope()
+        self.graph = Graph(self._scope, nodes=Transcript())
+        self._names: dict[Atom, str] = {}
+        self.dims: dict[str, Sym] = {}
+        self._dims: dict[str, Any] = {}
+        self._inputs: dict[str, Any] = {}
+        self._conditions: list[Any] = []
+        self._sources: dict[graph.Value, dict[str, Any]] = {}
+        self._calls: list[tuple[Node, str, dict[str, Any]]] = []
+
+    def dim(self, name: str, dim: Dim) -> Sym:
+        sym = self.dims[name] = self._scope.symbol(dim.example, low=dim.min)
+        atom = self._scope.atoms[-1]
+        atom.high = limits.ELEMENTS if dim.max is None else dim.max
+        self._names[atom], self._dims[name] = name, dim._asdict()
+        return sym
+
+    def input(self, name: str, dtype: DType, shape: Shape) -> Value:
+        value = primitives.add_input(dtype, shape, layout.dense_strides(shape))
+        self._sources[value], self._inputs[name] = {"input": name}, self._type(value)
+        return value
+
+    def weight(self, name: str, dtype: DType, shape: Shape) -> Value:
+        value = primitives.add_input(dtype, shape, layout.dense_strides(shape), frozen=True)
+        self._sources[value] = {"weight": name}
+        return value
+
+    def require(self, condition: Any) -> None:
+        """Refuse calls in which this expression is false."""
+        self._conditions += [condition] * (condition not in self._conditions)
+
+    def take(self, origin: str = "") -> None:
+        """Note what has been recorded since the last time, or raise if a file cannot hold it."""
+        nodes, assumed = self.graph.nodes[:], self._scope.assumed[:]
+        self.graph.nodes.clear()
+        self._scope.assumed.clear()
+        for node in nodes:
+            node.origin = origin
+            self._calls.append((node, *_as_call(node)))
+        for question in assumed:
+            condition = self.encode(question)
+            self.require(condition if question.hint else {"not": [condition]})
+
+    def finish(self, outputs: Mapping[str, Value]) -> tuple[dict[str, Any], set[str]]:
+        """Most fields of the saved graph, and the names of the weights that it reads."""
+        self.take()
+        needed: set[graph.Value] = set(outputs.values())
+        live = []
+        for node, name, arguments in reversed(self._calls):
+            if not needed.isdisjoint(node.outputs) or any(_checks(node)):
+                needed.update(node.inputs)
+                live.append((node, name, arguments))
+        weights = {x["weight"] for v, x in self._sources.items() if v in needed and "weight" in x}
+        results = (value for node, _, _ in reversed(live) for value in node.outputs)
+        self._sources.update((value, {"result": k}) for k, value in enumerate(results))
+        nodes = [
+            {
+                "operator": name,
+                "arguments": {key: self.encode(item) for key, item in arguments.items()},
+                "results": [*map(self._type, node.outputs)],
+                "origin": node.origin,
+            }
+            for node, name, arguments in reversed(live)
+        ]
+        ends = {name: {"value": self.encode(x), **self._type(x)} for name, x in outputs.items()}
+        fields = {"dims": self._dims, "inputs": self._inputs, "conditions": self._conditions}
+        return fields | {"nodes": nodes, "outputs": ends}, weights
+
+    def _type(self, value: graph.Value) -> dict[str, Any]:
+        return {"dtype": value.dtype.name, "shape": self.encode(value.shape)}
+
+    def encode(self, item: Any) -> Any:
+        if isinstance(item, Value):
+            return self._sources[item]
+        if isinstance(item, tuple | list):
+            return [*map(self.encode, item)]
+        if isinstance(item, slice):
+            return {"slice": self.encode((item.start, item.stop, item.step))}
+        if isinstance(item, DType):
+            return {"dtype": item.name}
+        if item is None or isinstance(item, str):
+            return item
+        return {"ellipsis": None} if item is ... else expressions.encode(item, self._names)
+
+
+def _checks(node: Node) -> Iterator[bool]:
+    """A check stays though nothing reads its operator's result, as in `compiler.simplify`."""
+    yield isinstance(node.op, ir.Check)
+    for inner in node.op.nodes if isinstance(node.op, Composite) else ():
+        yield from _checks(inner)
+
+
+def _as_call(node: Node) -> tuple[str, dict[str, Any]]:
+    """Every argument is written out, so that a file does not depend on the defaults."""
+    match node.op:
+        case Composite(name, arguments) if name in OPERATORS:
+            parameters = TABLE[name].signature.parameters
+            return name, {key: arguments.get(key, p.default) for key, p in parameters.items()}
+        case ir.Pointwise(casts.cast):
+            return "cast", {"input": node.inputs[0], "dtype": node.outputs[0].dtype}
+        case ir.Copy():
+            return "clone", {"input": node.inputs[0]}
+        case ir.Scalar(number):
+            return "scalar", {"number": number, "dtype": node.outputs[0].dtype}
+        case ir.Iota():
+            (count,), dtype = node.outputs[0].shape, node.outputs[0].dtype
+            return "arange", {"start": 0, "end": count, "step": 1, "dtype": dtype}
+    raise UnsupportedError(f"a saved program cannot hold the operation {graph.describe(node)}")

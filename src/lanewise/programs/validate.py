@@ -1,0 +1,89 @@
+"""Checks a saved graph by tracing it at its example sizes. Nothing is compiled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from lanewise.errors import FormatError, LanewiseError
+from lanewise.ir import dtypes, layout
+from lanewise.ir.graph import Composite, Graph, Node, current_graph
+from lanewise.ir.primitives import View
+from lanewise.ir.sizes import hint
+from lanewise.ops import primitives
+from lanewise.ops.value import Value
+from lanewise.programs import limits, structure, vocabulary
+from lanewise.programs.expressions import evaluate
+from lanewise.programs.fields import field, named
+from lanewise.programs.interface import Interface, SavedType
+from lanewise.programs.replay import Replay
+from lanewise.runtime.buffers import Array
+
+
+class _CheckedReplay(Replay):
+    def call(self, name: str, arguments: dict[str, Any]) -> Any:
+        vocabulary.check_call(name, arguments)
+        nodes = current_graph().nodes
+        try:
+            returned = super().call(name, arguments)
+        except LanewiseError:
+            raise
+        except Exception as error:  # a definition that no public function calls checks less
+            raise FormatError(f"its arguments do not fit each other ({error!r})") from error
+        _check_expansion(nodes)
+        nodes.clear()
+        return returned
+
+
+def _check_expansion(nodes: list[Node]) -> None:
+    for node in nodes:
+        for value in node.outputs:
+            limits.check_shape([*map(hint, value.shape)])
+        if isinstance(node.op, Composite):
+            _check_expansion(node.op.nodes)
+        elif isinstance(node.op, View) and not _stays_inside(node, node.op):
+            raise FormatError("it reads outside of a tensor")
+
+
+def _stays_inside(node: Node, view: View) -> bool:
+    shape = [*map(hint, node.outputs[0].shape)]
+    for size, start, terms in zip(node.inputs[0].shape, view.starts, view.steps, strict=True):
+        reaches = [(shape[dim] - 1) * hint(step) for dim, step in terms]
+        lowest = hint(start) + sum(reach for reach in reaches if reach < 0)
+        highest = hint(start) + sum(reach for reach in reaches if reach > 0)
+        if math.prod(shape) and not 0 <= lowest <= highest < hint(size):
+            return False
+    return True
+
+
+def validate(graph: dict[str, Any], interface: Interface, weights: Mapping[str, Array]) -> None:
+    nodes, outputs = field(graph, "nodes", list), field(graph, "outputs", dict)
+    if len(nodes) > limits.NODES:
+        raise FormatError(f"it has {len(nodes)} nodes, and the limit is {limits.NODES}")
+    types = {
+        name: (saved.dtype, saved.shape_for(interface.example))
+        for name, saved in interface.inputs.items()
+    }
+    dims = interface.bind(types)
+    fixed = {name: (dtypes.FROM_NUMPY[x.dtype], x.shape) for name, x in weights.items()}
+    with Graph().recording():
+        inputs, constants = (
+            {
+                name: primitives.add_input(dtype, shape, layout.dense_strides(shape))
+                for name, (dtype, shape) in group.items()
+            }
+            for group in (types, fixed)
+        )
+        replay = _CheckedReplay(dims, inputs, constants)
+        replay.run(nodes)
+    for name, entry in outputs.items():
+        value, saved = replay.decode(field(entry, "value", dict)), SavedType.of(entry)
+        stated = saved.dtype, saved.shape_for(dims)
+        if not isinstance(value, Value) or (value.dtype, value.shape) != stated:
+            raise FormatError(f"the output {name!r} is not a tensor of its stated type")
+    for tag, contents in structure.leaves(field(graph, "returns", dict)):
+        if tag == "output":
+            named(outputs, contents, tag)
+        else:
+            evaluate({tag: contents}, dims)

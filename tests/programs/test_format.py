@@ -1,0 +1,116 @@
+"""What format version 1 promises. A failure here means that saved files would stop working."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from saved_programs import (
+    ROWS,
+    VERSION_1,
+    dense_layers,
+    floats,
+    node,
+    put_together,
+    random_floats,
+    take_apart,
+)
+
+import lanewise as lw
+from lanewise.programs import vocabulary
+
+HERE = Path(__file__).parent
+
+
+def test_saved_operators_keep_their_names_and_parameters():
+    """A new operator gets a line in that file. No line may ever change or go."""
+    lines = [
+        f"{name}({', '.join(f'{key}: ' + ' | '.join(kinds) for key, kinds in parameters.items())})"
+        for name in sorted(vocabulary.OPERATORS)
+        for parameters in [vocabulary.parameters_of(name)]
+    ]
+    assert lines == (HERE / "operators.txt").read_text().splitlines()
+
+
+def test_a_version_1_file_gives_the_answers_that_pytorch_gave():
+    program = lw.load(VERSION_1)
+    with np.load(HERE / "version1.npz") as recorded:
+        outputs = program.run({name: recorded[name] for name in program.inputs})
+        assert list(outputs) == ["hidden", "logits", "extra.0.values", "extra.0.indices", "extra.1"]
+        for name, output in outputs.items():
+            np.testing.assert_allclose(output, recorded[name], rtol=1e-4, atol=1e-5, strict=True)
+
+
+def test_it_is_a_safetensors_file_with_aligned_weights():
+    weights = safetensors.numpy.load_file(VERSION_1)
+    assert weights["head.weight"].shape == (11, 16)
+    header, _, data = take_apart(contents := VERSION_1.read_bytes())
+    assert (len(contents) - len(data)) % 64 == header["head.weight"]["data_offsets"][0] % 64 == 0
+
+
+def refusal(tmp_path, contents):
+    (tmp_path / "m.lw").write_bytes(contents)
+    before = lw.counters()["compiles"]
+    with pytest.raises(lw.FormatError, match=r"cannot load .*m\.lw: ") as caught:
+        lw.load(tmp_path / "m.lw")
+    assert lw.counters()["compiles"] == before
+    return str(caught.value)
+
+
+def parts():
+    return dense_layers([random_floats(4, 6)])
+
+
+def test_any_truncation_or_changed_byte_is_refused(tmp_path):
+    contents = put_together(*parts())
+    for place in range(len(contents)):
+        refusal(tmp_path, contents[:place])
+        refusal(tmp_path, contents[:place] + bytes([contents[place] ^ 1]) + contents[place + 1 :])
+    assert "truncated or altered" in refusal(tmp_path, contents + b"\0")
+
+
+def test_other_files_are_named_for_what_they_are(tmp_path):
+    assert "version 2, and this Lanewise reads up to 1" in refusal(
+        tmp_path, put_together(*parts(), version="2")
+    )
+    assert "from_torch imports a .pt2" in refusal(tmp_path, b"PK\3\4" + bytes(99))
+    plain = safetensors.numpy.save({"w": np.ones(3)})
+    assert "not a saved Lanewise program" in refusal(tmp_path, plain)
+    with pytest.raises(FileNotFoundError):
+        lw.load(tmp_path / "absent.lw")
+
+
+X = {"input": "x"}
+HUGE = node("expand", floats(2**30, ROWS, 6), input=X, size=[2**30, ROWS, 6])
+NESTED = 1
+for _ in range(70):
+    NESTED = {"neg": [NESTED]}
+INVALID_NODES = {
+    "no operator 'launch'": [node("launch", input=X)],
+    "no operator 'rand'": [node("rand", input=X)],
+    "its arguments must be input": [node("exp", floats(ROWS, 6), input=X, fast=True)],
+    "dim must be of kind Dim": [node("unsqueeze", floats(), input=X, dim="rows")],
+    "no earlier node gives result 0": [node("exp", floats(ROWS, 6), input={"result": 0})],
+    "no weight 'w9'": [node("exp", floats(ROWS, 6), input={"weight": "w9"})],
+    "where the saved graph has float32(3, 7)": [node("exp", floats(ROWS, 7), input=X)],
+    "do not fit dim 1": [node("narrow", floats(ROWS, 4), input=X, dim=1, start=3, length=4)],
+    "past 2**40 elements": [node("zeros", floats(2**41), size=[2**41], dtype=None)],
+    "the limit is 32": [node("zeros", floats(*[1] * 33), size=[1] * 33, dtype=None)],
+    "more than 10000 results": [HUGE, node("unbind", input={"result": 0}, dim=0)],
+    "nests more than 64": [node("mul", floats(ROWS, 6), input=X, other=NESTED)],
+    "has no value": [node("mul", floats(ROWS, 6), input=X, other={"pow": [9, 9**9]})],
+}
+
+
+@pytest.mark.parametrize("message", INVALID_NODES)
+def test_an_invalid_graph_is_refused_though_its_checksum_is_right(tmp_path, message):
+    header, graph, data = parts()
+    graph["nodes"] = INVALID_NODES[message]
+    assert message in refusal(tmp_path, put_together(header, graph, data))
+
+
+def test_weights_must_fill_the_data_exactly(tmp_path):
+    header, graph, data = parts()
+    assert "does not lie where" in refusal(tmp_path, put_together(header, graph, data[:-4]))
+    assert "after its last weight" in refusal(tmp_path, put_together(header, graph, data * 2))
+    assert "not valid JSON" in refusal(tmp_path, put_together(header, "[" * 10**5, data))

@@ -1,0 +1,137 @@
+"""Loaded programs. Nothing here needs PyTorch."""
+
+import copy
+import gc
+import os
+import pickle
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from saved_programs import dense_layers, dense_reference, put_together, random_floats
+
+import lanewise as lw
+
+WEIGHTS = [random_floats(512, 512, seed=seed) for seed in range(2)]  # enough to be mapped
+X = random_floats(5, 512, seed=9)
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "m.lw").write_bytes(put_together(*dense_layers(WEIGHTS)))
+    return tmp_path / "m.lw"
+
+
+def check(result, x=X, weights=WEIGHTS):
+    assert isinstance(result, lw.Tensor)
+    np.testing.assert_allclose(result, dense_reference(weights, x), atol=1e-4)
+
+
+def test_it_describes_itself(path):
+    program = lw.load(path)
+    assert program.inputs == {"x": (lw.float32, ("rows", 512))}
+    assert program.outputs["y"].shape == ("rows", 512)
+    assert program.dims == {"rows": (0, 100, 3)}
+    assert repr(program) == "<Program layers(x: float32[rows, 512]) -> (y: float32[rows, 512])>"
+
+
+def test_it_takes_any_kind_of_array(path):
+    program = lw.load(path)
+    for x in (X, lw.asarray(X, names=("a", "b")), X.astype(">f4"), np.asfortranarray(X)):
+        check(program(x))
+    check(program(x=X))
+    check(program.run({"x": X})["y"])
+    check(program(X[:0]), X[:0])
+
+
+@pytest.mark.parametrize(
+    ("x", "error", "message"),
+    [
+        (X.astype(np.float64), lw.DTypeError, "x must have dtype float32, not float64"),
+        (X[0], lw.ShapeError, r"x must have shape \(rows, 512\), not \(512,\)"),
+        (X[:, :7], lw.ShapeError, r"x must have shape \(rows, 512\), not \(5, 7\)"),
+        (X.repeat(21, 0), lw.ShapeError, "x must .* rows must be from 0 to 100"),
+        (X.tolist(), lw.DTypeError, "x must be an array or a tensor, not list"),
+        (X.astype(str), lw.DTypeError, "x: "),
+        (np.ma.masked_less(X, 0), lw.DTypeError, "x: a masked array"),
+    ],
+    ids=range(7),
+)
+def test_a_wrong_input_is_refused_by_name(path, x, error, message):
+    program = lw.load(path)
+    check(program(X))  # so that the checks have to hold as guards too
+    with pytest.raises(error, match=f"layers: {message}"):
+        program(x)
+
+
+def test_wrong_arguments_are_refused(path):
+    program = lw.load(path)
+    for call in (program, lambda: program(X, X), lambda: program(X, x=X), lambda: program(y=X)):
+        with pytest.raises(lw.DTypeError, match=r"it takes \(x\)"):
+            call()
+    with pytest.raises(lw.DTypeError, match=r"a dict of \['x'\], not \['y'\]"):
+        program.run({"y": X})
+
+
+def test_changing_the_file_changes_no_program(path, tmp_path):
+    original, program = path.read_bytes(), lw.load(path)
+    with path.open("r+b") as file:
+        file.write(bytes(len(original)))
+    check(program(X))
+    os.truncate(path, 0)
+    check(program(X[:1]), X[:1])
+    program.save(path)
+    assert path.read_bytes() == original and list(tmp_path.iterdir()) == [path]
+
+
+def test_a_save_that_fails_leaves_the_old_file(path, tmp_path, monkeypatch):
+    def no_space(descriptor):
+        raise OSError(28, "No space left on device")
+
+    program = lw.load(path)
+    path.write_bytes(b"old")
+    monkeypatch.setattr(os, "fsync", no_space)
+    with pytest.raises(OSError, match=r"No space.*m\.lw"):
+        program.save(path)
+    assert path.read_bytes() == b"old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_programs_never_share_weights_and_are_freed(path):
+    for seed in range(4):  # a new program tends to get the addresses of the last one
+        weights = [random_floats(512, 512, seed=10 * seed + k) for k in range(2)]
+        path.write_bytes(put_together(*dense_layers(weights)))
+        program = lw.load(path)
+        check(program(X), weights=weights)
+        contents = weakref.ref(program._archive.contents)
+        del program
+        gc.collect()
+        assert contents() is None
+
+
+def test_it_pickles_without_its_file(path):
+    program = lw.load(path)
+    pickled = pickle.dumps(program)
+    assert copy.deepcopy(program) is program
+    path.unlink()
+    del program
+    gc.collect()
+    first = pickle.loads(pickled)
+    check(first(X))
+    assert pickle.loads(pickled) is first
+
+
+def test_threads_share_it_from_the_first_call(path):
+    program, batches = lw.load(path), [X[: 1 + k % 5] for k in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        for x, result in zip(batches, pool.map(program, batches)):
+            check(result, x)
+
+
+def test_it_works_under_jit_grad_and_explain(path):
+    program = lw.load(path)
+    check(lw.jit(lambda x: program(program(x)))(X), weights=WEIGHTS * 2)
+    hidden, output = dense_reference(WEIGHTS[:1], X), dense_reference(WEIGHTS, X)
+    slope = (((1 - output**2) @ WEIGHTS[1]) * (1 - hidden**2)) @ WEIGHTS[0]
+    np.testing.assert_allclose(lw.grad(lambda x: program(x).sum())(X), slope, atol=2e-3)
+    assert "tanh" in lw.explain(program, X).text()
