@@ -1,4 +1,7 @@
-"""A valid call of each table operator, found from its signature alone."""
+"""A valid call of each table operator, found from its signature.
+
+Only arguments that must fit each other are spelled out, in `_hints`.
+"""
 
 from __future__ import annotations
 
@@ -50,6 +53,63 @@ def _candidates(parameter: inspect.Parameter, side: int) -> list[Any]:
     return [value for kind in kinds for value in by_kind.get(kind, [])] or [(1, 0), ()]
 
 
+@functools.cache
+def _hints(side: int) -> dict[str, dict[str, Any]]:
+    floats, indices, mask, row, positions, batch, image, kernel = _tensors(side)
+    half, key = side // 2, lw.zeros((), dtype=lw.uint64)
+    grid = {"stride": (1, 1), "padding": (1, 1), "dilation": (1, 1)}
+    convolution = {"input": image, "weight": kernel, "transposed": False, "groups": 1, **grid}
+    attention = dict.fromkeys(["query", "key", "value"], image) | {"mask": None}
+    loss = {"target": positions, "weight": None, "reduction": "mean"}
+    named = floats.rename("row", "column")
+    return {
+        **{name: {"key": key, "drawn": key} for name in ("rand", "randn", "randint")},
+        "attention": attention,
+        "attention_gradients": attention | {"grad": image},
+        "adaptive_average_pool_gradient": {"size": (side, side)},
+        "average_pool_gradient": {
+            "size": (side, side),
+            "kernel": (3, 3),
+            "stride": (1, 1),
+            "padding": (1, 1),
+        },
+        "batch_norm": dict.fromkeys(["weight", "bias", "mean", "variance"], row),
+        "compact": {"input": row, "mask": mask[0], "count": int(mask[0].sum())},
+        "contract": {"input": named, "other": named.rename("column", "depth"), "dims": "column"},
+        "convolution": convolution | {"bias": None, "output_padding": (0, 0)},
+        "convolution_gradients": convolution | {"grad": image},
+        "embedding_bag": {
+            "indices": positions,
+            "offsets": lw.arange(0, side, 2),
+            "bags": half,
+            "mode": "sum",
+            "weights": None,
+        },
+        "from_columns": {
+            "input": lw.ones(1, 36, half * half),
+            "size": (half, half),
+            "kernel": (3, 3),
+            **grid,
+        },
+        "group_norm": {"weight": row, "bias": row, "groups": 2},
+        "label_loss": loss,
+        "label_loss_gradient": loss | {"grad": row[0], "total": row[0]},
+        "masked_put": {"dim": 0, "mask": mask, "values": row[0]},
+        "masked_scatter_gradient": {"mask": mask},
+        "max_pool_gradient": {"indices": indices},
+        "pad_gradient": {
+            "grad": batch,
+            "shape": (1, side, side - 2),
+            "pad": (1, 1),
+            "mode": "reflect",
+        },
+        "repeat_unevenly": {"repeats": positions % 3, "total": int((positions % 3).sum())},
+        "scatter_reduce": {"index": indices, "reduce": "amax"},
+        "to_columns": {"input": image, "kernel": (3, 3), **grid},
+        "unfold_gradient": {"grad": floats.unfold(1, 3, 1), "dim": 1, "size": 3, "step": 1},
+    }
+
+
 def _find(function: Callable[..., Any], choices: dict[str, list[Any]]) -> Callable[[], Any] | None:
     positions = itertools.product(*(range(len(values)) for values in choices.values()))
     for picks in sorted(itertools.islice(positions, 100 * _MAX_TRIES), key=sum)[:_MAX_TRIES]:
@@ -67,7 +127,10 @@ def calls(name: str, side: int = 512) -> Iterator[tuple[str, Callable[[], Any]]]
     parameters = TABLE[name].signature.parameters
     function = derive(lw.Tensor, TABLE[name])
     choices = {k: _candidates(p, side) for k, p in parameters.items() if p.default is p.empty}
-    variants = {f"{name}, dim {dim}": {"dim": [dim]} for dim in (-1, 0) if "dim" in parameters}
+    hints = {key: [value] for key, value in _hints(side).get(name, {}).items()}
+    choices |= hints
+    dims = (-1, 0) if "dim" in parameters.keys() - hints else ()
+    variants = {f"{name}, dim {dim}": {"dim": [dim]} for dim in dims}
     found = {label: _find(function, choices | extra) for label, extra in variants.items()}
     if not any(found.values()):
         optional = {k: [p.default, *_candidates(p, side)] for k, p in parameters.items()}

@@ -125,7 +125,7 @@ def _align_along_dim(call: Call, key: str) -> None:
 def result_names(call: Call, result: Value) -> Names:
     if call.result is not None:
         return names.distinct(call.result)
-    if call.operator.naming is Naming.FOLLOWS:
+    if call.operator.naming is Naming.FOLLOWS and any(call.names):
         return _followed(call.names, call.values["input"], result)
     kept = call.names
     if call.operator.naming is Naming.REMOVES and not call.get("keepdim"):
@@ -137,8 +137,6 @@ def result_names(call: Call, result: Value) -> Names:
 
 
 def _followed(labels: Names, source: Value, result: Value) -> Names:
-    if not any(labels):
-        return (None,) * result.ndim
     path = primitives.view_path(result, [source])
     if path is None:  # a reshape that had to copy
         return reshaped(labels, source.shape, result.shape)
