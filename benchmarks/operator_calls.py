@@ -60,10 +60,13 @@ def _hints(side: int) -> dict[str, dict[str, Any]]:
     grid = {"stride": (1, 1), "padding": (1, 1), "dilation": (1, 1)}
     convolution = {"input": image, "weight": kernel, "transposed": False, "groups": 1, **grid}
     attention = dict.fromkeys(["query", "key", "value"], image) | {"mask": None}
+    pooling = {"input": image, "rank": 2, "kernel": (3, 3), "stride": (2, 2), "padding": (1, 1)}
     loss = {"target": positions, "weight": None, "reduction": "mean"}
     named = floats.rename("row", "column")
     return {
         **{name: {"key": key, "drawn": key} for name in ("rand", "randn", "randint")},
+        "max_pool": pooling | {"dilation": (1, 1)},
+        "average_pool": pooling | {"divisor": None},
         "attention": attention,
         "attention_gradients": attention | {"grad": image},
         "adaptive_average_pool_gradient": {"size": (side, side)},
