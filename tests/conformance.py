@@ -7,6 +7,7 @@ the coverage table of docs/pytorch.md from that file.
 """
 
 import argparse
+import gc
 import json
 import logging
 import sys
@@ -44,6 +45,7 @@ _LEFT_OUT = """
     nn.functional.dropout nn.functional.alpha_dropout nn.functional.feature_alpha_dropout.with_train
     nn.functional.rrelu
 """
+_BATCH = 16  # samples in one graph
 _UNINITIALISED = ("empty", "new_empty", "resize_")
 # Eager picks any of the tied elements for these, so an index need only point at its value.
 _ANY_TIE = ("mode", "kthvalue", "topk", "sort", "median", "nanmedian")
@@ -75,34 +77,56 @@ def _call(op, *args, **kwargs):
     return op(*args, **kwargs)
 
 
-def _compiled(op, backend="lanewise", dynamic=False):
-    def call(args, kwargs):
-        return op(*args, **kwargs)
+def _each(op):
+    """One function of many calls, since Dynamo takes longer over a frame than over an operator."""
+
+    def call(calls):
+        return [op(*args, **kwargs) for args, kwargs in calls]
 
     call.__code__ = call.__code__.replace()  # Dynamo keeps its cache on the code object
-    options = {"strict": True} if backend == "lanewise" else None
-    compiled = torch.compile(
-        call, backend=backend, options=options, fullgraph=True, dynamic=dynamic
-    )
-    return lambda *args, **kwargs: compiled(args, kwargs)
+    return call
 
 
-def _observe(function, sample, convert=twin):
-    """The results, then the arguments afterwards, then their gradients."""
-    args, kwargs = pytree.tree_map(convert, ((sample.input, *sample.args), sample.kwargs))
-    results = pytree.tree_leaves(function(*args, **kwargs))
-    tensors = [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
-    tracked = [x for x in results if isinstance(x, torch.Tensor) and x.requires_grad]
-    wanted = [x for x in tensors if x.requires_grad]
-    if not tracked or not wanted:
-        return results, tensors, []
-    seeds = [randn(*x.shape, seed=k).to(x.dtype) for k, x in enumerate(tracked)]
-    gradients = torch.autograd.grad(tracked, wanted, seeds, allow_unused=True)
-    return (
-        results,
-        tensors,
-        [torch.zeros_like(x) if g is None else g for g, x in zip(gradients, wanted)],
+def _compiled(op, backend="lanewise", dynamic=False, strict=True):
+    options = {"strict": strict} if backend == "lanewise" else None
+    return torch.compile(
+        _each(op), backend=backend, options=options, fullgraph=True, dynamic=dynamic
     )
+
+
+def _tensors(tree):
+    return [x for x in pytree.tree_leaves(tree) if isinstance(x, torch.Tensor)]
+
+
+def _observe(function, samples, convert=twin):
+    """For each sample: the results, then the arguments afterwards, then their gradients."""
+    calls = [pytree.tree_map(convert, ((s.input, *s.args), s.kwargs)) for s in samples]
+    torch.manual_seed(0)
+    results = function(calls)
+    tracked = [
+        (x, randn(*x.shape, seed=k).to(x.dtype))
+        for result in results
+        for k, x in enumerate(_tensors(result))
+        if x.requires_grad
+    ]
+    if tracked:
+        torch.autograd.backward(*zip(*tracked))
+    return [
+        (pytree.tree_leaves(result), tensors, [_gradient(x) for x in tensors if x.requires_grad])
+        for result, tensors in zip(results, map(_tensors, calls))
+    ]
+
+
+def _gradient(x):
+    return torch.zeros_like(x) if x.grad is None else x.grad.to_dense()
+
+
+def _aliases(results, arguments):
+    """Which results share memory with which arguments."""
+    return [
+        [x.numel() > 0 and x.untyped_storage() is y.untyped_storage() for y in arguments]
+        for x in _tensors(results)
+    ]
 
 
 def _in_float64(item):
@@ -141,44 +165,67 @@ def _settle_ties(entry, sample, got, want):
     return [values, want[0][1]], got[1], want[2]
 
 
-def _failure(error, op, sample, dynamic):
-    summary = " ".join(str(error).split())[:300]
-    if "Lanewise cannot compile" in summary:
-        return "falls back", summary.partition("cannot compile ")[2].partition(". Without")[0]
-    try:
-        _observe(_compiled(op, "aot_eager", dynamic), sample)
-    except Exception:
-        return "not traced", summary
-    return "fails", f"{type(error).__name__}: {summary}"
+def _summarised(error):
+    return " ".join(str(error).split())[:300]
 
 
-def judge(entry, sample, dynamic=False):
-    op = _operator(entry)
+def _missing(error):
+    return " ".join(str(error).split()).partition("Lanewise cannot compile ")[2].split(". With")[0]
+
+
+def _verdict(entry, sample, got, want):
+    def precise():
+        return pytree.tree_leaves(_observe(_each(_operator(entry)), [sample], _in_float64))
+
     try:
-        want = _observe(op, sample)
-    except Exception:
-        return "no samples", ""
-    try:
-        got = _observe(_compiled(op, dynamic=dynamic), sample)
-    except Exception as error:
-        return _failure(error, op, sample, dynamic)
-    try:
+        assert _aliases(*got[:2]) == _aliases(*want[:2]), "the results share other memory"
         if entry.name.startswith(_UNINITIALISED):
             got, want = ([[x.detach().zero_() for x in seen[0]]] for seen in (got, want))
         ours, theirs = map(pytree.tree_leaves, (_settle_ties(entry, sample, got, want), want))
         for k, pair in enumerate(zip(ours, theirs, strict=True)):
-            _compare(*pair, lambda k=k: pytree.tree_leaves(_observe(op, sample, _in_float64))[k])
+            _compare(*pair, lambda k=k: precise()[k])
     except Exception as error:
-        return "wrong", " ".join(str(error).split())[:300]
+        return "wrong", _summarised(error)
     for a, b in zip(got[0], want[0]):
         if isinstance(b, torch.Tensor) and steps(a) != steps(b):
             return "wrong strides", f"{a.stride()} for {b.stride()}"
     return "matches", ""
 
 
+def _succeeds(function, samples):
+    try:
+        _observe(function, samples)
+    except Exception:
+        return False
+    return True
+
+
+def judge(entry, samples, dynamic=False, strict=True):
+    """A verdict for each sample. What strict mode refuses must still be right without it."""
+    op, want = _operator(entry), None
+    try:
+        want = _observe(_each(op), samples)
+        got = _observe(_compiled(op, dynamic=dynamic, strict=strict), samples)
+    except Exception as error:
+        if _missing(error):
+            lenient = judge(entry, samples, dynamic, strict=False)
+            return [("falls back", _missing(error)) if v[0] == "matches" else v for v in lenient]
+        if len(samples) > 1:
+            alone = [judge(entry, [sample], dynamic, strict)[0] for sample in samples]
+            is_puzzling = all(verdict == "matches" for verdict, _ in alone)
+            if not is_puzzling or not _succeeds(_compiled(op, "aot_eager", dynamic), samples):
+                return alone
+        elif want is None:
+            return [("no samples", "")]
+        elif not _succeeds(_compiled(op, "aot_eager", dynamic), samples):
+            return [("not traced", _summarised(error))]
+        return [("fails", f"{type(error).__name__}: {_summarised(error)}")] * len(samples)
+    return [_verdict(entry, *seen) for seen in zip(samples, got, want)]
+
+
 def _raised(function, sample):
     try:
-        function(sample.input, *sample.args, **sample.kwargs)
+        function([((sample.input, *sample.args), sample.kwargs)])
     except Exception as error:
         return error
     return None
@@ -187,12 +234,12 @@ def _raised(function, sample):
 def judge_error(entry, case):
     """A mistake must raise eager's class, unless PyTorch's tracing changes that for any backend."""
     op, sample = _operator(entry), case.sample_input
-    want = _raised(op, sample)
+    want = _raised(_each(op), sample)
     if want is None:
         return "no samples", ""
     got = _raised(_compiled(op), sample)
-    if "Lanewise cannot compile" in str(got):
-        return _failure(got, op, sample, False)
+    if _missing(got):
+        return "falls back", _missing(got)
     if isinstance(got, type(want)):
         return "matches", ""
     is_ours = isinstance(_raised(_compiled(op, "aot_eager"), sample), type(want))
@@ -217,15 +264,19 @@ def run(entry, check, limit=None):
     else:
         cases = []
     worst, count = ("no samples", ""), 0
-    for number, case in _spread(list(enumerate(cases)), limit):
-        verdict, detail = (
-            judge_error(entry, case)
-            if check == "errors"
-            else judge(entry, case, check == "dynamic")
-        )
-        count += verdict != "no samples"
-        if VERDICTS.index(verdict) > VERDICTS.index(worst[0]):
-            worst = verdict, detail and f"sample {number}: {detail}"
+    chosen = _spread(list(enumerate(cases)), limit)
+    for start in range(0, len(chosen), _BATCH):
+        numbers, batch = zip(*chosen[start : start + _BATCH])
+        if check == "errors":
+            found = [judge_error(entry, case) for case in batch]
+        else:
+            found = judge(entry, batch, check == "dynamic", strict=worst[0] != "falls back")
+        for number, (verdict, detail) in zip(numbers, found):
+            count += verdict != "no samples"
+            if VERDICTS.index(verdict) > VERDICTS.index(worst[0]):
+                worst = verdict, detail and f"sample {number}: {detail}"
+        if check != "errors" and all(verdict == "not traced" for verdict, _ in found):
+            break
     torch.compiler.reset()
     return *worst, count
 
@@ -282,6 +333,8 @@ def main():
     logging.disable(logging.ERROR)
     options.results.parent.mkdir(exist_ok=True)
     results, everything = _load(options.results), entries()
+    torch.set_num_threads(1)  # the samples are tiny
+    gc.freeze()  # or every full collection walks the database
     with options.results.open("a", buffering=1) as file:
         for check in options.checks:
             for name in options.only or everything:
