@@ -33,7 +33,7 @@ DTYPES = (
     "uint8",
     "bool",
 )
-CHECKS = (*DTYPES, "gradients", "dynamic", "errors")
+CHECKS = (*DTYPES, "gradients", "dynamic", "layouts", "errors")
 
 # From best to worst. An entry's verdict is that of its worst sample.
 VERDICTS = ("no samples", "matches", "not traced", "falls back", "fails", "wrong strides", "wrong")
@@ -252,6 +252,23 @@ def _spread(items, limit):
     return [items[-1 - k * len(items) // count] for k in range(count)]
 
 
+def _rearranged(samples):
+    """The samples with the most dims, their first tensor channels-last or else transposed."""
+
+    def rank(sample):
+        return sum(size > 1 for x in _tensors(sample.input)[:1] for size in x.shape)
+
+    def rearrange(x):
+        order = [0, *range(2, x.ndim), 1] if x.ndim in (4, 5) else [*reversed(range(x.ndim))]
+        return torch.empty_permuted(x.shape, order, dtype=x.dtype).copy_(x)
+
+    highest = max([2, *map(rank, samples)])
+    chosen = [sample for sample in samples if rank(sample) == highest]
+    for sample in chosen:
+        sample.input = pytree.tree_map_only(torch.Tensor, rearrange, sample.input)
+    return chosen
+
+
 def run(entry, check, limit=None):
     """The worst verdict for an entry, what went wrong, and how many samples ran."""
     torch.manual_seed(0)
@@ -263,6 +280,7 @@ def run(entry, check, limit=None):
         cases = list(entry.sample_inputs("cpu", dtype, requires_grad=backward))
     else:
         cases = []
+    cases = _rearranged(cases) if check == "layouts" else cases
     worst, count = ("no samples", ""), 0
     chosen = _spread(list(enumerate(cases)), limit)
     for start in range(0, len(chosen), _BATCH):

@@ -40,7 +40,7 @@ def backend(
     quantiles.keep_whole(module)
     strict, written = options.get("strict", False), private.written_inputs(module)
     weights = private.weight_inputs(module, example_inputs) if options.get("freeze") else set()
-    compiler = functools.partial(compile_aten, strict=strict, frozen=weights.difference(written))
+    compiler = functools.partial(compile_aten, strict=strict, frozen=weights - written)
     compiled = private.lower_to_aten(module, example_inputs, compiler, decompositions())
     if written and len(example_inputs) > 1:
         compiled = overlaps.guarded(compiled, module, example_inputs, written, strict=strict)

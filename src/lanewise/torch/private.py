@@ -125,12 +125,17 @@ def lower_to_aten(
     return compiled
 
 
-def written_inputs(module: fx.GraphModule) -> list[int]:
-    """The positions of the inputs that a graph of Dynamo's writes to."""
-    fakes = (node.meta.get("example_value") for node in module.graph.find_nodes(op="placeholder"))
-    return [
-        k for k, x in enumerate(fakes) if torch.is_tensor(x) and not x.is_inference() and x._version
-    ]
+def written_inputs(module: fx.GraphModule) -> set[int]:
+    """The positions of the inputs whose storage a graph of Dynamo's writes to.
+
+    Every value is asked, because `x.data` counts its writes apart from `x`.
+    """
+    fakes = {node: node.meta.get("example_value") for node in module.graph.nodes}
+    fakes = {n: x for n, x in fakes.items() if torch.is_tensor(x) and torch._C._has_storage(x)}
+    storage = torch._C._storage_id
+    written = {storage(x) for x in fakes.values() if not x.is_inference() and x._version}
+    inputs = enumerate(module.graph.find_nodes(op="placeholder"))
+    return {k for k, node in inputs if node in fakes and storage(fakes[node]) in written}
 
 
 class GraphBreak(NamedTuple):
@@ -180,9 +185,10 @@ def states_of(tensors: Sequence[torch.Tensor]) -> tuple[tuple[int, int, int], ..
     )
 
 
-def storage_of(x: Any) -> int | None:
-    """The same number for two tensors if, and only if, they are views of one storage."""
-    return torch._C._storage_id(x) if torch.is_tensor(x) and torch._C._has_storage(x) else None
+def has_memory(x: Any) -> bool:
+    """Whether it is a tensor whose elements lie at its address."""
+    is_wrapper = hasattr(x, "__tensor_flatten__")
+    return torch.is_tensor(x) and torch._C._has_storage(x) and not (x.is_meta or is_wrapper)
 
 
 def is_plain(x: torch.Tensor) -> bool:
