@@ -58,6 +58,9 @@ def test_out_forms():
 
 def test_small_tensors_stay_with_pytorch():
     assert_like_eager(torch.sort, randn(9), run=accelerated(torch.sort, launches=False))
+    with accelerate(), counting() as grown:
+        randn(9).median(0)
+    assert grown["fallbacks"] == 1
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ def test_a_lazily_negated_tensor_is_not_misread():
 
 def test_new_lengths_compile_nothing():
     def f(x, y):
-        return (x[1:].reshape(-1) * x.shape[0]).sum() + y / x.shape[1]
+        return (x[1:].reshape(-1) * x.shape[0]).sum() + y[: int(len(y) * 0.7)] / x.shape[1]
 
     run = compiled(f, dynamic=True)
     assert_like_eager(f, randn(5, 7), randn(9), run=run)
@@ -160,6 +160,27 @@ def test_arguments_that_begin_to_overlap():
         torch.testing.assert_close(overlapping(run), overlapping(f))
     assert not apart["fallbacks"] and together["fallbacks"]
     torch.testing.assert_close(overlapping(compiled(f)), overlapping(f))
+
+
+def _slices_of_one_array():
+    array = randn(100).numpy()
+    return torch.from_numpy(array[10:]), torch.from_numpy(array[:90])
+
+
+def _slices_of_one_tensor():
+    x = randn(100)
+    return x[10:], x[:90]
+
+
+@pytest.mark.parametrize("arguments", [_slices_of_one_array, _slices_of_one_tensor])
+def test_overlaps_that_the_tracer_cannot_see(arguments):
+    def f(a, b):
+        a.data.copy_(b * 2)
+        return a, b + 1
+
+    run = compiled(f, strict=False)
+    run(randn(90), randn(90))
+    torch.testing.assert_close(run(*arguments()), f(*arguments()))
 
 
 @pytest.mark.parametrize(

@@ -112,3 +112,30 @@ def test_models_of_one_shape_keep_their_own_weights():
         with torch.no_grad():
             got = torch.compile(model, backend="lanewise", options=options)(x)
             torch.testing.assert_close(got, model(x))
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+def test_a_compiled_optimiser(foreach):
+    def optimised(wrap):
+        weights = [nn.Parameter(randn(5, 3)), nn.Parameter(randn(7))]
+        optimiser = torch.optim.AdamW(weights, lr=0.1, foreach=foreach)
+
+        @wrap
+        def step():
+            nn.utils.clip_grad_norm_(weights, 1.0, foreach=foreach)
+            optimiser.step()
+
+        for seed in (1, 2, 3):
+            for weight in weights:
+                weight.grad = randn(*weight.shape, seed=seed)
+            step()
+        return weights
+
+    torch.testing.assert_close(optimised(compiled), optimised(lambda f: f))
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_weight_norm(dim):
+    v = randn(5, 19).requires_grad_()
+    g = randn(*v.sum(1 - dim, keepdim=True).shape, seed=1).requires_grad_()
+    assert_like_eager(torch._weight_norm, v, g, dim)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from lanewise.torch import private
+from lanewise.torch import corrections, private, tensor_lists
 from lanewise.torch.conversions import conversion_of
 from lanewise.torch.dtypes import obstacle
 
@@ -28,13 +28,13 @@ _THEIRS = """
     native_layer_norm_backward native_group_norm_backward native_batch_norm_backward
     batch_norm_backward _batch_norm_with_update_functional _batch_norm_no_update
     _fused_rms_norm_backward _weight_norm_interface
-    binary_cross_entropy binary_cross_entropy_with_logits huber_loss mse_loss smooth_l1_loss
+    binary_cross_entropy_with_logits huber_loss mse_loss smooth_l1_loss
     soft_margin_loss multi_margin_loss multilabel_margin_loss_forward
-    binary_cross_entropy_backward huber_loss_backward mse_loss_backward smooth_l1_loss_backward
+    binary_cross_entropy_backward huber_loss_backward mse_loss_backward
     soft_margin_loss_backward embedding_dense_backward
     addr addmv baddbmm linalg_cross dist _euclidean_dist norm renorm trace
     block_diag diag_embed diagonal_backward rot90 _chunk_cat tril_indices triu_indices
-    pixel_shuffle pixel_unshuffle channel_shuffle max_unpool2d max_unpool3d
+    pixel_shuffle pixel_unshuffle channel_shuffle
     affine_grid_generator grid_sampler_2d _unsafe_masked_index _unsafe_masked_index_put_accumulate
     upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
     _upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d upsample_bilinear2d
@@ -71,6 +71,20 @@ def _index(x: torch.Tensor, indices: Sequence[torch.Tensor | None]) -> Any:
 
 def _addbmm(x: Any, left: Any, right: Any, *, beta: Any = 1, alpha: Any = 1) -> Any:
     return x.addmm(left.transpose(0, 1).flatten(1), right.flatten(0, 1), beta=beta, alpha=alpha)
+
+
+def _embedding_renorm(table: Any, indices: Any, limit: float, p: float) -> Any:
+    rows = table[indices]
+    norms = torch.linalg.vector_norm(rows, p, -1, keepdim=True)
+    scaled = torch.where(norms > limit, rows * (limit / (norms + 1e-7)), rows)
+    return table.index_put((indices,), scaled)
+
+
+def _weight_norm_backward(grad: Any, v: Any, g: Any, norms: Any, dim: int) -> Any:
+    direction = v / norms
+    others = [d for d in range(v.ndim) if d != dim]
+    along = (grad * direction).sum(others, keepdim=True) if others else grad * direction
+    return (g / norms * (grad - direction * along)).to(v.dtype), along.to(g.dtype)
 
 
 def _self_attention(x: Any, heads: int, weights: Sequence[Any], mask: Any, mask_type: Any) -> Any:
@@ -120,11 +134,15 @@ def decompositions() -> dict[private.Overload, Callable[..., Any]]:
         aten.masked_select.default: _masked_select,
         aten.index.Tensor: _index,
         aten.addbmm.default: _addbmm,
+        aten.embedding_renorm.default: _embedding_renorm,
+        aten._weight_norm_interface_backward.default: _weight_norm_backward,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+        **corrections.REWRITES,
+        **tensor_lists.rewrites(),
     }
     for name in _THEIRS.split():
-        packet = getattr(aten, name, None)  # not every release has them all
-        for op in (getattr(packet, overload) for overload in packet.overloads()) if packet else ():
+        for op in private.overloads_of(name):
             if not conversion_of(op) and (rewrite := private.decomposition_of(op)):
                 table[op] = rewrite
+    table |= corrections.eager_layouts(table)
     return {op: _where_kernels_apply(rewrite) for op, rewrite in table.items()}

@@ -9,7 +9,7 @@ from typing import Any
 from torch import fx
 
 from lanewise.errors import ArgumentError
-from lanewise.torch import overlaps, private, quantiles, watched
+from lanewise.torch import overlaps, private, quantiles, resizing, watched
 from lanewise.torch.decompositions import decompositions
 from lanewise.torch.partition import compile_aten
 
@@ -38,6 +38,7 @@ def backend(
                 f"False; it cannot take {name}={value!r}"
             )
     quantiles.keep_whole(module)
+    resizing.follow_eager(module)
     strict, written = options.get("strict", False), private.written_inputs(module)
     weights = private.weight_inputs(module, example_inputs) if options.get("freeze") else set()
     compiler = functools.partial(compile_aten, strict=strict, frozen=weights - written)

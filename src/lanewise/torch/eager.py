@@ -6,6 +6,7 @@ import functools
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -45,6 +46,8 @@ _QUANTILES = [
     for name in ("quantile", "nanquantile")
     for overload in ("default", "scalar", "out", "scalar_out")
 ]
+# PyTorch's kernels call their own `out=` forms, which is no second fallback.
+_is_in_pytorch = ContextVar("is_in_pytorch", default=False)
 
 
 def _order(rank: int, arguments: Sequence[Any]) -> list[int]:
@@ -135,6 +138,8 @@ def _replacement(op: Any, compute: Callable[..., Any], original: Callable[..., A
     is_composite = name.removeprefix("aten.") in _QUANTILES
 
     def kernel(keys: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        if _is_in_pytorch.get():
+            return original(keys, x, *args, **kwargs)
         if _is_covered(x) and not (is_composite and private.is_tracked(x, *args, *kwargs.values())):
             given = named_arguments(op, (x, *args), kwargs)
             del given["self"]
@@ -147,7 +152,11 @@ def _replacement(op: Any, compute: Callable[..., Any], original: Callable[..., A
         if is_composite:  # its `sort` is the fallback, if anything is
             return original(keys, x, *args, **kwargs)
         fallbacks.count(1)
-        return watched.handed_over(name, "", lambda: original(keys, x, *args, **kwargs))
+        token = _is_in_pytorch.set(True)
+        try:
+            return watched.handed_over(name, "", lambda: original(keys, x, *args, **kwargs))
+        finally:
+            _is_in_pytorch.reset(token)
 
     return torch.compiler.disable(kernel)
 

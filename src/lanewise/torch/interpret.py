@@ -65,7 +65,7 @@ def named_arguments(op: private.Overload, args: Any, kwargs: Any) -> dict[str, A
 def refusal(node: fx.Node) -> str | None:
     """None if an operator's node can be recorded; otherwise how to name what is missing."""
     name, conversion = private.name_of(node.target), conversion_of(node.target)
-    if conversion is None or "val" not in node.meta:
+    if conversion is None or ("val" not in node.meta and private.has_results(node.target)):
         return name
     arguments = named_arguments(node.target, example(node.args), example(node.kwargs))
     reason = (
@@ -100,6 +100,8 @@ def record(node: fx.Node, known: dict[fx.Node, Any]) -> Any:
         keywords["result_dtype"] = FROM_TORCH[expected.dtype]
     current_graph().origin = origin_of(node)
     result = conversion.function(*positional, **keywords)
+    if expected is None:
+        return None
     if isinstance(expected, torch.Tensor):
         return _as_expected(node, result, expected)
     return [

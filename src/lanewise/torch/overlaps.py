@@ -13,7 +13,6 @@ from torch import fx
 
 from lanewise.torch import fallbacks, private, watched
 
-
 _Overlap = tuple[int, int, tuple[int, int] | None]
 
 
@@ -60,7 +59,9 @@ def guarded(
     def call(*args: Any) -> Any:
         if _overlaps(args, tensors, written) == traced:
             return compiled(*args)
-        fallbacks.announce(["a graph whose inputs overlap in a way that was not traced"], strict=strict)
+        fallbacks.announce(
+            ["a graph whose inputs overlap in a way that was not traced"], strict=strict
+        )
         fallbacks.count(sum(node.op.startswith("call") for node in module.graph.nodes))
         return watched.handed_over("a graph whose inputs overlap", "", lambda: module(*args))
 

@@ -7,6 +7,7 @@ views that leave it, which makes their strides, offsets and aliasing eager's by 
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Collection
 from typing import Any
@@ -15,6 +16,7 @@ import torch
 from torch import fx
 
 from lanewise.torch import fallbacks, private, strides, watched
+from lanewise.torch.conversions import conversion_of
 from lanewise.torch.dtypes import obstacle
 from lanewise.torch.interpret import example, is_arithmetic, refusal
 from lanewise.torch.region import Region, is_write
@@ -27,6 +29,8 @@ _BOOKKEEPING = (
     "aten._functional_sym_", "aten.set_.", "profiler.", "prims._make_token", "prims._sink_tokens",
     "aten.empty_strided.", "aten.new_empty_strided.",
 )  # fmt: skip
+# A trace would fix the results of these, and so compile anew for each size. Python runs them.
+_ROUNDING = (math.floor, math.ceil, math.trunc)
 
 
 def compile_aten(
@@ -52,7 +56,8 @@ def _is_operator(node: fx.Node) -> bool:
 def _is_bookkeeping(node: fx.Node) -> bool:
     if not _is_operator(node):
         return node.op != "call_function" or not hasattr(node.target, "namespace")
-    return private.is_view(node.target) or private.name_of(node.target).startswith(_BOOKKEEPING)
+    is_listed = private.name_of(node.target).startswith(_BOOKKEEPING)
+    return private.is_view(node.target) or (is_listed and not conversion_of(node.target))
 
 
 def _shows_raw_storage(node: fx.Node) -> bool:
@@ -106,7 +111,9 @@ class _Partition:
     def _is_free(self, node: fx.Node) -> bool:
         if node.target is operator.getitem:
             return node.args[0] in self._repeated
-        return is_arithmetic(node) or (private.is_view(node.target) and refusal(node) is None)
+        if is_arithmetic(node):
+            return node.target not in _ROUNDING
+        return private.is_view(node.target) and refusal(node) is None
 
     def _is_compiled(self, node: fx.Node, waits: bool) -> bool:
         if node.target is operator.getitem:

@@ -34,6 +34,16 @@ def parameters_of(op: Overload) -> list[Parameter]:
     ]
 
 
+def overloads_of(name: str) -> list[Overload]:
+    """Those of an ATen operator; none if this release lacks it."""
+    packet = getattr(torch.ops.aten, name, None)
+    return [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+
+
+def has_results(op: Overload) -> bool:
+    return bool(op._schema.returns)
+
+
 def mutates(target: Any) -> bool:
     return is_overload(target) and target._schema.is_mutable
 
@@ -43,9 +53,14 @@ def name_of(target: Any) -> str:
     return str(target) if is_overload(target) else getattr(target, "__name__", str(target))
 
 
+_UNDECLARED_VIEWS = {
+    "aten._unsafe_view.default", "aten.unsafe_split.Tensor", "aten.unsafe_split_with_sizes.default",
+}  # fmt: skip
+
+
 def is_view(target: Any) -> bool:
     """Whether an operator only shows its argument's memory in another way."""
-    return is_overload(target) and (target.is_view or target is torch.ops.aten._unsafe_view.default)
+    return is_overload(target) and (target.is_view or str(target) in _UNDECLARED_VIEWS)
 
 
 def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
@@ -89,6 +104,18 @@ def is_whole_storage(x: torch.Tensor) -> bool:
 def assume(condition: Any) -> None:
     """Tell the tracer a fact about sizes that depend on data."""
     torch._check(condition)
+
+
+def require(condition: torch.Tensor, message: str) -> None:
+    """Make the traced graph raise `RuntimeError` unless a 0-d tensor is true."""
+    torch._assert_async(condition, message)
+
+
+def format_of(x: torch.Tensor) -> torch.memory_format:
+    """Channels-last or contiguous, as eager's kernels judge it."""
+    from torch._prims_common import suggest_memory_format
+
+    return suggest_memory_format(x)
 
 
 def decomposition_of(op: Overload) -> Callable[..., Any] | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from lanewise.ir.dtypes import DType
+from lanewise.ir.dtypes import DType, computed_in
 from lanewise.ir.scope import Number
 from lanewise.ops import TABLE
 from lanewise.ops.promotion import as_value, checked_value, dtype_of, result_type
@@ -64,6 +64,18 @@ def _scaled(name: str, swap: bool = False) -> Callable[..., Value]:
         return result
 
     return convert
+
+
+@converts("prims::fma")
+def fma(a: Operand, b: Operand, c: Operand, *, result_dtype: DType) -> Any:
+    """What Dynamo makes of `addcmul_` and its like, and so of every optimiser."""
+    a, b, c = (as_value(x, computed_in(result_dtype)) for x in (a, b, c))
+    return TABLE["add"](c, a, alpha=b)
+
+
+@converts("_assert_async.msg")
+def assert_async(condition: Value, message: str) -> Any:
+    return TABLE["require"](condition, message)
 
 
 def checked_scalar(number: Number, dtype: DType) -> Number:

@@ -1,0 +1,78 @@
+"""Catches `interpolate` before PyTorch's tracer rewrites it into something other than eager's.
+
+The tracer's linear modes turn an infinity into NaN, and resample a dim whose size stays the same.
+Nor does it follow the fixed-point arithmetic that eager uses on uint8.
+"""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import fx
+
+from lanewise.torch import private
+from lanewise.torch.dtypes import obstacle
+
+_LINEAR = ("linear", "bilinear", "trilinear")
+
+
+def _in_pytorch(x: Any, size: Any, scales: Any, mode: str, align_corners: bool) -> Any:
+    return F.interpolate(x, None if scales else size, scales, mode, align_corners)
+
+
+_library = torch.library.Library("lanewise", "FRAGMENT")
+_library.define(
+    "interpolate_uint8(Tensor x, SymInt[] size, float[]? scales, str mode, bool align_corners)"
+    " -> Tensor"
+)
+_library.impl("interpolate_uint8", _in_pytorch, "CPU")
+torch.library.register_fake("lanewise::interpolate_uint8", _in_pytorch, lib=_library)
+
+
+def _along(x: Any, dim: int, count: Any, scale: Any, align_corners: bool) -> Any:
+    """Each of `count` points as the weighted sum of its two neighbours."""
+    length = x.shape[dim]
+    if count == length:
+        return x
+    places = torch.arange(count, dtype=x.dtype, device=x.device)
+    if align_corners:
+        places = places * ((length - 1) / torch.sym_max(count - 1, 1))
+    else:
+        places = ((places + 0.5) * (1 / scale if scale else length / count) - 0.5).clamp(min=0)
+    before = places.long().clamp(max=length - 1)
+    after = (before + 1).clamp(max=length - 1)
+    share = (places - before).clamp(0, 1).reshape(-1, *[1] * (x.ndim - 1 - dim))
+    return x.index_select(dim, before) * (1 - share) + x.index_select(dim, after) * share
+
+
+def _interpolate(*args: Any, **kwargs: Any) -> Any:
+    traced = F.interpolate(*args, **kwargs)  # dead code, if only its shape is used
+    given = inspect.signature(F.interpolate).bind(*args, **kwargs).arguments
+    x, mode, align_corners = given["input"], given.get("mode"), bool(given.get("align_corners"))
+    if obstacle(x) or given.get("antialias"):
+        return traced
+    scales = None if given.get("recompute_scale_factor") else given.get("scale_factor")
+    if scales is not None and not isinstance(scales, list | tuple):
+        scales = [scales] * (x.ndim - 2)
+    if x.dtype is torch.uint8 and mode in ("bilinear", "bicubic"):
+        return torch.ops.lanewise.interpolate_uint8(
+            x, traced.shape[2:], scales, mode, align_corners
+        )
+    if mode not in _LINEAR or not x.is_floating_point():
+        return traced
+    result = x.to(torch.promote_types(x.dtype, torch.float32))
+    for dim in reversed(range(2, x.ndim)):
+        result = _along(result, dim, traced.shape[dim], scales and scales[dim - 2], align_corners)
+    return result.to(traced.dtype).clone(memory_format=private.format_of(x))
+
+
+def follow_eager(module: fx.GraphModule) -> None:
+    """Change a graph of PyTorch's Python functions, such as Dynamo's."""
+    found = module.graph.find_nodes(op="call_function", target=F.interpolate)
+    for node in found:
+        node.target = _interpolate
+    if found:
+        module.recompile()
