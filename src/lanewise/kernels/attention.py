@@ -25,7 +25,7 @@ from lanewise.kernels.loops.point import Point
 from lanewise.kernels.math.exponential import softmax_weight
 from lanewise.kernels.math.logarithm import log
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored
-from lanewise.kernels.matmul.packing import pack, packed_length
+from lanewise.kernels.matmul.packing import pack, packed_length, read
 from lanewise.kernels.matmul.tile import Tile, Totals
 from lanewise.kernels.registry import Source, Task, register
 from lanewise.runtime.program import Launch
@@ -86,15 +86,14 @@ class _Bundle:
     def attend(
         self, k: Matrix, v: Matrix, left: Val, keys: Val, mask: Callable[[Val], Val] | None
     ) -> None:
-        """Take in `keys` keys from `left` on."""
+        """Take in a block of keys and values, which starts at key number `left`."""
         tile, scores, depth, features, _, is_causal = self.common
         keys = lang.lesser(keys, self.first + self.width - left) if is_causal else keys
-        with _products(k.corner(left, 0), keys, self.queries, depth, scores, tile) as rows:
+        with _products(k, keys, self.queries, depth, scores, tile) as rows:
             for place, row in rows:
                 place.store(row)
         decay = self._weigh(left, keys, mask)
-        v = v.corner(left, 0).transposed()
-        with _products(v, features, scores, keys, self.values, tile) as rows:
+        with _products(v.transposed(), features, scores, keys, self.values, tile) as rows:
             for place, row in rows:
                 place.store(lang.fma(place.load(self.width), decay, row))
 
@@ -152,6 +151,18 @@ def _products(
         yield [(corner + n * tile.width, row) for n, row in enumerate(totals.rows())]
 
 
+def _room(frame: Frame, tile: Tile, columns: Size) -> Matrix:
+    """For a block of keys or values. With an odd number of vectors, rows share no cache set."""
+    stride = (ceil_div(columns, tile.lanes) // 2 * 2 + 1) * tile.lanes
+    return Matrix(frame.scratch(tile.dtype, _KEYS * stride), frame.passed(stride), lang.const(1))
+
+
+def _fetch(target: Matrix, source: Matrix, rows: Val, columns: Val, tile: Tile) -> None:
+    with lang.loop(0, rows) as row, lang.loop(0, columns, tile.lanes) as column:
+        vector = read(source.at(row, column), tile.lanes, columns - column, tile.dtype, source.across)
+        target.at(row, column).store(vector)
+
+
 def _shift(peak: Val) -> Val:
     """What to subtract from the scores. Queries that have seen no key must not get inf - inf."""
     return lang.select(peak == -math.inf, 0, peak)
@@ -166,7 +177,7 @@ def by_blocks(task: Task) -> list[Launch]:
     """Inputs: query, key, value, scale and perhaps a mask. Outputs: the result, and logsumexp."""
     launches: list[Launch] = []
     machine, dtype, (is_causal,) = task.machine, task.inputs[0].dtype, task.parameters
-    query, key, value = (stored(source, task, launches) for source in task.inputs[:3])
+    query, key, value = (stored(x, task, launches, narrow=True) for x in task.inputs[:3])
     mask = _Mask(task.inputs[4], task) if task.inputs[4:] else None
     batches, heads, length, depth = task.inputs[0].shape
     _, shared_heads, keys, features = task.inputs[2].shape
@@ -181,6 +192,7 @@ def by_blocks(task: Task) -> list[Launch]:
     with kernel("attention", machine) as frame:
         scores = frame.scratch(dtype, (_KEYS + tile.rows) * width)
         state = frame.scratch(dtype, _MAX_BUNDLES * (query_rows + value_rows + 2) * width)
+        near_keys, near_values = (_room(frame, tile, n) for n in (depth, features))
         scale = Point(frame, Nest([])).value(task.inputs[3].at(()))
         common = _Common(
             tile, scores, frame.passed(depth), frame.passed(features), scale, is_causal
@@ -206,10 +218,13 @@ def by_blocks(task: Task) -> list[Launch]:
                 bundle.begin(q)
             seen = lang.lesser(all_keys, bottom) if is_causal else all_keys
             with lang.loop(0, seen, _KEYS) as left:
+                block = lang.lesser(seen - left, _KEYS)
+                _fetch(near_keys, k.corner(left, 0), block, common.depth, tile)
+                _fetch(near_values, v.corner(left, 0), block, common.features, tile)
                 with bundles(lang.greater(top, left) if is_causal else top) as bundle:
                     corner = bundle.first, left
                     added = mask.block(frame, at.values(), *corner, width) if mask else None
-                    bundle.attend(k, v, left, lang.lesser(seen - left, _KEYS), added)
+                    bundle.attend(near_keys, near_values, left, block, added)
             with bundles(top) as bundle:
                 if result is not None:
                     bundle.store(Stored(result, result.strides).matrix(frame, at))

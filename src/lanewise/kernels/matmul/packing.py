@@ -43,7 +43,7 @@ def _routine(
     return function
 
 
-def _read(start: Pointer, lanes: int, count: Val, dtype: DType, stride: lang.Operand = 1) -> Val:
+def read(start: Pointer, lanes: int, count: Val, dtype: DType, stride: lang.Operand = 1) -> Val:
     vector = start.load(lanes, lang.first_lanes(count, lanes), stride)
     return vector if vector.dtype is dtype else casts.cast(vector, dtype)
 
@@ -51,7 +51,7 @@ def _read(start: Pointer, lanes: int, count: Val, dtype: DType, stride: lang.Ope
 def _pack_rows(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Tile) -> None:
     with lang.loop(0, depth) as k:
         for column in range(0, tile.width, tile.lanes):
-            vector = _read(b.at(k, column), tile.lanes, columns - column, sliver.dtype, b.across)
+            vector = read(b.at(k, column), tile.lanes, columns - column, sliver.dtype, b.across)
             (sliver + k * tile.width + column).store(vector)
 
 
@@ -61,7 +61,7 @@ def _pack_columns(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Ti
     with lang.loop(0, tile.width, lanes) as column:
         with lang.loop(0, depth, lanes) as k:
             starts = (b.at(k, lang.lesser(column + lane, columns - 1)) for lane in range(lanes))
-            square = transpose([_read(x, lanes, depth - k, sliver.dtype) for x in starts])
+            square = transpose([read(x, lanes, depth - k, sliver.dtype) for x in starts])
             corner = sliver + (k * tile.width + column)
             for step, row in enumerate(square):
                 (corner + step * tile.width).store(row)
