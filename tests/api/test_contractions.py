@@ -25,6 +25,30 @@ def test_every_edge_of_a_tile_stays_inside_its_arrays(each_isa, dtype):
             assert_same(lw.matmul(fenced(a.T, side).T, fenced(b.T, side).T), a @ b)
 
 
+def test_thin_products_stay_inside_their_arrays(each_isa):
+    rng = np.random.default_rng(11)
+    for rows, length, columns in [(1, 64, 128), (1, 2051, 131), (3, 135, 4100), (4, 2200, 129)]:
+        a, b = whole_numbers(rng, (rows, length)), whole_numbers(rng, (length, columns))
+        for left, right in [(a, fenced(b, "end")), (fenced(a, "end"), fenced(b.T, "end").T)]:
+            assert_same(lw.matmul(left, right) + 0, a @ b + 0)
+
+
+def test_thin_products_of_batches_columns_and_fused_operands():
+    rng = np.random.default_rng(12)
+    a, b = whole_numbers(rng, (2, 1, 130, 70)), whole_numbers(rng, (3, 70, 2))
+    product = lw.jit(lambda x, y: (x / x) @ y)(abs(a) + 1, b)  # NaN in lanes that are masked off
+    assert_same(product + 0, np.ones_like(a) @ b + 0)
+    assert product.is_contiguous()
+    assert_same(lw.mv(a[0, 0], b[0, :, 0]) + 0, a[0, 0] @ b[0, :, 0] + 0)
+
+
+def test_long_sums_and_a_transposed_left_operand():
+    rng = np.random.default_rng(13)
+    for rows, length, columns in [(9, 8193, 20), (9, 8224, 20), (300, 130, 300)]:
+        a, b = whole_numbers(rng, (length, rows)), whole_numbers(rng, (length, columns))
+        assert_same(lw.matmul(fenced(a, "end").T, b) + 0, a.T @ b + 0)
+
+
 def test_any_strides():
     rng = np.random.default_rng(1)
     a, b = whole_numbers(rng, (40, 60)), whole_numbers(rng, (60, 80))

@@ -25,7 +25,7 @@ from lanewise.kernels.loops.point import Point
 from lanewise.kernels.math.exponential import softmax_weight
 from lanewise.kernels.math.logarithm import log
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored
-from lanewise.kernels.matmul.packing import pack, packed_length, read
+from lanewise.kernels.matmul.packing import fetch, pack, packed_length, room_for
 from lanewise.kernels.matmul.tile import Tile, Totals
 from lanewise.kernels.registry import Source, Task, register
 from lanewise.runtime.program import Launch
@@ -151,18 +151,6 @@ def _products(
         yield [(corner + n * tile.width, row) for n, row in enumerate(totals.rows())]
 
 
-def _room(frame: Frame, tile: Tile, columns: Size) -> Matrix:
-    """For a block of keys or values. With an odd number of vectors, rows share no cache set."""
-    stride = (ceil_div(columns, tile.lanes) // 2 * 2 + 1) * tile.lanes
-    return Matrix(frame.scratch(tile.dtype, _KEYS * stride), frame.passed(stride), lang.const(1))
-
-
-def _fetch(target: Matrix, source: Matrix, rows: Val, columns: Val, tile: Tile) -> None:
-    with lang.loop(0, rows) as row, lang.loop(0, columns, tile.lanes) as column:
-        vector = read(source.at(row, column), tile.lanes, columns - column, tile.dtype, source.across)
-        target.at(row, column).store(vector)
-
-
 def _shift(peak: Val) -> Val:
     """What to subtract from the scores. Queries that have seen no key must not get inf - inf."""
     return lang.select(peak == -math.inf, 0, peak)
@@ -189,10 +177,10 @@ def by_blocks(task: Task) -> list[Launch]:
     span = ceil_div(ceil_div(length, parts), width) * width
     query_rows, value_rows = packed_length(depth, tile), packed_length(features + tile.rows, tile)
 
-    with kernel("attention", machine) as frame:
+    with kernel("attention", machine) as frame, frame.passing_literals():
         scores = frame.scratch(dtype, (_KEYS + tile.rows) * width)
         state = frame.scratch(dtype, _MAX_BUNDLES * (query_rows + value_rows + 2) * width)
-        near_keys, near_values = (_room(frame, tile, n) for n in (depth, features))
+        near_keys, near_values = (room_for(frame, _KEYS, n, tile) for n in (depth, features))
         scale = Point(frame, Nest([])).value(task.inputs[3].at(()))
         common = _Common(
             tile, scores, frame.passed(depth), frame.passed(features), scale, is_causal
@@ -219,8 +207,8 @@ def by_blocks(task: Task) -> list[Launch]:
             seen = lang.lesser(all_keys, bottom) if is_causal else all_keys
             with lang.loop(0, seen, _KEYS) as left:
                 block = lang.lesser(seen - left, _KEYS)
-                _fetch(near_keys, k.corner(left, 0), block, common.depth, tile)
-                _fetch(near_values, v.corner(left, 0), block, common.features, tile)
+                fetch(near_keys, k.corner(left, 0), block, common.depth, tile)
+                fetch(near_values, v.corner(left, 0), block, common.features, tile)
                 with bundles(lang.greater(top, left) if is_causal else top) as bundle:
                     corner = bundle.first, left
                     added = mask.block(frame, at.values(), *corner, width) if mask else None

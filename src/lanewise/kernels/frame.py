@@ -65,9 +65,9 @@ class Frame:
     @contextmanager
     def passing_literals(self) -> Iterator[None]:
         """Have `size` pass plain ints too: a model's layers then share kernels."""
-        self._passes_literals = True
+        before, self._passes_literals = self._passes_literals, True
         yield
-        self._passes_literals = False
+        self._passes_literals = before
 
     def real(self, real: Real) -> Val:
         word = self._word(real)

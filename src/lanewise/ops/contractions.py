@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import lanewise.kernels.matmul  # noqa: F401  (registers the kernel)
 from lanewise.errors import DTypeError, ShapeError
 from lanewise.ir import layout, sizes
 from lanewise.ir.dtypes import DType, computed_in, int32, int64
 from lanewise.ir.primitives import Algorithm
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, identical, show
+from lanewise.kernels.matmul.thin import is_thin
 from lanewise.ops import primitives, subscripts
 from lanewise.ops.dims import positions
 from lanewise.ops.primitives import broadcast_shape, broadcast_to, cast, rearrange
 from lanewise.ops.promotion import dtype_of, filled, refuse_bool
-from lanewise.ops.table import Naming, derivative, operator
+from lanewise.ops.table import Naming, derivative, on_cpu, operator
 from lanewise.ops.value import Dims, Value
 
 contraction_operator = operator(Naming.OWN, out=True)
+
+_LONG, _FEW, _PARTS = 8192, 128, 32
 
 
 def _widened(*operands: Value) -> list[Value]:
@@ -53,14 +55,47 @@ def matrix_product(input: Value, other: Value) -> Value:
     if rows == 1 or columns == 1 or length == 1:  # no element is worth keeping in a register
         total = (input.unsqueeze(-1) * other.unsqueeze(-3)).sum(-2, dtype=input.dtype)
         return primitives.copy(total, layout.dense_strides(total.shape))
+    if identical(sizes.product(batch), 1) and length >= _LONG and columns <= _FEW and rows <= _FEW:
+        return _in_parts(input, other)
+    return _by_kernel(input, other)
+
+
+def _by_kernel(a: Value, b: Value) -> Value:
+    batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
+    shape = (*batch, a.shape[-2], b.shape[-1])
 
     def explicit(x: Value) -> Value:  # only a literal 1 broadcasts in the kernel
         own = (1 if identical(n, 1) else size for n, size in zip(x.shape, batch))
         return broadcast_to(x, (*own, *x.shape[-2:]))
 
-    result = input.dtype, shape, layout.dense_strides(shape)
-    op = Algorithm("matmul", (input.ndim - 1,), rereads=(0,), row_length=columns)
-    return primitives.add_node(op, [explicit(input), explicit(other)], result)[0]
+    result = a.dtype, shape, layout.dense_strides(shape)
+    op = Algorithm("matmul", (a.ndim - 1,), rereads=(0,), row_length=shape[-1])
+    return primitives.add_node(op, [explicit(a), explicit(b)], result)[0]
+
+
+def _in_parts(a: Value, b: Value) -> Value:
+    """A small result of long sums, as a batch of shorter products that threads can share."""
+    length = a.shape[-1]
+    each = (length - 1) // _PARTS
+    done = each * _PARTS
+    left = a.narrow(-1, 0, done).unflatten(-1, (_PARTS, each)).transpose(-2, -3)
+    right = b.narrow(-2, 0, done).unflatten(-2, (_PARTS, each))
+    rest = _by_kernel(a.narrow(-1, done, length - done), b.narrow(-2, done, length - done))
+    return _by_kernel(left, right).sum(-3, dtype=a.dtype) + rest
+
+
+@on_cpu(matrix_product)
+def _(input: Value, other: Value) -> Value | None:
+    """The CPU has a kernel for few rows, which serves few columns too."""
+    (rows, length), columns = input.shape[-2:], other.shape[-1]
+    if not input.dtype.is_floating_point or input.numel() == 0 or other.numel() == 0:
+        return None
+    if rows == 1 and is_thin(1, length, columns):
+        return _by_kernel(input, other)
+    if is_thin(columns, length, rows):
+        product = _by_kernel(other.transpose(-1, -2), input.transpose(-1, -2)).transpose(-1, -2)
+        return primitives.copy(product, layout.dense_strides(product.shape))
+    return None
 
 
 @derivative(matrix_product)

@@ -1,3 +1,3 @@
 """Matrix products, and the parts that convolution and attention share with them."""
 
-from lanewise.kernels.matmul import blocked, packing  # noqa: F401  (registers the kernels)
+from lanewise.kernels.matmul import blocked, packing, thin  # noqa: F401  (registers the kernels)

@@ -12,13 +12,15 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val
-from lanewise.kernels.frame import kernel
+from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.loops.tile import transpose
 from lanewise.kernels.math import casts
 from lanewise.kernels.matmul.operands import Matrix, stored, walk_batches
 from lanewise.kernels.matmul.tile import DEPTH, Tile
 from lanewise.kernels.registry import Task, register
 from lanewise.runtime.program import Launch
+
+_ROWS_AHEAD = 8  # short rows far apart get no help from the processor's own prefetcher
 
 
 def pack(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Tile) -> None:
@@ -43,7 +45,7 @@ def _routine(
     return function
 
 
-def read(start: Pointer, lanes: int, count: Val, dtype: DType, stride: lang.Operand = 1) -> Val:
+def _read(start: Pointer, lanes: int, count: Val, dtype: DType, stride: lang.Operand = 1) -> Val:
     vector = start.load(lanes, lang.first_lanes(count, lanes), stride)
     return vector if vector.dtype is dtype else casts.cast(vector, dtype)
 
@@ -51,8 +53,9 @@ def read(start: Pointer, lanes: int, count: Val, dtype: DType, stride: lang.Oper
 def _pack_rows(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Tile) -> None:
     with lang.loop(0, depth) as k:
         for column in range(0, tile.width, tile.lanes):
-            vector = read(b.at(k, column), tile.lanes, columns - column, sliver.dtype, b.across)
+            vector = _read(b.at(k, column), tile.lanes, columns - column, sliver.dtype, b.across)
             (sliver + k * tile.width + column).store(vector)
+            b.at(k + _ROWS_AHEAD, column).prefetch()
 
 
 def _pack_columns(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Tile) -> None:
@@ -61,10 +64,25 @@ def _pack_columns(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Ti
     with lang.loop(0, tile.width, lanes) as column:
         with lang.loop(0, depth, lanes) as k:
             starts = (b.at(k, lang.lesser(column + lane, columns - 1)) for lane in range(lanes))
-            square = transpose([read(x, lanes, depth - k, sliver.dtype) for x in starts])
+            square = transpose([_read(x, lanes, depth - k, sliver.dtype) for x in starts])
             corner = sliver + (k * tile.width + column)
             for step, row in enumerate(square):
                 (corner + step * tile.width).store(row)
+
+
+def room_for(frame: Frame, rows: int, columns: sizes.Size, tile: Tile) -> Matrix:
+    """Scratch for `fetch`. A row is an odd number of vectors, so a column uses every cache set."""
+    stride = (sizes.ceil_div(columns, tile.lanes) // 2 * 2 + 1) * tile.lanes
+    return Matrix(frame.scratch(tile.dtype, rows * stride), frame.passed(stride), lang.const(1))
+
+
+def fetch(target: Matrix, source: Matrix, rows: Val, columns: Val, tile: Tile) -> None:
+    """Copy a block of a left operand, which the micro-kernel is to read down its columns."""
+    with lang.loop(0, rows) as row, lang.loop(0, columns, tile.lanes) as column:
+        start = source.at(row, column)
+        source.at(row + _ROWS_AHEAD, column).prefetch()
+        vector = _read(start, tile.lanes, columns - column, tile.dtype, source.across)
+        target.at(row, column).store(vector)
 
 
 def packed_length(length: sizes.Size, tile: Tile) -> sizes.Size:

@@ -49,12 +49,12 @@ class Ahead(NamedTuple):
 
 
 class Totals:
-    """`rows` rows of a tile, in registers. They start at zero."""
+    """The first rows and vectors of a tile, in registers. They start at zero."""
 
-    def __init__(self, tile: Tile, rows: int) -> None:
+    def __init__(self, tile: Tile, rows: int, vectors: int | None = None) -> None:
         self.tile = tile
         zero = lang.const(0, tile.dtype, tile.lanes)
-        self._rows = [[Var(zero) for _ in range(tile.vectors)] for _ in range(rows)]
+        self._rows = [[Var(zero) for _ in range(vectors or tile.vectors)] for _ in range(rows)]
 
     def add_products(
         self,
@@ -72,7 +72,7 @@ class Totals:
         lanes = self.tile.lanes
         with lang.loop(0, depth) as k:
             line = sliver + k * down
-            factors = [(line + v * lanes).load(lanes) for v in range(self.tile.vectors)]
+            factors = [(line + v * lanes).load(lanes) for v in range(len(self._rows[0]))]
             if ahead is not None:
                 (ahead.start.cast(uint8) + k * ahead.step).prefetch(level=2)
             offset = across[k] if isinstance(across, Pointer) else k * across
@@ -88,13 +88,17 @@ class Totals:
 
     def store(self, sums: Pointer, adds: Val) -> None:
         """Write the rows one after another, or if `adds` add them to what is there."""
-        lanes = self.tile.lanes
-        totals = [total for row in self._rows for total in row]
+        lanes, width = self.tile.lanes, self.tile.width
+        places = [
+            (sums + (y * width + x * lanes), total)
+            for y, row in enumerate(self._rows)
+            for x, total in enumerate(row)
+        ]
         with lang.when(adds):
-            for place, total in enumerate(totals):
-                total.value += (sums + place * lanes).load(lanes)
-        for place, total in enumerate(totals):
-            (sums + place * lanes).store(total.value)
+            for place, total in places:
+                total.value += place.load(lanes)
+        for place, total in places:
+            place.store(total.value)
 
 
 def multiply(
@@ -107,8 +111,9 @@ def multiply(
     sums: Pointer,
     adds: Val,
     ahead: Ahead | None = None,
+    width: Operand | None = None,
 ) -> None:
-    """One run of a tile's first `height` rows, from a packed sliver. See `Totals`.
+    """One run of a tile's first `height` rows and `width` columns. See `Totals`.
 
     Every one of `starts` must be readable, and `sums` must have room for a whole tile.
     """
@@ -116,7 +121,9 @@ def multiply(
     spacing = across if isinstance(across, Pointer) else lang.as_value(across)
     is_contiguous = isinstance(spacing, Val) and spacing.constant == 1
     routine = _routine(lang.machine(), tile, spacing.type, is_contiguous)
-    numbers = map(lang.as_value, (height, depth, ahead.step))
+    numbers = map(
+        lang.as_value, (height, tile.width if width is None else width, depth, ahead.step)
+    )
     lang.invoke(routine, sliver, sums, ahead.start.cast(uint8), adds, spacing, *numbers, *starts)
 
 
@@ -127,11 +134,12 @@ def _routine(machine: Machine, tile: Tile, spacing: Type, is_contiguous: bool) -
         sliver, sums = (lang.pointer_argument(tile.dtype) for _ in range(2))
         fetched, adds = lang.pointer_argument(uint8), lang.argument(bool_)
         across = lang.pointer_argument(spacing.dtype) if spacing.pointer else lang.argument()
-        height, depth, step = (lang.argument() for _ in range(3))
+        height, width, depth, step = (lang.argument() for _ in range(4))
         starts = [lang.pointer_argument(tile.dtype) for _ in range(tile.rows)]
-        for rows in (2, 4, tile.rows):
-            with lang.when(height <= rows):
-                totals = Totals(tile, rows)
+        halved = [(tile.rows, tile.vectors // 2)] * (tile.vectors > 2)
+        for rows, vectors in (*halved, *((rows, tile.vectors) for rows in (2, 4, tile.rows))):
+            with lang.when((height <= rows) & (width <= vectors * tile.lanes)):
+                totals = Totals(tile, rows, vectors)
                 stride = 1 if is_contiguous else across
                 totals.add_products(starts, stride, sliver, tile.width, depth, Ahead(fetched, step))
                 totals.store(sums, adds)

@@ -8,9 +8,10 @@ import lanewise.kernels.attention  # noqa: F401  (registers the kernel)
 from lanewise.errors import ShapeError
 from lanewise.ir.dtypes import DType, bool_
 from lanewise.ir.layout import dense_strides
-from lanewise.ir.primitives import Algorithm
+from lanewise.ir.primitives import Algorithm, Pointwise
 from lanewise.ir.scope import Number, compute
-from lanewise.ir.sizes import Size
+from lanewise.ir.sizes import Size, identical
+from lanewise.kernels.math import casts
 from lanewise.ops.comparison import where
 from lanewise.ops.nn.common import counting, layer
 from lanewise.ops.primitives import add_node, broadcast_to, cast, copy, reshape
@@ -84,6 +85,15 @@ def attention(
     return cast(result, query.dtype), logsumexp.squeeze(-1)
 
 
+def _queries_last(mask: Value) -> Value:
+    """The same mask. If the compiler finds it worth storing, it lies as the kernel reads it."""
+    if mask.ndim < 2 or identical(mask.strides[-2], 0):
+        return mask
+    order = [*range(mask.ndim - 2), mask.ndim - 1, mask.ndim - 2]
+    result = mask.dtype, mask.shape, dense_strides(mask.shape, order)
+    return add_node(Pointwise(casts.cast, (mask.dtype,)), [mask], result)[0]
+
+
 @on_cpu(attention)
 def _(
     query: Value, key: Value, value: Value, mask: Value | None, causal: bool, scale: Number | None
@@ -95,7 +105,7 @@ def _(
     q, k, v = map(widened, (query, key, value))
     inputs = [q, k, v, filled((), _scale(query, scale), q.dtype)]
     if mask is not None:
-        inputs.append(broadcast_to(_additive(mask, q.dtype), (*rows, keys)))
+        inputs.append(broadcast_to(_queries_last(_additive(mask, q.dtype)), (*rows, keys)))
     shape = (*rows, value.shape[3])
     result, logsumexp = add_node(
         Algorithm("attention", (2, 3), (causal,), rereads=(0, 1, 2)),
