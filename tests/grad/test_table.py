@@ -54,6 +54,7 @@ NOT_DIFFERENTIABLE = {
         for name, op in TABLE.items()
         if not op.public and (".ops.nn." in op.definition.__module__ or name.endswith("_gradient"))
     },
+    "quantile_ranked_in_float64": "only the PyTorch backend calls it, where no gradient is needed",
     **{name: "it takes no floats" for name in TABLE if name.startswith("bitwise_")},
     **{
         name: "it reads only the shape and dtype of its input"

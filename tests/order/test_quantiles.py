@@ -201,3 +201,12 @@ def test_numpy_median(dtype):
     x = holed(np.random.default_rng(7), (20, 30))
     assert_equal(numpy_median(x, 1, skip_nan=True), numpy(np.nanmedian, x, 1))
     assert_equal(numpy_median(x[:, :0], 1), numpy(np.median, x[:, :0], 1))
+
+
+@pytest.mark.parametrize("interpolation", ["linear", "higher"])
+def test_a_rounded_q_with_exact_ranks(interpolation):
+    x = holed(np.random.default_rng(0), (4, 501))
+    quantile = derive(lw.Tensor, TABLE["quantile_ranked_in_float64"])
+    got = quantile(x, 0.3, 1, interpolation=interpolation, skip_nan=True)
+    want = np.nanquantile(x.astype(np.float64), float(np.float32(0.3)), 1, method=interpolation)
+    np.testing.assert_allclose(got, want, rtol=1e-6)

@@ -34,7 +34,8 @@ def accelerated(function, launches=True):
 @pytest.mark.parametrize("name", CALLS)
 def test_values_strides_and_gradients(name):
     for x in (randn(67, 501), randn(67, 501).t().requires_grad_()):
-        assert_like_eager(CALLS[name], x, run=accelerated(CALLS[name]))
+        needs_no_sort = "quantile" in name and x.requires_grad and torch.__version__ >= "2.16"
+        assert_like_eager(CALLS[name], x, run=accelerated(CALLS[name], not needs_no_sort))
 
 
 def test_the_gradient_of_mode_goes_to_its_index():

@@ -80,9 +80,23 @@ def test_comparisons_wrap_a_scalar_as_eager_does():
 def test_scalars_beyond_a_dtype_are_treated_as_in_eager():
     x = randn(20, dtype=torch.float16)
     assert_like_eager(lambda x: torch.where(x > 0, x, -1e9), x, exact=True)
-    for f in (lambda x: x.masked_fill(x > 0, -1e9), lambda x: F.hardtanh(x.char(), -500, 5)):
-        with pytest.raises(RuntimeError, match="without overflow"):
-            compiled(f)(x)
+    with pytest.raises(RuntimeError, match="without overflow"):
+        compiled(lambda x: x.masked_fill(x > 0, -1e9))(x)
+
+
+@pytest.mark.parametrize("bounds", [(-1, 110), (5, 300), (300, 400)])
+@pytest.mark.parametrize("function", [torch.clamp, torch.ops.aten.hardtanh])
+def test_bounds_beyond_a_dtype_follow_this_release_of_pytorch(function, bounds):
+    def outcome(f):
+        try:
+            return f(torch.arange(256).byte()).tolist()
+        except RuntimeError:
+            return "refused"
+
+    def f(x):
+        return function(x, *bounds)
+
+    assert outcome(compiled(f)) == outcome(f)
 
 
 def test_an_integer_range_by_fractions_is_left_to_pytorch():

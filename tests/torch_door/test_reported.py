@@ -21,7 +21,8 @@ def observe(function, args):
 def test_reported(name):
     function, args = CASES[name]()
     run = compiled(function, dynamic=getattr(function, "dynamic", None))
-    if name.endswith("_raises"):
+    now_allowed = name.startswith("clamp_int8") and torch.__version__ >= "2.16"
+    if name.endswith("_raises") and not now_allowed:
         with pytest.raises((RuntimeError, IndexError)) as eager:
             observe(*CASES[name]())
         with pytest.raises(eager.type) as ours:

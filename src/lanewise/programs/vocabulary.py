@@ -38,6 +38,7 @@ _FROM_THE_TABLE = """
     mean_and_scale median min minimum mish mm mode movedim mul mv nan_to_num nanmean nanmedian
     nanmode nanquantile nansum narrow ne neg new_empty new_full new_ones new_zeros norm one_hot ones
     ones_like outer pad pair_distances permute polygamma positive pow prod put_at quantile
+    quantile_ranked_in_float64
     reciprocal relu relu6 remainder repeat repeat_each repeat_unevenly require reshape reshape_as
     roll round rsqrt safe_softmax scatter scatter_add scatter_reduce search_sorted select selu
     sigmoid sign signbit silu sin sinh softmax softplus sort split sqrt square squeeze stack std

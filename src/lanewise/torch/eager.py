@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -16,14 +17,16 @@ from lanewise.ir.sizes import Shape
 from lanewise.ops import primitives
 from lanewise.ops.table import values_in
 from lanewise.ops.value import Value
+from lanewise.runtime.counters import totals
 from lanewise.torch import fallbacks, private, strides, watched
 from lanewise.torch.conversions import CONVERSIONS
+from lanewise.torch.conversions.order import RANKS_IN_FLOAT64
 from lanewise.torch.interpret import named_arguments
 from lanewise.torch.routine import Ints, Routine
 
 # In elements. Below these, PyTorch's kernels finish about as soon as ours are reached.
 _SMALLEST, _SMALLEST_TOPK = 4096, 32768
-_LONGEST_QUANTILE = 1 << 24  # PyTorch refuses longer slices
+_LONGEST_QUANTILE = math.inf if RANKS_IN_FLOAT64 else 1 << 24  # PyTorch refuses longer slices
 _DTYPES = {
     torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64,
     torch.float16, torch.bfloat16, torch.float32, torch.float64,
@@ -109,7 +112,7 @@ def _compute(name: str, x: torch.Tensor, given: dict[str, Any]) -> Any:
 
 
 def _compute_quantile(name: str, x: torch.Tensor, given: dict[str, Any]) -> Any:
-    """With a gradient to keep, PyTorch's own formula runs, on the replaced `sort`."""
+    """With a gradient to keep, PyTorch's own formula runs, and any `sort` in it is ours."""
     q = given.pop("q")
     tensors = [x, q] if isinstance(q, torch.Tensor) else [x]
     dim = given["dim"]
@@ -149,8 +152,11 @@ def _replacement(op: Any, compute: Callable[..., Any], original: Callable[..., A
                 if out:
                     results = [to.resize_(r.shape).copy_(r) for to, r in zip(out, results)]
                 return tuple(results) if len(results) > 1 else results[0]
-        if is_composite:  # its `sort` is the fallback, if anything is
-            return original(keys, x, *args, **kwargs)
+        if is_composite:  # where it calls `sort`, as not every release does, that is what counts
+            before = totals.launches, totals.fallbacks
+            results = original(keys, x, *args, **kwargs)
+            fallbacks.count(before == (totals.launches, totals.fallbacks))
+            return results
         fallbacks.count(1)
         token = _is_in_pytorch.set(True)
         try:

@@ -99,6 +99,24 @@ def nanquantile(
     return select(rule, input, dims, keepdim, points, rule.dtype, where, nodata).values
 
 
+@operator(Naming.REMOVES, public=False)
+def quantile_ranked_in_float64(
+    input: Value,
+    q: Operand,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+    skip_nan: bool = False,
+) -> Value:
+    """`quantile` or `nanquantile` as in PyTorch 2.16, which rounds `q` but not its rank."""
+    dims, nans = reduced_dims(dim, input.ndim), Nans.SKIP if skip_nan else Nans.PROPAGATE
+    require_elements(input, dims)
+    rule, points = _rule_and_points(nans, input, q, dims, interpolation)
+    points = cast(cast(points, rule.dtype), float64)
+    return select(rule, input, dims, keepdim, points, rule.dtype).values
+
+
 def _rank(count: Val, point: Val, rule: Quantile, pick: int) -> Val:
     return rule.ranks(count, point)[pick]
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
+from lanewise.errors import ScalarOverflowError
 from lanewise.ir.dtypes import DType, computed_in
 from lanewise.ir.scope import Number
 from lanewise.ops import TABLE
-from lanewise.ops.promotion import as_value, checked_value, dtype_of, result_type
+from lanewise.ops.promotion import as_value, checked_value, dtype_of, fits, result_type
 from lanewise.ops.value import Operand, Value
+from lanewise.tensor.symbolic import pinned, wrap
 from lanewise.torch.conversions.table import converts, same
-from lanewise.torch.dtypes import FROM_TORCH
+from lanewise.torch.dtypes import FROM_TORCH, TO_TORCH
 
 same(
     """
@@ -111,8 +113,22 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     converts(_name)(_comparing(_name))
 
 
+def _within_dtype(function: Callable[..., Any], dtype: DType, *bounds: Any) -> Sequence[Any]:
+    """A bound beyond an integer dtype wraps, raises or is ignored, by release. So ask PyTorch."""
+    if not dtype.is_integer or all(
+        b is None or isinstance(b, Value) or fits(b, dtype) for b in bounds
+    ):
+        return bounds
+    ends = torch.tensor([dtype.lowest, dtype.highest], dtype=TO_TORCH[dtype], device="cpu")
+    try:
+        return [*function(ends, *(pinned(wrap(bound)) for bound in bounds)).tolist()]
+    except (RuntimeError, OverflowError) as error:
+        raise ScalarOverflowError(str(error)) from error
+
+
 @converts("clamp")
 def clamp(x: Value, low: Any, high: Any, *, result_dtype: DType) -> Any:
+    low, high = _within_dtype(torch.clamp, result_dtype, low, high)
     for bound in (low, high):
         if bound is not None and not isinstance(bound, Value):
             checked_scalar(bound, result_dtype)
@@ -132,6 +148,7 @@ def clamp_max(x: Value, high: Operand, *, result_dtype: DType) -> Any:
 
 @converts("hardtanh")
 def hardtanh(x: Value, low: Number, high: Number) -> Any:
+    low, high = _within_dtype(torch.ops.aten.hardtanh, x.dtype, low, high)
     return clamp(x, low, high, result_dtype=x.dtype)
 
 

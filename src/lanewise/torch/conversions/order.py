@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import torch
+
 from lanewise.ir.dtypes import DType
 from lanewise.ops.promotion import as_value, refuse_bool
 from lanewise.ops.value import Operand, Value
@@ -12,6 +14,10 @@ from lanewise.torch.conversions.elementwise import common_dtype
 from lanewise.torch.conversions.table import converts, same
 
 same("mode")
+
+# Releases differ. In float32, 0.3 * 500 is 150; in float64 it shows that 0.3 was rounded up.
+_RANKS = torch.arange(501, dtype=torch.float32, device="cpu")
+RANKS_IN_FLOAT64 = _RANKS.quantile(0.3, interpolation="higher").item() == 151
 
 
 def _declare_median(name: str) -> None:
@@ -46,6 +52,9 @@ def sort(x: Value, dim: int = -1, descending: bool = False, *, stable: bool | No
 
 @converts("lanewise::quantile")
 def quantile(x: Value, q: Operand, dim: Any, keepdim: bool, method: str, skip_nan: bool) -> Any:
+    if RANKS_IN_FLOAT64:
+        options = {"interpolation": method, "skip_nan": skip_nan}
+        return x.quantile_ranked_in_float64(q, dim, keepdim, **options)
     return (x.nanquantile if skip_nan else x.quantile)(q, dim, keepdim, interpolation=method)
 
 
