@@ -141,7 +141,7 @@ def decompositions() -> dict[private.Overload, Callable[..., Any]]:
         **tensor_lists.rewrites(),
     }
     for name in _THEIRS.split():
-        for op in private.overloads_of(name):
+        for op in private.aten_overloads(name):
             if not conversion_of(op) and (rewrite := private.decomposition_of(op)):
                 table[op] = rewrite
     table |= corrections.eager_layouts(table)

@@ -34,10 +34,9 @@ def parameters_of(op: Overload) -> list[Parameter]:
     ]
 
 
-def overloads_of(name: str) -> list[Overload]:
-    """Those of an ATen operator; none if this release lacks it."""
-    packet = getattr(torch.ops.aten, name, None)
-    return [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+def aten_overloads(name: str) -> list[Overload]:
+    """None, if this release lacks the operator."""
+    return overloads_of(getattr(torch.ops.aten, name, None))
 
 
 def has_results(op: Overload) -> bool:

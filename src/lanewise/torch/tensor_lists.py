@@ -40,6 +40,6 @@ def rewrites() -> dict[private.Overload, Callable[..., Any]]:
     return {
         op: _for_each(function)
         for name, function in _ON_ONE.items()
-        for op in private.overloads_of(f"_foreach_{name}")
+        for op in private.aten_overloads(f"_foreach_{name}")
         if not (private.mutates(op) or (name.startswith("addc") and str(op).endswith(".Tensor")))
     }
