@@ -71,7 +71,7 @@ def _ahead(
         return Ahead(start + number * DEPTH * step, step)
     line = number * step  # each row's lines go to the first tiles that meet them
     is_new = (line < tile.width * size) & ((line & _CACHE_LINE - 1) < step)
-    return Ahead(start + line, lang.select(is_new, b.down * size, 0))
+    return Ahead(start + line, lang.select(is_new, b.down * size, 0), is_dense=False)
 
 
 def _product(task: Task, tile: Tile, *, is_packed: bool) -> list[Launch]:

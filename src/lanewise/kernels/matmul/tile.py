@@ -19,6 +19,7 @@ from lanewise.ir.sizes import Size
 # Products are summed in runs of this many, and then the runs. That fixes the order of every sum,
 # keeps its error small, and lets a sliver stay in the first-level cache.
 DEPTH = 128
+CACHE_LINE = 64
 
 
 class Tile(NamedTuple):
@@ -46,6 +47,7 @@ class Ahead(NamedTuple):
 
     start: Pointer
     step: Operand
+    is_dense: bool = True  # what lies between the steps is wanted too
 
 
 class Totals:
@@ -63,7 +65,7 @@ class Totals:
         sliver: Pointer,
         down: Operand,
         depth: Operand,
-        ahead: Ahead | None = None,
+        aheads: Sequence[Ahead] = (),
     ) -> None:
         """Add `starts[row][k * across] * sliver[k * down + column]` for each k in range(depth).
 
@@ -73,7 +75,7 @@ class Totals:
         with lang.loop(0, depth) as k:
             line = sliver + k * down
             factors = [(line + v * lanes).load(lanes) for v in range(len(self._rows[0]))]
-            if ahead is not None:
+            for ahead in aheads:
                 (ahead.start.cast(uint8) + k * ahead.step).prefetch(level=2)
             offset = across[k] if isinstance(across, Pointer) else k * across
             for start, row in zip(starts, self._rows):
@@ -120,7 +122,7 @@ def multiply(
     ahead = ahead or Ahead(sliver, 0)
     spacing = across if isinstance(across, Pointer) else lang.as_value(across)
     is_contiguous = isinstance(spacing, Val) and spacing.constant == 1
-    routine = _routine(lang.machine(), tile, spacing.type, is_contiguous)
+    routine = _routine(lang.machine(), tile, spacing.type, is_contiguous, ahead.is_dense)
     numbers = map(
         lang.as_value, (height, tile.width if width is None else width, depth, ahead.step)
     )
@@ -128,7 +130,9 @@ def multiply(
 
 
 @functools.cache
-def _routine(machine: Machine, tile: Tile, spacing: Type, is_contiguous: bool) -> Function:
+def _routine(
+    machine: Machine, tile: Tile, spacing: Type, is_contiguous: bool, is_dense: bool
+) -> Function:
     """A function of its own has every register to itself, and is built only once."""
     with lang.function("multiply", machine) as function:
         sliver, sums = (lang.pointer_argument(tile.dtype) for _ in range(2))
@@ -136,12 +140,23 @@ def _routine(machine: Machine, tile: Tile, spacing: Type, is_contiguous: bool) -
         across = lang.pointer_argument(spacing.dtype) if spacing.pointer else lang.argument()
         height, width, depth, step = (lang.argument() for _ in range(4))
         starts = [lang.pointer_argument(tile.dtype) for _ in range(tile.rows)]
-        halved = [(tile.rows, tile.vectors // 2)] * (tile.vectors > 2)
-        for rows, vectors in (*halved, *((rows, tile.vectors) for rows in (2, 4, tile.rows))):
+
+        def serve(rows: int, vectors: int = tile.vectors, streams: int = 1) -> None:
             with lang.when((height <= rows) & (width <= vectors * tile.lanes)):
-                totals = Totals(tile, rows, vectors)
+                totals, part = Totals(tile, rows, vectors), step >> streams.bit_length() - 1
+                aheads = [Ahead(fetched + n * DEPTH * part, part) for n in range(streams)]
                 stride = 1 if is_contiguous else across
-                totals.add_products(starts, stride, sliver, tile.width, depth, Ahead(fetched, step))
+                totals.add_products(starts, stride, sliver, tile.width, depth, aheads)
                 totals.store(sums, adds)
                 lang.return_()
+
+        # With few tiles to a sliver, memory is the limit, and it delivers most to several streams.
+        if is_dense and tile.width * tile.dtype.itemsize > CACHE_LINE:
+            with lang.when(step > CACHE_LINE):
+                serve(2, streams=8)
+                serve(tile.rows, streams=4)
+        if tile.vectors > 2:
+            serve(tile.rows, tile.vectors // 2)
+        for rows in (2, 4, tile.rows):
+            serve(rows)
     return function
