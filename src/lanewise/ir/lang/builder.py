@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -18,6 +18,7 @@ class Builder:
         self.machine = machine
         self.blocks = [Block("entry", 0)]
         self.function = Function(name, [], self.blocks[0])
+        self.substitutes: Mapping[str, Callable[..., Any]] = {}  # for float32 instructions
         self._count = 0
         self._shared: dict[tuple[Any, ...], Any] = {}
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from lanewise.errors import CompilerBugError
-from lanewise.ir.dtypes import SIGNED, UNSIGNED, DType, bool_, int64
+from lanewise.ir.dtypes import SIGNED, UNSIGNED, DType, bool_, float32, int64
 from lanewise.ir.kernel import COMPARISONS, Instruction, Type
 from lanewise.ir.lang.builder import current
 
@@ -187,7 +187,10 @@ def apply(op: str, *operands: Operand) -> Val:
             return folded
         if op in ("div", "rem") and args[1].constant is None:
             return current().emit(Val, op, result, *args)  # it may trap, so it may not be hoisted
-    return current().pure(Val, op, result, *args)
+    builder = current()
+    if op in builder.substitutes and result.dtype is float32:
+        return cast(Val, builder.substitutes[op](*args))
+    return builder.pure(Val, op, result, *args)
 
 
 def select(mask: Val, if_true: Operand, if_false: Operand) -> Val:

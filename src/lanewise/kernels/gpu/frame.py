@@ -18,7 +18,9 @@ from lanewise.ir.primitives import Check
 from lanewise.ir.scope import Real, compute_size
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame, temporary
+from lanewise.kernels.math import exact
 from lanewise.runtime.program import Buffer, Launch
+from lanewise.targets.gpu.requirements import EXACT_DIVISION
 
 
 def _float32_bits(number: float) -> int:
@@ -93,4 +95,6 @@ def kernel(name: str, machine: Machine, group_size: int | None = None) -> Iterat
     """Build a kernel, by default for the machine's largest group. Call `launch` after the block."""
     with lang.function(name, machine) as function:
         function.group_size = group_size or machine.group_size
+        if EXACT_DIVISION in machine.lacks:
+            current().substitutes = exact.SUBSTITUTES
         yield GroupFrame(function)

@@ -16,6 +16,7 @@ from lanewise.targets.gpu.dialects import Dialect
 Bytes: TypeAlias = np.ndarray[Any, np.dtype[np.uint8]]  # contiguous
 
 GROUP_SIZE = 256  # several fit on a compute unit of any GPU, whatever their registers
+SHARED_BYTES = 48 << 10  # drivers for CPUs offer megabytes, and should run what GPUs run
 
 
 def machine(
@@ -25,7 +26,7 @@ def machine(
     return Machine(
         name, 1, 1, None, None, None, has_mask_registers=False, has_float16=True,
         permute_bytes=None, group_size=1 << min(group_size, GROUP_SIZE).bit_length() - 1,
-        shared_bytes=shared_bytes, argument_bytes=argument_bytes, lacks=lacks,
+        shared_bytes=min(shared_bytes, SHARED_BYTES), argument_bytes=argument_bytes, lacks=lacks,
     )  # fmt: skip
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from lanewise.ir.dtypes import float32, float64
+from lanewise.ir.dtypes import float64
 from lanewise.ir.kernel import Function, Machine, walk
 
-FLOAT64, LONG_ATOMICS, EXACT_DIVISION = "float64", "64-bit atomics", "exact float32 division"
+FLOAT64, LONG_ATOMICS = "float64", "64-bit atomics"
+EXACT_DIVISION = "exact float32 division"  # and square root; kernels make up for its lack
 
 
 def features(kernel: Function) -> set[str]:
@@ -16,8 +17,6 @@ def features(kernel: Function) -> set[str]:
             found.add(FLOAT64)
         if i.op == "atomic" and i.type.dtype.bits == 64:
             found.add(LONG_ATOMICS)
-        if i.op in ("div", "sqrt") and i.type.dtype is float32:
-            found.add(EXACT_DIVISION)
     return found
 
 

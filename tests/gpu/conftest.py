@@ -1,0 +1,55 @@
+"""The GPU tests run on LANEWISE_TEST_DEVICE: "opencl", "cuda", "cuda:1", ... or "emulated-cuda".
+
+On Linux a missing device is a failure. `.ci/run` installs what is needed.
+"""
+
+import os
+import sys
+from unittest import mock
+
+import pytest
+
+import lanewise as lw
+
+_CHOSEN = os.environ.get("LANEWISE_TEST_DEVICE")
+_compiled = set()
+
+if sys.platform != "linux" and not _CHOSEN:
+    collect_ignore_glob = ["test_*.py"]
+
+# PoCL would keep kernels from run to run, and compile each one twice.
+os.environ["POCL_CACHE_DIR"] = os.path.join(os.environ["LANEWISE_CACHE_DIR"], "pocl")
+os.environ["POCL_WORK_GROUP_SPECIALIZATION"] = "0"
+
+
+@pytest.fixture(scope="session")
+def any_device():
+    """The device's name, with no checks around the test."""
+    if _CHOSEN == "emulated-cuda":
+        import emulated_cuda
+
+        emulated_cuda.install()
+    return lw.zeros(0, device=(_CHOSEN or "opencl").removeprefix("emulated-")).device
+
+
+@pytest.fixture
+def device(any_device):
+    """The test may not fall back to the CPU. By default NVRTC compiles its kernels too."""
+    from lanewise.runtime.gpu.devices import Device
+
+    before = lw.counters()["fallbacks"]
+    with mock.patch.object(Device, "load", autospec=True, side_effect=Device.load) as load:
+        yield any_device
+    assert lw.counters()["fallbacks"] == before
+    for call in () if _CHOSEN else load.call_args_list:
+        _compile_for_cuda(call.args[1])
+
+
+def _compile_for_cuda(kernel):
+    from lanewise.targets.gpu import dialects, driver, nvrtc, printer
+
+    machine = driver.machine("cuda", 1024, 48 << 10, 4096, frozenset())
+    source = printer.print_kernel(kernel, dialects.CUDA, machine)
+    if source not in _compiled:
+        assert nvrtc.compile_source(source, "sm_75").startswith(b"\x7fELF")
+        _compiled.add(source)
