@@ -4,6 +4,7 @@ A family of operators is one jitted function here, so that it takes few kernels.
 each operator runs by itself too, along each dim, and so does its gradient.
 """
 
+import itertools
 import os
 import warnings
 from collections import defaultdict
@@ -21,7 +22,8 @@ SIDE = 14
 ORDER_STATISTICS = ("order", "windows")  # these have tests of their own
 FAMILIES = defaultdict(list)
 for _name, _operator in TABLE.items():
-    FAMILIES[_operator.definition.__module__.split(".")[2]].append(_name)
+    if _name != "correlate":  # `convolution` calls it
+        FAMILIES[_operator.definition.__module__.split(".")[2]].append(_name)
 EXACT = [
     "comparison", "rounding", "special", "activations", "arithmetic", "bitwise", "blends",
     "exponential", "powers", "trigonometric", "checks", "views", "creation", "detaching",
@@ -34,7 +36,15 @@ def found_by_tracing(names):
     """A valid call of each operator, found without compiling any."""
     found = {}
     next(calls("add", SIDE))  # makes the operands
-    lw.jit(lambda: found.update(next(calls(name, SIDE)) for name in names))()
+
+    def search():
+        found.update(next(calls(name, SIDE)) for name in names)
+        raise LookupError
+
+    with pytest.raises(LookupError):
+        lw.jit(search)()
+    if "one_hot" in found:  # the search cannot see that its first choice is out of range
+        found["one_hot"].keywords["classes"] = SIDE
     return found
 
 
@@ -83,7 +93,7 @@ def test_every_operator(device, families):
 
 
 @every_case
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", sorted(itertools.chain(*FAMILIES.values())))
 def test_an_operator_alone_and_its_gradient(any_device, name):
     family = next(family for family, names in FAMILIES.items() if name in names)
     for label, call in calls(name, 40):

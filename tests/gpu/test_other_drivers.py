@@ -26,4 +26,10 @@ def test_work_groups_have_no_races_and_stay_in_bounds(tmp_path):
 
 
 def test_the_cuda_driver_and_dialect():
-    run_tests("emulated-cuda", "test_cuda.py")
+    run_tests(
+        "emulated-cuda",
+        "test_cuda.py",
+        "test_schedules.py",
+        "-k",
+        "test_cuda or fault or small or 1",
+    )

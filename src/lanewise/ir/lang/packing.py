@@ -22,6 +22,8 @@ def permute(x: Val, positions: Val) -> Val:
     """
     if x.dtype is bool_:
         return permute(x.to(uint8), positions) != 0
+    if positions.lanes == 1 and x.op == "const" and x.constant is None:
+        return table(x.attr, x.dtype)[positions]
     if machine().permute_bytes is None or 1 in (x.lanes, positions.lanes):
         return spill(x).gather(positions.to(int32))
     bits = x.unsigned_bits()

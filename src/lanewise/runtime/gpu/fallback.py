@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
 import warnings
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from lanewise.ir.scope import Evaluator
@@ -11,6 +14,7 @@ from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.gpu.devices import Device
 from lanewise.runtime.plan import Plan
 from lanewise.runtime.program import Buffer, Launch, Program
+from lanewise.runtime.watching import watched_by
 
 if TYPE_CHECKING:
     from lanewise.runtime.gpu.plan import Places
@@ -40,15 +44,23 @@ class HostStep:
 
     def run(self, places: Places) -> None:
         if self._warning not in _announced:
-            warnings.warn(self._warning, stacklevel=2)
+            warnings.warn(self._warning, stacklevel=_depth_of_user())
             _announced.add(self._warning)
         totals.fallbacks += 1
         resident = {b: DeviceArray(*places[b] + layout) for b, layout in self._layouts.items()}
         copies = [array.download() for array in resident.values()]
-        self._plan.launch(copies)
+        with watched_by(None):  # the GPU's plan has reported these launches as its own
+            self._plan.launch(copies)
         for (buffer, array), copy in zip(resident.items(), copies):
             if buffer in self._written:
                 array.upload(copy)
+
+
+def _depth_of_user() -> int:
+    """How many frames lie between the caller and the first that is not Lanewise's."""
+    frames = traceback.walk_stack(sys._getframe(1))
+    names = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    return len([*takewhile(lambda name: name.partition(".")[0] == "lanewise", names)]) + 1
 
 
 def _layout(buffer: Buffer, evaluate: Evaluator) -> tuple[Any, tuple[int, ...], tuple[int, ...]]:

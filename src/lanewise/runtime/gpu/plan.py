@@ -24,6 +24,7 @@ from lanewise.runtime.gpu.fallback import HostStep
 from lanewise.runtime.gpu.pool import Block
 from lanewise.runtime.plan import word
 from lanewise.runtime.program import Buffer, Launch, Program
+from lanewise.runtime.watching import watching
 from lanewise.targets.gpu.printer import has_words_in_memory
 
 # Where each buffer is in one call: a block, and the offset of its first element.
@@ -122,17 +123,22 @@ class DevicePlan:
         with self._device.using():
             take = self._device.pool.take
             outputs = [DeviceArray(take(size), 0, *layout) for size, layout in self._outputs]
-            self.launch([*arrays, *outputs, *derived])
+            self._launch([*arrays, *outputs, *derived])
             arrays += [x.download() if k in self._to_host else x for k, x in enumerate(outputs)]
 
     def launch(self, arrays: list[Any]) -> None:
         """Run on the inputs, outputs and derived values."""
         with self._device.using():
-            places, staged = self._place(arrays)
-            for step in self._steps:
-                step.run(places)
-            for original, copy in [(original, copy.download()) for original, copy in staged]:
-                original[...] = copy
+            self._launch(arrays)
+
+    def _launch(self, arrays: list[Any]) -> None:
+        if (watcher := watching.get()) is not None:
+            watcher.note_run(self._program, self._evaluate, arrays, 1)
+        places, staged = self._place(arrays)
+        for step in self._steps:
+            step.run(places)
+        for original, copy in [(original, copy.download()) for original, copy in staged]:
+            original[...] = copy
 
     def one_by_one(self, arrays: list[Any]) -> dict[Launch, Callable[[], None]]:
         """For each step's first launch, a function that runs the step and waits. For timing."""
