@@ -260,12 +260,13 @@ def _for_host(source):
     bound, name, parameters = found.groups()
     types = [re.sub(r"const |\w+$", "", parameter) for parameter in parameters.split(", ")]
     arguments = ", ".join(f"*({kind} *)(packed + {8 * k})" for k, kind in enumerate(types))
+    widths = ", ".join(f"sizeof({kind})" for kind in types)
     body = source[found.end() :].replace("return;", "co_return;").removesuffix("}\n")
     return f"""
         {source[: found.start()].removeprefix(cuda.Driver.dialect.preamble)}
         static Thread thread({parameters}) {{ {body} co_return; }}
         extern "C" {{
-        int {name}, bound = {bound}, widths[512] = {{{", ".join(f"sizeof({kind})" for kind in types)}}};
+        int {name}, bound = {bound}, widths[512] = {{{widths}}};
         int run(unsigned blocks, unsigned size, char *packed) {{
             return run_grid(blocks, size, [=] {{ return thread({arguments}); }});
         }}
@@ -281,6 +282,8 @@ def install():
 
     def compile_twice(source, target):
         cubin = compile_source(source, target)
+        if not target.startswith("sm_"):
+            return cubin
         header = str(Path(__file__).with_suffix(".h"))
         options = "-std=c++20", "-ffp-contract=off", "-include", header
         _build(_for_host(source), _library_of(np.frombuffer(cubin, np.uint8).ctypes.data), *options)

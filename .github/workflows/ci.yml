@@ -31,6 +31,9 @@ jobs:
       - name: Install PyTorch without CUDA
         run: python -m pip install torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu
       - run: python -m pip install --editable ".[test]"
+      - name: Install OpenCL for the CPU
+        if: runner.os == 'Linux'
+        run: scripts/install_gpu_tools.sh
       - name: Lint
         if: matrix.python == '3.11'
         run: ruff check . && ruff format --check . && mypy && lint-imports

@@ -22,7 +22,7 @@ SIDE = 14
 ORDER_STATISTICS = ("order", "windows")  # these have tests of their own
 FAMILIES = defaultdict(list)
 for _name, _operator in TABLE.items():
-    if _name != "correlate":  # `convolution` calls it
+    if "grid" not in _operator.signature.parameters:  # convolutions and pools call those
         FAMILIES[_operator.definition.__module__.split(".")[2]].append(_name)
 EXACT = [
     "comparison", "rounding", "special", "activations", "arithmetic", "bitwise", "blends",
@@ -44,7 +44,7 @@ def found_by_tracing(names):
     with pytest.raises(LookupError):
         lw.jit(search)()
     if "one_hot" in found:  # the search cannot see that its first choice is out of range
-        found["one_hot"].keywords["classes"] = SIDE
+        found["one_hot"].keywords["num_classes"] = SIDE
     return found
 
 

@@ -13,7 +13,10 @@ pytestmark = pytest.mark.skipif("LANEWISE_TEST_DEVICE" in os.environ, reason="a 
 def run_tests(device, *options, wrapper=()):
     folder = Path(__file__).parent
     command = [*wrapper, sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", *options]
-    environment = os.environ | {"LANEWISE_TEST_DEVICE": device}
+    environment = os.environ | {
+        "LANEWISE_TEST_DEVICE": device,
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0 and " passed" in done.stdout, done.stdout + done.stderr
 

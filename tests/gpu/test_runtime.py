@@ -33,10 +33,10 @@ def test_a_device_that_is_not_there(device):
 
 def test_missing_packages_and_drivers(tmp_path):
     code = """
-        import sys
+        import re, sys
         import lanewise as lw
 
-        print([name for name in sys.modules if name.startswith(("pyopencl", "cuda")) or "gpu." in name])
+        print([name for name in sys.modules if re.search("opencl|cuda|gpu[.]", name)])
         for hidden in (True, False):
             for kind, package in [("opencl", "pyopencl"), ("cuda", "cuda")]:
                 sys.modules[package] = None
@@ -148,3 +148,12 @@ def test_a_device_without_float64(any_device):
             lw.jit(lambda x: x.copy_(x.double() / 3))(x[::-2])
     assert counts["fallbacks"] == 1
     assert_same(x, np.where(NUMBERS % 2, NUMBERS / 3, NUMBERS))
+
+
+def test_explain_shows_the_devices_code_and_changes_nothing(device):
+    x = on(device, NUMBERS)
+    explanation = lw.explain(lw.jit(lambda x: x.add_(x + x)), x)
+    assert [kernel.device for kernel in explanation.kernels] == [device]
+    assert gpu.get(device).driver.hardware in str(explanation)
+    assert "lanewise_elementwise(" in explanation.kernels[0].code
+    assert_same(x, NUMBERS)

@@ -12,6 +12,7 @@ from lanewise.explain.recorder import Recorder
 from lanewise.explain.steps import Fallback, GraphBreak, Kernel
 from lanewise.explain.summary import Summary, counted
 from lanewise.explain.text import as_text
+from lanewise.runtime import gpu
 from lanewise.runtime.watching import watched_by
 from lanewise.targets.cpu import isa
 from lanewise.tensor import convert, names
@@ -40,8 +41,15 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
             recorder.preserve_array(array)
         undo.enter_context(watched_by(recorder))
         function(*own_args, **own_kwargs)
-    hardware = f"cpu ({isa.host().machine.name}, {counted(recorder.threads, 'thread')})"
+    devices = dict.fromkeys(step.device for step in recorder.steps if isinstance(step, Kernel))
+    hardware = " and ".join(_hardware(device, recorder.threads) for device in devices or ["cpu"])
     return Explanation(Summary(_title(function, args, kwargs), hardware, recorder.steps))
+
+
+def _hardware(device: str, threads: int) -> str:
+    if device == "cpu":
+        return f"cpu ({isa.host().machine.name}, {counted(threads, 'thread')})"
+    return f"{device} ({gpu.get(device).driver.hardware})"
 
 
 def _title(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:

@@ -20,7 +20,8 @@ from lanewise.explain.timing import Stopwatch
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime import threads
 from lanewise.runtime.buffers import Array
-from lanewise.runtime.plan import Plan
+from lanewise.runtime.device_array import DeviceArray
+from lanewise.runtime.gpu import plan_for
 from lanewise.runtime.program import Buffer, Launch, Program
 from lanewise.runtime.runner import address_of
 from lanewise.runtime.watching import watched_by
@@ -67,7 +68,7 @@ class Recorder:
             self._preserved.add(key)
             self._undo.callback(save())
 
-    def preserve_array(self, array: Array) -> None:
+    def preserve_array(self, array: Array | DeviceArray) -> None:
         """What the call itself has made stays as it is: it may be a table kept for later."""
         if array.size and array not in self._results:
             key = address_of(array), array.itemsize, array.shape, array.strides
@@ -81,10 +82,10 @@ class Recorder:
         parts = self._parts(program)
         written = {b: inputs[b] for part in parts for b in part.written(evaluate) if b in inputs}
         for array in written.values():
-            if isinstance(array, np.ndarray):  # a door that gives addresses guards them itself
+            if isinstance(array, np.ndarray | DeviceArray):  # a door guards the addresses it gives
                 self.preserve_array(array)
         if evaluate not in self._seconds:
-            steps = Plan(program, evaluate).one_by_one(arrays, max_threads)
+            steps = plan_for(program, evaluate, range(len(outputs))).one_by_one(arrays, max_threads)
             try:
                 self._seconds[evaluate] = self._time(steps, written, evaluate)
             except _Fault:
@@ -126,22 +127,26 @@ class Recorder:
             if part not in kernels:
                 reason = self._boundary if part is parts[0] else _reason_for(part)
                 reads = sorted({number for buffer in read for number in writers.get(buffer, ())})
-                kernels[part] = self._new_kernel(operations[part], reason, reads)
+                device = "cpu" if part.launches[0].fallback else program.device
+                kernels[part] = self._new_kernel(device, operations[part], reason, reads)
             kernel = kernels[part]
             kernel.calls += 1
             kernel.bytes_read += sum(read.values())
             kernel.bytes_written += sum(written.values())
             for launch in filter(seconds.__contains__, part.launches):
-                code = self._codes.setdefault(libraries[launch], Code(launch.kernel))
+                source = libraries[launch].source if launch.kernel.group_size else None
+                code = self._codes.setdefault(libraries[launch], Code(launch.kernel, source))
                 kernel.launches[code] = kernel.launches.get(code, 0) + seconds[launch]
             for buffer in written:
                 writers.setdefault(buffer, []).append(kernel.number)
 
-    def _new_kernel(self, operations: list[Operation], reason: str, reads: list[int]) -> Kernel:
+    def _new_kernel(
+        self, device: str, operations: list[Operation], reason: str, reads: list[int]
+    ) -> Kernel:
         self._count += 1
         for operation in operations:
             operation.kernels.append(self._count)
-        self.steps.append(kernel := Kernel(self._count, "cpu", operations, reason, reads))
+        self.steps.append(kernel := Kernel(self._count, device, operations, reason, reads))
         return kernel
 
     def fall_back(self, name: str, origin: str, run: Callable[[], Any], *, is_pure: bool) -> Any:
@@ -170,4 +175,6 @@ class Recorder:
 
 
 def _reason_for(part: Part) -> str:
+    if why := part.launches[0].fallback:
+        return f"the device {why}, so it runs on the CPU"
     return _COMMITS if part.launches[0].commits else part.purpose.refusal or _UNRELATED

@@ -6,12 +6,14 @@ import copy
 import types
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime.buffers import Array, owner_of
+from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.program import Buffer
 from lanewise.runtime.runner import address_of
 from lanewise.tensor import convert, tree
@@ -20,15 +22,19 @@ from lanewise.tensor.base import TensorBase
 _MAX_DEPTH = 8  # at which tensors are looked for in an argument
 
 
-def saved(array: Array) -> Callable[[], None]:
+def saved(array: Array | DeviceArray) -> Callable[[], None]:
     """A function that gives an array back the bits that it has now."""
+    if isinstance(array, DeviceArray):
+        return partial(array.upload, array.download())
     bits = array.view(f"V{array.itemsize}")
     before = bits.copy("K")
     return lambda: np.copyto(bits, before)
 
 
-def memory_of(holder: Any, buffer: Buffer, evaluate: Evaluator) -> Array:
+def memory_of(holder: Any, buffer: Buffer, evaluate: Evaluator) -> Array | DeviceArray:
     """The elements of a program's input, which is an array or only an address."""
+    if isinstance(holder, DeviceArray):
+        return holder
     size = buffer.dtype.itemsize
     interface = {
         "version": 3,
@@ -38,6 +44,12 @@ def memory_of(holder: Any, buffer: Buffer, evaluate: Evaluator) -> Array:
         "typestr": f"|V{size}",
     }
     return np.asarray(types.SimpleNamespace(__array_interface__=interface, holder=holder))
+
+
+def _owner(holder: Any) -> Any:
+    if isinstance(holder, DeviceArray):
+        return holder.block
+    return owner_of(holder) if isinstance(holder, np.ndarray) else None
 
 
 class Results:
@@ -50,16 +62,15 @@ class Results:
 
     def add(self, holder: Any, writers: list[int]) -> None:
         self.addresses.add(address_of(holder))
-        if isinstance(holder, np.ndarray):
-            owner = owner_of(holder)
+        if (owner := _owner(holder)) is not None:
             self._owners[id(owner)], self._writers[id(owner)] = owner, writers
 
     def __contains__(self, holder: Any) -> bool:
-        return isinstance(holder, np.ndarray) and id(owner_of(holder)) in self._owners
+        return id(_owner(holder)) in self._owners
 
     def writers_of(self, holder: Any) -> list[int]:
         """The numbers of the kernels that have written an array, if it is one of these."""
-        return self._writers[id(owner_of(holder))] if holder in self else []
+        return self._writers[id(_owner(holder))] if holder in self else []
 
 
 class StandIns:

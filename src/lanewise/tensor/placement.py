@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-import numpy as np
-
 from lanewise.errors import DeviceError
+from lanewise.ir import layout
 from lanewise.ops import primitives
 from lanewise.runtime import gpu
-from lanewise.runtime.buffers import Array, overlaps_itself
-from lanewise.runtime.device_array import reach
+from lanewise.runtime.buffers import Array, allocator
 from lanewise.tensor import trace
 from lanewise.tensor.base import TensorBase, active_trace
 from lanewise.tensor.naming import Call
@@ -87,6 +85,11 @@ def downloaded(tensor: Any) -> Array:
 
 
 def _dense(array: Array) -> Array:
-    layout = array.shape, array.strides
-    is_dense = reach(*layout, array.itemsize) == (0, array.nbytes) and not overlaps_itself(*layout)
-    return array if is_dense else np.copy(array, "K")
+    """The array, or a copy of it, laid out as a clone is."""
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    if array.size and layout.is_dense(array.shape, strides):
+        return array
+    dense = tuple(map(int, layout.dense_like(array.shape, strides)))
+    copy = allocator(array.shape, dense, array.dtype)()
+    copy[...] = array
+    return copy

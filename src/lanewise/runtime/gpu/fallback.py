@@ -42,14 +42,17 @@ class HostStep:
             "CPU and runs there. `lanewise.counters()` counts each time."
         )
 
-    def run(self, places: Places) -> None:
+    def announce(self) -> None:
         if self._warning not in _announced:
             warnings.warn(self._warning, stacklevel=_depth_of_user())
             _announced.add(self._warning)
         totals.fallbacks += 1
+
+    def run(self, places: Places) -> None:
+        """A check that fails raises its own error."""
         resident = {b: DeviceArray(*places[b] + layout) for b, layout in self._layouts.items()}
         copies = [array.download() for array in resident.values()]
-        with watched_by(None):  # the GPU's plan has reported these launches as its own
+        with watched_by(None):  # the GPU's plan reports these launches as its own
             self._plan.launch(copies)
         for (buffer, array), copy in zip(resident.items(), copies):
             if buffer in self._written:

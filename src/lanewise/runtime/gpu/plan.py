@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lanewise.errors import ShapeError
+from lanewise.ir.primitives import Check
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime.counters import totals
 from lanewise.runtime.device_array import DeviceArray, reach
@@ -38,7 +39,7 @@ class _Step:
     """One launch, with all of its arguments but the memory."""
 
     def __init__(self, device: Device, launch: Launch, code: Loaded, evaluate: Evaluator) -> None:
-        self.launches, self._device, self._code, self._evaluate = [launch], device, code, evaluate
+        self.launches, self._device, self._code = [launch], device, code
         self._groups = evaluate(launch.items)
         if self._groups * launch.kernel.group_size > MAX_THREADS * _MAX_LAUNCHES:
             raise ShapeError("the tensors have too many elements to loop over")
@@ -53,7 +54,8 @@ class _Step:
             else:
                 self._words.append(word(evaluate(argument)))
 
-    def run(self, places: Places) -> None:
+    def run(self, places: Places) -> Check | None:
+        """Returns the check that failed, if one did."""
         (launch,), driver = self.launches, self._device.driver
         words, handles = self._words[:], []
         for position, buffer in self._buffers:
@@ -71,13 +73,12 @@ class _Step:
                 driver.launch(self._code.handle, groups, size, [*handles, stored.handle], None)
             else:
                 driver.launch(self._code.handle, groups, size, handles, words)
-        totals.launches += 1
-        if launch.status:
-            reported = np.empty(4, np.uint8)
-            driver.download(status, 0, reported)
-            if code := int(reported.view(np.uint32)[0]):
-                fault = launch.faults[2**32 - 1 - code]
-                raise fault.error(fault.message % tuple(map(self._evaluate, fault.numbers)))
+        if launch.status is None:
+            return None
+        reported = np.empty(4, np.uint8)
+        driver.download(status, 0, reported)
+        code = int(reported.view(np.int32)[0])
+        return launch.faults[~code] if code else None
 
 
 class DevicePlan:
@@ -136,19 +137,25 @@ class DevicePlan:
             watcher.note_run(self._program, self._evaluate, arrays, 1)
         places, staged = self._place(arrays)
         for step in self._steps:
-            step.run(places)
+            if isinstance(step, HostStep):
+                step.announce()
+            else:
+                totals.launches += 1
+            if (fault := step.run(places)) is not None:
+                raise fault.error(fault.message % tuple(map(self._evaluate, fault.numbers)))
         for original, copy in [(original, copy.download()) for original, copy in staged]:
             original[...] = copy
 
-    def one_by_one(self, arrays: list[Any]) -> dict[Launch, Callable[[], None]]:
-        """For each step's first launch, a function that runs the step and waits. For timing."""
+    def one_by_one(self, arrays: list[Any], max_threads: int) -> dict[Launch, Callable[[], int]]:
+        """As `Plan.one_by_one`. A fallback stands under its first launch."""
         with self._device.using():
             places, _ = self._place(arrays)
 
-        def run(step: _Step | HostStep) -> None:
+        def run(step: _Step | HostStep) -> int:
             with self._device.using() as driver:
-                step.run(places)
+                fault = step.run(places)
                 driver.finish()
+            return fault is not None
 
         return {step.launches[0]: partial(run, step) for step in self._steps}
 

@@ -23,7 +23,7 @@ _IDLE_SHARE = 4  # blocks that nothing uses hold at most a quarter of the memory
 class Block:
     """Memory on a device. If it is another library's, `owner` keeps it alive."""
 
-    __slots__ = ("address", "device", "handle", "owner")
+    __slots__ = ("__weakref__", "address", "device", "handle", "owner")
 
     def __init__(self, device: Device, handle: Any, address: int, owner: Any = None) -> None:
         self.device, self.handle, self.address, self.owner = device, handle, address, owner
