@@ -5,6 +5,7 @@ On Linux a missing device is a failure. `.ci/run` installs what is needed.
 
 import os
 import sys
+from contextlib import nullcontext
 from unittest import mock
 
 import pytest
@@ -43,6 +44,17 @@ def device(any_device):
     assert lw.counters()["fallbacks"] == before
     for call in () if _CHOSEN else load.call_args_list:
         _compile_for_cuda(call.args[1])
+
+
+@pytest.fixture
+def unoptimised(any_device):
+    """For tests of many kernels: PoCL compiles them two to five times as fast."""
+    from lanewise.runtime import gpu
+
+    driver = gpu.get(any_device).driver
+    options = [] if _CHOSEN else [*driver._options, "-cl-opt-disable"]
+    with mock.patch.object(driver, "_options", options) if options else nullcontext():
+        yield
 
 
 def _compile_for_cuda(kernel):

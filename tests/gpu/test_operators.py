@@ -18,6 +18,8 @@ from benchmarks.operator_calls import calls
 from lanewise.ops import TABLE
 from lanewise.tensor import tree
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 SIDE = 14
 ORDER_STATISTICS = ("order", "windows")  # these have tests of their own
 FAMILIES = defaultdict(list)

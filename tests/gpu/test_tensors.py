@@ -10,6 +10,8 @@ from support import ALL, assert_same, counting, laid_out, sample
 
 import lanewise as lw
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 NUMBERS = np.arange(12, dtype=np.float32).reshape(3, 4)
 
 
