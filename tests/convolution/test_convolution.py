@@ -71,7 +71,8 @@ FORWARD = {
     "pointwise": ((2, 150, 5, 7), (33, 150, 1, 1), settings()),
     "grouped": ((2, 10, 9, 8), (14, 5, 3, 2), settings((2, 1), (0, 4), (1, 2), 2)),
     "depthwise": ((2, 75, 6, 67), (75, 1, 3, 5), settings((2, 1), (1, 5), (1, 2), 75)),
-    "few channels": ((1, 9, 11), (9, 1, 4), settings(3, 2, 1, 9)),
+    "small groups": ((1, 36, 5, 14), (36, 4, 3, 3), settings(1, 1, 1, 9)),
+    "few channels": ((1, 9, 400), (9, 1, 10), settings(3, 2, 2, 9)),
 }
 OTHERS = {
     "patches": ((1, 3, 32, 48), (40, 3, 16, 16), settings(16)),

@@ -20,6 +20,12 @@ def plan_memory(launches: list[Launch], external: Collection[Buffer]) -> list[li
     held: dict[Buffer, tuple[int, int]] = {}
     free: list[tuple[int, int]] = []  # (bytes in the traced call, region), smallest first
     for step, buffers in enumerate(used):
+        for result, source in launches[step].in_place.items():
+            is_free = buffers.count(source) == 1 and last_use[source] == step
+            if is_free and result in buffers and source in held and result not in held:
+                held[result] = held.pop(source)
+                regions[held[result][1]].append(result)
+                buffers.remove(source)
         for buffer in buffers:
             if buffer not in held:
                 size = sizes.hint(sizes.product(buffer.shape)) * buffer.dtype.itemsize

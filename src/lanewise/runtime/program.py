@@ -57,6 +57,9 @@ class Launch:
     faults: list[Check] = field(default_factory=list)  # what a return code of 1, 2, ... means
     commits: bool = False  # writes to the caller's memory, so nothing may interrupt from here on
     purpose: Purpose | None = None
+    in_place: dict[Buffer, Buffer] = field(
+        default_factory=dict
+    )  # results and what they can replace
     status: Buffer | None = None  # on a GPU, where an item is a work-group: the word for faults
     fallback: str = ""  # in a GPU's program: why this runs on the CPU
 

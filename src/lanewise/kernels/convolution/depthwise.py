@@ -1,18 +1,20 @@
-"""Windows that keep channels apart: depthwise convolution, and pooling.
+"""Windows that keep channels apart, or in groups that fit a vector: convolution and pooling.
 
-A tile is a few neighbouring pixels by a few vectors of channels. It first lists where each of its
-taps lies, and a tap in the padding gets a line of the fill value. So the image is never padded,
-and the loop over channels has no edges.
+A tile is a few neighbouring pixels by a few vectors of channels. It first lists where each pixel
+that it reads lies, and one in the padding gets a line of the fill value. So the image is never
+padded, and the loop over channels has no edges.
 """
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import bool_, float32, float64, int64
+from lanewise.ir.dtypes import bool_, float32, float64, int32, int64
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import kernel
@@ -23,98 +25,136 @@ from lanewise.kernels.reducers import Reducer, Sum
 from lanewise.kernels.registry import Task, register
 from lanewise.runtime.program import Launch
 
-_PIXELS = 4  # of a tile
-_STRETCH = 64  # pixels of an item
-
-
-class _Axis(NamedTuple):
-    size: Val
-    step: Val  # in bytes
-    window: Val
-    stride: Val
-    padding: Val
-    dilation: Val
+_MAX_RUN = 7  # taps whose weights can all be in registers
+_TILES_PER_ITEM = 16
+_FETCH = 10  # cycles to read or write a vector that is not in the nearest caches
 
 
 @register("depthwise", dtypes=(float32, float64))
 def weighted(task: Task) -> list[Launch]:
-    """(batch, channels, ...) by (taps, channels)."""
+    """(batch, channels, ...) by (a group's channels * taps, channels)."""
     launches: list[Launch] = []
     weights = stored_along(1, task.inputs[1], task, launches)
-    return launches + _slide(task, Sum(task.inputs[0].dtype), 0.0, weights)
+    return launches + _slide(task, Sum(task.inputs[0].dtype), 0.0, weights, task.parameters[4])
 
 
 @register("pooling", dtypes=(float32, float64))
 def pooled(task: Task) -> list[Launch]:
     reducer, fill = task.parameters[4:]
-    return _slide(task, reducer, fill, None)
+    return _slide(task, reducer, fill)
 
 
-def _choose_tile(task: Task, channels: Size) -> Tile:
-    """No wider than the channels: the last tile overlaps the one before, and needs no mask."""
-    dtype = task.inputs[0].dtype
-    lanes, usual = task.machine.lanes(dtype), sizes.hint(channels)
-    while channels < lanes:
-        lanes //= 2
-    choices = range(min(task.machine.registers // 8, usual // lanes), 0, -1)
-    vectors = min(choices, key=lambda n: ceil_div(usual, n * lanes) * (n + 1))
-    return Tile(dtype, _PIXELS, vectors if channels >= vectors * lanes else 1, lanes)
+class _Axis(NamedTuple):
+    size: Val
+    step: Val  # in bytes
+    runs: Val
+    stride: Val
+    padding: Val
+    dilation: Val
 
 
-def _list_taps(
-    table: Pointer, sample: Pointer, blank: Pointer, axes: Sequence[_Axis], place: Sequence[Val]
-) -> None:
-    """For each tap, its address in each of the pixels from `place` on."""
-    end = Var(0)
-    address, is_inside = sample.address(), lang.const(True, bool_)
-    with ExitStack() as loops:
-        for axis, position in zip(axes, [*place[:-1], place[-1] + lang.iota(_PIXELS)]):
-            first = position * axis.stride - axis.padding
-            tap = loops.enter_context(lang.loop(0, axis.window)) * axis.dilation
-            address = first * axis.step + (address + tap * axis.step)
-            is_inside &= inside(first + tap, axis.size)
-        (table + end.value).store(lang.select(is_inside, address, blank.address()))
-        end.value += _PIXELS
+@dataclass(frozen=True)
+class _Stencil:
+    """A tile, and a run of taps along the last dim. What they both read is loaded only once."""
 
+    tile: Tile
+    run: int
+    readers: dict[int, list[tuple[int, int]]]  # of each position: the tile's pixels, and the taps
 
-def _reduce_tile(
-    tile: Tile, table: Pointer, taps: Val, channel: Val, reducer: Reducer, weights: Matrix | None
-) -> Pointer:
-    """The tile that starts at `channel`, in local memory."""
-    lanes, columns = tile.lanes, range(0, tile.width, tile.lanes)
-    (identity,) = reducer.identity()
-    totals = {(k, v): Var(lang.splat(identity, lanes)) for v in columns for k in range(tile.rows)}
-    with lang.loop(0, taps) as tap:
-        addresses = (table[tap * tile.rows + k] for k in range(tile.rows))
-        pixels = [lang.pointer_to(address, tile.dtype) + channel for address in addresses]
-        if weights is not None:
-            factors = {v: (weights.at(tap, channel) + v).load(lanes) for v in columns}
+    @staticmethod
+    def of(task: Task, channels: Size, length: Size) -> _Stencil:
+        """A tile is no wider than the channels: the last overlaps, and so needs no mask."""
+        dtype, machine = task.inputs[0].dtype, task.machine
+        window, stride, _, dilation = (part[-1] for part in task.parameters[:4])
+        run, lanes = operator.index(window) if window <= _MAX_RUN else 1, machine.lanes(dtype)
+        while channels < lanes:
+            lanes //= 2
+        pixels = min((8, 7), key=lambda n: -sizes.hint(length) % n)  # no result depends on the tile
+        fitting = range((machine.registers - run - 2) // pixels or 1, 0, -1)
+        vectors = min(
+            (n for n in fitting if channels >= n * lanes),
+            key=lambda n: ceil_div(sizes.hint(channels), n * lanes) * (2 * n + 1),
+        )
+        readers: dict[int, list[tuple[int, int]]] = {}
+        for pixel in range(pixels):
+            for tap in range(run):
+                position = operator.index(pixel * stride + tap * dilation)
+                readers.setdefault(position, []).append((pixel, tap))
+        return _Stencil(Tile(dtype, pixels, vectors, lanes), run, dict(sorted(readers.items())))
+
+    @property
+    def room(self) -> int:
+        """For one run's addresses."""
+        return 1 << (len(self.readers) - 1).bit_length()
+
+    def list_addresses(
+        self, table: Pointer, sample: Pointer, blank: Pointer, axes: list[_Axis], at: Sequence[Val]
+    ) -> None:
+        """For each run of the window, where the tile whose first pixel is `at` reads."""
+        along = lang.vector([*self.readers, *[0] * self.room][: self.room], int64)
+        address, is_inside, end = sample.address(), lang.const(True, bool_), Var(0)
+        with ExitStack() as loops:
+            for axis, position in zip(axes, at):
+                first = position * axis.stride - axis.padding
+                spread = along if axis is axes[-1] else 0
+                first += loops.enter_context(lang.loop(0, axis.runs)) * axis.dilation
+                address = spread * axis.step + (address + first * axis.step)
+                is_inside &= inside(first + spread, axis.size)
+            (table + end.value).store(lang.select(is_inside, address, blank.address()))
+            end.value += self.room
+
+    def reduce(
+        self, table: Pointer, runs: Val, left: Val, how: Reducer, weights: Matrix | None, group: int
+    ) -> Pointer:
+        """The tile whose channels start at `left`, in local memory."""
+        tile, lanes, (identity,) = self.tile, self.tile.lanes, how.identity()
+        columns = range(0, tile.width, lanes)
+        totals = {
+            (k, v): Var(lang.splat(identity, lanes)) for k in range(tile.rows) for v in columns
+        }
+        with lang.loop(0, group) as member, lang.loop(0, runs) as run:
+            addresses = (table[run * self.room + k] for k in range(len(self.readers)))
+            pixels = [lang.pointer_to(address, tile.dtype) + left for address in addresses]
+            first_tap = (member * runs + run) * self.run
+            for v in columns:
+                taps = range(self.run if weights else 0)
+                factors = [
+                    (weights.at(first_tap + t, left) + v).load(lanes) for t in taps if weights
+                ]
+                for pixel, readers in zip(pixels, self.readers.values()):
+                    x = (pixel + v).load(lanes)
+                    if group > 1:
+                        x = lang.permute(x, (lang.iota(lanes, int32) & -group) + member.to(int32))
+                    for k, tap in readers:
+                        total = totals[k, v]
+                        if factors:
+                            total.value = lang.fma(x, factors[tap], total.value)
+                        else:
+                            (total.value,) = how.combine((total.value,), how.enter(x))
+        results = lang.local(tile.dtype, (tile.rows + 1) * tile.width)  # the epilogue may read on
         for (k, v), total in totals.items():
-            x = (pixels[k] + v).load(lanes)
-            if weights is None:
-                (total.value,) = reducer.combine((total.value,), reducer.enter(x))
-            else:
-                total.value = lang.fma(x, factors[v], total.value)
-    results = lang.local(tile.dtype, (tile.rows + 1) * tile.width)  # the epilogue may read on
-    for (k, v), total in totals.items():
-        (results + (k * tile.width + v)).store(*reducer.leave((total.value,)))
-    return results
+            (results + (k * tile.width + v)).store(*how.leave((total.value,)))
+        return results
 
 
-def _slide(task: Task, reducer: Reducer, fill: float, weights: Stored | None) -> list[Launch]:
+def _slide(
+    task: Task, how: Reducer, fill: float, weights: Stored | None = None, group: int = 1
+) -> list[Launch]:
     assert task.epilogue is not None
     launches: list[Launch] = []
     image = stored_along(1, task.inputs[0], task, launches)
-    batch, channels, *counts = task.epilogue.shape
-    tile, taps = _choose_tile(task, channels), sizes.product(task.parameters[0])
+    (batch, channels, *counts), (window, *spacing) = task.epilogue.shape, task.parameters[:4]
+    stencil = _Stencil.of(task, channels, counts[-1])
+    tile, runs = stencil.tile, (*window[:-1], window[-1] // stencil.run)
     steps = [stride * tile.dtype.itemsize for stride in image.strides[2:]]
-    grid = (batch, *counts[:-1], ceil_div(counts[-1], _STRETCH))
+    stretch = _TILES_PER_ITEM * tile.rows
+    grid = (batch, *counts[:-1], ceil_div(counts[-1], stretch))
 
-    with kernel(task.name, task.machine) as frame:
-        described = zip(task.inputs[0].shape[2:], steps, *task.parameters[:4])
+    with kernel(task.name, task.machine) as frame, frame.passing_literals():
+        described = zip(task.inputs[0].shape[2:], steps, runs, *spacing)
         axes = [_Axis(*map(frame.passed, axis)) for axis in described]
-        depth, length, tap_count = map(frame.passed, (channels, counts[-1], taps))
-        table = frame.scratch(int64, taps * _PIXELS)
+        depth, length, all_runs = map(frame.passed, (channels, counts[-1], sizes.product(runs)))
+        table = frame.scratch(int64, sizes.product(runs) * stencil.room)
         blank = frame.scratch(tile.dtype, channels + tile.lanes)
         factors = weights.matrix(frame, {}) if weights else None
         with lang.loop(0, depth, tile.lanes) as channel:
@@ -123,17 +163,25 @@ def _slide(task: Task, reducer: Reducer, fill: float, weights: Stored | None) ->
         with lang.loop(frame.begin, frame.end) as item:
             index = walk_batches(frame, grid, item)
             sample, *line, part = (index.get(dim, lang.const(0)) for dim in range(len(grid)))
-            first_row = item // frame.passed(grid[-1]) * length
+            start, first_row = (
+                image.start(frame, {0: sample}),
+                item // frame.passed(grid[-1]) * length,
+            )
             with lang.loop(
-                part * _STRETCH, lang.lesser((part + 1) * _STRETCH, length), _PIXELS
+                part * stretch, lang.lesser((part + 1) * stretch, length), tile.rows
             ) as x:
-                _list_taps(table, image.start(frame, {0: sample}), blank, axes, [*line, x])
-                with lang.loop(0, depth, tile.width) as left:
-                    start = lang.lesser(left, depth - tile.width)
-                    results = _reduce_tile(tile, table, tap_count, start, reducer, factors)
-                    size = lang.lesser(length - x, _PIXELS), lang.lesser(depth - left, tile.width)
-                    fresh = results + (left - start)
-                    task.epilogue.run(frame, fresh, tile.width, (first_row + x, left), size)
+                stencil.list_addresses(table, start, blank, axes, [*line, x])
+                with lang.loop(0, depth, tile.width) as channel:
+                    left = lang.lesser(channel, depth - tile.width)
+                    fresh = stencil.reduce(table, all_runs, left, how, factors, group) + (
+                        channel - left
+                    )
+                    size = (
+                        lang.lesser(length - x, tile.rows),
+                        lang.lesser(depth - channel, tile.width),
+                    )
+                    task.epilogue.run(frame, fresh, tile.width, (first_row + x, channel), size)
 
-    cycles = sizes.minimum(counts[-1], _STRETCH) * ceil_div(channels, tile.lanes) * (taps + 6)
-    return [*launches, frame.launch(sizes.product(grid), cycles)]
+    vectors = sizes.minimum(counts[-1], stretch) * ceil_div(channels, tile.lanes)
+    cycles = sizes.product(window) * group + _FETCH * (sizes.product(spacing[0]) + 1)
+    return [*launches, frame.launch(sizes.product(grid), vectors * cycles)]

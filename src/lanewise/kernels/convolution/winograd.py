@@ -9,24 +9,26 @@ depend on it. A square with an output that is not finite is therefore computed a
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import float32, int64
 from lanewise.ir.lang import Pointer, Val
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.convolution.squares import transform_inputs, transform_products
 from lanewise.kernels.convolution.transforms import LARGE, SMALL, TAPS, Scheme
-from lanewise.kernels.convolution.weights import Weights
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.loops.indexing import inside
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored, stored_along
 from lanewise.kernels.matmul.packing import pack
+from lanewise.kernels.matmul.slivers import Right
 from lanewise.kernels.matmul.tile import DEPTH, Tile, multiply
 from lanewise.kernels.registry import Task, register
+from lanewise.runtime import threads
 from lanewise.runtime.program import Launch
 
 _BLOCK_BYTES = 1100 * 1024  # of transformed inputs and products
 _MAX_BLOCK = 54
-_ENOUGH_ITEMS = 4
 _FETCH = 32  # multiply-adds that take as long as fetching their weights from memory does
 _LINE = 16  # floats in a cache line. An odd number of them between planes spreads the cache's sets.
 
@@ -47,10 +49,17 @@ def quickest_scheme(channels: int, batch: int, height: int, width: int) -> Schem
     return min((None, SMALL, LARGE), key=cost)
 
 
-def _block(squares: Size, channels: Size, scheme: Scheme, tile: Tile) -> Size:
-    fitting = _fitting(channels, scheme)
+def _divide(squares: Size, panels: Size, fitting: Size, tile: Tile) -> tuple[Size, Size]:
+    """The squares and the panels of an item.
+
+    A smaller block reads the weights more often, and a smaller share repeats the transforms. So
+    there are only enough items to keep the threads level. No result depends on them.
+    """
     most = sizes.minimum(sizes.maximum(fitting // tile.rows, 2) * tile.rows, _MAX_BLOCK)
-    return ceil_div(squares, ceil_div(squares, most))
+    blocks, workers = ceil_div(squares, most), threads.get_num_threads()
+    shares = sizes.minimum(ceil_div(workers, blocks), panels)
+    turn = ceil_div(workers, shares)
+    return ceil_div(squares, ceil_div(blocks, turn) * turn), ceil_div(panels, shares)
 
 
 class _Squares:
@@ -127,13 +136,12 @@ def by_squares(task: Task) -> list[Launch]:
     scheme, (batch, outputs, *counts) = task.parameters[0], task.epilogue.shape
     channels, points = task.inputs[0].shape[1], scheme.span**2
     image = stored_along(1, task.inputs[0], task, launches)
-    weights, plain = Weights.of(task, outputs, launches), stored(task.inputs[2], task, launches)
+    weights, plain = Right.of(task, outputs, launches), stored(task.inputs[2], task, launches)
     tile = weights.tile
     total = batch * sizes.product(ceil_div(n, scheme.outputs) for n in counts)
-    block, panels = _block(total, channels, scheme, tile), ceil_div(outputs, tile.width)
-    blocks = ceil_div(total, block)
-    share = ceil_div(panels, ceil_div(_ENOUGH_ITEMS, blocks))  # the panels of an item
-    shares = ceil_div(panels, share)
+    panels = ceil_div(outputs, tile.width)
+    block, share = _divide(total, panels, _fitting(channels, scheme), tile)
+    blocks, shares = ceil_div(total, block), ceil_div(panels, share)
     pitch, plane = points * channels + _LINE, (block + tile.rows) * tile.width + _LINE
 
     with kernel("winograd", task.machine) as frame, frame.passing_literals():
@@ -151,15 +159,20 @@ def by_squares(task: Task) -> list[Launch]:
             with lang.loop(
                 first_panel, lang.lesser(first_panel + size(share), size(panels))
             ) as panel:
-                left, b = panel * tile.width, weights.panel(frame, {}, panel)
+                left = panel * tile.width
                 width = lang.lesser(size(outputs) - left, tile.width)
+                own, following = (weights.lines(frame, {}, panel + k) for k in (0, 1))
+                b = weights.panel(own, length * points, width, following)
                 with lang.loop(0, points) as point, lang.loop(0, length, DEPTH) as k:
                     depth, line = lang.lesser(length - k, DEPTH), point * length + k
-                    with weights.sweep(frame, b.corner(line, 0), depth, width, count) as step:
+                    with b.sweep(frame, line, depth, count) as step:
                         starts = inputs.corner(step.row, line).rows(tile.rows, step.height)
                         step.multiply(starts, 1, products.at(point, step.row), k > 0)
                 with lang.loop(0, count) as k:
                     squares.finish(first + k, products.at(0, k), products.down, left, width)
 
     cycles = block * share * points * (channels + 16) * tile.vectors // 2
-    return [*launches, frame.launch(blocks * shares, cycles)]
+    return [
+        *launches,
+        replace(frame.launch(blocks * shares, cycles), in_place=task.epilogue.in_place()),
+    ]

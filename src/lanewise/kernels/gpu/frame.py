@@ -84,7 +84,7 @@ class GroupFrame(Frame):
             number = quotient
         return [number, *reversed(coordinates)] if extents else []
 
-    def launch(self, items: Size, cycles: Size = 0, **settings: Size) -> Launch:
+    def launch(self, items: Size, cycles: Size = 0, **settings: Size | Buffer) -> Launch:
         """Run `items` work-groups."""
         launch = super().launch(items, cycles, **settings)
         return dataclasses.replace(launch, status=self._status if self._faults else None)

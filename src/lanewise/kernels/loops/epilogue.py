@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from lanewise.ir import lang, layout, sizes
@@ -82,6 +84,18 @@ class Epilogue:
                 point.perform(effects)
 
         return finish
+
+    def in_place(self) -> dict[Buffer, Buffer]:
+        """A result that may replace an operand, such as a residual, if each tile is run once."""
+        values = postorder(effect.value for effect in self.body.effects)
+        operands = [e for e in values if isinstance(e, Element) and e is not self._element]
+        reads = Counter(operand.buffer for operand in operands)
+        targets = [e.target for e in self.body.effects if isinstance(e.target, Element)]
+        for target, operand in itertools.product(targets, operands):
+            is_alike = target.dtype is operand.dtype and identical(target.index, operand.index)
+            if is_alike and reads[operand.buffer] == 1 and not operand.conditions:
+                return {target.buffer: operand.buffer}
+        return {}
 
     def run(
         self,

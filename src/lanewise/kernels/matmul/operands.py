@@ -15,6 +15,9 @@ from lanewise.kernels.loops.body import Apply, Body, Effect, Element, element
 from lanewise.kernels.math import casts
 from lanewise.kernels.registry import Source, Task
 from lanewise.runtime.program import Buffer, Launch
+from lanewise.runtime.records import ALIGNMENT
+
+_CROWDED = 512  # rows a multiple of this many bytes apart would share a few of the cache's sets
 
 
 class Matrix(NamedTuple):
@@ -86,7 +89,10 @@ def stored_along(dim: int, source: Source, task: Task, launches: list[Launch]) -
 
 def _copied(source: Source, order: list[int], task: Task, launches: list[Launch]) -> Stored:
     index = tuple(0 if identical(n, 1) else task.scope.variable(n) for n in source.shape)
-    buffer = Buffer(source.dtype, source.shape, layout.dense_strides(source.shape, order))
+    room, size = list(source.shape), source.dtype.itemsize
+    if isinstance(length := room[order[-1]], int) and length * size % _CROWDED == 0:
+        room[order[-1]] += ALIGNMENT // size
+    buffer = Buffer(source.dtype, (*room,), layout.dense_strides((*room,), order))
     variables = [i for dim in order if isinstance(i := index[dim], Sym)]
     body = Body(variables, effects=[Effect(element(buffer, index), source.at(index))])
     launches += elementwise.schedule(body, task.machine)

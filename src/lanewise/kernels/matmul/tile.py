@@ -19,6 +19,7 @@ from lanewise.ir.sizes import Size
 # Products are summed in runs of this many, and then the runs. That fixes the order of every sum,
 # keeps its error small, and lets a sliver stay in the first-level cache.
 DEPTH = 128
+LONGEST = 160  # a sum that is only a little longer than a run is better left whole
 CACHE_LINE = 64
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 from lanewise.ir import layout, sizes
-from lanewise.ir.dtypes import float32
+from lanewise.ir.dtypes import computed_in, float32
 from lanewise.ir.primitives import Algorithm, is_symbolic
 from lanewise.ir.sizes import Shape, Size
 from lanewise.kernels.convolution.transforms import TAPS, Scheme
@@ -17,6 +18,7 @@ from lanewise.ops.nn.patches import Grid
 from lanewise.ops.primitives import reshape
 from lanewise.ops.promotion import widened
 from lanewise.ops.value import Value
+from lanewise.targets.cpu import isa
 
 MIN_CHANNELS = 8  # fewer leave most lanes idle, and are better taken along the rows
 _MAX_POOLED = 32
@@ -41,21 +43,30 @@ def direct(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> 
     """Each patch is summed in the order in which the weight lies, so that it needs no copy."""
     order = tuple(dim for dim in layout.memory_order(weight.ndim, weight.strides) if dim)
     outputs, ordered = weight.shape[0], widened(weight).permute((0, *order))
-    shape = groups, outputs // groups, sizes.product(weight.shape[1:])
+    shape = 1, groups, outputs // groups, sizes.product(weight.shape[1:])
     is_copied = layout.reshaped_strides(ordered.shape, ordered.strides, shape) is None
     return _slid(
         "convolution",
-        [grid.padded(widened(x), counts), reshape(ordered, shape).transpose(1, 2)],
+        [grid.padded(widened(x), counts), reshape(ordered, shape).transpose(2, 3)],
         (x.shape[0], outputs, *counts),
         *(grid.kernel, grid.stride, grid.dilation, order),
         rereads=(0, 1) if is_copied else (0,),
     )
 
 
+def groups_fit_lanes(x: Value, weight: Value) -> bool:
+    """Whether each vector of outputs depends on just the same vector of channels."""
+    lanes = isa.host().machine.lanes(computed_in(x.dtype))
+    members, outputs = weight.shape[1], weight.shape[0]
+    return members <= lanes and lanes % members == 0 and MIN_CHANNELS <= outputs == x.shape[1]
+
+
 def depthwise(x: Value, weight: Value, grid: Grid, counts: Shape) -> Value:
-    taps = reshape(widened(weight), (x.shape[1], sizes.product(grid.kernel))).transpose(0, 1)
+    """See `groups_fit_lanes`."""
+    taps = reshape(widened(weight), (x.shape[1], sizes.product(weight.shape[1:]))).transpose(0, 1)
     inputs = [widened(x), primitives.copy(taps, layout.dense_strides(taps.shape))]
-    return _slid("depthwise", inputs, (*x.shape[:2], *counts), *vars(grid).values())
+    group = operator.index(weight.shape[1])
+    return _slid("depthwise", inputs, (*x.shape[:2], *counts), *vars(grid).values(), group)
 
 
 def can_pool(x: Value, grid: Grid) -> bool:

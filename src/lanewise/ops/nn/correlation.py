@@ -63,10 +63,13 @@ def correlate(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) 
 def _(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value | None:
     if not x.dtype.is_floating_point or x.numel() == 0 or weight.numel() == 0:
         return None
+    is_short = sizes.product(grid.kernel) <= _MAX_TAPS
     if _is_channelwise(weight, groups):
-        if weight.shape[0] < MIN_CHANNELS or sizes.product(grid.kernel) > _MAX_TAPS:
+        if weight.shape[0] < MIN_CHANNELS or not is_short:
             return None
         return channels_last.depthwise(_for_each_output(x, weight.shape[0]), weight, grid, counts)
+    if groups > 1 and is_short and channels_last.groups_fit_lanes(x, weight):
+        return channels_last.depthwise(x, weight, grid, counts)
     if groups == 1 and (scheme := channels_last.winograd_scheme(x, weight, grid, counts)):
         return channels_last.winograd(x, weight, grid, counts, scheme)
     return channels_last.direct(x, weight, grid, counts, groups)

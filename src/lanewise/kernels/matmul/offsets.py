@@ -18,19 +18,31 @@ from lanewise.runtime.program import Buffer, Launch
 class Offsets(NamedTuple):
     """Where each element of some dims lies, in C order: a stride apart, or as a table says."""
 
+    length: Size
     spacing: Size | Buffer
 
-    def at(self, frame: Frame, number: Val) -> Val:
-        if isinstance(self.spacing, Buffer):
-            return frame.pointer(self.spacing)[number]
-        return number * frame.passed(self.spacing)
+    @property
+    def is_table(self) -> bool:
+        return isinstance(self.spacing, Buffer)
+
+    @property
+    def is_unit(self) -> bool:
+        return not isinstance(self.spacing, Buffer) and identical(self.spacing, 1)
 
     def onward(self, frame: Frame, first: Val) -> tuple[Val, Val | Pointer]:
         """From element `first` on: what to add to each offset, and their stride or their table."""
         if isinstance(self.spacing, Buffer):
             return lang.const(0), frame.pointer(self.spacing) + first
-        stride = lang.const(1) if identical(self.spacing, 1) else frame.passed(self.spacing)
+        stride = lang.const(1) if self.is_unit else frame.passed(self.spacing)
         return first * stride, stride
+
+    def some(self, frame: Frame, first: Val, valid: Val, count: int) -> list[Val]:
+        """`count` offsets from element `first` on. Those from `valid` on repeat the one before."""
+        start, spacing = self.onward(frame, first)
+        numbers = [lang.const(0), *(lang.lesser(k, valid - 1) for k in range(1, count))]
+        return [
+            spacing[k] if isinstance(spacing, Pointer) else start + k * spacing for k in numbers
+        ]
 
 
 def offsets(dims: Sequence[tuple[Size, Size]], machine: Machine, launches: list[Launch]) -> Offsets:
@@ -41,14 +53,15 @@ def offsets(dims: Sequence[tuple[Size, Size]], machine: Machine, launches: list[
             runs[-1] = runs[-1][0] * size, stride
         elif not identical(size, 1):
             runs.append((size, stride))
+    length = sizes.product(size for size, _ in runs)
     if len(runs) <= 1:
-        return Offsets(runs[0][1] if runs else 1)
-    table = temporary(int64, sizes.product(size for size, _ in runs))
+        return Offsets(length, runs[0][1] if runs else 0)
+    table = temporary(int64, length)
     settings = {f"size{dim}": size for dim, (size, _) in enumerate(runs)}
     settings |= {f"stride{dim}": stride for dim, (_, stride) in enumerate(runs)}
     lines = sizes.product(size for size, _ in runs[:-1])
     launches.append(_filler(machine, len(runs)).launch(lines, 8, table=table, **settings))
-    return Offsets(table)
+    return Offsets(length, table)
 
 
 @functools.cache

@@ -1,0 +1,98 @@
+"""Walks down a product's right operand, whether or not `freeze` has packed it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import uint8
+from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.sizes import Size
+from lanewise.kernels.frame import Frame
+from lanewise.kernels.matmul.operands import Matrix, Stored, stored
+from lanewise.kernels.matmul.packing import pack
+from lanewise.kernels.matmul.tile import CACHE_LINE, LONGEST, Ahead, Tile, choose_tile, multiply
+from lanewise.kernels.registry import Task
+from lanewise.runtime.program import Launch
+
+
+class Step(NamedTuple):
+    """One tile's meeting with one sliver."""
+
+    tile: Tile
+    row: Val
+    height: Val
+    width: Val
+    sliver: Pointer
+    depth: Val
+    ahead: Ahead
+
+    def multiply(
+        self, starts: Sequence[Pointer], across: lang.Operand | Pointer, sums: Pointer, adds: Val
+    ) -> None:
+        tile, _, height, width, sliver, depth, ahead = self
+        multiply(tile, starts, across, height, sliver, depth, sums, adds, ahead, width)
+
+
+class Panel(NamedTuple):
+    tile: Tile
+    lines: Matrix
+    length: Val
+    width: Val
+    following: Pointer  # the start of the panel that will probably be next
+    is_ready: bool  # for the micro-kernel, as it lies
+
+    @contextmanager
+    def sweep(self, frame: Frame, k: Val, depth: Val, rows: Val) -> Iterator[Step]:
+        """Loop over the tiles of `rows` rows, with the sliver of `depth` lines from `k` on."""
+        tile, sliver = self.tile, self.lines.at(k, 0)
+        if not self.is_ready:
+            sliver = frame.scratch(tile.dtype, LONGEST * tile.width)
+            pack(sliver, self.lines.corner(k, 0), depth, self.width, tile)
+        tiles = (rows + tile.rows - 1) // tile.rows
+        step = (tile.width * self.lines.start.dtype.itemsize + tiles - 1) // tiles
+        with lang.loop(0, tiles) as number:
+            row, ahead = number * tile.rows, self._ahead(k, depth, number * step, step)
+            height = lang.lesser(rows - row, tile.rows)
+            yield Step(tile, row, height, self.width, sliver, depth, ahead)
+
+    def _ahead(self, k: Val, depth: Val, done: Val, step: Val) -> Ahead:
+        """A tile's share in fetching what comes next: `step` bytes a line, after `done`."""
+        b, width, size = self.lines, self.tile.width, self.lines.start.dtype.itemsize
+        if b.down.constant == 1:  # a panel's columns lie end to end, and all are read in every run
+            return Ahead((self.following + k * width).cast(uint8) + done * depth, step)
+        is_last = k + depth >= self.length
+        address = lang.select(is_last, self.following.address(), b.at(k + depth, 0).address())
+        start = lang.pointer_to(address, uint8)
+        if b.down.constant == width:
+            return Ahead(start + done * depth, step)
+        # Each row's cache lines go to the first tiles that meet them.
+        is_new = (done < width * size) & ((done & CACHE_LINE - 1) < step)
+        return Ahead(start + done, lang.select(is_new, b.down * size, 0), is_dense=False)
+
+
+class Right(NamedTuple):
+    """A task's second input, (..., K, N). See `compiler.weights`."""
+
+    memory: Stored
+    tile: Tile
+    is_packed: bool
+
+    @staticmethod
+    def of(task: Task, columns: Size, launches: list[Launch]) -> Right:
+        is_packed, dtype = task.name.endswith(" by panels"), task.inputs[0].dtype
+        tile = task.parameters[-1] if is_packed else choose_tile(task.machine, dtype, columns)
+        return Right(stored(task.inputs[1], task, launches, narrow=True), tile, is_packed)
+
+    def lines(self, frame: Frame, batch: Mapping[int, Val], number: Val) -> Matrix:
+        """Those of panel `number`."""
+        if not self.is_packed:
+            return self.memory.matrix(frame, batch).corner(0, number * self.tile.width)
+        start = self.memory.start(frame, {**batch, -3: number})
+        return Matrix(start, lang.const(self.tile.width), lang.const(1))
+
+    def panel(self, lines: Matrix, length: Val, width: Val, following: Matrix) -> Panel:
+        is_ready = self.is_packed and lines.start.dtype is self.tile.dtype
+        return Panel(self.tile, lines, length, width, following.start, is_ready)
