@@ -161,3 +161,28 @@ def test_long_chains_of_slices_and_reshapes():
 
 def test_an_algorithm_of_which_nothing_is_read():
     assert lw.jit(lambda x: x.sort(1).values[:, :-1])(A[:, :1]).shape == (37, 0)
+
+
+def test_a_repeated_layer_is_built_once_and_a_slightly_different_one_is_not():
+    def reference(x, a, b, changes):
+        for start, shift, same in changes:
+            x = np.exp(x @ a[start : start + 8, :8] * shift)
+            x /= x.sum(1, keepdims=True)
+            x = x @ b[:8, :8] * (x if same else b[8:16, :8])
+        return x
+
+    def loads(changes):
+        def layers(x, a, b):
+            for start, shift, same in changes:
+                x = softmax(x @ a[start : start + 8, :8] * shift)
+                x = x @ b[:8, :8] * (x if same else b[8:16, :8])
+            return x
+
+        before = lw.counters()
+        result = lw.jit(lambda: layers(*map(lw.asarray, (A[:8, :8], A, B))))()
+        np.testing.assert_allclose(result, reference(A[:8, :8], A, B, changes), atol=1e-5)
+        return sum(lw.counters()[key] - before[key] for key in ("compiles", "cache_hits"))
+
+    usual = (0, 1.0, True)
+    assert loads([usual] * 6) == loads([usual] * 3)
+    loads([usual, usual, (1, 1.0, True), (0, 2.0, True), (0, 1.0, False), usual])

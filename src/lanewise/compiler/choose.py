@@ -8,21 +8,23 @@ from functools import partial
 from lanewise.compiler.fuse import Fusion
 from lanewise.compiler.groups import AlgorithmGroup, Group, LoopGroup
 from lanewise.compiler.lower import Conditions, Lowering
+from lanewise.compiler.repeats import Repeats
 from lanewise.ir.graph import Value
 from lanewise.ir.kernel import Machine
 from lanewise.ir.primitives import Algorithm
 from lanewise.ir.sizes import Shape
 from lanewise.kernels import registry
 from lanewise.kernels.loops import elementwise, reduction, scatter
-from lanewise.kernels.loops.body import Expr
+from lanewise.kernels.loops.body import Body, Expr
 from lanewise.kernels.loops.epilogue import Epilogue
 from lanewise.runtime.program import Launch, Purpose
 
 
 def choose_kernels(fusion: Fusion, machine: Machine) -> list[Launch]:
     launches = []
+    repeats = None if machine.is_gpu or len(fusion.groups) == 1 else Repeats(fusion.memory.values())
     for group in fusion.groups:
-        build = partial(_build, group, fusion)
+        build = partial(_build, group, fusion, repeats)
         if machine.is_gpu:
             from lanewise.compiler.offload import offload  # only a process with a GPU pays for it
 
@@ -34,17 +36,20 @@ def choose_kernels(fusion: Fusion, machine: Machine) -> list[Launch]:
     return launches
 
 
-def _build(group: Group, fusion: Fusion, machine: Machine) -> list[Launch]:
+def _build(group: Group, fusion: Fusion, repeats: Repeats | None, machine: Machine) -> list[Launch]:
+    work: Body | registry.Task
     if isinstance(group, LoopGroup):
-        return _schedule(group, fusion, machine)
-    if fusion.needed.isdisjoint(group.nodes[0].outputs):
+        work = group.live_body(fusion.needed)
+        build = partial(_schedule, work, machine)
+    elif fusion.needed.isdisjoint(group.nodes[0].outputs):
         return []  # only empty slices of it are read
-    task = _task(group, fusion, machine)
-    return registry.choose(task).build(task)
+    else:
+        work = _task(group, fusion, machine)
+        build = partial(registry.choose(work).build, work)
+    return build() if repeats is None else repeats.build(work, build)
 
 
-def _schedule(group: LoopGroup, fusion: Fusion, machine: Machine) -> list[Launch]:
-    loop = group.live_body(fusion.needed)
+def _schedule(loop: Body, machine: Machine) -> list[Launch]:
     if not loop.effects:
         return []
     if machine.is_gpu:

@@ -76,8 +76,10 @@ def pack(graph: dict[str, Any], weights: Mapping[str, Array]) -> Archive:
     """The weights must be in C order."""
     metadata = {"format": "lanewise", "version": str(VERSION), "checksum": _BLANK}
     header: dict[str, Any] = {"__metadata__": metadata | {"graph": _compact(graph)}}
-    # safetensors allows no gaps, so those whose size would misalign the next one go last.
-    names = sorted(weights, key=lambda name: -math.gcd(weights[name].nbytes, ALIGNMENT))
+    # safetensors allows no gaps, so those whose size would misalign the next one go last. Small
+    # ones lie together, since reading one makes its neighbours resident too.
+    sizes = {name: array.nbytes for name, array in weights.items()}
+    names = sorted(sizes, key=lambda name: (-math.gcd(sizes[name], ALIGNMENT), -sizes[name]))
     size = 0
     for name in names:
         array = weights[name]

@@ -36,6 +36,7 @@ class Epilogue:
 
     def __init__(self, body: Body, element: Element, inner: Sequence[Sym]) -> None:
         self.body, self.shape, self._element = body, element.buffer.shape, element
+        self.parts = body, element, tuple(inner)  # all that it is made from
         self._nest = Nest(body.exprs)
         outer = body.variables[: len(body.variables) - len(inner)]
         self._down, self._across = (self._nest.axis(run) if run else None for run in (outer, inner))
