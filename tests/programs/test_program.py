@@ -135,3 +135,20 @@ def test_it_works_under_jit_grad_and_explain(path):
     slope = (((1 - output**2) @ WEIGHTS[1]) * (1 - hidden**2)) @ WEIGHTS[0]
     np.testing.assert_allclose(lw.grad(lambda x: program(x).sum())(X), slope, atol=2e-3)
     assert "tanh" in lw.explain(program, X).text()
+
+
+def test_after_warming_no_size_compiles(path):
+    program, steps = lw.load(path), []
+    assert program.input_shapes() == {"x": (3, 512)} and program.input_shapes(rows=9)["x"][0] == 9
+    launches = lw.counters()["launches"]
+    program.warm(progress=lambda *step: steps.append(step))
+    assert steps[-1] == (len(steps), len(steps))
+    before = lw.counters()
+    assert before["launches"] - launches <= 2 * len(WEIGHTS)  # to pack them, and nothing else
+    for rows in range(1, 101):
+        program(np.zeros((rows, 512), np.float32))
+    assert [lw.counters()[key] - before[key] for key in ("compiles", "cache_hits")] == [0, 0]
+    with pytest.raises(lw.ShapeError, match="rows must be from 0 to 100, not 101"):
+        program.warm({"rows": [1, 101]})
+    with pytest.raises(lw.ArgumentError, match="no dynamic dim 'row'"):
+        program.warm({"row": [1]})

@@ -76,10 +76,10 @@ class _Outline:
         outline: Hashable = item.key() if isinstance(item, Primitive) else structure(item)
         return outline
 
-    def _fields(self, item: Any) -> Hashable:
+    def _fields(self, item: Any) -> Any:
         return type(item), self.of([*vars(item).values()])
 
-    def _new_exprs(self, root: Expr) -> Iterable[Hashable]:
+    def _new_exprs(self, root: Expr) -> Iterable[Any]:
         for expr in postorder([root], self._exprs.__contains__):
             fields = vars(expr) | {"args": [*map(self._exprs.get, expr.args)], "variables": None}
             self._exprs[expr] = len(self._exprs)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lanewise.errors import DTypeError, FormatError, ShapeError
+from lanewise.errors import ArgumentError, DTypeError, FormatError, ShapeError
 from lanewise.ir import dtypes, sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ir.sizes import Shape, Size, Sym
@@ -131,11 +132,10 @@ class Interface:
                 raise self._misfit(name, shape)
         dims: dict[str, Size] = {}
         for dim, (name, position, slope, offset) in self._sources.items():
-            shape, (low, high, _) = types[name][1], self.dims[dim]
+            shape = types[name][1]
             dims[dim] = (shape[position] - offset) // slope
-            if not low <= dims[dim] <= (limits.ELEMENTS if high is None else high):
-                allowed = f"at least {low}" if high is None else f"from {low} to {high}"
-                raise self._misfit(name, shape, f": {dim} must be {allowed}")
+            if not _holds(self.dims[dim], dims[dim]):
+                raise self._misfit(name, shape, f": {dim} must be {_range(self.dims[dim])}")
         for name, saved in self.inputs.items():
             if types[name][1] != saved.shape_for(dims):
                 others = set().union(*map(expressions.dims_in, saved.shape))
@@ -149,6 +149,20 @@ class Interface:
                 )
         return dims
 
+    def check_size(self, name: str, size: int) -> None:
+        if name not in self.dims:
+            raise ArgumentError(f"there is no dynamic dim {name!r}, only {list(self.dims)}")
+        if not _holds(self.dims[name], operator.index(size)):
+            raise ShapeError(f"{name} must be {_range(self.dims[name])}, not {size}")
+
+    def shapes_for(self, given: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
+        for name, size in given.items():
+            self.check_size(name, size)
+        dims = self.example | {name: int(size) for name, size in given.items()}
+        shapes = {name: tuple(map(int, x.shape_for(dims))) for name, x in self.inputs.items()}
+        self.bind({name: (x.dtype, shapes[name]) for name, x in self.inputs.items()})
+        return shapes
+
     def _misfit(self, name: str, shape: Shape, detail: str = "") -> ShapeError:
         wanted = str(self.inputs[name].public().shape).replace("'", "")
         return ShapeError(f"{name} must have shape {wanted}, not {sizes.show(shape)}{detail}")
@@ -156,6 +170,14 @@ class Interface:
     def _values(self, names: set[str], dims: Mapping[str, Size]) -> str:
         parts = [f"{dim} is {dims[dim]} in {self._sources[dim].input}" for dim in sorted(names)]
         return f"; {', and '.join(parts)}" if parts else ""
+
+
+def _holds(dim: Dim, size: Size) -> bool:
+    return dim.min <= size <= (limits.ELEMENTS if dim.max is None else dim.max)
+
+
+def _range(dim: Dim) -> str:
+    return f"at least {dim.min}" if dim.max is None else f"from {dim.min} to {dim.max}"
 
 
 def _dim(entry: Any) -> Dim:

@@ -6,26 +6,27 @@ import contextlib
 import io
 import os
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lanewise.errors import DTypeError, FormatError, LanewiseError
+from lanewise.errors import BoundsError, DTypeError, FormatError, LanewiseError, ShapeError
 from lanewise.ir import layout
 from lanewise.ir.primitives import Reshape
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
-from lanewise.programs import archive, memory, structure
+from lanewise.programs import archive, memory, structure, warming
 from lanewise.programs.archive import Archive
 from lanewise.programs.expressions import evaluate
 from lanewise.programs.fields import field
 from lanewise.programs.interface import Dim, Interface, SavedType, TensorType
 from lanewise.programs.replay import Replay
 from lanewise.programs.validate import validate
+from lanewise.runtime import threads
 from lanewise.runtime.frozen import DerivedValues
-from lanewise.runtime.runner import address_of
+from lanewise.runtime.runner import address_of, runner
 from lanewise.tensor import convert, trace
 from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.symbolic import wrap
@@ -92,6 +93,41 @@ class Program:
         tensors = tuple([_as_tensor(name, inputs[name]) for name in self._interface.inputs])
         outputs, numbers = self._compiled.call(tensors, {})
         return outputs, numbers
+
+    def input_shapes(self, /, **sizes: int) -> dict[str, tuple[int, ...]]:
+        """The shape of each input for these sizes of dims. Other dims are as in the example."""
+        with _prefixed(self.__name__):
+            return self._interface.shapes_for(sizes)
+
+    def warm(
+        self,
+        sizes: Mapping[str, Iterable[int]] | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        """Compile for inputs in C order without running, which also fills the cache on disk.
+
+        `sizes` lists the sizes of some dims, as in `{"batch": [1, 8]}`. For each other dim, sizes
+        from all over its range are tried. `progress(done, total)` is called after each try.
+        """
+        chosen = {name: list(listed) for name, listed in (sizes or {}).items()}
+        with _prefixed(self.__name__):
+            for name, listed in chosen.items():
+                for size in listed:
+                    self._interface.check_size(name, size)
+        tries, refusals = warming.sizes_to_try(self._interface.dims, chosen), []
+        for done, dims in enumerate(tries, 1):
+            try:
+                shapes, inputs = self.input_shapes(**dims), self._interface.inputs
+                arrays = [warming.stand_in(inputs[name].dtype, shapes[name]) for name in inputs]
+                self._compiled.compile_for(tuple(arrays))
+            except (ShapeError, BoundsError) as error:  # the model does not take these sizes
+                refusals.append(error)
+            if progress is not None:
+                progress(done, len(tries))
+        if len(refusals) == len(tries) > 0:
+            raise refusals[0]
+        threads.ready()
+        runner()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically. It holds no machine code, so it loads on any CPU."""

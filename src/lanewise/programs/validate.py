@@ -61,11 +61,8 @@ def validate(graph: dict[str, Any], interface: Interface, weights: Mapping[str, 
     nodes, outputs = field(graph, "nodes", list), field(graph, "outputs", dict)
     if len(nodes) > limits.NODES:
         raise FormatError(f"it has {len(nodes)} nodes, and the limit is {limits.NODES}")
-    types = {
-        name: (saved.dtype, saved.shape_for(interface.example))
-        for name, saved in interface.inputs.items()
-    }
-    dims = interface.bind(types)
+    dims, shapes = interface.example, interface.shapes_for({})
+    types = {name: (saved.dtype, shapes[name]) for name, saved in interface.inputs.items()}
     fixed = {name: (dtypes.FROM_NUMPY[x.dtype], x.shape) for name, x in weights.items()}
     with Graph().recording():
         inputs, constants = (

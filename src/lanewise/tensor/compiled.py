@@ -86,6 +86,13 @@ class Compiled:
                 return self._call_on_copies(call, conflicts, args, kwargs, tensors)
         return call.run(arrays, tensors)
 
+    def compile_for(self, args: tuple[Any, ...]) -> None:
+        """Do all that a call would but run. The arrays' memory is not touched."""
+        key: list[Any] = []
+        tensors: list[Any] = []
+        self._scan(args, key, tensors)
+        self._prepare(tuple(key), args, {}, tensors, ())
+
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Become part of the caller's trace. The function still sees arrays as tensors."""
         if self._is_operator:
