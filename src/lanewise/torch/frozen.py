@@ -7,8 +7,8 @@ So derived values belong to neither, but to the tensors that they come from.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import torch
 
@@ -22,26 +22,21 @@ _Identity = tuple[int, int]  # a storage, and an address in it
 
 _values = DerivedValues()
 _versions: dict[_Identity, int] = {}
-_lookups: weakref.WeakSet[Lookup] = weakref.WeakSet()
+_holders: weakref.WeakSet[Holder] = weakref.WeakSet()
 
 
-class Lookup:
-    """Finds one program's derived arrays for the tensors of a call."""
+class Holder(Protocol):
+    def release(self) -> None:
+        """Drop all derived arrays, and all that is remembered of frozen tensors."""
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
-        self._slots = sorted({slot for value in program.derived for slot in value.sources})
-        self.known: dict[tuple[Any, ...], list[Array]] = {}
-        _lookups.add(self)
 
-    def __call__(self, tensors: Sequence[torch.Tensor]) -> list[Array]:
-        state = private.states_of([tensors[slot] for slot in self._slots])
-        arrays = self.known.get(state)
-        if arrays is None:
-            identities = {slot: _watch(tensors[slot]) for slot in self._slots}
-            memory = [memory_at(x.data_ptr()) for x in tensors]
-            arrays = self.known[state] = _values.of(self._program, memory, identities.get)
-        return arrays
+def derive(
+    program: Program, tensors: Sequence[torch.Tensor], slots: Iterable[int], holder: Holder
+) -> list[Array]:
+    """A program's derived arrays. `holder` is told when a tensor in `slots` changes or goes."""
+    identities = {slot: _watch(tensors[slot]) for slot in slots}
+    _holders.add(holder)
+    return _values.of(program, [memory_at(x.data_ptr()) for x in tensors], identities.get)
 
 
 def _watch(tensor: torch.Tensor) -> _Identity:
@@ -58,5 +53,5 @@ def _watch(tensor: torch.Tensor) -> _Identity:
 def _forget(identity: _Identity) -> None:
     _versions.pop(identity, None)
     _values.forget(identity)
-    for lookup in list(_lookups):
-        lookup.known.clear()
+    for holder in list(_holders):
+        holder.release()

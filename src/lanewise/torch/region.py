@@ -59,6 +59,10 @@ class Region(Routine):
                     expression, expression if type(expression) is int else size
                 )
 
+    def has_one_layout(self, position: int) -> bool:
+        fake = example(self.inputs[position])
+        return all(type(size) is int for size in (*fake.shape, *fake.stride()))
+
     def trace(self, arguments: list[Any]) -> list[Value]:
         known = dict(zip(self.inputs, arguments))
         for node in self._nodes:

@@ -31,8 +31,9 @@ _MAX_CALLS = 256
 _MAX_VARIANTS = 64
 
 Ints: TypeAlias = tuple[int, ...]
-# A variant bound to the sizes of one call, with the shape, strides and dtype of each result.
-_Call: TypeAlias = tuple[Plan, list[tuple[Ints, Ints, torch.dtype]], frozen.Lookup | None]
+# A variant bound to the sizes and the frozen tensors of one call. It has the shape, strides and
+# dtype of each result and, if anything is frozen, the memory to launch on.
+_Call: TypeAlias = tuple[Plan, list[tuple[Ints, Ints, torch.dtype]], list[Any]]
 
 
 class _Variant:
@@ -58,7 +59,6 @@ class _Variant:
         self.written = [k for k, value in enumerate(graph.inputs) if value in graph.writes]
         self.results = [(value.dtype, value.shape) for value in graph.outputs]
         self.program = compile_graph(graph)
-        self.derived = frozen.Lookup(self.program) if self.program.derived else None
 
 
 class Routine(ABC):
@@ -87,22 +87,35 @@ class Routine(ABC):
     def hand_over(self, args: Sequence[Any], problem: str) -> Any:
         """Let PyTorch do the work. A program that fails has written nothing, so that is safe."""
 
+    def has_one_layout(self, position: int) -> bool:
+        """Whether PyTorch traces again for a tensor of other sizes or strides in this place."""
+        return False
+
     def entry(self) -> Callable[..., Any]:
         count, calls, allocate = self._tensor_count, self._calls, private.allocate
+        # A model has hundreds of weights, and each question to one takes a tenth of a microsecond.
+        weights = sorted(self.frozen)
+        asked = [k for k in range(count) if k not in self.frozen or not self.has_one_layout(k)]
 
         def routine(*args: Any) -> Any:
-            tensors = args[:count]
+            tensors = [args[k] for k in asked] if weights else args[:count]
             key: list[Any] = [(x.shape, x.stride(), x.dtype, x.is_neg()) for x in tensors]
             if len(args) > count:
                 key += map(repr, args[count:])  # which tells -0.0 from 0.0, and 1 from 1.0
+            if weights:
+                key.append(private.states_of([args[k] for k in weights]))
             addresses = [x.data_ptr() for x in tensors]
             try:
                 if 0 in addresses and any(x.numel() and not x.data_ptr() for x in tensors):
                     raise UnsupportedError("a tensor has no memory")
-                plan, types, derived = calls.get(tuple(key)) or self._bind(tuple(key), args)
+                plan, types, prepared = calls.get(tuple(key)) or self._bind(tuple(key), args)
                 results = [allocate(*result) for result in types]
                 addresses += [x.data_ptr() for x in results]
-                memory = [*map(memory_at, addresses), *(derived(tensors) if derived else ())]
+                memory = [*map(memory_at, addresses)]
+                if weights:
+                    own, memory = memory, prepared.copy()
+                    for slot, place in zip([*asked, *range(count, count + len(types))], own):
+                        memory[slot] = place
                 plan.launch(memory, torch.get_num_threads())
                 return results
             except LanewiseError as error:
@@ -115,6 +128,8 @@ class Routine(ABC):
         tensors = args[: self._tensor_count]
         if any(x.is_neg() for x in tensors):
             raise UnsupportedError("a tensor is lazily negated")
+        if any(x.numel() and not x.data_ptr() for x in tensors):
+            raise UnsupportedError("a tensor has no memory")
         if len(self._calls) + len(self._refusals) >= _MAX_CALLS:
             self._calls.clear()
             self._refusals.clear()
@@ -125,14 +140,22 @@ class Routine(ABC):
         except LanewiseError as error:
             self._refusals[key] = str(error)
             raise
-        if any(buffers.overlaps_itself(*key[slot][:2]) for slot in variant.written):
+        written = (tensors[slot] for slot in variant.written)
+        if any(buffers.overlaps_itself(x.shape, x.stride()) for x in written):
             raise WriteError("a tensor that is written has elements that share memory")
         types = []
         for position, (dtype, symbolic) in enumerate(variant.results):
             shape = tuple(map(evaluate, symbolic))
             types.append((shape, self.strides_of(position, shape, tensors), TO_TORCH[dtype]))
-        call = self._calls[key] = Plan(variant.program, evaluate), types, variant.derived
+        prepared: list[Any] = []
+        if self.frozen:
+            prepared += [*(memory_at(x.data_ptr()) for x in tensors), *[None] * len(types)]
+            prepared += frozen.derive(variant.program, tensors, self.frozen, self)
+        call = self._calls[key] = Plan(variant.program, evaluate), types, prepared
         return call
+
+    def release(self) -> None:
+        self._calls.clear()
 
     def variant_for(
         self, tensors: Sequence[Any], numbers: Sequence[Any]
