@@ -30,7 +30,7 @@ from lanewise.kernels.matmul.tile import Tile, Totals
 from lanewise.kernels.registry import Source, Task, register
 from lanewise.runtime.program import Launch
 
-_KEYS = 128  # of a block, whose scores stay in the first-level cache
+_KEYS = 64  # of a block, whose scores stay in the first-level cache; a multiple of any tile's width
 _MAX_BUNDLES = 4  # of an item. They take turns at each block, which is then read only once.
 _ENOUGH_ITEMS = 16
 
@@ -169,7 +169,8 @@ def by_blocks(task: Task) -> list[Launch]:
     mask = _Mask(task.inputs[4], task) if task.inputs[4:] else None
     batches, heads, length, depth = task.inputs[0].shape
     _, shared_heads, keys, features = task.inputs[2].shape
-    tile = Tile(dtype, 8 if machine.registers >= 32 else 6, 2, machine.lanes(dtype))
+    tile_rows, vectors = (4, 4) if machine.registers >= 32 else (6, 2)
+    tile = Tile(dtype, tile_rows, vectors, machine.lanes(dtype))
     width, result, logsumexp = tile.width, *task.outputs
 
     wanted = batches * heads * ceil_div(length, width) // _ENOUGH_ITEMS
