@@ -4,7 +4,7 @@ It is imported with the first program for a GPU, and registers its algorithms th
 """
 
 from lanewise.ir.kernel import Machine
-from lanewise.kernels.gpu import elementwise, matmul, reduction, scan, scatter  # noqa: F401
+from lanewise.kernels.gpu import elementwise, matmul, order, reduction, scan, scatter  # noqa: F401
 from lanewise.kernels.loops.body import Body
 from lanewise.runtime.program import Launch
 

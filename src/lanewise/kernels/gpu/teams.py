@@ -55,6 +55,7 @@ class Teams:
         across: bool,
         widest: int | None = None,
         may_cut: bool = True,
+        steps_per_part: int = _STEPS_PER_PART,
     ) -> None:
         self.rows, self.row_count = rows, sizes.product(rows)
         self.length, self.across = length, across
@@ -66,7 +67,7 @@ class Teams:
         self.parts: Size = 1
         if may_cut:
             wanted = ENOUGH_GROUPS // sizes.maximum(self.groups, 1)
-            affordable = length // (self.size * _STEPS_PER_PART)
+            affordable = length // (self.size * steps_per_part)
             most = sizes.minimum(affordable, self.size * STEPS_PER_BLOCK)
             self.parts = sizes.maximum(sizes.minimum(wanted, most), 1)
         self.is_cut = sizes.minimum(self.parts - 1, 1)
