@@ -6,6 +6,7 @@ import argparse
 import io
 import json
 import os
+import runpy
 import statistics
 import subprocess
 import sys
@@ -22,9 +23,10 @@ _LEAST_CHANGE = 1.1  # where arrays happen to lie in memory moves a time by almo
 
 
 def time_operators(names: list[str]) -> dict[str, float]:
-    from benchmarks.operator_calls import calls
     from lanewise.ops import TABLE
 
+    # By its path, so that an older revision is given the same calls as this one.
+    calls = runpy.run_path(str(ROOT / "src/lanewise/explain/trials.py"))["calls"]
     times = {}
     for name in sorted(TABLE.keys() & names if names else TABLE):
         for label, call in calls(name):

@@ -25,6 +25,7 @@ result = curve(lw.asarray(array, names=("y", "x")))
 np.testing.assert_allclose(result, np.log1p(array * 2).sum(1), rtol=1e-5)
 assert lw.ones(3, dtype=lw.bfloat16).sum().item() == 3
 assert lw.counters()["compiles"] > 0
+assert "<style>" in lw.explain(lw.exp, array).html()
 """
 
 
@@ -50,6 +51,7 @@ def try_out(requirement: str, folder: Path) -> None:
     subprocess.run([*pip, requirement], check=True)
     bare = os.environ | {"PATH": str(programs), "LANEWISE_CACHE_DIR": str(folder / "cache")}
     subprocess.run([python, "-I", "-c", TRIAL], env=bare, cwd=folder, check=True)
+    subprocess.run([programs / "lanewise", "info"], env=bare, cwd=folder, check=True)
     print(f"works: {requirement}")
 
 

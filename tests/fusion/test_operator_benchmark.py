@@ -1,5 +1,5 @@
-from benchmarks.operator_calls import calls
 from benchmarks.operators import regressions
+from lanewise.explain.trials import calls
 from lanewise.ops import TABLE
 
 

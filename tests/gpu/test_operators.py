@@ -14,7 +14,7 @@ import pytest
 from gpu_support import on
 
 import lanewise as lw
-from benchmarks.operator_calls import calls
+from lanewise.explain.trials import calls
 from lanewise.ops import TABLE
 from lanewise.tensor import tree
 

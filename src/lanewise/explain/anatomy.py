@@ -19,9 +19,16 @@ class Part:
         self.purpose, self.launches = purpose, launches
         self._buffers = {a.whole for x in launches for a in x.arguments if isinstance(a, Buffer)}
         self._own = {value for root in purpose.roots for value in root.outputs}
-        self.nodes = self.inlined_into(purpose.roots)
+        self.nodes = self._inlined_into(purpose.roots)
 
-    def inlined_into(self, roots: Sequence[Node]) -> list[Node]:
+    def behind_results(self) -> list[Node]:
+        """The nodes without those that only checks need."""
+        roots, memory = self.purpose.roots, self.purpose.memory
+        stored = [x for x in roots if not self._buffers.isdisjoint(map(memory.get, x.outputs))]
+        return self._inlined_into(roots if self.purpose.patch else stored)
+
+    def _inlined_into(self, roots: Sequence[Node]) -> list[Node]:
+        memory = self.purpose.memory
         nodes: list[Node] = []
         seen: set[Node] = set()
         pending = [(root, False) for root in reversed(roots)]
@@ -31,7 +38,7 @@ class Part:
                 nodes.append(node)
             elif node not in seen:
                 seen.add(node)
-                inlined = [x for x in self._inputs(node) if x not in self.purpose.memory]
+                inlined = [x for x in self._inputs(node) if x in self._own or x not in memory]
                 pending += [(node, True), *((value.node, False) for value in reversed(inlined))]
         return nodes
 

@@ -34,7 +34,7 @@ class Listing:
         given = program.inputs[: len(program.inputs) - len(program.derived)]
         slots = {buffer: slot for slot, buffer in enumerate(given)}
         self._labels = {
-            traced_call(value.node).outputs[0]: f"input{slots[buffer]}"
+            traced_call(value.node).outputs[0]: value.node.origin or f"input{slots[buffer]}"
             for value, buffer in parts[0].purpose.memory.items()
             if buffer in slots
         }
@@ -44,9 +44,8 @@ class Listing:
     def operations(self, part: Part) -> list[Operation]:
         """An operator is listed wherever some of it is computed. Views appear as arguments."""
         roots = part.purpose.roots
-        checks = [root for root in roots if isinstance(root.op, ir.Check)]
-        computed = _calls(part.inlined_into([root for root in roots if root not in checks]))
-        only_checked = {*_calls(checks)}.difference(computed)
+        checked = _calls(root for root in roots if isinstance(root.op, ir.Check))
+        only_checked = set(checked).difference(_calls(part.behind_results()))
         return [
             self._check(call) if call in only_checked else self._operation(call)
             for call in _calls(part.nodes) or map(traced_call, roots)
@@ -94,7 +93,8 @@ class Listing:
         """A value with no label is a view, is computed once, or repeats another."""
         names: list[str] = []
         while value not in self._labels and len(value.node.inputs) == 1:
-            names.append(describe(value.node))
+            if isinstance(value.node.op, Composite):  # a bare primitive is Lanewise's own doing
+                names.append(describe(value.node))
             (value,) = value.node.inputs
         if isinstance(value.node.op, ir.Scalar):
             source = self._shown(value.node.op.number)

@@ -5,9 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-import os
 import re
-import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
@@ -18,6 +16,7 @@ import numpy as np
 from lanewise.errors import FormatError
 from lanewise.ir import dtypes
 from lanewise.programs import limits, memory
+from lanewise.programs.atomic import replacing
 from lanewise.programs.fields import checked, field
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.records import ALIGNMENT
@@ -57,19 +56,8 @@ class Archive:
             memory.release(self.contents)
 
     def save(self, path: Path) -> None:
-        """Whatever happens, `path` holds either what it did before or the whole of this."""
-        path = Path(os.path.realpath(path))
-        draft = path.with_name(f".lanewise-{secrets.token_hex(8)}.tmp")
-        try:
-            with draft.open("xb") as file:
-                file.writelines(self.chunks())
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(path)) from None
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(path) as file:
+            file.writelines(self.chunks())
 
 
 def pack(graph: dict[str, Any], weights: Mapping[str, Array]) -> Archive:

@@ -14,7 +14,7 @@ import numpy as np
 
 from lanewise.errors import BoundsError, DTypeError, FormatError, LanewiseError, ShapeError
 from lanewise.ir import layout
-from lanewise.ir.primitives import Reshape
+from lanewise.ir.primitives import Input, Reshape
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
 from lanewise.programs import archive, memory, structure, warming
@@ -168,6 +168,9 @@ class _Function:
             name: recording.constant(array, (None,) * array.ndim, frozen=True).read()
             for name, array in self._weights.items()
         }
+        for name, value in (*given.items(), *weights.items()):
+            if isinstance(value.node.op, Input):
+                value.node.origin = name  # which is what `explain` calls it
         replay = Replay(dims, inputs, weights)
         replay.run(self._graph["nodes"])
         outputs = {}

@@ -32,7 +32,8 @@ class Replay:
             name = field(node, "operator", str)
             if name not in OPERATORS:
                 raise FormatError(f"this Lanewise has no operator {name!r}; a newer one may")
-            origin = current_graph().origin = field(node, "origin", str)
+            origin = field(node, "origin", str)
+            current_graph().origin = origin and f"{origin}\t"  # or `explain` would open that file
             try:
                 arguments = field(node, "arguments", dict)
                 returned = self.call(name, {key: self.decode(x) for key, x in arguments.items()})

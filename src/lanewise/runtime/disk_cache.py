@@ -5,9 +5,12 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
+import re
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import platformdirs
@@ -15,7 +18,9 @@ import platformdirs
 # Entries spread over 256 folders by their key, so a write only has to look at one small folder
 # to hold the whole cache under 256 MiB.
 SHARD_BYTES = 1 << 20
+_ENTRY = re.compile(r"[0-9a-f]{64}|tmp\w{8}")  # or what a killed writer has left
 _log = logging.getLogger("lanewise.cache")
+_is_required = ContextVar("is_required", default=False)
 
 
 def directory() -> Path:
@@ -26,11 +31,15 @@ def directory() -> Path:
         raise FileNotFoundError(error) from error
 
 
-def _entry(key: str) -> Path:
+def _folder() -> Path:
     folder = directory()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     _require_private(folder.stat(), folder)
-    return folder / key[:2] / key
+    return folder
+
+
+def _entry(key: str) -> Path:
+    return _folder() / key[:2] / key
 
 
 def _require_private(status: os.stat_result, path: Path) -> None:
@@ -73,6 +82,8 @@ def write(key: str, code: bytes) -> None:
             file.write(data)
         os.replace(file.name, path)
     except OSError as error:
+        if _is_required.get():
+            raise OSError(f"cannot write to the kernel cache: {error}") from None
         _log.info("a kernel was not saved for later runs: %s", error)
 
 
@@ -86,3 +97,28 @@ def _evict(shard: Path, room: int) -> None:
         room -= size
         if room < 0:
             path.unlink(missing_ok=True)
+
+
+@contextmanager
+def required() -> Iterator[None]:
+    """For work whose only purpose is to fill the cache: a failure to write is raised."""
+    token = _is_required.set(True)
+    try:
+        yield
+    finally:
+        _is_required.reset(token)
+
+
+def check() -> None:
+    """Raise the OSError that keeps the cache from being used, if there is one."""
+    _folder()
+
+
+def entries() -> dict[Path, int]:
+    """The size of each file that the cache has written, and of no other."""
+    found = {}
+    for path in directory().glob("[0-9a-f][0-9a-f]/*"):
+        if _ENTRY.fullmatch(path.name) and not path.parent.is_symlink():
+            with suppress(FileNotFoundError):
+                found[path] = path.lstat().st_size
+    return found

@@ -13,15 +13,17 @@ from typing import Any
 
 import numpy as np
 
-import lanewise as lw
+from lanewise.errors import LanewiseError
+from lanewise.ir import dtypes
 from lanewise.ops import TABLE
 from lanewise.tensor.derive import derive
+from lanewise.tensor.tensor import Tensor, asarray
 
 _MAX_TRIES = 5000
 
 
 @functools.cache
-def _tensors(side: int) -> list[lw.Tensor]:
+def _tensors(side: int) -> list[Tensor]:
     """The likeliest operands first: each has about side**2 elements, or is a small companion."""
     rng = np.random.default_rng(0)
     floats = rng.uniform(0.1, 0.9, (side, side)).astype(np.float32)
@@ -29,7 +31,7 @@ def _tensors(side: int) -> list[lw.Tensor]:
     image = floats.reshape(1, 4, side // 2, side // 2)
     kernel = floats.ravel()[:144].reshape(4, 4, 3, 3)
     arrays = [floats, indices, floats < 0.5, floats[0], indices[0], floats[None], image, kernel]
-    return [lw.asarray(array) for array in arrays]
+    return [asarray(array) for array in arrays]
 
 
 def _candidates(parameter: inspect.Parameter, side: int) -> list[Any]:
@@ -44,7 +46,7 @@ def _candidates(parameter: inspect.Parameter, side: int) -> list[Any]:
         "Size": [5, 1, 0, side],
         "int": [1, 0, 2],
         "Number": [0.5, 2],
-        "DType": [lw.float64, lw.int32],
+        "DType": [dtypes.float64, dtypes.int32],
         "bool": [False],
         "str": ["constant", "linear", "ij,jk->ik"],
         "None": [None],
@@ -56,7 +58,8 @@ def _candidates(parameter: inspect.Parameter, side: int) -> list[Any]:
 @functools.cache
 def _hints(side: int) -> dict[str, dict[str, Any]]:
     floats, indices, mask, row, positions, batch, image, kernel = _tensors(side)
-    half, key = side // 2, lw.zeros((), dtype=lw.uint64)
+    half, key = side // 2, asarray(np.zeros((), np.uint64))
+    repeats = np.asarray(positions) % 3
     grid = {"stride": (1, 1), "padding": (1, 1), "dilation": (1, 1)}
     convolution = {"input": image, "weight": kernel, "transposed": False, "groups": 1, **grid}
     attention = dict.fromkeys(["query", "key", "value"], image) | {"mask": None}
@@ -77,19 +80,19 @@ def _hints(side: int) -> dict[str, dict[str, Any]]:
             "padding": (1, 1),
         },
         "batch_norm": dict.fromkeys(["weight", "bias", "mean", "variance"], row),
-        "compact": {"input": row, "mask": mask[0], "count": int(mask[0].sum())},
+        "compact": {"input": row, "mask": mask[0], "count": int(np.asarray(mask)[0].sum())},
         "contract": {"input": named, "other": named.rename("column", "depth"), "dims": "column"},
         "convolution": convolution | {"bias": None, "output_padding": (0, 0)},
         "convolution_gradients": convolution | {"grad": image},
         "embedding_bag": {
             "indices": positions,
-            "offsets": lw.arange(0, side, 2),
+            "offsets": asarray(np.arange(0, side, 2)),
             "bags": half,
             "mode": "sum",
             "weights": None,
         },
         "from_columns": {
-            "input": lw.ones(1, 36, half * half),
+            "input": asarray(np.ones((1, 36, half * half), np.float32)),
             "size": (half, half),
             "kernel": (3, 3),
             **grid,
@@ -106,36 +109,44 @@ def _hints(side: int) -> dict[str, dict[str, Any]]:
             "pad": (1, 1),
             "mode": "reflect",
         },
-        "repeat_unevenly": {"repeats": positions % 3, "total": int((positions % 3).sum())},
+        "repeat_unevenly": {"repeats": asarray(repeats), "total": int(repeats.sum())},
         "scatter_reduce": {"index": indices, "reduce": "amax"},
         "to_columns": {"input": image, "kernel": (3, 3), **grid},
         "unfold_gradient": {"grad": floats.unfold(1, 3, 1), "dim": 1, "size": 3, "step": 1},
     }
 
 
-def _find(function: Callable[..., Any], choices: dict[str, list[Any]]) -> Callable[[], Any] | None:
+def _find(attempt: Callable[..., Any], choices: dict[str, list[Any]]) -> dict[str, Any] | None:
     positions = itertools.product(*(range(len(values)) for values in choices.values()))
     for picks in sorted(itertools.islice(positions, 100 * _MAX_TRIES), key=sum)[:_MAX_TRIES]:
-        call = functools.partial(function, **{k: v[i] for (k, v), i in zip(choices.items(), picks)})
+        arguments = {key: values[pick] for (key, values), pick in zip(choices.items(), picks)}
         try:
-            call()
-        except lw.LanewiseError:
+            attempt(**arguments)
+        except LanewiseError:
             continue
-        return call
+        return arguments
     return None
 
 
-def calls(name: str, side: int = 512) -> Iterator[tuple[str, Callable[[], Any]]]:
-    """Labelled calls of an operator: along the last and the first dim, if it takes one."""
+def valid_arguments(
+    name: str, attempt: Callable[..., Any], side: int
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Labelled keywords that `attempt` accepts: for the last and the first dim, if it takes one."""
     parameters = TABLE[name].signature.parameters
-    function = derive(lw.Tensor, TABLE[name])
     choices = {k: _candidates(p, side) for k, p in parameters.items() if p.default is p.empty}
     hints = {key: [value] for key, value in _hints(side).get(name, {}).items()}
     choices |= hints
     dims = (-1, 0) if "dim" in parameters.keys() - hints else ()
     variants = {f"{name}, dim {dim}": {"dim": [dim]} for dim in dims}
-    found = {label: _find(function, choices | extra) for label, extra in variants.items()}
+    found = {label: _find(attempt, choices | extra) for label, extra in variants.items()}
     if not any(found.values()):
         optional = {k: [p.default, *_candidates(p, side)] for k, p in parameters.items()}
-        found = {name: _find(function, choices) or _find(function, optional | choices)}
-    return ((label, call) for label, call in found.items() if call is not None)
+        found = {name: _find(attempt, choices) or _find(attempt, optional | choices)}
+    return ((label, arguments) for label, arguments in found.items() if arguments is not None)
+
+
+def calls(name: str, side: int = 512) -> Iterator[tuple[str, Callable[[], Any]]]:
+    """Labelled calls of an operator that run."""
+    function = derive(Tensor, TABLE[name])
+    for label, arguments in valid_arguments(name, function, side):
+        yield label, functools.partial(function, **arguments)

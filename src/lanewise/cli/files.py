@@ -1,0 +1,99 @@
+"""The files that commands read and write. Nothing is ever unpickled."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from lanewise.errors import ArgumentError, FormatError
+from lanewise.ir.dtypes import bfloat16, float32
+from lanewise.programs import Program
+from lanewise.programs.atomic import replacing
+from lanewise.runtime.buffers import Array
+from lanewise.tensor.tensor import Tensor
+
+
+def check_output(path: Path, inputs: Iterable[Path], suffixes: Collection[str] = ()) -> None:
+    """Called before the work, which may be long."""
+    if path.exists() and any(x.exists() and path.samefile(x) for x in inputs):
+        raise ArgumentError(f"{path} is an input, so it cannot be the output")
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise ArgumentError(f"the output must end in {' or '.join(suffixes)}, unlike {path}")
+    if path.exists() and not path.is_file():
+        raise ArgumentError(f"cannot write {path}: it is not a regular file")
+    folder = Path(os.path.realpath(path)).parent
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise ArgumentError(f"cannot write {path}: its folder is missing or read-only")
+
+
+def read_inputs(paths: Sequence[Path], program: Program) -> dict[str, Array]:
+    """Arrays that have no name go, in order, to the inputs that no other array names."""
+    named: dict[str, Array] = {}
+    unnamed: list[Array] = []
+    for path in paths:
+        for name, array in _arrays_in(path):
+            if name in named:
+                raise ArgumentError(f"the input {name} is given twice")
+            if name in program.inputs:
+                named[name] = array
+            elif name in ("", f"arr_{len(unnamed)}"):  # as `np.savez(file, a, b)` calls them
+                unnamed.append(array)
+            else:
+                raise ArgumentError(f"{path} holds {name!r}; {_wanted(program)}")
+    remaining = [name for name in program.inputs if name not in named]
+    if missing := remaining[len(unnamed) :]:
+        raise ArgumentError(f"no array for {', '.join(missing)}; {_wanted(program)}")
+    if len(unnamed) > len(remaining):
+        raise ArgumentError(f"too many arrays; {_wanted(program)}")
+    named |= zip(remaining, unnamed)
+    for name, (dtype, _) in program.inputs.items():
+        if dtype is bfloat16 and named[name].dtype == "V2":  # which is all that `np.save` records
+            named[name] = named[name].view(dtype.dtype)
+    return named
+
+
+def _wanted(program: Program) -> str:
+    return f"the program's inputs are: {', '.join(program.inputs) or 'none'}"
+
+
+def _arrays_in(path: Path) -> list[tuple[str, Array]]:
+    with path.open("rb") as file:
+        try:
+            if not file.peek(2).startswith(b"PK"):
+                return [("", _read(file))]
+            with zipfile.ZipFile(file) as members:
+                return [
+                    (member.filename.removesuffix(".npy"), _read(members.open(member)))
+                    for member in members.infolist()
+                ]
+        except Exception as error:  # a damaged file raises whatever its parser runs into
+            raise FormatError(f"cannot read {path} as a .npy or .npz file: {error}") from error
+
+
+def _read(file: IO[bytes]) -> Any:
+    array = npy.read_array(file, allow_pickle=False)
+    if file.read(1):  # which also makes a zip file test its checksum
+        raise ValueError("there is more after the array")
+    return array
+
+
+def write_outputs(path: Path, outputs: Mapping[str, Tensor]) -> None:
+    """The format has no bfloat16, and float32 holds it exactly."""
+    arrays = {
+        name: np.asarray(x.to(float32) if x.dtype is bfloat16 else x) for name, x in outputs.items()
+    }
+    with replacing(path) as file:
+        if path.suffix.lower() == ".npy":
+            (array,) = arrays.values()
+            npy.write_array(file, array, allow_pickle=False)
+            return
+        with zipfile.ZipFile(file, "w") as members:  # `np.savez` cannot take the name "file"
+            for name, array in arrays.items():
+                with members.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    npy.write_array(member, array, allow_pickle=False)

@@ -1,0 +1,99 @@
+"""Which dtypes an operator takes, and where it runs. Found by tracing it, so it cannot be stale."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import lanewise.kernels.gpu  # noqa: F401  (registers the kernels, and needs no device)
+from lanewise.compiler.decompose import decompose
+from lanewise.errors import LanewiseError
+from lanewise.explain.trials import valid_arguments
+from lanewise.ir import dtypes
+from lanewise.ir.dtypes import DType
+from lanewise.ir.graph import Graph
+from lanewise.ir.primitives import Algorithm
+from lanewise.kernels import registry
+from lanewise.ops import TABLE
+from lanewise.tensor import tree
+from lanewise.tensor.base import active_trace
+from lanewise.tensor.derive import derive
+from lanewise.tensor.tensor import Tensor, asarray
+from lanewise.tensor.trace import Trace
+
+_SIDE = 16
+
+
+class Support(enum.Enum):
+    RUNS, FALLS_BACK, REFUSED = range(3)
+
+
+def coverage(name: str, device: str) -> dict[DType, Support]:
+    """By the dtype of the operator's data. Nothing is compiled, and no device is opened."""
+    function, _ = _example(name)
+    found = dict.fromkeys(dtypes.ALL, Support.REFUSED)
+    for dtype in found:
+        try:
+            graph = _traced(function, device, **arguments_for(name, dtype))
+        except LanewiseError:
+            continue
+        if _has_kernels(graph):
+            found[dtype] = Support.RUNS
+        elif device != "cpu":
+            graph.device = "cpu"
+            found[dtype] = Support.FALLS_BACK if _has_kernels(graph) else Support.REFUSED
+    return found
+
+
+def arguments_for(name: str, dtype: DType) -> dict[str, Any]:
+    """A valid call, with this dtype for its data. Indices and masks keep their own."""
+    _, arguments = _example(name)
+    parameters = TABLE[name].signature.parameters
+    leaves: list[Any] = []
+    tree.flatten(arguments, leaves)
+    present = [leaf.dtype for leaf in leaves if isinstance(leaf, Tensor)]
+    if "dtype" in parameters and "input" not in parameters:
+        return arguments | {"dtype": dtype}
+    data = dtypes.float32 if dtypes.float32 in present else present[0]
+
+    def converted(leaf: Any) -> Any:
+        is_data = isinstance(leaf, Tensor) and leaf.dtype is data
+        return asarray(np.ones(leaf.shape, dtype.dtype), names=leaf.names) if is_data else leaf
+
+    return dict(tree.map_leaves(converted, arguments))
+
+
+@functools.cache
+def _example(name: str) -> tuple[Callable[..., Any], dict[str, Any]]:
+    function = derive(Tensor, TABLE[name])
+    (_, arguments), *_ = valid_arguments(name, functools.partial(_traced, function, "cpu"), _SIDE)
+    return function, arguments
+
+
+def _traced(function: Callable[..., Any], device: str, /, **arguments: Any) -> Graph:
+    trace = Trace(function.__name__)
+    trace.graph.device = device
+    token = active_trace.set(trace)
+    try:
+        with trace.graph.recording():
+            function(**arguments)
+    finally:
+        active_trace.reset(token)
+    return trace.graph
+
+
+def _has_kernels(graph: Graph) -> bool:
+    """Every device has loops, so only algorithms can be missing."""
+    kind = "cpu" if graph.device == "cpu" else "gpu"
+    return all(
+        any(
+            entry.device == kind and node.inputs[0].dtype in entry.dtypes
+            for entry in registry.ENTRIES.get(node.op.name, ())
+        )
+        for node in decompose(graph).nodes
+        if isinstance(node.op, Algorithm)
+    )
