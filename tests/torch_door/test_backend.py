@@ -261,3 +261,19 @@ def test_a_bug_in_the_compiler_costs_a_warning_unless_strict(caplog):
         with pytest.raises(KeyError, match="a bug"):
             compiled(torch.exp)(randn(3))
     assert grown["fallbacks"] == 1 and "a bug in Lanewise" in caplog.text
+
+
+def test_what_pytorchs_wrappers_do_is_not_lost():
+    def switches_grad_off(x):
+        torch.set_grad_enabled(False)
+        return x + 1
+
+    with torch.enable_grad():
+        compiled(switches_grad_off)(randn(3))
+        assert not torch.is_grad_enabled()
+    with torch.autocast("cpu", torch.bfloat16):
+        exact = torch.autocast("cpu", enabled=False)(lambda x: F.bilinear(x, x, x[None]))
+        assert_like_eager(exact, randn(4, 4), run=compiled(exact, strict=False))
+    x = randn(3)
+    compiled(lambda x: x.add_(1) * 2)(x)
+    assert x._version == 1

@@ -31,7 +31,7 @@ def load(kernel: Function) -> native.Library:
 
 
 def load_routine(routine: Function) -> native.Library:
-    """For the runtime's own three functions, which are not worth the 20 ms of optimising them."""
+    """For the runtime's own few functions, which are not worth the 20 ms of optimising them."""
     return _find_or_compile(routine, optimise=False)[0]
 
 

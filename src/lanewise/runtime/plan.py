@@ -14,7 +14,7 @@ import numpy as np
 from lanewise.errors import CompilerBugError, LanewiseError, ShapeError
 from lanewise.ir.primitives import Check
 from lanewise.ir.scope import Evaluator
-from lanewise.runtime import buffers, records, threads
+from lanewise.runtime import borrowing, buffers, records, threads
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
 from lanewise.runtime.program import Buffer, Launch, Program
@@ -126,14 +126,21 @@ class Plan:
             arrays.append(allocate())
         self.launch([*arrays, *derived] if derived else arrays)
 
-    def launch(self, arrays: list[Any], max_threads: int = threads.MAX_THREADS) -> None:
-        """Run on the inputs, outputs and derived values: arrays, or `runner.memory_at` them."""
+    def launch(
+        self, arrays: list[Any], max_threads: int = threads.MAX_THREADS, lender: str | None = None
+    ) -> None:
+        """Run on the inputs, outputs and derived values: arrays, or `runner.memory_at` them.
+
+        `lender` is the path of a library whose OpenMP threads may be spinning.
+        """
         if self._run is None:
             return
         if (watcher := watching.get()) is not None:
             watcher.note_run(self._program, self._evaluate, arrays, max_threads)
-        pool, count = threads.ready() if self._shares and max_threads > 1 else (0, 1)
-        count = count if count < max_threads else max_threads
+        pool, count = 0, 1
+        if self._shares and max_threads > 1:
+            pool, count = borrowing.ready(lender) if lender else threads.ready()
+            count = count if count < max_threads else max_threads
         if self._arena_bytes or self._scratch_bytes:
             scratch = max(self._scratch_bytes, self._shared_scratch_bytes * count)
             arena = np.empty(self._arena_bytes + scratch + ALIGNMENT, np.uint8)

@@ -65,7 +65,7 @@ def _wait_until(ready: Callable[[], Val], pool: Pointer, seat: Pointer, *, polit
                 lang.call(pool[Pool.ACQUIRE_LOCK], seat[Seat.LOCK], blocking, returns=int32)
 
 
-def _run_chunks(pool: Pointer, number: Val, *, is_caller: bool) -> None:
+def run_chunks(pool: Pointer, number: Val, *, is_caller: bool) -> None:
     with lang.forever():
         ticket = (pool + Pool.TICKET).atomic("load")
         lang.break_if(~_has_chunk(ticket, number))
@@ -87,15 +87,28 @@ def _run_chunks(pool: Pointer, number: Val, *, is_caller: bool) -> None:
                     _wake(pool, 0)
 
 
+def _chunks(job: Pointer) -> Val:
+    return (job[Job.END] - job[Job.BEGIN] + job[Job.GRAIN] - 1) // job[Job.GRAIN]
+
+
+def offer(pool: Pointer, job: Pointer) -> None:
+    chunks = _chunks(job)
+    pool[Pool.JOB], pool[Pool.STATUS], pool[Pool.PENDING] = job.address(), 0, chunks
+    threads = lang.lesser(job[Job.THREADS], chunks)
+    (pool + Pool.TICKET).atomic("exchange", threads << 2 * _FIELD | chunks)
+
+
+def was_helped(pool: Pointer, job: Pointer) -> Val:
+    """Whether any worker took a chunk of the job that has just ended."""
+    return _fields((pool + Pool.TICKET).atomic("load"))[2] != _chunks(job)
+
+
 def share(machine: Machine) -> Function:
     """share(pool, job): run a job on the caller and the workers, and return its status."""
     with lang.function("share", machine) as function:
         pool, job = lang.pointer_argument(int64), lang.pointer_argument(int64)
-        chunks = (job[Job.END] - job[Job.BEGIN] + job[Job.GRAIN] - 1) // job[Job.GRAIN]
-        pool[Pool.JOB], pool[Pool.STATUS], pool[Pool.PENDING] = job.address(), 0, chunks
-        threads = lang.lesser(job[Job.THREADS], chunks)
-        (pool + Pool.TICKET).atomic("exchange", threads << 2 * _FIELD | chunks)
-        _run_chunks(pool, lang.const(0), is_caller=True)
+        offer(pool, job)
+        run_chunks(pool, lang.const(0), is_caller=True)
         pending = pool + Pool.PENDING
         _wait_until(lambda: pending.atomic("load") == 0, pool, _seat(pool, 0), polite=False)
         lang.return_(pool[Pool.STATUS])
@@ -110,5 +123,5 @@ def serve(machine: Machine) -> Function:
         ticket = pool + Pool.TICKET
         with lang.forever():
             _wait_until(lambda: _has_chunk(ticket.atomic("load"), number), pool, seat, polite=True)
-            _run_chunks(pool, number, is_caller=False)
+            run_chunks(pool, number, is_caller=False)
     return function

@@ -29,6 +29,13 @@ class Pool:
     SEATS = 80
 
 
+class Loan:
+    """What a pool of borrowed threads has besides, in words that a `Pool` leaves free."""
+
+    PARALLEL, THREAD_NUMBER, CLOCK, MEMBER, OWN_POOL = range(4, 9)  # addresses
+    IS_BORROWING, IDLE_SINCE, BARRED_UNTIL = range(17, 20)
+
+
 class Seat:
     """One thread's part of the pool. Seat 0 is the caller's."""
 

@@ -44,7 +44,7 @@ def _resolve_arguments(step: Pointer, arrays: Pointer, arena: Val, arguments: Po
         arguments[i] = base.value + addend
 
 
-def _run_job(job: Pointer, pool: Pointer) -> Val:
+def run_job(job: Pointer, pool: Pointer) -> Val:
     """Share the job if it is large and the pool is free. A second caller works by itself."""
     owned, status = Var(0), Var(0)
     with lang.when((job[Job.THREADS] > 1) & (job[Job.GRAIN] < job[Job.END] - job[Job.BEGIN])):
@@ -82,7 +82,7 @@ def build(machine: Machine) -> Function:
             items, slice_items = step[Step.ITEMS], step[Step.SLICE] * threads
             with lang.loop(0, items, slice_items) as begin:
                 job[Job.BEGIN], job[Job.END] = begin, lang.lesser(begin + slice_items, items)
-                fault = _run_job(job, pool)
+                fault = run_job(job, pool)
                 status.value = lang.select(fault == 0, 0, number << FAULT_BITS | fault)
                 with lang.when((fault == 0) & (step[Step.POLLS] != 0), rare=True):
                     lang.call(plan[Plan.RESTORE_THREAD], interpreter.value)

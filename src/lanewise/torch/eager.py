@@ -88,13 +88,11 @@ def _statistic(name: str, tensor_count: int, settings: tuple[Any, ...]) -> Calla
     return _Statistic(name, tensor_count, settings).entry()
 
 
-def _is_covered(x: torch.Tensor) -> bool:
-    return private.is_plain(x) and x.dtype in _DTYPES and x.numel() >= _SMALLEST
+def _is_covered(x: torch.Tensor, smallest: int) -> bool:
+    return private.is_plain(x) and x.numel() >= smallest and x.dtype in _DTYPES
 
 
 def _compute(name: str, x: torch.Tensor, given: dict[str, Any]) -> Any:
-    if name == "topk" and x.numel() < _SMALLEST_TOPK:
-        return None
     given.pop("stable", None)
     numbers = [given.pop("k")] if "k" in given else []
     if name != "sort.stable" or x.is_contiguous():
@@ -139,11 +137,14 @@ def _replacement(op: Any, compute: Callable[..., Any], original: Callable[..., A
     outputs = [p.name for p in private.parameters_of(op) if p.is_out]
     name = private.name_of(op)
     is_composite = name.removeprefix("aten.") in _QUANTILES
+    smallest = _SMALLEST_TOPK if "topk" in name else _SMALLEST
 
     def kernel(keys: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         if _is_in_pytorch.get():
             return original(keys, x, *args, **kwargs)
-        if _is_covered(x) and not (is_composite and private.is_tracked(x, *args, *kwargs.values())):
+        if _is_covered(x, smallest) and not (
+            is_composite and private.is_tracked(x, *args, *kwargs.values())
+        ):
             given = named_arguments(op, (x, *args), kwargs)
             del given["self"]
             out = [given.pop(key) for key in outputs]
@@ -164,7 +165,8 @@ def _replacement(op: Any, compute: Callable[..., Any], original: Callable[..., A
         finally:
             _is_in_pytorch.reset(token)
 
-    return torch.compiler.disable(kernel)
+    private.hide_from_dynamo(kernel)
+    return kernel
 
 
 def _overload(name: str) -> Any:

@@ -15,6 +15,8 @@ Compiler = Callable[[fx.GraphModule], Callable[..., Any]]
 
 Overload: TypeAlias = "torch._ops.OpOverload"
 
+LIBRARY: str = torch._C.__file__  # which links to the OpenMP that eager's operators run on
+
 
 def is_overload(target: Any) -> bool:
     return isinstance(target, torch._ops.OpOverload)
@@ -141,14 +143,44 @@ def lower_to_aten(
     def boxed(graph: fx.GraphModule, _: Any) -> Any:
         return make_boxed_func(compiler(graph))
 
+    bare: list[Callable[..., Any]] = []
+    is_autocast = torch._C._is_any_autocast_enabled()
+    has_modes = is_autocast or is_tracked(*inputs)  # which PyTorch's wrapper would switch off
+
+    def for_inference(graph: fx.GraphModule, _: Any) -> Any:
+        function = compiler(graph)
+        if not has_modes and _needs_no_wrapper(graph, inputs):
+            bare.append(function)
+        return make_boxed_func(function)
+
     compiled: Callable[..., Any] = aot_autograd(
+        inference_compiler=for_inference,
         fw_compiler=boxed,
         bw_compiler=boxed,
         partition_fn=min_cut_rematerialization_partition,
         decompositions=dict(decompositions),
         keep_inference_input_mutations=True,
     )(module, inputs)
-    return compiled
+    return bare[0] if bare else compiled
+
+
+def _needs_no_wrapper(graph: fx.GraphModule, inputs: Sequence[Any]) -> bool:
+    """Whether the ATen graph being compiled takes Dynamo's inputs and only returns new tensors.
+
+    PyTorch's wrappers then have nothing to do, and take longer over it than a small kernel runs.
+    """
+    from torch._functorch._aot_autograd.descriptors import PlainAOTOutput
+
+    facts = torch._guards.TracingContext.get().fw_metadata
+    positions = [*map(position_in_dynamo, graph.graph.find_nodes(op="placeholder"))]
+    return (
+        positions == [*range(len(inputs))]
+        and not any(isinstance(x, list | tuple | dict) for x in inputs)
+        and all(type(x) is PlainAOTOutput for x in graph.graph.output_node().meta["desc"])
+        and all(x.mutation_type.name == "NOT_MUTATED" for x in facts.input_info)
+        and all(x.output_type.name == "non_alias" and not x.dynamic_dims for x in facts.output_info)
+        and facts.grad_enabled_mutation is None
+    )
 
 
 def written_inputs(module: fx.GraphModule) -> set[int]:
@@ -239,6 +271,13 @@ def composite_kernel(op: Overload) -> Callable[..., Any]:
     """PyTorch's definition of an operator in terms of others, as a kernel that takes keys."""
     key = torch._C.DispatchKey.CompositeImplicitAutograd
     return lambda keys, *args, **kwargs: op._op_dk(key, *args, **kwargs)
+
+
+def hide_from_dynamo(function: Callable[..., Any]) -> None:
+    """As `torch.compiler.disable`, for what it calls too, but at no cost to a call."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
 
 
 def forget_kernels(op: Overload) -> None:

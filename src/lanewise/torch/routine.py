@@ -116,7 +116,7 @@ class Routine(ABC):
                     own, memory = memory, prepared.copy()
                     for slot, place in zip([*asked, *range(count, count + len(types))], own):
                         memory[slot] = place
-                plan.launch(memory, torch.get_num_threads())
+                plan.launch(memory, torch.get_num_threads(), private.LIBRARY)
                 return results
             except LanewiseError as error:
                 problem = str(error)

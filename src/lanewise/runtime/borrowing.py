@@ -1,0 +1,103 @@
+"""Runs jobs on another library's OpenMP threads, while those keep the pool's own off the cores.
+
+OpenMP's threads spin for milliseconds after their work, so a kernel that follows would run on its
+caller alone. Their barrier waits even for a thread that is descheduled, though, so a job goes to
+them only after one that no worker helped with, and only for as long as they do help.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from pathlib import Path
+
+from lanewise.ir import lang
+from lanewise.ir.dtypes import float64, int32, int64
+from lanewise.ir.kernel import Function, Machine
+from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.runtime import kernel_cache, pool_code, threads
+from lanewise.runtime.records import Loan, Pool, Seat, c_function
+from lanewise.runtime.runner import run_job
+from lanewise.targets.cpu import isa
+
+_PENALTY = 20  # a wait in vain bars OpenMP for this many times as long, so it costs 5% at most
+_FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
+
+
+def _nanoseconds(loan: Pointer) -> Val:
+    return (lang.call(loan[Loan.CLOCK], returns=float64) * 1e9).to(int64)
+
+
+def _member(machine: Machine) -> Function:
+    """member(loan): what each of OpenMP's threads does. The caller is number 0."""
+    with lang.function("member", machine) as function:
+        loan = lang.pointer_argument(int64)
+        number = lang.call(loan[Loan.THREAD_NUMBER], returns=int32).to(int64)
+        with lang.when(number == 0):
+            pool_code.run_chunks(loan, number, is_caller=True)
+            loan[Loan.IDLE_SINCE] = _nanoseconds(loan)
+        with lang.otherwise():
+            pool_code.run_chunks(loan, number, is_caller=False)
+    return function
+
+
+def _share(machine: Machine) -> Function:
+    """share(loan, job): as a pool's, with whichever threads are likelier to help."""
+    with lang.function("share", machine) as function:
+        loan, job, status = lang.pointer_argument(int64), lang.pointer_argument(int64), Var(0)
+        with lang.when(loan[Loan.IS_BORROWING] != 0):
+            pool_code.offer(loan, job)
+            default = lang.const(0, int32)  # a team of another size would stop or start threads
+            lang.call(loan[Loan.PARALLEL], loan[Loan.MEMBER], loan, default, default)
+            status.value = loan[Pool.STATUS]
+            with lang.when(~pool_code.was_helped(loan, job)):
+                now = _nanoseconds(loan)
+                loan[Loan.BARRED_UNTIL] = now + _PENALTY * (now - loan[Loan.IDLE_SINCE])
+                loan[Loan.IS_BORROWING] = 0
+        with lang.otherwise():
+            own = lang.pointer_to(loan[Loan.OWN_POOL], int64)
+            status.value = run_job(job, own)
+            with lang.when(~pool_code.was_helped(own, job)):
+                loan[Loan.IS_BORROWING] = (_nanoseconds(loan) > loan[Loan.BARRED_UNTIL]).to(int64)
+        lang.return_(status.value)
+    return function
+
+
+def _is_forked() -> bool:
+    """There OpenMP would wait for ever for its parent's threads. Only Linux can rule that out."""
+    try:
+        fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return True
+    return bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
+
+
+class _Loan:
+    """It has a pool's form, so the runner takes it for one."""
+
+    def __init__(self, openmp: ctypes.CDLL, own_pool: int) -> None:
+        machine = isa.host().machine
+        self.code = [kernel_cache.load_routine(build(machine)) for build in (_share, _member)]
+        self.words = words = (ctypes.c_int64 * (Pool.SEATS + threads.MAX_THREADS * Seat.WORDS))()
+        self.address = ctypes.addressof(words)
+        words[Pool.SHARE], words[Loan.MEMBER] = (library.address for library in self.code)
+        words[Loan.OWN_POOL] = own_pool
+        words[Loan.PARALLEL] = c_function("GOMP_parallel", openmp)
+        words[Loan.THREAD_NUMBER] = c_function("omp_get_thread_num", openmp)
+        words[Loan.CLOCK] = c_function("omp_get_wtime", openmp)
+
+
+_loans: dict[str, _Loan | None] = {}
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_loans.clear)
+
+
+def ready(lender: str) -> tuple[int, int]:
+    """As `threads.ready`, beside the loaded library at this path, which may link to OpenMP."""
+    pool, count = threads.ready()
+    if count > 1 and lender not in _loans:
+        lends = not _is_forked() and hasattr(library := ctypes.CDLL(lender), "GOMP_parallel")
+        _loans.setdefault(lender, _Loan(library, pool) if lends else None)
+    loan = _loans.get(lender)
+    return loan.address if loan else pool, count
