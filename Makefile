@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test test-huge test-install lint run digits bench sweep bench-operators fuzz accuracy conformance order stubs coefficients format
+.PHONY: test test-huge test-install lint run digits bench sweep bench-operators fuzz accuracy conformance order gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -46,6 +46,9 @@ accuracy: $(VENV)/.test
 
 order: $(VENV)/.test
 	EVERY_CASE=1 $(BIN)/python -m pytest -q -n auto tests/order
+
+gpu-check: $(VENV)/.test
+	$(BIN)/python scripts/gpu_check.py $(DEVICE)
 
 stubs: $(VENV)/.test
 	$(BIN)/python scripts/write_stubs.py

@@ -38,6 +38,7 @@ static float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); 
 static unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 static double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 static long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
+static unsigned long long __umul64hi(unsigned __int128 a, unsigned long long b) { return a * b >> 64; }
 static int __popc(unsigned x) { return __builtin_popcount(x); }
 static int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 static int __clz(int x) { return x ? __builtin_clz(x) : 32; }

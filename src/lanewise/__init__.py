@@ -41,6 +41,7 @@ from lanewise.ir.dtypes import (
 from lanewise.ir.dtypes import bool_ as bool
 from lanewise.programs import Program, load
 from lanewise.runtime.counters import counters
+from lanewise.runtime.gpu import empty_cache, synchronize
 from lanewise.runtime.threads import get_num_threads, set_num_threads
 from lanewise.tensor.functions import *  # noqa: F403
 from lanewise.tensor.functions import __all__ as _operators
@@ -70,6 +71,6 @@ __all__ = [
     "randperm", "set_num_threads", "tensor", "uint8", "uint16", "uint32", "uint64",
     "value_and_grad",
 ]  # fmt: skip
-__all__ += ["DeviceError", "OutOfMemoryError"]
+__all__ += ["DeviceError", "OutOfMemoryError", "empty_cache", "synchronize"]
 __all__ += ["FormatError", "Program", "from_torch", "load"]
 __all__ += ["Explanation", "explain", *_operators]

@@ -44,6 +44,9 @@ def test_a_call_queues_its_work_and_leaves_no_context_current(device):
     emulated_cuda.calls.clear()
     total = x + x
     assert emulated_cuda.calls == ["cuCtxPushCurrent", "cuLaunchKernel", "cuCtxPopCurrent"]
+    assert emulated_cuda._streams[1]
+    lw.synchronize()
+    assert not emulated_cuda._streams[1]
     assert_same(total, NUMBERS * 2)
 
 

@@ -69,8 +69,8 @@ def test_exhausted_memory_is_an_error_that_passes(device):
     own = gpu.get(device)
     with pytest.raises(lw.OutOfMemoryError, match="no one tensor may take over"):
         lw.zeros(1).expand(1 << 50).to(device)
-    with own.using():
-        own.pool.release()
+    lw.empty_cache()
+    assert own.pool.idle == 0
     mebibyte = np.ones(1 << 18, np.float32)
     with mock.patch.object(own.driver, "memory_bytes", own.pool.held + (5 << 19)):
         kept = [on(device, mebibyte) for _ in range(2)]

@@ -76,9 +76,17 @@ def test_repeated_indices_add_in_order(device, shape):
         assert_same(got, want)
 
 
+def test_integers_add_atomically(device):
+    index, patch = np.arange(700) % 3, whole_numbers((700, 2), np.int64) << 40
+    want = np.ones((3, 2), np.int64)
+    got = run_on(device, lambda x, i, y: x.index_add_(0, i, y), want, index, patch)
+    np.add.at(want, index, patch)
+    assert_same(got, want)
+
+
 def test_the_last_write_to_a_place_stays(device):
     rng = np.random.default_rng(0)
-    for rows, count, places in [(2, 2, 2), (3, 300, 40), (70, 9, 5)]:
+    for rows, count, places in [(2, 2, 2), (3, 300, 40), (70, 9, 5), (2, 2100, 900)]:
         index, patch = rng.integers(0, places, (rows, count)), whole_numbers((rows, count), "b")
         want = np.full((rows, places), 99, np.int8)
         got = run_on(device, lambda x, i, y: x[:, ::-1].scatter_(1, i, y), want, index, patch)

@@ -21,7 +21,7 @@ from lanewise.ir.lang.control import (
     return_,
     when,
 )
-from lanewise.ir.lang.groups import barrier, group_number, shared, thread_number
+from lanewise.ir.lang.groups import barrier, group_number, high_product, shared, thread_number
 from lanewise.ir.lang.lanes import (
     MAX_MASK_LANES,
     all_lanes,
@@ -106,6 +106,7 @@ __all__ = [
     "greater",
     "group_number",
     "halves",
+    "high_product",
     "invoke",
     "iota",
     "is_nan",

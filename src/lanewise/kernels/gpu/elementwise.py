@@ -5,15 +5,15 @@ from __future__ import annotations
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
 from lanewise.ir.scope import compute_size
-from lanewise.kernels.gpu.frame import kernel
-from lanewise.kernels.gpu.teams import bits_for
+from lanewise.kernels.gpu.frame import bits_for, kernel
 from lanewise.kernels.loops.body import Body, Element, cost, postorder
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.tile import crossing
 from lanewise.runtime.program import Launch
 
-_INSTRUCTIONS_PER_THREAD = 160  # a longer body has arithmetic enough to hide a load's latency
+_INSTRUCTIONS_PER_THREAD = 256  # a longer body has arithmetic enough to hide a load's latency
+_BYTES_PER_THREAD = 16  # of the widest operand; with fewer on their way, the memory idles
 _TILE_BITS = 10  # a tile has 1,024 elements
 _TILE_ROOM = 3 << _TILE_BITS - 1  # with its padding, which is largest for a width of 2
 
@@ -31,13 +31,17 @@ def schedule(body: Body, machine: Machine) -> list[Launch]:
     return [_in_order(body, machine, nest, axes)]
 
 
+def _repeats(body: Body) -> int:
+    nodes = list(postorder(body.exprs))
+    widths = [node.dtype.itemsize for node in nodes if isinstance(node, Element) and node.variables]
+    affordable = _INSTRUCTIONS_PER_THREAD // max(sum(map(cost, nodes)), 1)
+    return 1 << max(min(_BYTES_PER_THREAD // max([2, *widths]), affordable), 1).bit_length() - 1
+
+
 def _in_order(body: Body, machine: Machine, nest: Nest, axes: list[Axis]) -> Launch:
     """A thread takes several elements and loads them all first, to keep the memory busy."""
     extents = [axis.extent for axis in axes]
-    count, work = sizes.product(extents), sum(map(cost, postorder(body.exprs)))
-    repeats = next(
-        n for n in (4, 2, 1) if n == 1 or (axes and n * work <= _INSTRUCTIONS_PER_THREAD)
-    )
+    count, repeats = sizes.product(extents), _repeats(body) if axes else 1
     values = [effect.value for effect in body.effects]
     loads = [each for each in postorder(values, guarded=False) if isinstance(each, Element)]
     span = repeats * machine.group_size

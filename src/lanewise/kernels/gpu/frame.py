@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,6 +24,16 @@ from lanewise.runtime.program import Buffer, Launch
 from lanewise.targets.gpu.requirements import EXACT_DIVISION
 
 
+def bits_for(count: int) -> int:
+    """The exponent of the least power of two that is not below `count`."""
+    return max(count - 1, 0).bit_length()
+
+
+def _reciprocal(divisor: int) -> int:
+    """Rounded up to 64 bits, which gives the exact quotient of any number below 2**63."""
+    return -((-1 << 63 + bits_for(divisor)) // max(divisor, 1))
+
+
 def _float32_bits(number: float) -> int:
     with np.errstate(over="ignore"):
         return int(np.float32(number).view(np.uint32))
@@ -32,13 +43,13 @@ class _HostFloat(Val):
     """A Python float. The host rounds it, since a GPU's float64 is slow or missing."""
 
     __slots__ = ("frame", "real")
-    frame: Frame
+    frame: GroupFrame
     real: Real
 
     def to(self, dtype: DType) -> Val:
         if dtype is not float32:
             return super().to(dtype)
-        return self.frame.size(compute_size(_float32_bits, self.real)).to(uint32).bitcast(float32)
+        return self.frame.computed(_float32_bits, self.real).to(uint32).bitcast(float32)
 
 
 class GroupFrame(Frame):
@@ -48,6 +59,7 @@ class GroupFrame(Frame):
         self.group, self.thread = lang.group_number(), lang.thread_number()
         self.group_size = self.function.group_size
         self._status = temporary(uint32, 1)
+        self._computed = functools.cache(compute_size)
 
     def _word(self, argument: Any) -> Any:
         if argument not in self._loaded:
@@ -74,13 +86,24 @@ class GroupFrame(Frame):
         with lang.when(mask, rare=True):
             self.pointer(self._status).atomic("max", ~self._faults.index(fault))
 
+    def computed(self, function: Callable[..., int], number: Size | Real) -> Val:
+        """What a Python function gives for a number. The host calls it."""
+        return self.size(self._computed(function, number))
+
+    def quotient(self, number: Val, divisor: Size) -> Val:
+        """Of a number that is not negative. No GPU divides, so the host supplies a reciprocal."""
+        if isinstance(divisor, int):
+            return (number.unsigned_bits() // max(divisor, 1)).to(int64)
+        factor, shift = (self.computed(f, divisor) for f in (_reciprocal, bits_for))
+        high = lang.high_product(number.unsigned_bits() << 1, factor.unsigned_bits())
+        return (high >> shift.unsigned_bits()).to(int64)
+
     def unravel(self, number: Val, extents: Sequence[Size]) -> list[Val]:
         """The coordinates of an item of a grid in C order. Only the first can be out of range."""
         coordinates: list[Val] = []
         for extent in reversed(extents[1:]):
-            divisor = self.size(sizes.maximum(extent, 1))
-            quotient = (number.unsigned_bits() // divisor.unsigned_bits()).to(int64)
-            coordinates.append(number - quotient * divisor)
+            quotient = self.quotient(number, extent)
+            coordinates.append(number - quotient * self.size(sizes.maximum(extent, 1)))
             number = quotient
         return [number, *reversed(coordinates)] if extents else []
 

@@ -16,8 +16,8 @@ from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val, Var
 from lanewise.ir.sizes import Size, ceil_div, identical
 from lanewise.kernels.frame import temporary
-from lanewise.kernels.gpu.frame import GroupFrame, kernel
-from lanewise.kernels.gpu.teams import ENOUGH_GROUPS, bits_for
+from lanewise.kernels.gpu.frame import GroupFrame, bits_for, kernel
+from lanewise.kernels.gpu.teams import ENOUGH_GROUPS
 from lanewise.kernels.loops.body import Expr
 from lanewise.kernels.loops.epilogue import Epilogue
 from lanewise.kernels.loops.nest import Axis, Nest

@@ -16,7 +16,7 @@ from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.scope import compute_size
 from lanewise.ir.sizes import Size, ceil_div
-from lanewise.kernels.gpu.frame import GroupFrame
+from lanewise.kernels.gpu.frame import GroupFrame, bits_for
 from lanewise.kernels.reducers import Reducer, State
 
 ENOUGH_GROUPS = 1024  # for the largest GPUs to hide their latency
@@ -26,16 +26,13 @@ _ELEMENTS_PER_THREAD = 4  # at least, so that combining is not all that a team d
 _STEPS_PER_PART = 16  # at least
 
 
-def bits_for(count: int) -> int:
-    """The exponent of the least power of two that is not below `count`."""
-    return max(count - 1, 0).bit_length()
-
-
 def _team_bits(group: int, widest: int, across: bool, rows: int, length: int) -> int:
     limits = [group, widest, -(-length // _ELEMENTS_PER_THREAD)]
+    fills_device = ENOUGH_GROUPS * group // max(rows, 1)
     if across:  # neighbouring threads should have neighbouring rows
-        limits += [max(group // _NEIGHBOURS, group >> bits_for(rows))]
-        limits += [ENOUGH_GROUPS * group // max(rows, 1)]
+        limits += [max(group // _NEIGHBOURS, group >> bits_for(rows)), fills_device]
+    else:
+        limits += [max(_NEIGHBOURS, length // _STEPS_PER_PART, fills_device)]
     return bits_for(min(limits))
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import computed_in
@@ -25,7 +24,7 @@ from lanewise.runtime.program import Launch
 _VECTORS_PER_ITEM = 32  # long enough that two threads seldom write to one cache line
 
 
-def _combine(a: Val, b: Val, combine: Callable[..., Val]) -> Val:
+def apply_combine(a: Val, b: Val, combine: Callable[..., Val]) -> Val:
     working = computed_in(a.dtype)
     return cast(combine(cast(a, working), cast(b, working)), a.dtype)
 
@@ -33,13 +32,15 @@ def _combine(a: Val, b: Val, combine: Callable[..., Val]) -> Val:
 def combined(combine: Callable[..., Val], target: Element, value: Expr, body: Body) -> Expr:
     """What `target` holds, with `value`. It is read at every step, even if it does not move."""
     current = replace(target, variables=frozenset(body.variables))
-    return Apply(dtype=value.dtype, args=(current, value), function=_combine, parameters=(combine,))
+    return Apply(
+        dtype=value.dtype, args=(current, value), function=apply_combine, parameters=(combine,)
+    )
 
 
-def uncombined(value: Expr) -> tuple[Expr, Callable[[Val, Val], Val] | None]:
-    """What a scatter stores: its patch, and any function of the target's element and that."""
-    if isinstance(value, Apply) and value.function is _combine:
-        return value.args[1], partial(_combine, combine=value.parameters[0])
+def uncombined(value: Expr) -> tuple[Expr, Callable[..., Val] | None]:
+    """What a scatter stores: its patch, and what combines that with the target, if anything."""
+    if isinstance(value, Apply) and value.function is apply_combine:
+        return value.args[1], value.parameters[0]
     return value, None
 
 

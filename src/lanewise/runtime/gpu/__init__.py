@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lanewise.runtime.gpu.plan import DevicePlan
 
 KINDS = {"opencl": "pyopencl", "cuda": "cuda-bindings"}  # with the package that each needs
+OPEN: dict[str, Device] = {}
 
 
 def canonical(device: Any) -> str:
@@ -36,6 +37,19 @@ def get(name: str) -> Device:
     from lanewise.runtime.gpu import devices
 
     return devices.get(name)
+
+
+def synchronize() -> None:
+    """Wait until the GPUs have done all that they were given. Only timing needs this."""
+    for device in list(OPEN.values()):
+        device.finish()
+
+
+def empty_cache() -> None:
+    """Give the GPU memory that no tensor uses back to the drivers, for other libraries to take."""
+    for device in list(OPEN.values()):
+        with device.using():
+            device.pool.release()
 
 
 def plan_for(

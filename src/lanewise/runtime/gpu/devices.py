@@ -23,13 +23,12 @@ from lanewise.runtime import disk_cache, kernel_cache
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
 from lanewise.runtime.device_array import DeviceArray, reach
-from lanewise.runtime.gpu import KINDS
+from lanewise.runtime.gpu import KINDS, OPEN
 from lanewise.runtime.gpu.pool import Pool
 from lanewise.targets.gpu import printer
 from lanewise.targets.gpu.driver import Driver
 from lanewise.targets.gpu.requirements import FLOAT64
 
-_open: dict[str, Device] = {}
 _started: dict[str, int] = {}  # the process that started each kind's driver
 _opening = threading.RLock()
 
@@ -58,7 +57,7 @@ def hardware(kind: str) -> list[str]:
 
 def get(name: str) -> Device:
     """The GPU that has this canonical name."""
-    if name not in _open:
+    if name not in OPEN:
         kind, _, number = name.partition(":")
         try:
             present = hardware(kind)
@@ -68,9 +67,9 @@ def get(name: str) -> Device:
             listed = "; ".join(f"{kind}:{k} is {each}" for k, each in enumerate(present))
             raise DeviceError(f"there is no device '{name}': {listed}")
         with _opening:
-            if name not in _open:
-                _open[name] = Device(name, _backend(kind).Driver(int(number or 0)))
-    return _open[name]
+            if name not in OPEN:
+                OPEN[name] = Device(name, _backend(kind).Driver(int(number or 0)))
+    return OPEN[name]
 
 
 @dataclass(eq=False)

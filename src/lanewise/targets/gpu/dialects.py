@@ -54,6 +54,7 @@ ushort narrow_half(float x) { ushort y; vstore_half_rte(x, 0, (half *)&y); retur
         "popcount64": "popcount",
         "leading_zeros32": "clz",
         "leading_zeros64": "clz",
+        "high_product": "mul_hi",
     },
     atomics={
         "add": "add",
@@ -92,6 +93,7 @@ __device__ unsigned short narrow_half(float x) {
         "popcount64": "__popcll",
         "leading_zeros32": "__clz",
         "leading_zeros64": "__clzll",
+        "high_product": "__umul64hi",
     },
     atomics={
         "add": "Add",

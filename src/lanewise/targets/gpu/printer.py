@@ -109,6 +109,9 @@ class _Printer:
         dtype = i.args[0].type.dtype
         self.define(i, expressions.arithmetic(i.op, dtype, self.refs(i), self.dialect))
 
+    def print_high_product(self, i: Instruction) -> None:
+        self.define(i, f"{self.dialect.functions[i.op]}({', '.join(self.refs(i))})")
+
     def print_select(self, i: Instruction) -> None:
         self.define(i, "{} ? {} : {}".format(*self.refs(i)))
 
