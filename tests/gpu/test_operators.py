@@ -1,7 +1,7 @@
 """Every operator of the table gives on the device what it gives on the CPU.
 
 A family of operators is one jitted function here, so that it takes few kernels. With EVERY_CASE=1
-each operator runs by itself too, along each dim, and so does its gradient.
+all internal operators join, and each runs by itself too, along each dim, and so does its gradient.
 """
 
 import itertools
@@ -31,7 +31,8 @@ EXACT = [
     "exponential", "powers", "trigonometric", "checks", "views", "creation", "detaching",
     "concatenation", "padding", "writing", "sampling", "indexing", "extremes", "compaction",
 ]  # fmt: skip
-every_case = pytest.mark.skipif(not os.environ.get("EVERY_CASE"), reason="set EVERY_CASE=1")
+INTERNAL = ["convolution", "max_pool", "attention", "scatter_reduce", "search_sorted", "randint"]
+EVERY_CASE = bool(os.environ.get("EVERY_CASE"))
 
 
 def found_by_tracing(names):
@@ -89,13 +90,13 @@ def compare(got, want, is_exact):
 )
 def test_every_operator(device, families):
     names = [name for family in families for name in FAMILIES[family]]
+    names = [name for name in names if EVERY_CASE or TABLE[name].public or name in INTERNAL]
     function, tensors = as_function(found_by_tracing(names))
     function = lw.jit(function)
     compare(function(*on(device, tensors)), function(*tensors), families[0] in EXACT)
 
 
-@every_case
-@pytest.mark.parametrize("name", sorted(itertools.chain(*FAMILIES.values())))
+@pytest.mark.parametrize("name", sorted(itertools.chain(*FAMILIES.values())) * EVERY_CASE)
 def test_an_operator_alone_and_its_gradient(any_device, name):
     family = next(family for family, names in FAMILIES.items() if name in names)
     for label, call in calls(name, 40):
