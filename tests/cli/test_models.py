@@ -34,6 +34,7 @@ def test_import_and_run(cli, refuses):
         r"input  input: float32\[(\w+), 8]\noutput output: float32\[\1, 3]\ndim    \1: \d to 9\n",
         imported.out,
     )
+    assert "= addmm(self.bias, input, t(self.weight))" in cli("explain model.lw").out
     np.save("x.npy", x := random_floats(7, 8))
     assert cli("run model.lw x.npy -o y.npy").code == 0
     np.testing.assert_allclose(np.load("y.npy"), model(torch.from_numpy(x)).detach(), atol=1e-6)

@@ -107,3 +107,4 @@ def test_the_margin_stays_narrow_when_many_results_are_kept():
     backward = [Kernel(k, "cpu", [], "", [401 - k, k - 1]) for k in range(201, 401)]
     pictures, width = rails.draw(forward + backward)
     assert len(pictures) == 400 and width < 240
+    assert all("<path" in picture for picture in pictures[1:])  # the chain is never broken

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
 from lanewise.explain.anatomy import Part
-from lanewise.explain.sources import line_at
+from lanewise.explain.sources import Line, line_at
 from lanewise.explain.steps import Operation
 from lanewise.ir import primitives as ir
 from lanewise.ir.graph import Composite, Node, Value, describe, traced_call
@@ -18,6 +19,7 @@ from lanewise.runtime.program import Program
 
 _COMPUTES_NOTHING = (ir.View, ir.Reshape, ir.Scalar)
 _MAX_ITEMS = 8  # of a sequence that is shown as an argument
+_MAX_UNNAMED = 3  # settings after these are shown with their names
 
 
 def _calls(nodes: Iterable[Node]) -> list[Node]:
@@ -52,32 +54,38 @@ class Listing:
         ]
 
     def _check(self, call: Node) -> Operation:
-        name = f"check {describe(call)}"
-        text = f"{name}({', '.join(self._arguments(call))})"
-        return Operation(name, text, "", line_at(call.origin or self._caller))
+        text, line = self._written(call)
+        return Operation(f"check {describe(call)}", f"check {text}", "", line)
 
     def _new_operation(self, call: Node) -> Operation:
-        text = f"{describe(call)}({', '.join(self._arguments(call))})"
+        text, line = self._written(call)
         for value in call.outputs:
             self._count += 1
             self._labels[value] = f"%{self._count}"
         results = ", ".join(self._labels[value] for value in call.outputs)
         types = ", ".join(f"{v.dtype}{[*map(self._evaluate, v.shape)]}" for v in call.outputs)
-        line = line_at(call.origin or self._caller)
         return Operation(describe(call), f"{results} = {text}" if results else text, types, line)
 
-    def _arguments(self, call: Node) -> list[str]:
+    def _written(self, call: Node) -> tuple[str, Line]:
+        line, arguments = line_at(call.origin or self._caller), ", ".join(self._arguments(call))
+        if line.module:  # whose own weights need no path
+            arguments = re.sub(
+                rf"(?<![\w.]){re.escape(line.module)}\.(?=[a-z])", "self.", arguments
+            )
+        return f"{describe(call)}({arguments})", line
+
+    def _arguments(self, call: Node) -> Iterator[str]:
         if not isinstance(call.op, Composite):
-            return [*map(self._shown, call.inputs)]
+            yield from map(self._shown, call.inputs)
+            return
         parameters = TABLE[call.op.name].signature.parameters
-        shown = []
-        for key, argument in call.op.arguments.items():
+        for position, (key, argument) in enumerate(call.op.arguments.items()):
             text, default = self._shown(argument), parameters[key].default
-            if default is parameters[key].empty or isinstance(argument, Value):
-                shown.append(text)
-            elif text != self._shown(default):
-                shown.append(f"{key}={text}")
-        return shown
+            is_required = default is parameters[key].empty
+            if isinstance(argument, Value) or (is_required and position < _MAX_UNNAMED):
+                yield text
+            elif is_required or text != self._shown(default):
+                yield f"{key}={text}"
 
     def _shown(self, item: Any) -> str:
         if isinstance(item, tuple | list):

@@ -23,7 +23,7 @@ _HEAD = (
 )
 _COLOURS = 6  # for the slowest kinds of kernel
 _MAX_KINDS = 10  # that are shown without a click
-_MAX_LINKS = 6
+_MAX_LINKS = 5
 _MAX_HEIGHT = 640  # pixels, in a notebook
 
 
@@ -125,7 +125,7 @@ class _Page:
     def _graph(self) -> Content:
         pictures, width = rails.draw(self._summary.steps)
         rows = [tag("div.step", x, self._step(s)) for x, s in zip(pictures, self._summary.steps)]
-        hint = "In the order that they ran. Lines lead to the kernels that read a result."
+        hint = "In the order that they ran. Lines lead to the kernels nearby that read a result."
         heading = [] if self._summary.is_short else [tag("h2", "Kernels"), tag("p.dim", hint)]
         return heading, tag("div.graph", rows, style=f"--rails:{width}px")
 

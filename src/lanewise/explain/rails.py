@@ -12,8 +12,7 @@ from lanewise.explain.steps import Kernel, Step
 
 _GAP, _MIDDLE = 12, 15  # pixels between rails, and down to a kernel's dot
 _COLOURS = 6
-_MAX_RAILS = 12  # once these are taken, only a result that is soon finished with gets a line
-_SOON = 4
+_REACH = 20  # kernels that a line may pass unread; a gradient would else keep one for each layer
 
 
 def _x(rail: int) -> int:
@@ -31,7 +30,11 @@ def _branch(rail: int, reader: int) -> Markup:
 
 def draw(steps: Sequence[Step]) -> tuple[list[Markup], int]:
     """A picture for each step, and the width that they need."""
-    last_reader = {n: step.number for step in steps if isinstance(step, Kernel) for n in step.reads}
+    last_reader: dict[int, int] = {}
+    for kernel in (step for step in steps if isinstance(step, Kernel)):
+        last_reader[kernel.number] = kernel.number
+        near = [n for n in kernel.reads if kernel.number - last_reader[n] <= _REACH]
+        last_reader |= dict.fromkeys(near, kernel.number)
     rails: dict[int, int] = {}  # of each kernel whose results are still to be read
     pictures, widest = [], 0
     for step in steps:
@@ -42,8 +45,7 @@ def draw(steps: Sequence[Step]) -> tuple[list[Markup], int]:
         rails = {n: rail for n, rail in rails.items() if last_reader[n] > step.number}
         own = min({*range(len(rails) + 1)} - {*rails.values()})
         shapes = [_line(rail, 0) for rail in rails.values()] + [_branch(x, own) for x in sources]
-        lifetime = last_reader.get(step.number, 0) - step.number
-        if lifetime > 0 and (own < _MAX_RAILS or lifetime <= _SOON):
+        if last_reader[step.number] > step.number:
             rails[step.number] = own
             shapes.append(_line(own, _MIDDLE))
         dot = tag(f"circle.c{own % _COLOURS}", cx=_x(own), cy=_MIDDLE, r=3.5)
