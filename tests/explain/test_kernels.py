@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from saved_programs import dense_layers, put_together, random_floats
 
 import lanewise as lw
 import lanewise.numpy as lnp
@@ -148,3 +149,11 @@ def test_a_check_is_told_from_the_work_that_it_guards():
 def test_an_operator_that_spans_kernels_says_so():
     explanation = lw.explain(lw.jit(lambda x: lw.cat([x, x])), TABLE)
     assert "also in kernel 2" in str(explanation)
+
+
+def test_a_saved_program_is_the_same_in_its_first_call_as_later(tmp_path):
+    (path := tmp_path / "dense.lw").write_bytes(put_together(*dense_layers([random_floats(6, 16)])))
+    program = lw.load(path)
+    first, later = (lw.explain(program, x=TABLE[:50]) for _ in range(2))
+    assert operators(first) == operators(later) == [["linear", "tanh"]]
+    assert str(first).startswith("layers(x=float32[50, 16])") and "linear(x, w0)" in str(first)

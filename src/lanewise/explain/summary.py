@@ -13,8 +13,8 @@ _FEW_STEPS = 8  # which are their own summary
 _MAX_OPERATORS = 8  # in a heading
 _MAX_OTHERS = 3
 _NOTHING_RAN = (
-    "No kernel ran. The call only took views, had nothing to compute, or did not go through "
-    'Lanewise. A PyTorch model needs torch.compile(model, backend="lanewise").'
+    "No kernel ran. The call only took views, had nothing to compute, or used no Lanewise on "
+    'this thread. A PyTorch model needs torch.compile(model, backend="lanewise").'
 )
 
 
