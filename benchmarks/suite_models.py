@@ -32,8 +32,9 @@ def _each_call(runner: Runner, workload: Workload) -> list[Any]:
     return [runner(*inputs) for inputs in workload.calls]
 
 
-def _check(name: str, found: list[Any], wanted: list[torch.Tensor]) -> None:
-    for got, want in zip(map(torch.as_tensor, found), wanted, strict=True):
+def _check(name: str, runner: Runner, workload: Workload) -> None:
+    for inputs in workload.calls:
+        got, want = torch.as_tensor(runner(*inputs)), workload.model(*inputs)
         if got.dtype == torch.bfloat16:
             error = (got - want).norm() / want.norm()
             assert error < 0.05, f"{name} is off by {error:.1%}"
@@ -46,13 +47,11 @@ def steady(workloads: Sequence[Workload], peers: Sequence[str]) -> None:
     ratios: dict[str, list[float]] = {peer: [] for peer in peers}
     for workload in workloads:
         torch.compiler.reset()
-        wanted = _each_call(workload.model, workload)
-        calls = {
-            name: partial(_each_call, CONTENDERS[name](workload), workload)
-            for name in ("lanewise", *peers)
-        }
-        for name, call in calls.items():
-            _check(name, call(), wanted)
+        calls = {}
+        for name in ("lanewise", *peers):
+            runner = CONTENDERS[name](workload)
+            _check(name, runner, workload)
+            calls[name] = partial(_each_call, runner, workload)
         times = measure(calls, seconds=1.5)
         for peer in peers:
             ratios[peer].append(times[peer] / times["lanewise"])
