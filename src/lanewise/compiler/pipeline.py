@@ -10,6 +10,7 @@ from lanewise.compiler.epilogues import fuse_epilogues
 from lanewise.compiler.freeze import freeze
 from lanewise.compiler.fuse import fuse
 from lanewise.compiler.memory import plan_memory
+from lanewise.compiler.pairs import pair_terms
 from lanewise.compiler.simplify import simplify
 from lanewise.compiler.weights import pack_weights
 from lanewise.ir.graph import Graph, format_graph, verify
@@ -18,7 +19,7 @@ from lanewise.runtime import kernel_cache
 from lanewise.runtime.program import Program
 from lanewise.targets.cpu import isa
 
-GRAPH_PASSES = (decompose, simplify, pack_weights)
+GRAPH_PASSES = (decompose, pair_terms, simplify, pack_weights)
 
 
 def compile_graph(graph: Graph) -> Program:

@@ -14,6 +14,7 @@ from lanewise.ir.dtypes import float32
 from lanewise.ir.graph import Graph, Node, Value
 from lanewise.kernels.loops.body import function_cost
 from lanewise.kernels.math import casts
+from lanewise.kernels.matmul.operands import pair
 
 _CHEAP = 6  # instructions that cost less to repeat than to store and load again
 _MAX_INLINED = 96  # nodes under one root, which bounds recursion and a kernel's compile time
@@ -74,7 +75,7 @@ def _computed_under(operand: Value) -> Value | None:
     A reshape that has to copy counts too: in a loop of its own it need not divide its index.
     """
     value = operand
-    while isinstance(value.node.op, ir.View | ir.Reshape | ir.Copy):
+    while isinstance(value.node.op, ir.View | ir.Reshape | ir.Copy) or _pairs(value.node):
         if _divides(value.node):
             return value.node.inputs[0]
         value = value.node.inputs[0]
@@ -86,6 +87,10 @@ def widens_half(value: Value) -> bool:
     op, inputs = value.node.op, value.node.inputs
     is_cast = isinstance(op, ir.Pointwise) and op.function is casts.cast
     return is_cast and inputs[0].dtype.is_half and value.dtype is float32
+
+
+def _pairs(node: Node) -> bool:
+    return isinstance(node.op, ir.Pointwise) and node.op.function is pair
 
 
 def _divides(node: Node) -> bool:

@@ -10,7 +10,7 @@ from lanewise.ir import layout, sizes
 from lanewise.ir.graph import Graph, Value
 from lanewise.ir.primitives import Algorithm, Copy, Reshape, View
 from lanewise.kernels.matmul.packing import packed_length
-from lanewise.kernels.matmul.tile import Tile, choose_tile
+from lanewise.kernels.matmul.tile import Tile, tile_for
 from lanewise.ops import primitives
 from lanewise.targets.cpu import isa
 
@@ -31,10 +31,10 @@ def pack_weights(graph: Graph) -> Graph:
             continue
         assert isinstance(op, Algorithm)
         weight = rewriter.values[node.inputs[1]]
-        tile = choose_tile(isa.host().machine, weight.dtype, weight.shape[-1])
+        tile = tile_for(op.parameters, isa.host().machine, weight.dtype, weight.shape[-1])
         with rewriter.new.recording() as new:
             new.origin = node.origin
-            packed = _panels(_unwidened(weight), tile)
+            packed = _panels(unwidened(weight), tile)
         product = rewriter.keep(node)
         product.inputs = (product.inputs[0], packed, *product.inputs[2:])
         own = product.op
@@ -50,11 +50,11 @@ def _panels(weight: Value, tile: Tile) -> Value:
     return primitives.add_node(Algorithm("panels", (), (tile,)), [weight], result)[0]
 
 
-def _unwidened(weight: Value) -> Value:
-    """The weight in its half type, if it is a view of a cast from one. That halves the traffic."""
+def unwidened(weight: Value) -> Value:
+    """An operand in its half type, if it is a view of a cast from one."""
     op, inputs = weight.node.op, weight.node.inputs
     if isinstance(op, View | Reshape | Copy):
-        narrow = _unwidened(inputs[0])
+        narrow = unwidened(inputs[0])
         result = narrow.dtype, weight.shape, weight.strides
         return weight if narrow is inputs[0] else primitives.add_node(op, [narrow], result)[0]
     return inputs[0] if widens_half(weight) else weight

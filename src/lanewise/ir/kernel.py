@@ -24,6 +24,7 @@ class Machine:
     has_float16: bool  # converts between float16 and float32
     permute_bytes: int | None = 1  # narrowest element that can move anywhere in a register
     has_scale: bool = False  # multiplies by a power of two in one instruction
+    has_bfloat16_dot: bool = False  # and it is faster than multiplying float32
     group_size: int = 0  # threads in a work-group. This and what follows are a GPU's.
     shared_bytes: int = 0  # of a work-group
     argument_bytes: int = 0  # of a kernel

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from lanewise.ir.dtypes import DType, bool_, int64, uint64
 from lanewise.ir.kernel import Type
 from lanewise.ir.lang.builder import current, machine
-from lanewise.ir.lang.values import Operand, Val, as_value, const, popcount, select, vector
+from lanewise.ir.lang.values import Operand, Val, as_value, const, popcount, select, unify, vector
 
 MAX_MASK_LANES = 64  # a mask's bits fit one word
 
@@ -91,6 +91,14 @@ def concatenate(*parts: Val) -> Val:
     if low.lanes == 1:
         return select(vector([True, False], bool_), low, high)
     return shuffle(low, range(2 * low.lanes), high)
+
+
+def dot_pairs(x: Val, y: Val, total: Val) -> Val:
+    """Add the products of the two bfloat16 in each float32 lane of a register of `x` and `y`.
+
+    It needs `has_bfloat16_dot`, and takes subnormals for zero.
+    """
+    return current().pure(Val, "dot_pairs", total.type, *unify(x, y, total))
 
 
 def can_scale(x: Val) -> bool:

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from lanewise.ir import lang, layout, sizes
-from lanewise.ir.dtypes import float32
+from lanewise.ir.dtypes import float32, uint32
 from lanewise.ir.lang import Pointer, Val
-from lanewise.ir.sizes import Shape, Size, Sym, identical
+from lanewise.ir.sizes import Shape, Sym, identical
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops import elementwise
-from lanewise.kernels.loops.body import Apply, Body, Effect, Element, element
+from lanewise.kernels.loops.body import Apply, Body, Effect, Element, Expr, element
 from lanewise.kernels.math import casts
 from lanewise.kernels.registry import Source, Task
 from lanewise.runtime.program import Buffer, Launch
@@ -68,13 +68,38 @@ def stored(source: Source, task: Task, launches: list[Launch], *, narrow: bool =
     read = expr = source.at(index)
     if narrow and isinstance(expr, Apply) and expr.function is casts.cast:
         read = expr.args[0] if expr.dtype is float32 and expr.args[0].dtype.is_half else expr
-    if isinstance(read, Element) and not read.conditions:
-        steps = [sizes.coefficient(read.index, i) if isinstance(i, Sym) else 0 for i in index]
-        strides = tuple(s for s in steps if s is not None and not sizes.variables_of(s))
-        if len(strides) == len(index):
-            offset: Size = read.index - sizes.dot(index, strides)
-            return Stored(read.buffer.part(source.shape, offset), strides)
-    return _copied(source, layout.memory_order(len(index), source.strides), task, launches)
+    is_paired = isinstance(read, Apply) and read.function is pair
+    found = (_neighbours if is_paired else _strided)(read, index, source.shape)
+    return found or _copied(source, layout.memory_order(len(index), source.strides), task, launches)
+
+
+def _strided(read: Expr, index: Shape, shape: Shape) -> Stored | None:
+    if not isinstance(read, Element) or read.conditions:
+        return None
+    steps = [sizes.coefficient(read.index, i) if isinstance(i, Sym) else 0 for i in index]
+    strides = tuple(s for s in steps if s is not None and not sizes.variables_of(s))
+    if len(strides) < len(index):
+        return None
+    return Stored(read.buffer.part(shape, read.index - sizes.dot(index, strides)), strides)
+
+
+def pair(low: Val, high: Val) -> Val:
+    """Two bfloat16 in the bits of one float32, as they would lie side by side in memory."""
+    return (low.unsigned_bits().to(uint32) | high.unsigned_bits().to(uint32) << 16).bitcast(float32)
+
+
+def _neighbours(paired: Expr, index: Shape, shape: Shape) -> Stored | None:
+    """Pairs that do lie side by side need no copy."""
+    low, high = paired.args
+    found = _strided(low, index, shape)
+    if found is None or not isinstance(low, Element) or not isinstance(high, Element):
+        return None
+    offset = low.index - sizes.dot(index, found.strides)
+    is_next = high.buffer is low.buffer and identical(high.index - low.index, 1)
+    if not is_next or high.conditions or any(n % 2 != 0 for n in (offset, *found.strides)):
+        return None
+    strides = tuple(stride // 2 for stride in found.strides)
+    return Stored(Buffer(float32, shape, strides, (low.buffer, offset // 2)), strides)
 
 
 def stored_along(dim: int, source: Source, task: Task, launches: list[Launch]) -> Stored:

@@ -13,7 +13,7 @@ from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored
 from lanewise.kernels.matmul.packing import pack
-from lanewise.kernels.matmul.tile import CACHE_LINE, LONGEST, Ahead, Tile, choose_tile, multiply
+from lanewise.kernels.matmul.tile import CACHE_LINE, LONGEST, Ahead, Tile, multiply, tile_for
 from lanewise.kernels.registry import Task
 from lanewise.runtime.program import Launch
 
@@ -83,7 +83,7 @@ class Right(NamedTuple):
     @staticmethod
     def of(task: Task, columns: Size, launches: list[Launch]) -> Right:
         is_packed, dtype = task.name.endswith(" by panels"), task.inputs[0].dtype
-        tile = task.parameters[-1] if is_packed else choose_tile(task.machine, dtype, columns)
+        tile = tile_for(task.parameters, task.machine, dtype, columns)
         return Right(stored(task.inputs[1], task, launches, narrow=True), tile, is_packed)
 
     def lines(self, frame: Frame, batch: Mapping[int, Val], number: Val) -> Matrix:

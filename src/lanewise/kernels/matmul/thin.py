@@ -33,7 +33,7 @@ def is_thin(rows: Size, length: Size, columns: Size) -> bool:
 
 def _applies(task: Task) -> bool:
     rows, length = task.inputs[0].shape[-2:]
-    return is_thin(rows, length, task.inputs[1].shape[-1])
+    return not task.parameters and is_thin(rows, length, task.inputs[1].shape[-1])
 
 
 class _Strip:

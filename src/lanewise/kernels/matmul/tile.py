@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lanewise.ir import lang
 from lanewise.ir.dtypes import DType, bool_, uint8
@@ -28,10 +28,16 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     lanes: int
+    in_pairs: bool = False  # each element of A and B holds two bfloat16. See `compiler.pairs`.
 
     @property
     def width(self) -> int:
         return self.vectors * self.lanes
+
+    def multiply_add(self, x: Val, y: Val, total: Val) -> Val:
+        if self.in_pairs:
+            return lang.dot_pairs(x, y, total)
+        return lang.fma(x, y, total) if self.dtype.is_floating_point else total + x * y
 
 
 def choose_tile(machine: Machine, dtype: DType, columns: Size) -> Tile:
@@ -41,6 +47,13 @@ def choose_tile(machine: Machine, dtype: DType, columns: Size) -> Tile:
         return Tile(dtype, 8, 1, lanes)
     is_wide = machine.registers >= 32 and columns > 2 * lanes
     return Tile(dtype, 6, 4 if is_wide else 2, lanes)
+
+
+def tile_for(parameters: Sequence[Any], machine: Machine, dtype: DType, columns: Size) -> Tile:
+    """A pass that has chosen an algorithm's tile makes it the last parameter."""
+    if parameters and isinstance(parameters[-1], Tile):
+        return parameters[-1]
+    return choose_tile(machine, dtype, columns)
 
 
 class Ahead(NamedTuple):
@@ -82,8 +95,7 @@ class Totals:
             for start, row in zip(starts, self._rows):
                 x = start[offset]
                 for y, total in zip(factors, row):
-                    is_float = x.dtype.is_floating_point
-                    total.value = lang.fma(x, y, total.value) if is_float else total.value + x * y
+                    total.value = self.tile.multiply_add(x, y, total.value)
 
     def rows(self) -> list[Val]:
         """Each row as one vector. The tile's width must be a power of two."""

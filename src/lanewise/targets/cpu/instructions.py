@@ -188,6 +188,13 @@ class InstructionPrinter:
         every_lane, usual_rounding = (f"i{i.type.lanes}", "-1"), ("i32", "4")
         return self.intrinsic(name, type_name(i.type), x, power, x, every_lane, usual_rounding)
 
+    def print_dot_pairs(self, i: Instruction) -> str:
+        *factors, total = i.args
+        halves = vector_of("bfloat", 2 * i.type.lanes)
+        pairs = [(halves, self.define(f"bitcast {self.typed(x)} to {halves}")) for x in factors]
+        name = "x86.avx512bf16.dpbf16ps.512"
+        return self.intrinsic(name, type_name(i.type), self.pair(total), *pairs)
+
     def print_lane(self, i: Instruction) -> str:
         return self.define(f"extractelement {self.typed(*i.args)}")
 

@@ -37,9 +37,15 @@ GENERIC = Machine("generic", 16, 16, None, None, None, has_mask_registers=False,
 _GENERIC_X86 = ("sse4.2", "popcnt", "avx", "fma", "f16c")
 _AVX2 = (*_GENERIC_X86, "avx2", "bmi", "bmi2", "lzcnt")
 _AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd")
-_AVX512_EXTRAS = ("avx512vbmi", "avx512vbmi2", "avx512vpopcntdq", "avx512bitalg")
+_AVX512_EXTRAS = ("avx512vbmi", "avx512vbmi2", "avx512vpopcntdq", "avx512bitalg", "avx512bf16")
 
 # Targets that tests compile for whatever the host is.
+ZEN4 = Isa(
+    replace(AVX512, has_bfloat16_dot=True),
+    "x86_64-unknown-linux-gnu",
+    "x86-64",
+    (*_AVX512, "avx512bf16"),
+)
 AARCH64 = Isa(replace(GENERIC, registers=32), "aarch64-unknown-linux-gnu", "generic", ("neon",))
 
 
@@ -58,6 +64,8 @@ def available() -> dict[str, Isa]:
     extras = tuple(name for name in _AVX512_EXTRAS if name in present)
     moves_bytes = present.issuperset(("avx512vbmi", "avx512vbmi2"))
     avx512 = replace(AVX512, compress_bytes=1, permute_bytes=1) if moves_bytes else AVX512
+    # Only AMD has SSE4a. On Intel's CPUs the dot product is slower than two multiply-adds.
+    avx512 = replace(avx512, has_bfloat16_dot=present.issuperset(("avx512bf16", "sse4a")))
     candidates = [(avx512, _AVX512 + extras), (AVX2, _AVX2), (GENERIC, _GENERIC_X86)]
     found = {
         machine.name: Isa(machine, triple, "x86-64", features)
