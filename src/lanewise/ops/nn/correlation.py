@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from lanewise.ir import sizes
+import operator
+
+from lanewise.ir import layout, sizes
 from lanewise.ir.sizes import Shape, Size
 from lanewise.ops import primitives
 from lanewise.ops.nn import channels_last
@@ -27,7 +29,8 @@ def _merged(x: Value, dim: int) -> Value:
 
 def _is_channelwise(weight: Value, groups: Size) -> bool:
     """Whether each output reads one channel, and too few share it to keep it in a register."""
-    return weight.shape[1] == 1 and weight.shape[0] < MIN_CHANNELS * groups
+    is_narrow = weight.shape[1] == 1 and weight.shape[0] < MIN_CHANNELS * groups
+    return is_narrow and sizes.product(weight.shape[2:]) <= _MAX_TAPS
 
 
 def _for_each_output(x: Value, outputs: Size) -> Value:
@@ -63,11 +66,11 @@ def correlate(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) 
 def _(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value | None:
     if not x.dtype.is_floating_point or x.numel() == 0 or weight.numel() == 0:
         return None
-    is_short = sizes.product(grid.kernel) <= _MAX_TAPS
     if _is_channelwise(weight, groups):
-        if weight.shape[0] < MIN_CHANNELS or not is_short:
+        if weight.shape[0] < MIN_CHANNELS:
             return None
         return channels_last.depthwise(_for_each_output(x, weight.shape[0]), weight, grid, counts)
+    is_short = sizes.product(grid.kernel) <= _MAX_TAPS
     if groups > 1 and is_short and channels_last.groups_fit_lanes(x, weight):
         return channels_last.depthwise(x, weight, grid, counts)
     if groups == 1 and (scheme := channels_last.winograd_scheme(x, weight, grid, counts)):
@@ -91,7 +94,38 @@ def spread(y: Value, weight: Value, grid: Grid, size: Shape, groups: Size) -> Va
     pointwise = reshape(taps, (sizes.product(taps.shape[:-1]), taps.shape[-1], *ones))
     terms = correlate(y, pointwise, Grid(ones, ones, (0,) * grid.rank, ones), y.shape[2:], groups)
     patches = reshape(terms, (y.shape[0], *taps.shape[:-1], *y.shape[2:]))
-    return _merged(grid.overlap_add(patches.movedim(2 + grid.rank, 2), size), 1)
+    patches = patches.movedim(2 + grid.rank, 2)
+    if grid.dilation != ones:
+        return _merged(grid.overlap_add(patches, size), 1)
+    return _add_by_phases(patches, grid, size)
+
+
+def _add_by_phases(patches: Value, grid: Grid, size: Shape) -> Value:
+    """`overlap_add` of (batch, groups, channels, *kernel, *counts), without dilation.
+
+    Element `i * stride + phase` has a term only for every stride-th tap, from `phase` on.
+    """
+    rank, outer = grid.rank, patches.shape[:3]
+    terms = [sizes.ceil_div(k, stride) for k, stride in zip(grid.kernel, grid.stride)]
+    cells = [n + t - 1 for n, t in zip(patches.shape[-rank:], terms)]
+    room = *map(operator.mul, terms, grid.stride), *(n + t - 1 for n, t in zip(cells, terms))
+    starts = (0,) * (3 + rank) + tuple(t - 1 for t in terms)
+    padded = primitives.embed(filled((*outer, *room), 0, patches.dtype), patches, starts)
+
+    # The view's dims are the outer ones, a cell and a phase for each dim, and then the terms.
+    shape = (*outer, *(n for pair in zip(cells, grid.stride) for n in pair), *terms)
+    term = range(3 + 2 * rank, len(shape))
+    steps: list[list[tuple[int, Size]]] = [[(dim, 1)] for dim in range(3)]
+    steps += [[(4 + 2 * d, 1), (term[d], grid.stride[d])] for d in range(rank)]
+    steps += [[(3 + 2 * d, 1), (term[d], -1)] for d in range(rank)]
+    view = primitives.view(padded, shape, starts, steps, [None] * len(shape))
+    view = primitives.copy(view, layout.dense_strides(shape, [0, *range(3, len(shape)), 1, 2]))
+    whole = outer[0], outer[1] * outer[2], *map(operator.mul, cells, grid.stride)
+    total = reshape(view.sum(tuple(term), dtype=patches.dtype), whole)
+    if all(p + n <= length for p, n, length in zip(grid.padding, size, whole[2:])):
+        return primitives.window(total, {2 + d: (grid.padding[d], size[d], 1) for d in range(rank)})
+    zeros = filled((*whole[:2], *size), 0, total.dtype)
+    return primitives.embed(zeros, total, (0, 0, *(-p for p in grid.padding)))
 
 
 def weight_gradient(x: Value, y: Value, grid: Grid, groups: Size) -> Value:
