@@ -27,6 +27,18 @@ class _Bottleneck(nn.Module):
         return (self.path(x) + x).relu()
 
 
+def _small_resnet() -> nn.Module:
+    stem = (
+        nn.Conv2d(3, 128, 7, 2, 3, bias=False),
+        nn.BatchNorm2d(128),
+        nn.ReLU(),
+        nn.MaxPool2d(3, 2, 1),
+    )
+    down = nn.Conv2d(128, 256, 3, 2, 1, bias=False), nn.BatchNorm2d(256), nn.ReLU()
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(256, 10)
+    return nn.Sequential(*stem, _Bottleneck(128), *down, _Bottleneck(256), _Bottleneck(256), *head)
+
+
 LAYERS = {
     "3x3, 128 channels": (partial(nn.Conv2d, 128, 128, 3, 1, 1), (8, 128, 28, 28)),
     "3x3, stride 2": (partial(nn.Conv2d, 128, 256, 3, 2, 1), (8, 128, 28, 28)),
@@ -40,14 +52,15 @@ LAYERS = {
     "1-D, dilated": (partial(nn.Conv1d, 128, 128, 3, 1, 4, 4), (2, 128, 3000)),
     "3-D": (partial(nn.Conv3d, 32, 32, 3, 1, 1), (1, 32, 16, 32, 32)),
     "4x4 transposed, stride 2": (partial(nn.ConvTranspose2d, 128, 64, 4, 2, 1), (4, 128, 28, 28)),
-    "ResNet block": (partial(_Bottleneck, 512), (8, 512, 28, 28)),
+    "ResNet of 11 convolutions": (_small_resnet, (8, 3, 112, 112)),
 }
 
 
 def _call(model: Any, x: torch.Tensor, *, trains: bool) -> list[torch.Tensor]:
     with torch.set_grad_enabled(trains):
         y = model(x)
-    return [y, *torch.autograd.grad(y, [x, *model.parameters()], y.detach())] if trains else [y]
+    wanted = [x] * x.requires_grad + [*model.parameters()]
+    return [y, *torch.autograd.grad(y, wanted, y.detach())] if trains else [y]
 
 
 def _check(found: list[torch.Tensor], wanted: list[torch.Tensor]) -> None:
@@ -60,7 +73,7 @@ def rows(names: Sequence[str], *, trains: bool) -> Iterator[Row]:
         torch.compiler.reset()
         torch.manual_seed(0)
         make, shape = LAYERS[name]
-        model, x = make().train(trains), torch.randn(shape, requires_grad=trains)
+        model, x = make().train(trains), torch.randn(shape, requires_grad=trains and shape[1] > 3)
         compiled = torch.compile(model, backend="lanewise", options={"strict": True})
         ours, eager = (partial(_call, m, x, trains=trains) for m in (compiled, model))
         yield race(name, ours, {"eager": eager}, partial(_check, wanted=eager()))

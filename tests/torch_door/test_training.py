@@ -139,3 +139,19 @@ def test_weight_norm(dim):
     v = randn(5, 19).requires_grad_()
     g = randn(*v.sum(1 - dim, keepdim=True).shape, seed=1).requires_grad_()
     assert_like_eager(torch._weight_norm, v, g, dim)
+
+
+@pytest.mark.parametrize("leaves_the_region", [False, True])
+def test_activations_are_saved_with_their_channels_last(leaves_the_region):
+    def f(x, w):
+        y = torch.nn.functional.conv2d(x, w, stride=2, padding=1)
+        # PyTorch runs the gradient of logcumsumexp, on a view that needs the traced strides.
+        return y.view(2, -1).logcumsumexp(1) if leaves_the_region else y.sin()
+
+    layouts = []
+    args = randn(2, 3, 6, 7).requires_grad_(), randn(9, 3, 3, 3, seed=1).requires_grad_()
+    run = compiled(f, strict=not leaves_the_region)
+    assert_like_eager(f, *args, run=run, rtol=1e-4, atol=1e-4)
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: layouts.append(x.stride()), print):
+        run(*args)
+    assert leaves_the_region or (108, 1, 36, 9) in layouts

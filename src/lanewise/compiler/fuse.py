@@ -59,6 +59,13 @@ def _is_empty(shape: Shape) -> bool:
     return any(sizes.identical(size, 0) for size in shape)
 
 
+def _transposes(node: Node) -> bool:
+    if not isinstance(node.op, ir.Copy):
+        return False
+    source, result = ([sizes.identical(s, 1) for s in x.strides] for x in (*node.inputs, *node.outputs))
+    return any(source) and source != result
+
+
 def _dense(value: Value) -> Buffer:
     return Buffer(value.dtype, value.shape, layout.dense_like(value.shape, value.strides))
 
@@ -179,6 +186,9 @@ class _Fuser:
             try:
                 if not isinstance(group, LoopGroup) or not group.is_open:
                     raise Refusal(f"it reads the result of {_name(group.nodes[0])}")
+                reduces = group.body.reduced or isinstance(node.op, ir.Reduce)
+                if reduces and number != producer and any(map(_transposes, (*group.nodes, node))):
+                    raise Refusal("only a loop without reductions can transpose by tiles")
                 placer(group, *group.place(domain.shape, order))
                 break
             except Refusal as reason:

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from lanewise.torch import fallbacks, private, strides, watched
+from lanewise.torch import fallbacks, private, saved, strides, watched
 from lanewise.torch.conversions import conversion_of
 from lanewise.torch.dtypes import obstacle
 from lanewise.torch.interpret import example, is_arithmetic, refusal
@@ -83,6 +83,7 @@ class _Partition:
         self._strict, self._frozen = strict, frozen
         self._position = {node: k for k, node in enumerate(graph.nodes)}
         self._orders = strides.memory_orders(graph)
+        self._saved_orders = saved.channels_last_orders(graph)
         self.missing: dict[fx.Node, str] = {}
         self._repeated: set[fx.Node] = set()
         self._steps: list[fx.Node | list[fx.Node]] = []  # PyTorch's nodes, and regions
@@ -150,10 +151,24 @@ class _Partition:
 
     def _copy(self, node: fx.Node) -> fx.Node:
         if node not in self._copies:
-            self._copies[node] = self._graph.node_copy(node, self._copy)
+            self._copies[node] = self._graph.node_copy(node, self._as_traced)
             if node in self.missing:
                 self._copies[node].target = watched.fallback(node, self.missing[node])
         return self._copies[node]
+
+    def _as_traced(self, node: fx.Node) -> fx.Node:
+        copy = self._copy(node)
+        return (
+            self._graph.call_method("contiguous", (copy,)) if saved.may_have_moved(node) else copy
+        )
+
+    def _order_of(self, node: fx.Node, members: set[fx.Node]) -> list[int]:
+        """A result that PyTorch only hands on to the backward graph may lie as it likes."""
+        users = (user for user in node.users if user.op != "output" and user not in members)
+        is_seen = any(
+            user not in self._repeated or self._is_needed_outside(user, members) for user in users
+        )
+        return self._orders[node] if is_seen else self._saved_orders.get(node, self._orders[node])
 
     def _is_needed_outside(self, node: fx.Node, members: set[fx.Node]) -> bool:
         return any(
@@ -177,7 +192,7 @@ class _Partition:
                 pending += node.all_input_nodes
         outputs = [n for n in own if not is_write(n) and self._is_needed_outside(n, members)]
         order = self._position.__getitem__
-        layouts = {node: self._orders[node] for node in outputs}
+        layouts = {node: self._order_of(node, members) for node in outputs}
         region = Region(sorted(inputs, key=order), sorted(nodes, key=order), layouts, self._strict)
         region.frozen = {k for k, node in enumerate(region.inputs) if node in self._frozen}
         call = self._graph.call_function(region.entry(), tuple(map(self._copy, region.inputs)))

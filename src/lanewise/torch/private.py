@@ -235,6 +235,14 @@ def position_in_dynamo(placeholder: fx.Node) -> int | None:
     return description.idx if type(description) is PlainAOTInput else None
 
 
+def only_saved(graph: fx.Graph) -> set[fx.Node]:
+    """The results of a forward graph that nothing but its backward graph will see."""
+    output = graph.output_node()
+    results = list(zip(output.args[0], output.meta.get("desc", ())))
+    shown = {node for node, why in results if not type(why).__name__.startswith("SavedForBackward")}
+    return {node for node, _ in results} - shown
+
+
 def states_of(tensors: Sequence[torch.Tensor]) -> tuple[tuple[int, int, int], ...]:
     """Each tensor's storage, its address, and how often PyTorch has seen it written."""
     storage = torch._C._storage_id

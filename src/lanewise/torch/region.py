@@ -14,7 +14,7 @@ from lanewise.ir.graph import current_graph
 from lanewise.ir.sizes import Shape, Size, Sym
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
-from lanewise.torch import fallbacks, private, strides, watched
+from lanewise.torch import fallbacks, private, saved, strides, watched
 from lanewise.torch.interpret import example, record
 from lanewise.torch.routine import Ints, Routine
 
@@ -100,7 +100,10 @@ class Region(Routine):
         return results
 
     def _eagerly(self, args: Sequence[Any]) -> list[torch.Tensor]:
-        known = dict(zip(self.inputs, args))
+        known = {
+            node: x.contiguous() if saved.may_have_moved(node) else x
+            for node, x in zip(self.inputs, args)
+        }
         for node in self._nodes:
             if not (self._strict and is_write(node)):
                 positional, keywords = fx.node.map_arg((node.args, node.kwargs), known.get)

@@ -16,7 +16,7 @@ from lanewise.ops.promotion import filled, widened
 from lanewise.ops.table import on_cpu
 from lanewise.ops.value import Value
 
-_MAX_TAPS = 1024  # of a depthwise kernel, which sums them in order
+_MAX_TERMS = 512  # of a sum in the depthwise kernel, which adds them in order
 
 
 def _split(x: Value, dim: int, groups: Size) -> Value:
@@ -30,7 +30,7 @@ def _merged(x: Value, dim: int) -> Value:
 def _is_channelwise(weight: Value, groups: Size) -> bool:
     """Whether each output reads one channel, and too few share it to keep it in a register."""
     is_narrow = weight.shape[1] == 1 and weight.shape[0] < MIN_CHANNELS * groups
-    return is_narrow and sizes.product(weight.shape[2:]) <= _MAX_TAPS
+    return is_narrow and sizes.product(weight.shape[2:]) <= _MAX_TERMS
 
 
 def _for_each_output(x: Value, outputs: Size) -> Value:
@@ -70,7 +70,7 @@ def _(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value
         if weight.shape[0] < MIN_CHANNELS:
             return None
         return channels_last.depthwise(_for_each_output(x, weight.shape[0]), weight, grid, counts)
-    is_short = sizes.product(grid.kernel) <= _MAX_TAPS
+    is_short = sizes.product(weight.shape[1:]) <= _MAX_TERMS
     if groups > 1 and is_short and channels_last.groups_fit_lanes(x, weight):
         return channels_last.depthwise(x, weight, grid, counts)
     if groups == 1 and (scheme := channels_last.winograd_scheme(x, weight, grid, counts)):

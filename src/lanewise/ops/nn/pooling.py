@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from lanewise.errors import ArgumentError, ShapeError
-from lanewise.ir import sizes
+from lanewise.ir import layout, sizes
 from lanewise.ir.dtypes import int64
 from lanewise.ir.sizes import Shape, Size
 from lanewise.kernels.reducers import Extreme, Sum
@@ -93,7 +93,8 @@ def max_pool_gradient(grad: Value, indices: Value, rank: int, shape: Shape) -> V
     outer = shape[:-rank]
     flat = (*outer, sizes.product(grad.shape[-rank:]))
     terms = reshape(widened(grad), flat)
-    zeros = filled((*outer, sizes.product(shape[-rank:])), 0, terms.dtype)
+    whole = (*outer, sizes.product(shape[-rank:]))
+    zeros = primitives.copy(filled(whole, 0, terms.dtype), layout.dense_like(whole, terms.strides))
     return cast(reshape(zeros.scatter_add(-1, reshape(indices, flat), terms), shape), grad.dtype)
 
 
