@@ -62,7 +62,9 @@ def _is_empty(shape: Shape) -> bool:
 def _transposes(node: Node) -> bool:
     if not isinstance(node.op, ir.Copy):
         return False
-    source, result = ([sizes.identical(s, 1) for s in x.strides] for x in (*node.inputs, *node.outputs))
+    source, result = (
+        [sizes.identical(s, 1) for s in x.strides] for x in (*node.inputs, *node.outputs)
+    )
     return any(source) and source != result
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from lanewise.ir.dtypes import float32, float64
 from lanewise.kernels.matmul.blocked import Left, product
 from lanewise.kernels.matmul.offsets import offsets
-from lanewise.kernels.matmul.operands import stored
+from lanewise.kernels.matmul.operands import Stored, stored, stored_along
 from lanewise.kernels.matmul.slivers import Right
 from lanewise.kernels.registry import Task, register
 from lanewise.runtime.program import Launch
@@ -18,24 +18,31 @@ from lanewise.runtime.program import Launch
 @register("convolution", dtypes=(float32, float64))
 @register("convolution by panels", dtypes=(float32, float64))
 def implicit_product(task: Task) -> list[Launch]:
-    """A padded (batch, channels, ...) by (1, groups, a group's channels * kernel, its outputs).
-
-    `order` has the dims of a patch, as the weight numbers them, in the order of the terms.
-    """
+    """A padded (batch, channels, ...) by (1, groups, a group's channels * kernel, its outputs)."""
     launches: list[Launch] = []
-    window, stride, dilation, order = task.parameters[:4]
     assert task.epilogue is not None
-    (batch, outputs, *counts), groups = task.epilogue.shape, task.inputs[1].shape[1]
-    channels, columns = task.inputs[0].shape[1] // groups, outputs // groups
-    image, right = stored(task.inputs[0], task, launches), Right.of(task, columns, launches)
-    per_sample, per_channel, *per_pixel = image.strides
+    groups = task.inputs[1].shape[1]
+    columns = task.epilogue.shape[1] // groups
+    left = _patches(stored(task.inputs[0], task, launches), task, launches)
+    right = Right.of(task, columns, launches)
+    if not launches and left.is_worth_transposing(columns, right.tile):
+        left = _patches(stored_along(1, task.inputs[0], task, launches), task, launches)
+    return [*launches, product("convolution", task, left, right, columns, groups)]
 
+
+def _patches(image: Stored, task: Task, launches: list[Launch]) -> Left:
+    """`order` has the dims of a patch, as the weight numbers them, in the order of the terms."""
+    assert task.epilogue is not None
+    window, stride, dilation, order = task.parameters[:4]
+    (batch, _, *counts), groups = task.epilogue.shape, task.inputs[1].shape[1]
+    channels = task.inputs[0].shape[1] // groups
+    per_sample, per_channel, *per_pixel = image.strides
     patch = [(channels, per_channel), *((n, a * b) for n, a, b in zip(window, per_pixel, dilation))]
     elements = offsets([patch[dim - 1] for dim in order], task.machine, launches)
     moves = [(n, a * b) for n, a, b in zip(counts, per_pixel, stride)]
     memory = image._replace(strides=(per_sample, channels * per_channel))
-    left = Left(memory, (batch, groups), offsets(moves, task.machine, []), elements)
-    if not left.is_transposed:
-        patches = offsets([(batch, per_sample), *moves], task.machine, launches)
-        left = Left(memory, (1, groups), patches, elements)
-    return [*launches, product("convolution", task, left, right, columns, groups)]
+    by_sample = Left(memory, (batch, groups), offsets(moves, task.machine, []), elements)
+    if by_sample.is_transposed:
+        return by_sample
+    patches = offsets([(batch, per_sample), *moves], task.machine, launches)
+    return Left(memory, (1, groups), patches, elements)

@@ -44,6 +44,9 @@ class Left(NamedTuple):
     def is_transposed(self) -> bool:
         return self.down.is_unit and not (self.across.is_unit or self.across.is_table)
 
+    def is_worth_transposing(self, columns: Size, tile: Tile) -> bool:
+        return self.is_transposed and columns > _FEW_PANELS * tile.width
+
 
 @register("matmul", dtypes=_DTYPES)
 @register("matmul by panels", dtypes=_DTYPES)
@@ -57,7 +60,7 @@ def blocked(task: Task) -> list[Launch]:
 
     right = Right.of(task, columns, launches)
     left = left_in(stored(task.inputs[0], task, launches))
-    if left.is_transposed and not launches and columns > _FEW_PANELS * right.tile.width:
+    if not launches and left.is_worth_transposing(columns, right.tile):
         left = left_in(stored_along(len(batches) + 1, task.inputs[0], task, launches))
     return [*launches, product("matmul", task, left, right, columns)]
 
