@@ -27,9 +27,9 @@ def channels_last_orders(graph: fx.Graph) -> dict[fx.Node, list[int]]:
     reached: set[fx.Node] = set()
     for node in graph.nodes:
         follows = not reached.isdisjoint(node.all_input_nodes) and not private.is_view(node.target)
-        if follows or node.target is torch.ops.aten.convolution.default:
-            if isinstance(example(node), tuple | list) or _is_plain_image(node):
-                reached.add(node)
+        carries = isinstance(example(node), tuple | list) or _is_plain_image(node)
+        if carries and (follows or node.target is torch.ops.aten.convolution.default):
+            reached.add(node)
     saved = filter(_is_plain_image, reached & private.only_saved(graph))
     return {node: [0, *range(2, example(node).ndim), 1] for node in saved}
 
