@@ -18,6 +18,7 @@ os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
 
 EXPORTS = Path(__file__).parent.parent / "build" / "models"
 MINILM, DISTILGPT2 = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"
+RESNET = "microsoft/resnet-50"
 
 Inputs = tuple[torch.Tensor, ...]
 Runner = Callable[..., Any]
@@ -34,15 +35,25 @@ class _FirstOutput(torch.nn.Module):
         return self.model(**dict(zip(self.names, inputs)), **self.fixed)[0]
 
 
+def _at_random(loader: Any, model_type: str) -> torch.nn.Module:
+    """The library's own initial weights are so small that activations would underflow."""
+    torch.manual_seed(0)
+    model = loader.from_config(transformers.AutoConfig.for_model(model_type, num_labels=1000))
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
+    return model
+
+
 @dataclass
 class Workload:
     """One timed call runs the model on each of `calls`."""
 
     name: str
-    repository: str
+    repository: str  # or, for random weights, a model type of `transformers`
     kind: str  # "encoder", "decoder" or "vision"
     batch: int = 1
-    lengths: tuple[int, ...] = (128,)
+    lengths: tuple[int, ...] = (128,)  # in tokens, or an image's side
 
     @cached_property
     def model(self) -> torch.nn.Module:
@@ -51,14 +62,17 @@ class Workload:
             "decoder": (transformers.AutoModelForCausalLM, ("input_ids",), {"use_cache": False}),
             "vision": (transformers.AutoModelForImageClassification, ("pixel_values",), {}),
         }[self.kind]
-        model = loader.from_pretrained(self.repository, dtype=torch.float32)
+        if "/" in self.repository:
+            model = loader.from_pretrained(self.repository, dtype=torch.float32)
+        else:
+            model = _at_random(loader, self.repository)
         return _FirstOutput(model, names, **fixed).eval().requires_grad_(False)
 
     @cached_property
     def calls(self) -> list[Inputs]:
         generator = torch.Generator().manual_seed(0)
         if self.kind == "vision":
-            return [(torch.randn(self.batch, 3, 224, 224, generator=generator),)]
+            return [(torch.randn(self.batch, 3, n, n, generator=generator),) for n in self.lengths]
         calls = []
         for length in self.lengths:
             ids = torch.randint(1000, 20_000, (self.batch, length), generator=generator)
@@ -84,7 +98,7 @@ WORKLOADS = {
     for workload in [
         Workload("minilm", MINILM, "encoder"),
         Workload("distilgpt2", DISTILGPT2, "decoder"),
-        Workload("resnet", "microsoft/resnet-50", "vision"),
+        Workload("resnet", RESNET, "vision", 1, (224,)),
         Workload("minilm-padded", MINILM, "encoder", 8, (23, 64, 41, 110)),
         Workload("minilm-1x16", MINILM, "encoder", 1, (16,)),
         Workload("minilm-4x512", MINILM, "encoder", 4, (512,)),
@@ -92,6 +106,12 @@ WORKLOADS = {
         Workload("distilgpt2-1x1024", DISTILGPT2, "decoder", 1, (1024,)),
         Workload("bert", "google-bert/bert-base-uncased", "encoder"),
         Workload("gpt2", "openai-community/gpt2", "decoder"),
+        Workload("resnet-8x224", RESNET, "vision", 8, (224,)),
+        Workload("resnet-1x331", RESNET, "vision", 1, (331,)),
+        Workload("resnet18", "microsoft/resnet-18", "vision", 1, (224,)),
+        Workload("mobilenet", "mobilenet_v2", "vision", 1, (224,)),
+        Workload("convnext", "convnext", "vision", 1, (224,)),
+        Workload("vit", "google/vit-base-patch16-224", "vision", 1, (224,)),
     ]
 }
 
