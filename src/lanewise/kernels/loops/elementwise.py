@@ -6,7 +6,7 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val
 from lanewise.kernels.frame import kernel
-from lanewise.kernels.loops.body import Body, Element, cycles_per_vector, lanes_for
+from lanewise.kernels.loops.body import Body, Element, cycles_per_vector, lanes_for, postorder
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import interleaved_lanes, interleaved_sweep, sweep
@@ -16,6 +16,7 @@ from lanewise.runtime.program import Launch
 _VECTORS_PER_ITEM = 128
 _CYCLES_PER_ITEM = 8
 _TILE_HEIGHT, _TILE_WIDTH = 32, 128
+_ROWS_AHEAD = 4
 
 
 def schedule(body: Body, machine: Machine) -> list[Launch]:
@@ -61,6 +62,7 @@ def _by_tiles(
     lanes, cycles = lanes_for(body.exprs, machine), cycles_per_vector(body.exprs)
     tiles = sizes.ceil_div(down.extent, _TILE_HEIGHT), sizes.ceil_div(inner.extent, _TILE_WIDTH)
     grid = [*(axis.extent for axis in outer), *tiles]
+    streams = [expr for expr in postorder(body.exprs) if isinstance(expr, Element)]
 
     with kernel("tiled", machine) as frame:
         origin = Point(frame, nest).prepare_effects(body.effects)
@@ -74,6 +76,7 @@ def _by_tiles(
                 row = plane.at(down, y).prepare_effects(body.effects)
 
                 def step(x: Val, mask: Val | None) -> None:
+                    plane.at(down, y + _ROWS_AHEAD).at(inner, x, lanes).prefetch(streams, level=2)
                     point = row.at(inner, x, lanes, mask)
                     tile.supply(point, y - top, x - left).perform(body.effects)
 

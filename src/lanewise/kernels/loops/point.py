@@ -130,7 +130,7 @@ class Point:
         offset = self._scalar(element, self.nest.spell(element.index))
         return offset, lang.const(True, bool_) if mask is None else mask
 
-    def prefetch(self, elements: Iterable[Element]) -> None:
+    def prefetch(self, elements: Iterable[Element], level: int = 1) -> None:
         """Start to fetch those of the elements that are contiguous along the lanes."""
         for element in elements:
             if element.lookups or element in self.known:
@@ -138,7 +138,7 @@ class Point:
             stride = self._stride(element, self.nest.spell(element.index))
             if stride is not None and sizes.identical(stride, 1):
                 for lane in range(0, self.lanes, _CACHE_LINE // element.dtype.itemsize):
-                    (self.address(element) + lane).prefetch()
+                    (self.address(element) + lane).prefetch(level)
 
     def _is_known(self, expr: Expr) -> bool:
         return expr in self.known and self.known[expr].block.is_open

@@ -142,7 +142,7 @@ class _Schedule(RowGrid):
                 elif self.row_lanes > 1:
                     line.at(along, position + _ROWS_AHEAD).prefetch(work.streams)
                 elif upcoming:
-                    upcoming.at(along, position, self.inner_lanes).prefetch(self.streams)
+                    upcoming.at(along, position, self.inner_lanes).prefetch(self.streams, level=2)
                 _emit_step(point, work, accumulators, mask)
 
             stop = lang.lesser(start + self.block, frame.size(along.extent))

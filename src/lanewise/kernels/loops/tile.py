@@ -12,6 +12,7 @@ from lanewise.kernels.loops.point import Point
 
 _MAX_TILES = 4  # their memory should stay in the first-level cache
 _MAX_BLOCK = 16  # vectors transposed at once, all in registers
+_LINES_AHEAD = 32  # each lies in a page of its own, where the hardware does not prefetch
 
 
 def crossing(exprs: Sequence[Expr], nest: Nest, lanes_along: Axis, other: Axis) -> list[Element]:
@@ -67,7 +68,9 @@ class Tile:
             with lang.loop(0, columns, block) as column:
                 with lang.loop(0, lang.lesser(columns - column, block)) as k:
                     line = point.at(self.across, left + column + k)
+                    ahead = point.at(self.across, left + column + k + _LINES_AHEAD)
                     with lang.loop(0, rows, block) as row:
+                        ahead.at(self.down, top + row, block).prefetch([element], level=2)
                         mask = lang.first_lanes(rows - row, block)
                         vector = line.at(self.down, top + row, block, mask).value(element)
                         (strip + k * self.height + row).store(vector)
