@@ -136,6 +136,12 @@ def test_an_algorithm_without_a_kernel_runs_on_the_cpu(any_device):
     assert (len(caught), caught[0].filename, counts["fallbacks"]) == (1, __file__, 3)
     assert results[-1].device == any_device
     assert_same(results[-1], (NUMBERS[::-2] * 2).cumsum() + NUMBERS[:1500])
+    with mock.patch.object(fallback, "_announced", set()), pytest.warns(UserWarning):
+        explanation = lw.explain(function, x, y)
+    assert explanation.fallbacks == explanation.kernels[:1]
+    assert all(
+        "has no kernel for scan" in shown for shown in (str(explanation), explanation.html())
+    )
 
 
 def test_a_device_without_float64(any_device):

@@ -81,8 +81,9 @@ class Explanation:
         return self._summary.kernels
 
     @property
-    def fallbacks(self) -> list[Fallback]:
-        """The operators that PyTorch ran. Each has `name`, `calls` and `seconds`."""
+    def fallbacks(self) -> list[Fallback | Kernel]:
+        """The operators that PyTorch ran, and the kernels that a GPU left to the CPU. Each has
+        `name`, `calls` and `seconds`."""
         return self._summary.fallbacks
 
     @property

@@ -47,11 +47,11 @@ class _Page:
     def __init__(self, summary: Summary) -> None:
         self._summary, self._kinds = summary, summary.kinds()
         self._slowest = max((step.seconds for step in summary.timed), default=0.0)
-        self._ids: dict[Step, str] = {kernel: f"k{kernel.number}" for kernel in summary.kernels}
-        self._ids |= {step: f"f{k}" for k, step in enumerate(summary.fallbacks, 1)}
+        self._ids: dict[Step, str] = {step: f"f{k}" for k, step in enumerate(summary.fallbacks, 1)}
+        self._ids |= {kernel: f"k{kernel.number}" for kernel in summary.kernels}
         self._ids |= {step: f"b{k}" for k, step in enumerate(summary.graph_breaks, 1)}
         self._colours: dict[Step, str] = {
-            step: "warning" if isinstance(step, Fallback) else f"c{min(rank, _COLOURS)}"
+            step: "warning" if kind.name == "fallback" else f"c{min(rank, _COLOURS)}"
             for rank, kind in enumerate(self._kinds)
             for step in kind.steps
         }
@@ -77,8 +77,7 @@ class _Page:
                 style=f"width:{self._summary.share(step.seconds):.3%}",
                 tabindex=-1,
             )
-            for step in self._summary.steps
-            if not isinstance(step, GraphBreak)
+            for step in self._summary.timed
         ]
         return tag("div.timeline", pieces)
 
@@ -111,12 +110,14 @@ class _Page:
 
     def _outside(self) -> Iterator[Content]:
         """In a long graph these would be hard to find."""
-        sections: dict[str, list[tuple[Fallback | GraphBreak, str]]] = {
-            "Fallbacks": [(x, x.name) for x in self._summary.fallbacks],
+        sections: dict[str, list[tuple[Step, str]]] = {
+            "Fallbacks": [(x, words.heading(x)[1]) for x in self._summary.fallbacks],
             "Graph breaks": [(x, x.reason) for x in self._summary.graph_breaks],
         }
         for title, steps in sections.items():
-            items = [tag("li", self._links([x]), what, _source(x.line)) for x, what in steps]
+            items = [
+                tag("li", self._links([x]), what, _source(words.line_of(x))) for x, what in steps
+            ]
             if items:
                 heading = tag("summary", tag("h2", f"{title} ({len(items)})"))
                 is_open = "" if len(items) <= _MAX_LINKS else None
@@ -130,17 +131,16 @@ class _Page:
         return heading, tag("div.graph", rows, style=f"--rails:{width}px")
 
     def _step(self, step: Step) -> Markup:
+        line = words.line_of(step)
+        inside: Content
         if isinstance(step, GraphBreak):
-            name, what, line, cost = "graph break", step.reason, step.line, Markup()
-            inside: Content = tag("p", step.reason), _source(line)
-        elif isinstance(step, Fallback):
-            (name, what), line, cost = words.heading(step), step.line, self._cost(step)
-            inside = tag("p", f"PyTorch runs {what}: {self._summary.time_of(step)}"), _source(line)
+            name, what, cost = "graph break", step.reason, Markup()
+            inside = tag("p", step.reason), _source(line)
         else:
-            (name, what), line = words.heading(step), step.operations[-1].line
-            cost, inside = self._cost(step), self._kernel(step)
+            (name, what), cost = words.heading(step), self._cost(step)
+            inside = self._kernel(step) if isinstance(step, Kernel) else self._fallback(step)
         return tag(
-            "details" if isinstance(step, Kernel) else "details.outside",
+            "details" if isinstance(step, Kernel) and not step.fallback else "details.outside",
             tag(
                 "summary",
                 tag("span.label.dim", self._label(step)),
@@ -158,14 +158,21 @@ class _Page:
         cells = words.moved([step]), words.duration(step.seconds)
         return joined([[tag("span.number", cell) for cell in cells], tag("span.bar", bar)])
 
+    def _fallback(self, step: Fallback) -> Content:
+        return tag("p", f"PyTorch runs {step.name}: {self._summary.time_of(step)}"), _source(
+            step.line
+        )
+
     def _kernel(self, kernel: Kernel) -> Iterator[Content]:
         facts: list[Content] = [f"{self._summary.time_of(kernel)}, {words.traffic(kernel)}. "]
         if kernel.reads:
             sources = [self._summary.kernels[number - 1] for number in kernel.reads]
             facts += ["Reads from ", self._links(sources)]
         yield tag("p.dim", facts)
+        if kernel.fallback:
+            yield tag("p", f"Copied to the CPU, because {kernel.fallback}.")
         if kernel.reason:
-            yield tag("p.reason", f"Separate because {kernel.reason}.")
+            yield tag("p", f"Separate because {kernel.reason}.")
         for line, operations in groupby(kernel.operations, lambda operation: operation.line):
             yield _source(line)
             for x in operations:

@@ -127,8 +127,11 @@ class Recorder:
             if part not in kernels:
                 reason = self._boundary if part is parts[0] else _reason_for(part)
                 reads = sorted({number for buffer in read for number in writers.get(buffer, ())})
-                device = "cpu" if part.launches[0].fallback else program.device
-                kernels[part] = self._new_kernel(device, operations[part], reason, reads)
+                kernels[part] = new = self._new_kernel(
+                    program.device, operations[part], reason, reads
+                )
+                if why := part.launches[0].fallback:
+                    new.device, new.fallback = "cpu", f"{program.device} {why}"
             kernel = kernels[part]
             kernel.calls += 1
             kernel.bytes_read += sum(read.values())
@@ -175,6 +178,4 @@ class Recorder:
 
 
 def _reason_for(part: Part) -> str:
-    if why := part.launches[0].fallback:
-        return f"the device {why}, so it runs on the CPU"
     return _COMMITS if part.launches[0].commits else part.purpose.refusal or _UNRELATED

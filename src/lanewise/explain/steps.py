@@ -33,6 +33,7 @@ class Kernel:
     calls: int = 0
     bytes_read: int = 0
     bytes_written: int = 0
+    fallback: str = ""  # why it runs on the CPU, if it belongs to a GPU's program
 
     @property
     def name(self) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lanewise.explain.sources import Line
 from lanewise.explain.steps import Fallback, GraphBreak, Kernel, Operation, Step
 
 _FEW_STEPS = 8  # which are their own summary
@@ -61,7 +62,13 @@ def operators(kernel: Kernel) -> str:
 
 
 def heading(step: Kernel | Fallback) -> tuple[str, str]:
-    return (step.name, operators(step)) if isinstance(step, Kernel) else ("fallback", step.name)
+    if isinstance(step, Fallback):
+        return "fallback", step.name
+    return "fallback" if step.fallback else step.name, operators(step)
+
+
+def line_of(step: Step) -> Line:
+    return step.operations[-1].line if isinstance(step, Kernel) else step.line
 
 
 def traffic(kernel: Kernel) -> str:
@@ -101,9 +108,9 @@ class Summary:
 
     def __post_init__(self) -> None:
         self.kernels = [step for step in self.steps if isinstance(step, Kernel)]
-        self.fallbacks = [step for step in self.steps if isinstance(step, Fallback)]
+        self.timed = [step for step in self.steps if not isinstance(step, GraphBreak)]
+        self.fallbacks = [x for x in self.timed if isinstance(x, Fallback) or x.fallback]
         self.graph_breaks = [step for step in self.steps if isinstance(step, GraphBreak)]
-        self.timed: list[Kernel | Fallback] = [*self.kernels, *self.fallbacks]
         self.seconds = sum(step.seconds for step in self.timed)
 
     def share(self, seconds: float) -> float:

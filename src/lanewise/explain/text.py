@@ -43,6 +43,8 @@ def _kernel(kernel: Kernel, summary: Summary) -> Iterator[str]:
     yield f"kernel {kernel.number}: {kernel.name}, {cost}"
     if len(kernel.launches) > 1:
         yield f"  launches: {words.launches(kernel)}"
+    if kernel.fallback:
+        yield f"  a fallback: it is copied to the CPU, because {kernel.fallback}"
     if kernel.reason:
         yield f"  separate because {kernel.reason}"
     for line, operations in groupby(kernel.operations, lambda operation: operation.line):

@@ -10,7 +10,7 @@ import numpy as np
 
 _MAX_ROUNDS = 21
 _BUDGET = 4.0  # seconds for a whole explanation; each measurement may use a quarter of the rest
-_LONG = 1.0  # seconds of a round that is not worth repeating
+_LONG = 10.0  # seconds of a first round that is too long to repeat; a driver may compile in it
 
 
 class Stopwatch:
