@@ -20,6 +20,7 @@ emulated = pytest.mark.skipif(
 
 def test_a_gpu_gets_its_own_code_or_the_latest_ptx():
     assert nvrtc.architecture(90) == "sm_90"
+    assert nvrtc.architecture(93) == "sm_90"
     assert nvrtc.architecture(990).startswith("compute_")
     with pytest.raises(lw.DeviceError, match=r"capability 3\.5"):
         nvrtc.architecture(35)

@@ -1,7 +1,9 @@
 """Tensors on a device: moving them, mixing them, and all that does not depend on a kernel."""
 
 import copy
+import os
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,6 +127,11 @@ def test_mixed_devices_are_refused(device, x, mistake):
     assert_same(host, NUMBERS)
 
 
+def test_an_empty_out_must_be_on_the_device(device, x):
+    with pytest.raises(lw.DeviceError, match=f"must be on {device}"):
+        lw.add(x, x, out=lw.empty(0))
+
+
 def test_numbers_indices_and_copies_may_come_from_the_host(device, x):
     host = lw.zeros(4, 3).T
     host.copy_(x)
@@ -162,3 +169,15 @@ def test_a_gradient_is_where_its_tensor_is(device, x):
     assert (by_x.device, by_x.names, by_host.device) == (device, x.names, "cpu")
     assert_same(by_x, 2 * NUMBERS**2)
     assert_same(by_host, NUMBERS**2)
+
+
+@pytest.mark.skipif(not os.environ.get("EVERY_CASE"), reason="it has many kernels")
+def test_a_saved_program_runs_where_its_inputs_are(device):
+    saved = Path(__file__).parents[1] / "programs" / "version1"
+    program = lw.load(saved.with_suffix(".lw"))
+    with np.load(saved.with_suffix(".npz")) as recorded:
+        inputs = {name: recorded[name] for name in program.inputs}
+        for where in (device, "cpu", device):
+            for name, output in program.run(on(where, inputs)).items():
+                assert output.device == where
+                np.testing.assert_allclose(output, recorded[name], rtol=1e-4, atol=1e-5)

@@ -24,10 +24,10 @@ from lanewise.programs.fields import field
 from lanewise.programs.interface import Dim, Interface, SavedType, TensorType
 from lanewise.programs.replay import Replay
 from lanewise.programs.validate import validate
-from lanewise.runtime import threads
+from lanewise.runtime import gpu, threads
 from lanewise.runtime.frozen import DerivedValues
 from lanewise.runtime.runner import address_of, runner
-from lanewise.tensor import convert, trace
+from lanewise.tensor import convert, placement, trace
 from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.symbolic import wrap
 from lanewise.tensor.tensor import Tensor
@@ -155,18 +155,29 @@ class _Function:
 
     def __init__(self, contents: Archive, interface: Interface) -> None:
         self._graph, self._weights, self._interface = contents.graph, contents.weights, interface
+        self._by_device: dict[str, Mapping[str, Any]] = {"cpu": self._weights}
+
+    def _weights_on(self, device: str) -> Mapping[str, Any]:
+        if device not in self._by_device:
+            copies = {name: gpu.get(device).upload(x) for name, x in self._weights.items()}
+            for copy in copies.values():
+                weakref.finalize(copy, _derived.forget, copy.address).atexit = False
+            self._by_device[device] = copies
+        return self._by_device[device]
 
     def __call__(self, *tensors: Tensor) -> tuple[dict[str, Tensor], list[Any]]:
         """The outputs, and the numbers that the model returns beside them."""
         recording = trace.current()
         recording.derived, scope = _derived, recording.graph.scope
-        given = dict(zip(self._interface.inputs, (recording.alias_of(x).read() for x in tensors)))
+        aliases = list(zip(self._interface.inputs, map(recording.alias_of, tensors)))
+        device = placement.shared_by(aliases)
+        given = {name: alias.read() for name, alias in aliases}
         dims = self._interface.bind({name: (x.dtype, x.shape) for name, x in given.items()})
         dims = {name: scope.resolve(size) for name, size in dims.items()}
         inputs = {name: _respelled(x) for name, x in given.items()}
         weights = {
             name: recording.constant(array, (None,) * array.ndim, frozen=True).read()
-            for name, array in self._weights.items()
+            for name, array in self._weights_on(device or "cpu").items()
         }
         for name, value in (*given.items(), *weights.items()):
             if isinstance(value.node.op, Input):
@@ -177,7 +188,9 @@ class _Function:
         for name, entry in self._graph["outputs"].items():
             value = replay.decode(entry["value"])
             value = primitives.copy(value, layout.dense_strides(value.shape))
-            outputs[name] = trace.traced(Tensor, recording.fresh(value, (None,) * value.ndim))
+            outputs[name] = trace.traced(
+                Tensor, recording.fresh(value, (None,) * value.ndim, device)
+            )
         others = (leaf for leaf in structure.leaves(self._graph["returns"]) if leaf[0] != "output")
         return outputs, [wrap(evaluate(dict([leaf]), dims)) for leaf in others]
 

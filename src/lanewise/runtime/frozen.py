@@ -8,6 +8,7 @@ from typing import Any
 from lanewise.ir import sizes
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime.buffers import Array
+from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.gpu import plan_for
 from lanewise.runtime.program import Derivation, Program
 from lanewise.runtime.runner import address_of
@@ -17,7 +18,7 @@ from lanewise.runtime.watching import watched_by
 class DerivedValues:
     """Programs that derive the same value from the same inputs share one array.
 
-    `release` is told of each input that has just been read, and may not be read again.
+    `release` is told of each input on the host that has just been read, and may not be read again.
     """
 
     def __init__(self, release: Callable[[Any], None] | None = None) -> None:
@@ -57,7 +58,8 @@ class DerivedValues:
             plan_for(derivation.program, Evaluator({})).run(arrays)
         if self._release is not None:
             for source in arrays[:-1]:
-                self._release(source)
+                if not isinstance(source, DeviceArray):
+                    self._release(source)
         return arrays[-1]
 
 

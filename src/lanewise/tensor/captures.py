@@ -33,8 +33,10 @@ class Captures:
 
     def add_array(self, array: Array) -> Array:
         """Returns the array as kernels will see it."""
-        readable = convert.readable(array)
         self._arrays.append(array)
+        if not isinstance(array, np.ndarray):  # a saved program's weight on a GPU
+            return array
+        readable = convert.readable(array)
         self._needs_copies |= readable is not array
         if array.flags.writeable:
             self._checksums.append((array, _checksum(array)))
@@ -55,7 +57,9 @@ class Captures:
         )
 
     def arrays(self) -> list[Any]:
-        return list(map(convert.readable, self._arrays)) if self._needs_copies else self._arrays
+        if not self._needs_copies:
+            return self._arrays
+        return [convert.readable(x) if isinstance(x, np.ndarray) else x for x in self._arrays]
 
 
 def _checksum(array: Array) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.errors import DTypeError
+from lanewise.errors import DeviceError, DTypeError
 from lanewise.ops.table import Naming, Operator, kinds_of
 from lanewise.tensor import spellings
 from lanewise.tensor.apply import apply
@@ -161,6 +161,10 @@ def _adopt(out: Any, result: Any, name: str) -> Any:
     if [x.dtype for x in targets] != [x.dtype for x in results]:
         wanted = ", ".join(str(x.dtype) for x in results)
         raise DTypeError(f"{name}: an empty `out` must have the result's dtype: {wanted}")
+    if any(target.device != results[0].device for target in targets):
+        raise DeviceError(
+            f"{name}: an empty `out` must be on {results[0].device}, as the result is"
+        )
     for target, source in zip(targets, results):
         target._array, target._signature = source._array, source._signature
     return getattr(result, "_make", tuple)(targets) if isinstance(result, tuple) else out

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from lanewise.errors import DeviceError
@@ -26,25 +27,23 @@ def is_device(target: Any) -> bool:
 
 
 def of_result(call: Call, asked: Any) -> str | None:
-    """The device that was asked for, or else that of the operands.
+    """The device that was asked for, or else that of the operands."""
+    device = shared_by(call.aliases)
+    return device if asked is None else gpu.canonical(asked)
 
-    As in PyTorch, a 0-d tensor on the CPU counts as a number. So do lists of numbers.
-    """
-    placed = {alias.device: key for key, alias in call.aliases if not _is_numbers(call, key, alias)}
-    placed.pop(None, None)
+
+def shared_by(operands: Sequence[tuple[str, Alias]]) -> str | None:
+    """The one device of some tensors, which come with the names that an error gives them."""
+    placed = {x.device: key for key, x in operands if x.device and not _is_numbers(key, x)}
     if len(placed) > 1:
         listed = " and ".join(f"{key} is on {device}" for device, key in placed.items())
         raise DeviceError(f"{listed}; move them to one device with `.to(device)`")
-    if asked is not None:
-        return gpu.canonical(asked)
-    return next(iter(placed), "cpu" if any(a.device for _, a in call.aliases) else None)
+    return next(iter(placed), "cpu" if any(x.device for _, x in operands) else None)
 
 
-def _is_numbers(call: Call, key: str, alias: Alias) -> bool:
-    if alias.device != "cpu" or alias.trace.graph.device == "cpu":
-        return False
-    annotation = str(call.operator.signature.parameters[key].annotation)
-    return not alias.type.ndim or "Sequence[float]" in annotation
+def _is_numbers(key: str, alias: Alias) -> bool:
+    """As in PyTorch, a 0-d tensor on the CPU counts as a number. So do a quantile's points."""
+    return alias.device == "cpu" and (not alias.type.ndim or key == "q")
 
 
 def admit_write(destination: Alias, result: Alias) -> None:

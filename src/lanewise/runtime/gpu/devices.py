@@ -34,7 +34,7 @@ _opening = threading.RLock()
 
 
 def _backend(kind: str) -> Any:
-    if _started.setdefault(kind, os.getpid()) != os.getpid():
+    if _started.get(kind, os.getpid()) != os.getpid():
         raise _forked(kind)
     try:
         return importlib.import_module(f"lanewise.targets.gpu.{kind}")
@@ -52,7 +52,9 @@ def _forked(kind: str) -> DeviceError:
 
 def hardware(kind: str) -> list[str]:
     """What each device of a kind is. If there is none, the error says why."""
-    return list(_backend(kind).hardware())
+    found = list(_backend(kind).hardware())
+    _started[kind] = os.getpid()
+    return found
 
 
 def get(name: str) -> Device:

@@ -28,7 +28,7 @@ def version() -> tuple[int, int]:
 
 
 def architecture(capability: int) -> str:
-    """The device's own, or for one newer than NVRTC the latest PTX, which its driver finishes."""
+    """Machine code serves a whole major version. A newer GPU gets PTX, for its driver to finish."""
     supported = _checked(nvrtc.nvrtcGetSupportedArchs())
     if capability < min(supported):
         raise DeviceError(
@@ -36,7 +36,7 @@ def architecture(capability: int) -> str:
             f"{min(supported) / 10}; install cuda-bindings and NVRTC for an earlier CUDA"
         )
     latest = max(each for each in supported if each <= capability)
-    return f"{'sm' if latest == capability else 'compute'}_{latest}"
+    return f"{'sm' if latest // 10 == capability // 10 else 'compute'}_{latest}"
 
 
 def compile_source(source: str, target: str) -> bytes:
