@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test test-huge test-install lint run digits bench sweep bench-operators fuzz accuracy conformance order gpu-check stubs coefficients format
+.PHONY: test test-huge test-install lint run digits sentences bench sweep bench-operators fuzz fuzz-loader imports accuracy conformance order gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -26,6 +26,16 @@ run: $(VENV)/.examples
 digits: $(VENV)/.test
 	$(BIN)/python examples/digits.py
 
+# Saves MiniLM, and runs it in a second environment that has no PyTorch.
+sentences: build/minilm/model.lw
+	$(PYTHON) -m venv build/deployed
+	build/deployed/$(notdir $(BIN))/python -m pip install --quiet . tokenizers
+	build/deployed/$(notdir $(BIN))/python examples/sentences.py build/minilm
+
+build/minilm/model.lw: examples/export_minilm.py | $(VENV)/.test
+	$(BIN)/python -m pip install --quiet transformers
+	$(BIN)/python examples/export_minilm.py build/minilm
+
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(SUITES)
 
@@ -40,6 +50,12 @@ conformance: $(VENV)/.test
 
 fuzz: $(VENV)/.test
 	$(BIN)/python tests/random_programs.py $(PROGRAMS)
+
+fuzz-loader: $(VENV)/.test
+	$(BIN)/python tests/mutated_programs.py $(FILES)
+
+imports: $(VENV)/.test
+	$(BIN)/python tests/imported_operators.py
 
 accuracy: $(VENV)/.test
 	$(BIN)/python tests/accuracy.py $(FUNCTIONS)

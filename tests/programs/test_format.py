@@ -1,10 +1,12 @@
 """What format version 1 promises. A failure here means that saved files would stop working."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
+from mutated_programs import try_seed
 from saved_programs import (
     ROWS,
     VERSION_1,
@@ -114,3 +116,9 @@ def test_weights_must_fill_the_data_exactly(tmp_path):
     assert "does not lie where" in refusal(tmp_path, put_together(header, graph, data[:-4]))
     assert "after its last weight" in refusal(tmp_path, put_together(header, graph, data * 2))
     assert "not valid JSON" in refusal(tmp_path, put_together(header, "[" * 10**5, data))
+
+
+def test_mutated_files_are_refused_or_else_work(tmp_path):
+    """`make fuzz-loader` tries many more."""
+    outcomes = Counter(try_seed(seed, tmp_path, run=seed % 8 == 1) for seed in range(200))
+    assert min(outcomes["refused"], outcomes["loaded"], outcomes["ran"]) >= 5

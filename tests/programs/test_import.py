@@ -190,7 +190,7 @@ def test_all_that_is_missing_is_in_one_error():
     with pytest.raises(lw.UnsupportedError) as caught:
         lw.from_torch(nn.Sequential(*layers), torch.rand(4, 3))
     caught.match(r"aten\.i0\.default, at test_import\.py:\d+ in 0")
-    caught.match(r"_local_scalar_dense\.default, at test_import\.py:\d+ in 3")
+    caught.match(r"_local_scalar_dense\.default .*depends on data\), at test_import\.py:\d+ in 3")
     caught.match(r"(?s)dropout.*writes to inputs or buffers: 1\.running_mean.*model\.eval\(\)")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from lanewise.errors import ArgumentError
 from lanewise.ir.scope import Number
 from lanewise.kernels.math import activations, error_function, gamma, logarithm
 from lanewise.ops.comparison import where
@@ -67,6 +68,10 @@ def digamma(input: Value) -> Value:
 @operator(Naming.UNIFIES, public=False)
 def polygamma(input: Value, order: int = 1) -> Value:
     """Return a derivative of `digamma`."""
+    if not 0 <= order <= 100:  # the factorials in its series would soon overflow
+        raise ArgumentError(f"the order must be from 0 to 100, not {order}")
+    if order == 0:
+        return digamma(input)
     return apply(gamma.polygamma, input, dtype=floating(input.dtype), parameters=(order,))
 
 

@@ -36,6 +36,7 @@ aten = torch.ops.aten
 
 # The types are checked by the inputs' own, and a comparison of sizes is a condition already.
 _NOTHING_TO_DO = (aten._assert_tensor_metadata.default, aten._assert_scalar.default)
+_DATA_DEPENDENT = " (a number or a size that depends on data)"
 _PLACES_SHOWN = 3  # for each missing operator
 
 
@@ -63,6 +64,8 @@ def _program(exported: ExportedProgram, name: str, dynamic_shapes: Any = None) -
     with warnings.catch_warnings():  # PyTorch trips a deprecation of its own
         warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
         lowered = exported.run_decompositions(table | decompositions())
+    for node in lowered.graph.find_nodes(op="call_function", target=aten.as_strided.default):
+        node.target = aten.as_strided_copy.default  # the backend leaves this view to PyTorch
     _refuse_what_is_missing(lowered)
     importer = _Importer(lowered)
     with importer.transcriber.graph.recording():
@@ -80,6 +83,7 @@ def _refuse_what_is_missing(exported: ExportedProgram) -> None:
     for node in exported.graph.nodes:
         is_free = node.target in (operator.getitem, *_NOTHING_TO_DO) or is_arithmetic(node)
         if node.op == "call_function" and not is_free and (missing := refusal(node)):
+            missing += _DATA_DEPENDENT * (node.target is aten._local_scalar_dense.default)
             users[missing][_short_origin(node) or "the model itself"] = None
     lines = [f"{missing}, at {_some(list(origins))}" for missing, origins in sorted(users.items())]
     specs = exported.graph_signature.output_specs

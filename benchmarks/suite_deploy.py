@@ -1,0 +1,128 @@
+"""Saved programs: agreement with eager, start-up, peak memory and installed size. Linux only."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from packaging.requirements import Requirement
+
+import lanewise as lw
+from benchmarks.harness import duration
+from benchmarks.models import EXPORTS, WORKLOADS, Workload
+
+MODELS = ("minilm", "distilgpt2", "resnet")
+_PROCESSES = 5
+_OTHER_SIZES = [(1, 1), (3, 37), (2, 200)]  # batch and length
+
+# Each prints the time of its first answer, and then its peak memory above that after its imports.
+_PROCESS = """
+import json, re, sys, time, tracemalloc
+import numpy as np
+import {library}
+
+def memory(field):
+    return 1024 * int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1])
+
+bare, inputs = memory("VmRSS"), list(np.load(sys.argv[2]).values())
+{load}
+run(*inputs)
+answered, peak = time.time(), memory("VmHWM") - bare
+tracemalloc.start()
+run(*inputs)
+print(json.dumps([answered, peak, tracemalloc.get_traced_memory()[1]]))
+"""
+_LOAD = {
+    "lanewise": "run = lanewise.load(sys.argv[1])",
+    "onnxruntime": f"""
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = {torch.get_num_threads()}
+session = onnxruntime.InferenceSession(sys.argv[1], options)
+run = lambda *inputs: session.run(None, dict(zip([x.name for x in session.get_inputs()], inputs)))
+""",
+}
+
+
+def save(workload: Workload) -> float:
+    """Import with a dynamic batch and length. Returns the largest difference from eager."""
+    folder, is_text = EXPORTS / workload.name, workload.kind != "vision"
+    dims = {0: torch.export.Dim("batch", max=256)}
+    dims |= {1: torch.export.Dim("length", max=512)} if is_text else {}
+    example = tuple(torch.cat([x, x]) for x in workload.calls[0])
+    folder.mkdir(parents=True, exist_ok=True)
+    lw.from_torch(workload.model, example, None, ((dims,) * len(example),)).save(
+        folder / "model.lw"
+    )
+    np.savez(folder / "inputs.npz", *workload.calls[0])
+    program, error = lw.load(folder / "model.lw"), 0.0
+    others = [Workload("", "", workload.kind, batch, (n,)) for batch, n in _OTHER_SIZES]
+    for inputs in (each.calls[0] for each in [workload, *others]):
+        ours, theirs = torch.from_dlpack(program(*inputs)), workload.model(*inputs)
+        torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-3)
+        error = max(error, (ours - theirs).abs().max().item())
+    return error
+
+
+def start(library: str, path: Path, cache: str | None = None) -> list[float]:
+    """Medians of the seconds to a first answer, the peak memory, and what a call allocates."""
+    code = _PROCESS.format(library=library, load=_LOAD[library])
+    command = [sys.executable, "-c", code, path, path.with_name("inputs.npz")]
+    samples = []
+    for _ in range(_PROCESSES):
+        with tempfile.TemporaryDirectory() as empty:
+            environment = os.environ | {"LANEWISE_CACHE_DIR": cache or empty}
+            began = time.time()
+            answered, *memory = json.loads(subprocess.check_output(command, env=environment))
+        samples.append([answered - began, *memory])
+    return [*map(statistics.median, zip(*samples))]
+
+
+def row(workload: Workload, error: float) -> str:
+    path, onnx = EXPORTS / workload.name / "model.lw", Path(workload.onnx)
+    with tempfile.TemporaryDirectory() as cache:  # the median leaves out the run that fills it
+        warm, warm_peak, activations = start("lanewise", path, cache)
+    cold, cold_peak, _ = start("lanewise", path)
+    peer, peer_peak, _ = start("onnxruntime", onnx)
+    weights = path.stat().st_size
+    peaks = (f"{p / 1e6:.0f} ({(p - activations) / weights:.2f})" for p in (warm_peak, cold_peak))
+    cells = [workload.name, f"{error:.0e}", *map(duration, (warm, cold, peer))]
+    cells += [f"{weights / 1e6:.0f}", f"{activations / 1e6:.0f}", *peaks, f"{peer_peak / 1e6:.0f}"]
+    return f"| {' | '.join(cells)} |"
+
+
+def installed_sizes(name: str) -> dict[str, int]:
+    """The bytes of a distribution, and of each that it needs."""
+    distribution = importlib.metadata.distribution(name)
+    files = {Path(file.locate()) for file in distribution.files or ()}
+    if name == "lanewise":  # an editable installation does not list them
+        files |= set(Path(lw.__file__).parent.rglob("*"))
+    sizes = {distribution.name: sum(file.stat().st_size for file in files if file.is_file())}
+    for needed in map(Requirement, distribution.requires or ()):
+        if needed.marker is None or needed.marker.evaluate({"extra": ""}):
+            sizes |= installed_sizes(needed.name)
+    return sizes
+
+
+def main() -> None:
+    errors = {name: save(WORKLOADS[name]) for name in MODELS}
+    print("\n### Saved programs\n\nMemory is in MB; in brackets, less activations, per weight.\n")
+    print(
+        "| Model | Error | Warm start | Cold start | ONNX Runtime's | Weights | Activations "
+        f"| Warm peak | Cold peak | ONNX Runtime's |\n{'|---' * 10}|"
+    )
+    for name, error in errors.items():
+        print(row(WORKLOADS[name], error), flush=True)
+    print("\n### Installed size, with dependencies\n")
+    for name in ("lanewise", "onnxruntime", "torch"):
+        sizes = installed_sizes(name)
+        parts = ", ".join(f"{part} {size / 1e6:.0f}" for part, size in sizes.items() if size > 1e6)
+        print(f"- {name}: {sum(sizes.values()) / 1e6:.0f} MB ({parts})")
