@@ -66,7 +66,11 @@ def exp_in_reach(x: Val, low: Val | None = None, doublings: int = 0) -> Val:
 
 
 def exp(x: Val) -> Val:
-    return exp_in_reach(saturated(x))
+    """Masked scores are common, and Intel's CPUs take a hundred cycles to underflow to zero."""
+    vanishes = x < by_width(x, -104, -746)
+    return lang.select(
+        vanishes, 0, exp_in_reach(lang.select(vanishes, 0, lang.lesser(reach(x), x)))
+    )
 
 
 def exp_of_negated(size: Val) -> Val:
