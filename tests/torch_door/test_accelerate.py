@@ -57,6 +57,13 @@ def test_out_forms():
     assert_like_eager(f, *args, run=accelerated(f))
 
 
+def test_sort_keeps_the_order_of_dims():
+    def f(x):
+        return *x[:, ::2].sort(), *torch.sort(x, out=(torch.empty(0), torch.empty(0).long()))
+
+    assert_like_eager(f, randn(134, 71).t(), run=accelerated(f))
+
+
 def test_small_tensors_stay_with_pytorch():
     assert_like_eager(torch.sort, randn(9), run=accelerated(torch.sort, launches=False))
     with accelerate(), counting() as grown:

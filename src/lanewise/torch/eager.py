@@ -98,9 +98,7 @@ def _compute(name: str, x: torch.Tensor, given: dict[str, Any]) -> Any:
     if name != "sort.stable" or x.is_contiguous():
         return _statistic(name, 1, tuple(given.values()))(x, *numbers)
     # Of all these, only `sort` keeps its input's layout.
-    order = torch.empty_like(x, device="meta").dim_order()
-    if not x.permute(order).is_contiguous():
-        order = tuple(range(x.ndim))
+    order = torch.empty_like(x).dim_order()
     if not -x.ndim <= given["dim"] < x.ndim:
         return None
     results = _statistic(name, 1, (order.index(given["dim"] % x.ndim), given["descending"]))(
@@ -133,6 +131,14 @@ def _accepts(out: Sequence[torch.Tensor], results: Sequence[torch.Tensor]) -> bo
     )
 
 
+def _store(target: torch.Tensor, result: torch.Tensor, in_c_order: bool) -> torch.Tensor:
+    if target.shape != result.shape:
+        target.resize_(result.shape)
+        if not in_c_order:
+            target.as_strided_(result.shape, result.stride())
+    return target.copy_(result)
+
+
 def _replacement(op: Any, compute: Callable[..., Any], original: Callable[..., Any]) -> Any:
     outputs = [p.name for p in private.parameters_of(op) if p.is_out]
     name = private.name_of(op)
@@ -151,7 +157,7 @@ def _replacement(op: Any, compute: Callable[..., Any], original: Callable[..., A
             results = compute(x, given)
             if results is not None and _accepts(out, results):
                 if out:
-                    results = [to.resize_(r.shape).copy_(r) for to, r in zip(out, results)]
+                    results = [_store(*pair, is_composite) for pair in zip(out, results)]
                 return tuple(results) if len(results) > 1 else results[0]
         if is_composite:  # where it calls `sort`, as not every release does, that is what counts
             before = totals.launches, totals.fallbacks
