@@ -82,6 +82,26 @@ def test_interpolation_keeps_infinities_and_sizes_that_do_not_change():
     assert_like_eager(f, x.requires_grad_())
 
 
+def test_interpolation_to_a_size_that_depends_on_data():
+    def f(x, size):
+        return F.interpolate(x, size.tolist(), mode="bilinear")
+
+    assert_like_eager(f, randn(1, 2, 5, 6), torch.tensor([7, 6]), run=compiled(f, fullgraph=True))
+
+
+def test_selections_by_one_mask_have_one_size():
+    def loss(x, y, mask):
+        return F.mse_loss(x[mask], y[mask])
+
+    def changing(x, y, mask):
+        x[mask] = y[mask] * 2
+        return x[mask.logical_not_()], mask.nonzero()
+
+    x, y = randn(30), randn(30, seed=1)
+    assert_like_eager(changing, x, y, y > 0, run=compiled(changing, fullgraph=True))
+    assert_like_eager(loss, x.requires_grad_(), y, y > 0, run=compiled(loss, fullgraph=True))
+
+
 def test_bytes_are_interpolated_by_pytorch():
     def f(x):
         return F.interpolate(x + 1, scale_factor=1.7, mode="bilinear")

@@ -61,8 +61,16 @@ def _as_rolled(result: Any, x: Any, shifts: Any, dims: Sequence[int] = ()) -> An
     return _in_format_of_input(result, x) if dims else result
 
 
+def _same(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
+    return [*map(private.expression_of, ours)] == [*map(private.expression_of, theirs)]
+
+
 def _like_input(result: Any, x: Any, *_: Any) -> Any:
-    if not torch.is_tensor(x) or x.shape != result.shape or x.stride() == result.stride():
+    if (
+        not torch.is_tensor(x)
+        or not _same(x.shape, result.shape)
+        or _same(x.stride(), result.stride())
+    ):
         return result
     return aten.copy(torch.empty_like(x, dtype=result.dtype), result)
 

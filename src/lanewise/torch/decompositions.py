@@ -43,10 +43,18 @@ _THEIRS = """
 """
 
 
-def _nonzero(x: torch.Tensor) -> Any:
-    """One program counts, and the next is told the size of its result."""
+def _count(x: torch.Tensor) -> Any:
     count = torch.count_nonzero(x).item()
     private.assume(count >= 0)
+    return count
+
+
+def _nonzero(x: torch.Tensor) -> Any:
+    """One program counts, and the next is told the size of its result.
+
+    The tracer knows that all selections by one mask have one size, so they must share the count.
+    """
+    count = private.once_for(x, _count)
     return torch.nonzero_static(x, size=count).t().contiguous().t()  # as eager lays it out
 
 

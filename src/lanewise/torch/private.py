@@ -107,6 +107,23 @@ def assume(condition: Any) -> None:
     torch._check(condition)
 
 
+def once_for(x: torch.Tensor, compute: Callable[[torch.Tensor], Any]) -> Any:
+    """`compute(x)`, or what that gave earlier in the current trace, whose tensors never change."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    known = vars(get_proxy_mode().tracer).setdefault("lanewise_results", {})
+    if (compute, id(x)) not in known:
+        known[compute, id(x)] = compute(x), x  # so that its id is not reused
+    return known[compute, id(x)][0]
+
+
+def holds(condition: Any) -> bool:
+    """A condition on sizes, as a guard. It is taken to be false if it depends on data."""
+    from torch.fx.experimental.symbolic_shapes import guard_or_false
+
+    return bool(guard_or_false(condition))
+
+
 def require(condition: torch.Tensor, message: str) -> None:
     """Make the traced graph raise `RuntimeError` unless a 0-d tensor is true."""
     torch._assert_async(condition, message)

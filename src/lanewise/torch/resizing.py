@@ -35,7 +35,7 @@ torch.library.register_fake("lanewise::interpolate_uint8", _in_pytorch, lib=_lib
 def _along(x: Any, dim: int, count: Any, scale: Any, align_corners: bool) -> Any:
     """Each of `count` points as the weighted sum of its two neighbours."""
     length = x.shape[dim]
-    if count == length:
+    if private.holds(count == length):
         return x
     places = torch.arange(count, dtype=x.dtype, device=x.device)
     if align_corners:
@@ -44,7 +44,7 @@ def _along(x: Any, dim: int, count: Any, scale: Any, align_corners: bool) -> Any
         places = ((places + 0.5) * (1 / scale if scale else length / count) - 0.5).clamp(min=0)
     before = places.long().clamp(max=length - 1)
     after = (before + 1).clamp(max=length - 1)
-    share = (places - before).clamp(0, 1).reshape(-1, *[1] * (x.ndim - 1 - dim))
+    share = (places - before).clamp(0, 1).reshape(count, *[1] * (x.ndim - 1 - dim))
     return x.index_select(dim, before) * (1 - share) + x.index_select(dim, after) * share
 
 
