@@ -35,6 +35,7 @@ template <class Start> int run_grid(unsigned blocks, unsigned size, Start start)
 static float widen_half(unsigned short x) { return __builtin_bit_cast(_Float16, x); }
 static unsigned short narrow_half(float x) { return __builtin_bit_cast(unsigned short, (_Float16)x); }
 static float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
+static float one_nan(float x) { return x == x ? x : __uint_as_float(0x7fffffff); }  // as on a GPU
 static unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 static double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 static long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }

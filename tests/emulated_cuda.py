@@ -262,6 +262,7 @@ def _for_host(source):
     arguments = ", ".join(f"*({kind} *)(packed + {8 * k})" for k, kind in enumerate(types))
     widths = ", ".join(f"sizeof({kind})" for kind in types)
     body = source[found.end() :].replace("return;", "co_return;").removesuffix("}\n")
+    body = re.sub(r"(f32 v\d+) = (\S+ [-+*/] \S+|(fma|sqrt)f.*);", r"\1 = one_nan(\2);", body)
     return f"""
         {source[: found.start()].removeprefix(cuda.Driver.dialect.preamble)}
         static Thread thread({parameters}) {{ {body} co_return; }}

@@ -17,6 +17,8 @@ _compiled = set()
 
 if sys.platform != "linux" and not _CHOSEN:
     collect_ignore_glob = ["test_*.py"]
+elif _CHOSEN and "cuda" not in _CHOSEN:
+    collect_ignore_glob = ["test_cuda*.py"]
 
 # PoCL would keep kernels from run to run, and compile each one twice.
 os.environ["POCL_CACHE_DIR"] = os.path.join(os.environ["LANEWISE_CACHE_DIR"], "pocl")

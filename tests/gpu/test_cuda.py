@@ -65,6 +65,7 @@ def test_two_gpus(device):
 def test_idle_memory_is_given_back_when_another_process_leaves_too_little(device):
     import emulated_cuda
 
+    lw.empty_cache()
     on(device, np.zeros(1 << 20, np.uint8))
     held = sum(x.size for x in emulated_cuda._memory.values())
     with mock.patch.object(emulated_cuda, "free_bytes", held + (1 << 19)):

@@ -31,6 +31,7 @@ def test_a_device_that_is_not_there(device):
         lw.zeros(2, device=f"{device.partition(':')[0]}:99")
 
 
+@pytest.mark.skipif("LANEWISE_TEST_DEVICE" in os.environ, reason="it needs both packages")
 def test_missing_packages_and_drivers(tmp_path):
     code = """
         import re, sys

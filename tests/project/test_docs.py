@@ -19,6 +19,8 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch, set_threads):
+    if page.name == "gpu.md" and sys.platform != "linux":
+        pytest.skip("only Linux gets an OpenCL driver for the tests")
     monkeypatch.chdir(tmp_path)
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, module.__name__, module)  # dataclasses and pickle look here

@@ -17,13 +17,14 @@ from lanewise.tensor.trace import Alias
 
 T = TypeVar("T", bound=TensorBase)
 
+_DEVICE_WORDS = ("cpu", "gpu", "mps", "xpu", "meta", *gpu.KINDS)
 _WORTH_PACKING = 1 << 20  # bytes of gaps; fewer take less time to copy than a kernel to run
 
 
 def is_device(target: Any) -> bool:
     """Whether an argument of `to` means a device rather than a dtype. It may be misspelt."""
-    name = target if isinstance(target, str) else str(getattr(target, "type", ""))
-    return ":" in name or name.lower() in ("cpu", "gpu", "mps", "xpu", *gpu.KINDS)
+    name = getattr(target, "type", target)  # of a torch.device
+    return isinstance(name, str) and (":" in name or name.lower() in _DEVICE_WORDS)
 
 
 def of_result(call: Call, asked: Any) -> str | None:

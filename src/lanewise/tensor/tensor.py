@@ -152,12 +152,13 @@ class Tensor(Methods):
             if dtype is not None:
                 raise DTypeError(f"to: got two dtypes, {target} and {dtype}")
             dtype = target
-        dtype = self.dtype if dtype is None else dtypes.as_dtype(dtype)
+        own = self.dtype
+        dtype = own if dtype is None else dtypes.as_dtype(dtype)
         if device is not None and (device := gpu.canonical(device)) != self.device:
-            if dtype.bits > self.dtype.bits:  # the narrower of the two travels
+            if dtype.bits > own.bits:  # the narrower of the two travels
                 return placement.moved(self, device).to(dtype)
             return placement.moved(self.to(dtype), device)
-        if dtype is self.dtype:
+        if dtype is own:
             return self.clone() if copy else self
         return _cast(self, dtype)
 
