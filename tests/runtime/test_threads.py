@@ -10,6 +10,7 @@ from support import assert_same, run_python
 
 import lanewise as lw
 from lanewise.runtime import threads
+from lanewise.runtime.records import Pool
 
 
 @pytest.mark.parametrize("shape", [(1, 900_001), (7, 100_003), (3001, 300), (200_000, 3)])
@@ -77,8 +78,26 @@ def test_the_count_comes_from_the_environment():
         except lw.ArgumentError as error:
             print(error)
     """
-    assert run_python(code, LANEWISE_NUM_THREADS=5).strip() == "5"
+    assert run_python(code, LANEWISE_NUM_THREADS=5, OMP_NUM_THREADS=1).strip() == "5"
+    assert run_python(code, LANEWISE_NUM_THREADS="", OMP_NUM_THREADS="1,4").strip() == "1"
     assert "LANEWISE_NUM_THREADS" in run_python(code, LANEWISE_NUM_THREADS="many")
+
+
+def test_other_callers_count_against_the_threads(set_threads):
+    def threads_of_a_job():
+        words[Pool.TICKET] = 0
+        x.add_(1)
+        return words[Pool.TICKET] >> 48
+
+    set_threads(4)
+    x = lw.ones(1 << 21, dtype=lw.int32)
+    x.add_(1)
+    words = threads._workers.words
+    for others, want in (3, 0), (5, 0), (1, 3), (0, 4):
+        words[Pool.CALLERS] = others
+        assert threads_of_a_job() == want and words[Pool.CALLERS] == others
+    with threads.alone():
+        assert threads_of_a_job() == 0 and lw.get_num_threads() == 1
 
 
 def test_a_bad_count_changes_nothing():

@@ -23,6 +23,7 @@ class Pool:
 
     SHARE, ACQUIRE_LOCK, RELEASE_LOCK, YIELD = range(4)  # function addresses
     BUSY = 16  # some caller owns the pool
+    CALLERS = 24  # how many are in a large job, with the pool or without
     JOB, STATUS = 32, 33
     TICKET = 48  # the chunks that nobody has taken yet
     PENDING = 64  # the chunks that are not finished

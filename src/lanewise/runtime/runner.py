@@ -45,16 +45,25 @@ def _resolve_arguments(step: Pointer, arrays: Pointer, arena: Val, arguments: Po
 
 
 def run_job(job: Pointer, pool: Pointer) -> Val:
-    """Share the job if it is large and the pool is free. A second caller works by itself."""
-    owned, status = Var(0), Var(0)
-    with lang.when((job[Job.THREADS] > 1) & (job[Job.GRAIN] < job[Job.END] - job[Job.BEGIN])):
-        owned.value = (pool + Pool.BUSY).atomic("exchange", 1) ^ 1
+    """Share the job if it is large and the pool is free. A second caller works by itself.
+
+    Other callers take up cores too, so they count against the threads that a job is shared among.
+    """
+    owned, status, threads = Var(0), Var(0), job[Job.THREADS]
+    is_large = (threads > 1) & (job[Job.GRAIN] < job[Job.END] - job[Job.BEGIN])
+    with lang.when(is_large):
+        job[Job.THREADS] = spare = threads - (pool + Pool.CALLERS).atomic("add", 1)
+        with lang.when(spare > 1):
+            owned.value = (pool + Pool.BUSY).atomic("exchange", 1) ^ 1
     with lang.when(owned.value != 0):
         status.value = lang.call(pool[Pool.SHARE], pool, job)
         (pool + Pool.BUSY).atomic("exchange", 0)
     with lang.otherwise():
         fields = (Job.ARGUMENTS, Job.BEGIN, Job.END, Job.SCRATCH)
         status.value = lang.call(job[Job.KERNEL], *(job[field] for field in fields))
+    with lang.when(is_large):
+        job[Job.THREADS] = threads
+        (pool + Pool.CALLERS).atomic("add", -1)
     return status.value
 
 

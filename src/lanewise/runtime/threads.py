@@ -7,7 +7,8 @@ import math
 import operator
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
 
 from lanewise.errors import ArgumentError, DTypeError
@@ -16,6 +17,10 @@ from lanewise.runtime.records import Pool, Seat, c_function
 from lanewise.targets.cpu import isa, native
 
 MAX_THREADS = 1024
+
+# How Dask, joblib and torchrun tell a worker process its share of the cores. Dask also sets it in
+# the process that starts a cluster, so it is read now and not at first use.
+_SHARE = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
 
 _word = ctypes.c_ssize_t
 _new_lock = ctypes.CFUNCTYPE(_word)(c_function("PyThread_allocate_lock"))
@@ -55,6 +60,7 @@ class _Workers:
 
 _count: int | None = None
 _workers: _Workers | None = None
+_is_alone = ContextVar("is_alone", default=False)
 
 
 def _forget_workers() -> None:
@@ -70,13 +76,23 @@ def ready() -> tuple[int, int]:
     """The pool's address and the thread count, with that many threads started."""
     global _workers
     count = _count or get_num_threads()
-    if count == 1:
+    if count == 1 or _is_alone.get():
         return 0, 1
     if _workers is None or _workers.seats < count:
         with native.LOCK:
             _workers = _workers or _Workers()
             _workers.grow(count)
     return _workers.address, count
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keep kernels on the calling thread, whose scheduler has other work for the other cores."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
 
 
 def set_num_threads(count: int) -> None:
@@ -93,15 +109,16 @@ def get_num_threads() -> int:
     """Return how many threads a kernel may use.
 
     It starts as `LANEWISE_NUM_THREADS`, or else as the number of CPUs that the process's affinity
-    and its container's quota allow.
+    and its container's quota allow, and at most `OMP_NUM_THREADS`.
     """
     if _count is None:
         setting = os.environ.get("LANEWISE_NUM_THREADS", "").strip()
         if setting and not (setting.isdecimal() and 1 <= int(setting) <= MAX_THREADS):
             raise ArgumentError(f"LANEWISE_NUM_THREADS must be 1 to {MAX_THREADS}, not {setting!r}")
-        set_num_threads(int(setting) if setting else usable_cpus())
+        share = int(_SHARE) if _SHARE.isdecimal() else 0
+        set_num_threads(int(setting) if setting else min(usable_cpus(), share or MAX_THREADS))
     assert _count is not None
-    return _count
+    return 1 if _is_alone.get() else _count
 
 
 def usable_cpus(root: Path = Path("/")) -> int:
