@@ -8,7 +8,7 @@ from __future__ import annotations
 import lanewise.kernels.windows  # noqa: F401
 from lanewise.errors import ArgumentError, ShapeError
 from lanewise.ir import layout, sizes
-from lanewise.ir.dtypes import float64, int32
+from lanewise.ir.dtypes import DType, float64, int32
 from lanewise.ir.primitives import Algorithm
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size, show
@@ -25,12 +25,17 @@ window_operator = operator(Naming.KEEPS, public=False)
 
 
 def _over_windows(
-    name: str, input: Value, window: Window, *scalars: Value, method: str = ""
+    name: str,
+    input: Value,
+    window: Window,
+    *scalars: Value,
+    method: str = "",
+    dtype: DType | None = None,
 ) -> Value:
     if sizes.product(window.extents) > MAX_BOX:
         raise ArgumentError(f"a window may span at most {MAX_BOX} elements")
     op = Algorithm(name, window.dims, (tuple(window), method))
-    result = input.dtype, input.shape, layout.dense_like(input.shape, input.strides)
+    result = dtype or input.dtype, input.shape, layout.dense_like(input.shape, input.strides)
     return primitives.add_node(op, [input, *scalars], result)[0]
 
 
@@ -104,6 +109,7 @@ def _moving(
     min_count: Size | None,
     *scalars: Value,
     method: str = "",
+    dtype: DType | None = None,
 ) -> Value:
     if not input.ndim:
         raise ShapeError("a moving window needs at least one dim")
@@ -117,7 +123,9 @@ def _moving(
     missing = as_value(float("nan"), input.dtype)
     least = as_value(window if min_count is None else min_count, int32)
     trailing = Window((dim,), (window,), (window - 1,), "constant")
-    return _over_windows(name, input, trailing, missing, least, *scalars, method=method)
+    return _over_windows(
+        name, input, trailing, missing, least, *scalars, method=method, dtype=dtype
+    )
 
 
 @window_operator
@@ -132,12 +140,20 @@ def move_median(input: Value, window: Size, dim: Dim, min_count: Size | None) ->
 
 @window_operator
 def move_quantile(
-    input: Value, window: Size, dim: Dim, min_count: Size | None, q: Number, method: str
+    input: Value,
+    window: Size,
+    dim: Dim,
+    min_count: Size | None,
+    q: Number,
+    method: str,
+    dtype: DType | None = None,
 ) -> Value:
-    """NumPy's quantile of each window of `move_median`."""
+    """NumPy's quantile of each window of `move_median`, interpolated in `dtype` if given."""
     if not 0 <= q <= 1:
         raise ArgumentError(f"q must be from 0 to 1, not {q}")
     if method not in METHODS:
         raise ArgumentError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     point = as_value(q, float64)
-    return _moving("move_quantile", input, window, dim, min_count, point, method=method)
+    return _moving(
+        "move_quantile", input, window, dim, min_count, point, method=method, dtype=dtype
+    )

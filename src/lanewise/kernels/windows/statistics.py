@@ -70,7 +70,9 @@ class MovingQuantile:
     """NumPy's quantile of the elements that are not NaN. Inputs 2 and 3 are `min_count` and q."""
 
     def __init__(self, task: Task, frame: Frame) -> None:
-        self._rule = NumpyQuantile(Nans.SKIP, task.parameters[1], task.inputs[0].dtype)
+        (output,), self._dtype = task.outputs, task.inputs[0].dtype
+        assert output is not None
+        self._rule = NumpyQuantile(Nans.SKIP, task.parameters[1], output.dtype)
         self._min_count, self._q = scalar_input(task, frame, 2), scalar_input(task, frame, 3)
 
     def ranks(self, count: Val) -> list[Val]:
@@ -78,9 +80,9 @@ class MovingQuantile:
         return [lang.greater(lang.lesser(rank, count - 1), 0) for rank in ranks]
 
     def value(self, count: Val, found: Sequence[Val]) -> Val:
-        dtype = self._rule.dtype
-        result = self._rule.result([keys.decode(key, dtype) for key in found], count, self._q)
-        return lang.select(count < self._min_count, cast(self._q.like(math.nan), dtype), result)
+        result = self._rule.result([keys.decode(key, self._dtype) for key in found], count, self._q)
+        missing = cast(self._q.like(math.nan), self._rule.dtype)
+        return lang.select(count < self._min_count, missing, result)
 
 
 STATISTICS: dict[str, Callable[[Task, Frame], Statistic]] = {

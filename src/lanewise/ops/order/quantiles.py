@@ -200,12 +200,21 @@ def _numpy_dims(dim: Dims | None, rank: int) -> tuple[int, ...]:
 
 @operator(Naming.REMOVES, public=False)
 def numpy_median(
-    input: Value, dim: Dims | None = None, keepdim: bool = False, *, skip_nan: bool = False
+    input: Value,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    skip_nan: bool = False,
+    nodata: Number | None = None,
 ) -> Value:
-    """`numpy.median` or `numpy.nanmedian`: the mean of the two middles, if there are any."""
+    """`numpy.median` or `numpy.nanmedian`: the mean of the two middles, if there are any.
+
+    `nodata` goes with `skip_nan`, and means what it does to `nanmedian`.
+    """
     dtype = input.dtype if input.dtype.is_floating_point else float64
     rule = MeanOfMiddles(Nans.SKIP if skip_nan else Nans.PROPAGATE, dtype)
-    return select(rule, input, _numpy_dims(dim, input.ndim), keepdim, no_point(), dtype).values
+    dims = _numpy_dims(dim, input.ndim)
+    return select(rule, input, dims, keepdim, no_point(), dtype, nodata=nodata).values
 
 
 def _numpy_result_type(dtype: DType, q: DType | None, method: str) -> DType:
@@ -229,10 +238,12 @@ def numpy_quantile(
     *,
     method: str = "linear",
     skip_nan: bool = False,
+    nodata: Number | None = None,
 ) -> Value:
     """`numpy.quantile` or `numpy.nanquantile`, for a `q` of at most one dim.
 
     As there, a Python number does not widen the result, and a tensor does, even if it is 0-d.
+    `nodata` is that of `numpy_median`.
     """
     if method not in rules.METHODS:
         raise ArgumentError(f"method must be one of {', '.join(rules.METHODS)}, not {method!r}")
@@ -251,4 +262,4 @@ def numpy_quantile(
         dtype = input.dtype if input.dtype.is_floating_point else float64
     points = _checked_points(q, own if own.is_floating_point else float64)
     rule = NumpyQuantile(Nans.SKIP if skip_nan else Nans.PROPAGATE, method, dtype)
-    return select(rule, input, dims, keepdim, points, dtype).values
+    return select(rule, input, dims, keepdim, points, dtype, nodata=nodata).values
