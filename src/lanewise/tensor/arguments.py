@@ -25,7 +25,7 @@ def as_alias(item: Any) -> Alias | None:
         return trace.current().alias_of(item)
     if convert.is_foreign_array(item):
         array = convert.shared_array(item)
-        return trace.current().constant(array, (None,) * array.ndim)
+        return trace.current().constant(array, convert.names_of(item, array.ndim))
     return None
 
 

@@ -33,10 +33,15 @@ _MAX_CLASSES = 256
 _MAX_VARIANTS = 64  # of one class
 _FEW_WRITES = 2  # with more, sorting by address is faster than comparing every pair
 
+
+class Function:
+    """The base of objects that stand for a function, and can be an argument as one can."""
+
+
 # Arguments that cannot change behind the cache's back, and so can be part of a key.
 _IMMUTABLE = (
     str, bytes, bool, type(None), type(...), DType, np.dtype, type, enum.Enum, range, frozenset,
-    types.FunctionType, types.BuiltinFunctionType,
+    types.FunctionType, types.BuiltinFunctionType, Function,
 )  # fmt: skip
 
 
@@ -107,7 +112,7 @@ class Compiled:
 
     def _constant(self, source: Any) -> TensorBase:
         array = convert.shared_array(source)
-        return traced(self._cls, current().constant(array, (None,) * array.ndim))
+        return traced(self._cls, current().constant(array, convert.names_of(source, array.ndim)))
 
     def _prepare(
         self,
@@ -164,7 +169,7 @@ class Compiled:
             return int(item) if isinstance(item, int) else float(item)
         if convert.is_array(item):
             array = convert.readable(convert.shared_array(item))
-            return self._cls._wrap(array, (None,) * array.ndim)
+            return self._cls._wrap(array, convert.names_of(item, array.ndim))
         raise DTypeError(
             f"{self._name}: cannot take a {type(item).__name__}; pass tensors, arrays, numbers and "
             "strings, nested in tuples, lists, dicts or dataclasses, and close over the rest"

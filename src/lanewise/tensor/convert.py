@@ -12,6 +12,7 @@ from lanewise.ir.dtypes import DType
 from lanewise.runtime.buffers import Array
 from lanewise.tensor import dlpack
 from lanewise.tensor.base import TensorBase
+from lanewise.tensor.names import Names, checked
 
 _NUMBERS = {bool, int, float}
 
@@ -55,6 +56,14 @@ def shared_array(source: Any) -> Array:
     if given is not source and not isinstance(given.base, memoryview):
         array.flags.writeable = False  # `__array__` may have made a copy, which would lose writes
     return array
+
+
+def names_of(source: Any, rank: int) -> Names:
+    """The names that an array-like has of its own: those of xarray's `dims` that are strings."""
+    dims = getattr(source, "dims", None) if hasattr(type(source), "dims") else None
+    if not isinstance(dims, tuple):
+        return (None,) * rank
+    return checked([dim or None if isinstance(dim, str) else None for dim in dims], rank)
 
 
 def python_number(scalar: np.generic) -> Any:

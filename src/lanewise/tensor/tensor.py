@@ -320,7 +320,8 @@ def asarray(
     `data` may be a tensor, a NumPy array, anything with DLPack or `__array__`, nested lists or a
     number. An array keeps its dtype; Python floats become float32. A big-endian array, or one whose
     strides are not whole elements, is copied, and the copy is read-only. `copy=True` always gives
-    fresh, writable memory, and `copy=False` raises rather than copy.
+    fresh, writable memory, and `copy=False` raises rather than copy. Without `names`, an xarray
+    `DataArray` gives its dims as the names.
     """
     from_memory = not isinstance(data, list | tuple | range | int | float | np.generic)
     dtype = None if dtype is None else dtypes.as_dtype(dtype)
@@ -330,11 +331,12 @@ def asarray(
         given = convert.shared_array(data) if from_memory else convert.literal_array(data, dtype)
         array = convert.readable(given)
         is_shared = from_memory and array is given
+        own = convert.names_of(data if names is None else None, array.ndim)
         recording = active_trace.get()
         if recording is None:
-            tensor = Tensor._wrap(array, (None,) * array.ndim)
+            tensor = Tensor._wrap(array, own)
         else:
-            tensor = trace.traced(Tensor, recording.constant(given, (None,) * array.ndim))
+            tensor = trace.traced(Tensor, recording.constant(given, own))
             tensor._alias.storage.device = "cpu" if from_memory else None
             copy = copy if from_memory or copy is False else True
     is_shared &= device is None or gpu.canonical(device) == tensor.device
