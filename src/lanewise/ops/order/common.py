@@ -15,6 +15,7 @@ from lanewise.ir.sizes import Size, show
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where as choose
 from lanewise.ops.promotion import checked_value
+from lanewise.ops.table import Naming, operator
 from lanewise.ops.value import Value
 
 T = TypeVar("T")
@@ -93,6 +94,12 @@ def presence(input: Value, where: Value | None, nodata: Number | None) -> Value 
         return where
     differs: Value = input.ne(nodata_value(nodata, input.dtype))
     return differs if where is None else differs & where
+
+
+@operator(Naming.KEEPS, public=False)
+def is_nodata(input: Value, nodata: Number) -> Value:
+    """Which elements the order statistics leave out for this `nodata`."""
+    return input.eq(nodata_value(nodata, input.dtype))
 
 
 def fill_empty(values: Value, is_empty: Value, nodata: Number | None) -> Value:

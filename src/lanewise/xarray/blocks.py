@@ -1,0 +1,95 @@
+"""Runs a function of named tensors on the blocks of Dask arrays.
+
+The function is first traced, with no data. That gives its results' types, and shows which dims it
+works along. Those are brought into one chunk, and the others stay cut.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from lanewise.compiler.independence import is_independent, place_of
+from lanewise.errors import TracingError
+from lanewise.ir import dtypes, layout, sizes
+from lanewise.ir.sizes import Sym
+from lanewise.ops import primitives
+from lanewise.runtime.buffers import Array
+from lanewise.tensor import names, trace
+from lanewise.tensor.base import active_trace
+from lanewise.tensor.tensor import Tensor
+from lanewise.tensor.trace import Alias, Trace
+from lanewise.xarray import chunks
+from lanewise.xarray.calls import Call
+
+
+def lazily(call: Call, arrays: Sequence[Any]) -> tuple[list[xr.Variable], bool]:
+    """The results, and whether they came as a tuple."""
+    import dask.array
+
+    results, is_tuple, cut = _trace(call, arrays)
+    operands: list[Any] = []
+    for array, dims in zip(arrays, call.dims.values()):
+        whole = [axis for axis, dim in enumerate(dims) if dim not in cut]
+        lazy = array if chunks.is_lazy(array) else dask.array.from_array(array, chunks=-1)
+        operands += [
+            chunks.whole_along(lazy, whole),
+            [dim if dim in cut else (dim,) for dim in dims],
+        ]
+
+    grid = list(cut)
+    meta = np.empty((0,) * len(grid), object)
+    function = chunks.task(_on_blocks, call)
+    tuples = dask.array.blockwise(
+        function, grid, *operands, token="lanewise-apply", concatenate=True, meta=meta
+    )
+    variables = []
+    for position, result in enumerate(results):
+        value = result.type
+        followed = {place_of(size, value): dim for dim, size in cut.items()}
+        new = {k: sizes.hint(size) for k, size in enumerate(value.shape) if k not in followed}
+        index = [followed.get(k, k) for k in range(value.ndim)]
+        meta = np.empty((0,) * value.ndim, value.dtype.dtype)
+        data = dask.array.blockwise(
+            operator.getitem, index, tuples, grid, position, None, new_axes=new, meta=meta
+        )
+        variables.append(xr.Variable(result.names, data))
+    return variables, is_tuple
+
+
+def _on_blocks(call: Call, *blocks: Array) -> tuple[Array, ...]:
+    return tuple(tensor.numpy() for tensor in call.on_arrays([*map(np.asarray, blocks)])[0])
+
+
+def _trace(call: Call, arrays: Sequence[Any]) -> tuple[list[Alias], bool, dict[str, Sym]]:
+    """The results, whether they are a tuple, and the size of each dim that may be cut."""
+    recording = Trace("apply")
+    graph, symbols = recording.graph, {}
+    token = active_trace.set(recording)
+    try:
+        with graph.recording():
+            tensors = []
+            for array, dims in zip(arrays, call.dims.values()):
+                for dim, size in zip(dims, array.shape):
+                    if dim not in symbols and size > 1:
+                        symbols[dim] = graph.scope.symbol(size, low=1)
+                shape = tuple(symbols.get(dim, size) for dim, size in zip(dims, array.shape))
+                dtype = dtypes.as_dtype(array.dtype)
+                value = primitives.add_input(dtype, shape, layout.dense_strides(shape))
+                alias = recording.fresh(value, names.checked(dims, array.ndim))
+                tensors.append(trace.traced(Tensor, alias))
+            returned, is_tuple = call.on_tensors(tensors)
+            results = [recording.alias_of(tensor) for tensor in returned]
+            graph.outputs += [result.read() for result in results]
+    except TracingError as error:
+        raise TracingError(f"apply: on Dask arrays the function is traced, and {error}") from error
+    finally:
+        active_trace.reset(token)
+        graph.scope.is_tracing = False
+    has_state = any(storage.value is not storage.input for storage in recording.storages)
+    cut = {dim: n for dim, n in symbols.items() if not has_state and is_independent(graph, n)}
+    return results, is_tuple, cut
