@@ -3,13 +3,14 @@
 `python tests/xarray_cases.py COUNT [FIRST]` runs that many seeds.
 """
 
+import math
 import sys
 import warnings
 from contextlib import contextmanager
+from unittest import mock
 
 import dask
 import numpy as np
-import pandas as pd
 import xarray as xr
 from xarray.groupers import BinGrouper, SeasonGrouper, SeasonResampler, TimeResampler, UniqueGrouper
 
@@ -17,14 +18,27 @@ import lanewise.xarray  # noqa: F401
 
 DTYPES = ("f4", "f8", "f2", "u1", "i2", "i8", "?", ">f4")
 METHODS = ("linear", "linear", "linear", "nearest", "midpoint", "hazen", "lower")
+_NUMPY_NANQUANTILE = np.nanquantile
 
 
 @contextmanager
 def plain_xarray():
     """The accelerators each change some of xarray's dtypes, roundings or orders of dims."""
     with xr.set_options(use_flox=False, use_numbagg=False, use_bottleneck=False):
-        with warnings.catch_warnings(action="ignore"):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            mock.patch("numpy.nanquantile", _nanquantile),
+        ):
             yield
+
+
+def _nanquantile(a, q, axis, method):
+    """NumPy's rounds all its results to the input's dtype if the first slice is all NaN."""
+    others = [k for k in range(-a.ndim, 0) if k not in axis]
+    rows = a.transpose(*others, *axis).reshape(math.prod(a.shape[k] for k in others), -1)
+    rows = np.concatenate([np.zeros_like(rows[:1]), rows])
+    found = _NUMPY_NANQUANTILE(rows, q, 1, method=method)[:, 1:]
+    return found.reshape(len(q), *(a.shape[k] for k in others))
 
 
 @contextmanager
@@ -136,7 +150,11 @@ def _grouping(rng, source):
         ("resample", {"time": "MS"}, along_time),
         ("resample", {"time": "10D", "closed": "right", "label": "right"}, along_time),
         ("resample", {"indexer": {"time": "QS-DEC"}}, along_time),
-        ("resample", {"time": SeasonResampler(["DJF", "MAM", "JJA", "SON"], drop_incomplete=False)}, (None,)),
+        (
+            "resample",
+            {"time": SeasonResampler(["DJF", "MAM", "JJA", "SON"], drop_incomplete=False)},
+            (None,),
+        ),
     )
 
 
@@ -153,7 +171,9 @@ def _by_xarray(subject, name, dim, options):
     if name == "median":
         return subject.median(dim=dim, **options)
     is_dataset = "Dataset" in type(subject).__name__
-    return subject.reduce(slow_mode, dim, **options, **({"numeric_only": True} if is_dataset else {}))
+    return subject.reduce(
+        slow_mode, dim, **options, **({"numeric_only": True} if is_dataset else {})
+    )
 
 
 def _over_windows(source, windows, name, options, reduce_one):
@@ -200,7 +220,9 @@ def _rolled(source, settings, name, options):
         if not own:
             return None
         inner = {dim: f"in {dim}" for dim in own}
-        windows = xr.DataArray(array.variable).rolling(own, center=settings["center"]).construct(inner)
+        windows = (
+            xr.DataArray(array.variable).rolling(own, center=settings["center"]).construct(inner)
+        )
         least = settings["min_periods"] or np.prod(list(own.values()))
         result = getattr(windows, name)(dim=list(inner.values()), **options)
         return result.where(windows.count(list(inner.values())) >= least)
@@ -245,14 +267,22 @@ def check(seed, dtypes=DTYPES, methods=METHODS):
     elif kind == "coarsen":
         windows = _pick(rng, {"time": 7}, {"y": 2, "x": 4}, {"x": 3, "time": 3}, {"y": 4})
         method, arguments = kind, {}
-        settings = {"dim": windows, "boundary": _pick(rng, "trim", "pad"), "side": _pick(rng, "left", "right")}
+        settings = {
+            "dim": windows,
+            "boundary": _pick(rng, "trim", "pad"),
+            "side": _pick(rng, "left", "right"),
+        }
         if calendar != "standard" and "time" in windows:
             settings["boundary"] = "trim"  # xarray cannot pad these dates
         want = _coarsened(source, settings, name, options)
     else:
         windows = _pick(rng, {"time": 6}, {"time": 1}, {"x": 3}, {"y": 12}, {"y": 3, "x": 2})
         method, arguments = kind, {}
-        settings = {"dim": windows, "min_periods": _pick(rng, None, 1, 3), "center": _pick(rng, True, False)}
+        settings = {
+            "dim": windows,
+            "min_periods": _pick(rng, None, 1, 3),
+            "center": _pick(rng, True, False),
+        }
         want = _rolled(source, settings, name, options)
 
     try:

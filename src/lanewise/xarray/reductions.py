@@ -70,7 +70,13 @@ def _over_axes(statistic: Statistic, data: Any, axes: Sequence[int]) -> Any:
     return chunks.map_blocks(function, statistic, dtype, [whole], dict.fromkeys(axes))
 
 
-def result_of(statistic: Statistic, variable: xr.Variable, dims: Sequence[Hashable], data: Any, keep_attrs: bool) -> xr.Variable:
+def result_of(
+    statistic: Statistic,
+    variable: xr.Variable,
+    dims: Sequence[Hashable],
+    data: Any,
+    keep_attrs: bool,
+) -> xr.Variable:
     if statistic.q is not None and QUANTILE in dims:
         raise NamingError(f"the data already has a dim named {QUANTILE!r}; rename it first")
     result = xr.Variable([*statistic.leading, *dims], data, variable.attrs if keep_attrs else None)

@@ -17,7 +17,7 @@ from lanewise.numpy.translation import Operand, Translation, operator, reduced
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
 from lanewise.tensor.tensor import Tensor
-from lanewise.xarray.objects import Labelled, variables_of
+from lanewise.xarray.objects import Labelled, refusals, variables_of
 
 NoData: TypeAlias = float | Mapping[Hashable, float | None] | None
 
@@ -108,11 +108,14 @@ def with_nan(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def points(q: ArrayLike) -> float | tuple[float, ...]:
-    given = np.asarray(q, np.float64)
-    if given.ndim > 1:
-        raise ShapeError(f"q must be a number or have one dim, not {given.ndim}")
-    if not ((given >= 0) & (given <= 1)).all():
-        raise ArgumentError(f"q must be from 0 to 1, not {q}")
+    with refusals("quantile"):
+        given = np.asarray(q, np.float64)
+        if given.ndim > 1 or not given.size:
+            raise ShapeError(
+                f"q must be at least one number, in at most one dim, not {given.shape}"
+            )
+        if not ((given >= 0) & (given <= 1)).all():
+            raise ArgumentError(f"q must be from 0 to 1, not {q}")
     return tuple(given.tolist()) if given.ndim else float(given)
 
 
