@@ -32,13 +32,13 @@ def test_a_data_array_brings_its_dims_as_names(rain):
 @pytest.mark.parametrize("chunks", [None, CHUNKS], ids=["memory", "dask"])
 def test_results_are_labelled(rain, chunks):
     ours = rain if chunks is None else rain.chunk(chunks).assign_coords(rain.coords)
-    base = rain.isel(time=0).transpose("x", "y")
+    base = rain.isel(time=0).drop_vars("orbit").transpose("x", "y")
     anomaly = lw.jit(lambda x, base, k: (x - base - lnp.median(x, "time")) * k)
     with staying_lazy():
         got = ours.lw.apply(anomaly, base, 2)
         highest, when = ours.lw.apply(lambda x: x.max("time"), keep_attrs=False)
         halved = ours.lw.apply(lambda x: x[:, :, ::2])
-    assert_same(got, (rain - base - rain.median("time")) * 2)
+    assert_same(got, (rain - base - np.median(rain, 0)) * np.float32(2))
     assert_same(highest, rain.max("time").drop_attrs(deep=False))
     assert_same(when, rain.argmax("time").drop_attrs(deep=False))
     assert_same(halved, rain[:, :, ::2].drop_vars(["latitude", "zone"]))

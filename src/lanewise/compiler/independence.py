@@ -25,7 +25,7 @@ def is_independent(graph: Graph, size: Sym) -> bool:
     guards = [real for real, _ in graph.scope.steps]
     if _mentions(guards, size) or any(place_of(size, value) is None for value in graph.outputs):
         return False
-    for node in _primitives(graph.nodes):
+    for node in _primitives(graph.nodes, size):
         if _mentions(list(vars(node.op).values()), size):
             return False
         for value in node.outputs:
@@ -37,9 +37,15 @@ def is_independent(graph: Graph, size: Sym) -> bool:
     return True
 
 
-def _primitives(nodes: Sequence[Node]) -> Iterator[Node]:
+def _primitives(nodes: Sequence[Node], size: Sym) -> Iterator[Node]:
+    """A look-up in a table stays whole: inside, it flattens its indices, and loses the dim."""
     for node in nodes:
-        yield from _primitives(node.op.nodes) if isinstance(node.op, Composite) else [node]
+        if not isinstance(node.op, Composite):
+            yield node
+        elif node.op.name == "take_at" and not _mentions(node.op.arguments["input"].shape, size):
+            yield Node(ir.Copy(), node.inputs, node.origin, node.outputs)
+        else:
+            yield from _primitives(node.op.nodes, size)
 
 
 def _mentions(item: Any, size: Sym) -> bool:
@@ -72,7 +78,7 @@ def _keeps_in_place(node: Node, size: Sym) -> bool:
         case ir.Reshape():
             before = sizes.product(node.inputs[0].shape[: sources[0]])
             after = sizes.product(node.outputs[0].shape[:dim])
-            return sources[0] is not None and identical(before, after)
+            return sources[0] is not None and identical(size.scope.resolve(before - after), 0)
         case ir.Border():
             return is_everywhere and op.before[dim] is None
         case ir.Embed():

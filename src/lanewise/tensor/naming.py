@@ -154,7 +154,7 @@ def reshaped(labels: Names, old: sizes.Shape, new: sizes.Shape) -> Names:
     free = 0
     for dim, name in enumerate(labels):
         for place in range(free, len(new)):
-            if old[dim] == new[place] and sizes.product(old[:dim]) == sizes.product(new[:place]):
+            if sizes.product(old[:dim]) == sizes.product(new[:place]) and old[dim] == new[place]:
                 result[place], free = name, place + 1
                 break
     return tuple(result)

@@ -6,6 +6,7 @@ works along. Those are brought into one chunk, and the others stay cut.
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -32,30 +33,33 @@ def lazily(call: Call, arrays: Sequence[Any]) -> tuple[list[xr.Variable], bool]:
     import dask.array
 
     results, is_tuple, cut = _trace(call, arrays)
+    grid = {dim: label for label, dim in enumerate(cut)}  # all other axes get labels of their own
+    labels = itertools.count(len(grid))
     operands: list[Any] = []
     for array, dims in zip(arrays, call.dims.values()):
-        whole = [axis for axis, dim in enumerate(dims) if dim not in cut]
         lazy = array if chunks.is_lazy(array) else dask.array.from_array(array, chunks=-1)
-        operands += [
-            chunks.whole_along(lazy, whole),
-            [dim if dim in cut else (dim,) for dim in dims],
-        ]
-
-    grid = list(cut)
-    meta = np.empty((0,) * len(grid), object)
-    function = chunks.task(_on_blocks, call)
+        lazy = chunks.whole_along(lazy, [axis for axis, dim in enumerate(dims) if dim not in cut])
+        operands += [lazy, [grid.get(dim, next(labels)) for dim in dims]]
     tuples = dask.array.blockwise(
-        function, grid, *operands, token="lanewise-apply", concatenate=True, meta=meta
+        chunks.task(_on_blocks, call),
+        [*grid.values()],
+        *operands,
+        token="lanewise-apply",
+        concatenate=True,
+        meta=np.empty((0,) * len(grid), object),
     )
+
     variables = []
     for position, result in enumerate(results):
         value = result.type
-        followed = {place_of(size, value): dim for dim, size in cut.items()}
-        new = {k: sizes.hint(size) for k, size in enumerate(value.shape) if k not in followed}
-        index = [followed.get(k, k) for k in range(value.ndim)]
-        meta = np.empty((0,) * value.ndim, value.dtype.dtype)
+        followed = {place_of(size, value): grid[dim] for dim, size in cut.items()}
+        index = [followed.get(axis, next(labels)) for axis in range(value.ndim)]
         data = dask.array.blockwise(
-            operator.getitem, index, tuples, grid, position, None, new_axes=new, meta=meta
+            operator.itemgetter(position),
+            index,
+            *(tuples, [*grid.values()]),
+            new_axes={k: sizes.hint(n) for k, n in zip(index, value.shape) if k >= len(grid)},
+            meta=np.empty((0,) * value.ndim, value.dtype.dtype),
         )
         variables.append(xr.Variable(result.names, data))
     return variables, is_tuple

@@ -52,7 +52,7 @@ def whole_along(array: Lazy, axes: Sequence[int]) -> Lazy:
 
 
 def like(result: xr.Variable, sources: Sequence[xr.Variable]) -> xr.Variable:
-    """Cut as the sources are where a dim keeps its size, so that it fits their Dataset and store."""
+    """Cut as the sources are where a dim keeps its size, to fit their Dataset and their store."""
     same = {
         dim: sizes
         for source in sources
@@ -63,7 +63,7 @@ def like(result: xr.Variable, sources: Sequence[xr.Variable]) -> xr.Variable:
 
 
 def cut(variable: xr.Variable, sizes: Mapping[Hashable, Chunks | int]) -> xr.Variable:
-    """Rechunk it if it is lazy. xarray's `chunk` would compute objects, to see if they are dates."""
+    """Rechunk it if it is lazy. xarray's `chunk` would compute objects, to look for dates."""
     if not variable.chunks:
         return variable
     by_axis = {variable.get_axis_num(dim): own for dim, own in sizes.items()}

@@ -61,8 +61,11 @@ def _shared_coords(labelled: Sequence[Labelled]) -> xr.Dataset:
     xr.align(*labelled, join="exact", copy=False)
     shared = xr.Dataset()
     for item in labelled:
-        scalars = [name for name in item.coords if name in shared and not item[name].ndim]
-        shared = shared.assign_coords(item.coords.to_dataset().drop_vars(scalars).coords)
+        own = item.coords.to_dataset()
+        known = [
+            name for name in own.coords if name in shared and shared[name].ndim >= own[name].ndim
+        ]
+        shared = shared.assign_coords(own.drop_vars(known).coords)
     for name, variable in dict(shared.variables).items():
         rivals = [item.coords.variables[name] for item in labelled if name in item.coords]
         rivals = [rival for rival in rivals if bool(rival.ndim) == bool(variable.ndim)]

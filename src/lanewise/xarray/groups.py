@@ -159,7 +159,7 @@ def _by_group(statistic: Statistic, axes: Sequence[int], array: Array, codes: Ar
             result = np.empty_like(
                 part, shape=(*part.shape[:place], len(counts), *part.shape[place + 1 :])
             )
-        result[(*[slice(None)] * place, alike)] = part
+        np.moveaxis(result, place, 0)[alike] = np.moveaxis(part, place, 0)
     assert result is not None
     return result
 

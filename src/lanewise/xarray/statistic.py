@@ -66,7 +66,7 @@ class Statistic:
         """The result's. Lazy data gets its errors from here, before anything is computed."""
         if dtype.kind == "O" and self.name != "mode":
             return dtype
-        return self(np.zeros((0, 2), dtype), [1]).dtype
+        return np.dtype(self(np.zeros((0, 2), dtype), [1]).dtype)
 
     def __call__(self, array: Array, axes: Sequence[int], members: Array | None = None) -> Array:
         """Reduce `axes`. The first stays if `members` has a row of its positions for each group."""
@@ -83,7 +83,8 @@ class Statistic:
             raise DTypeError(f"the data must be bool, integers, floats or times, not {array.dtype}")
         of_ticks = replace(self, nodata=_NOT_A_TIME if skips else None)
         native = array.dtype.newbyteorder("=")
-        return of_ticks(array.astype(native, copy=False).view(np.int64), axes, members).view(native)
+        ticks = of_ticks(array.astype(native, copy=False).view(np.int64), axes, members)
+        return np.asarray(ticks.view(native))
 
     def _by_xarray(self, array: Array, axes: Sequence[int], members: Array | None) -> Array:
         """Times and complex numbers have no kernels, and often sit in a Dataset with what has."""
@@ -115,7 +116,7 @@ def points(q: ArrayLike) -> float | tuple[float, ...]:
                 f"q must be at least one number, in at most one dim, not {given.shape}"
             )
         if not ((given >= 0) & (given <= 1)).all():
-            raise ArgumentError(f"q must be from 0 to 1, not {q}")
+            raise ArgumentError(f"q must be from 0 to 1, not {given.tolist()}")
     return tuple(given.tolist()) if given.ndim else float(given)
 
 
