@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test test-huge test-install lint run digits sentences bench sweep bench-operators fuzz fuzz-loader imports accuracy conformance order gpu-check stubs coefficients format
+.PHONY: test test-huge test-install lint run digits composite sentences bench sweep bench-operators fuzz fuzz-loader imports accuracy conformance order xarray gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -36,6 +36,9 @@ build/minilm/model.lw: examples/export_minilm.py | $(VENV)/.test
 	$(BIN)/python -m pip install --quiet transformers
 	$(BIN)/python examples/export_minilm.py build/minilm
 
+composite: $(VENV)/.cluster
+	$(BIN)/python examples/composite.py
+
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(SUITES)
 
@@ -66,6 +69,9 @@ order: $(VENV)/.test
 gpu-check: $(VENV)/.test
 	$(BIN)/python scripts/gpu_check.py $(DEVICE)
 
+xarray: $(VENV)/.test
+	$(BIN)/python tests/xarray_cases.py 2000
+
 stubs: $(VENV)/.test
 	$(BIN)/python scripts/write_stubs.py
 
@@ -79,6 +85,6 @@ format: $(VENV)/.test
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.test $(VENV)/.examples $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
+$(VENV)/.test $(VENV)/.examples $(VENV)/.cluster $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

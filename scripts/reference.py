@@ -19,8 +19,9 @@ INTRODUCTION = """\
 <!-- Written by `make stubs` from the operator table and the docstrings. Do not edit. -->
 # API reference
 
-What this page lists is public, and so are the modules `lanewise.numpy` and `lanewise.torch` as
-their own pages describe them. Every other module, and every name that starts with `_`, is internal.
+What this page lists is public, and so are the modules `lanewise.numpy`, `lanewise.xarray` and
+`lanewise.torch` as their own pages describe them. Every other module, and every name that starts
+with `_`, is internal.
 
 - Names, arguments and results follow PyTorch. Wherever a tensor is expected, an array will do.
 - Every `dim` takes a name or a position. Where it may be several dims, they can be mixed.
