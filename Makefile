@@ -10,6 +10,7 @@ test: lint
 
 test-huge: $(VENV)/.test
 	LANEWISE_TEST_HUGE=1 $(BIN)/python -m pytest -q tests/runtime/test_memory.py
+	LANEWISE_TEST_HUGE=1 $(BIN)/python -m pytest -q tests/gpu/test_order.py -k past_two
 
 test-install: $(VENV)/.test
 	$(BIN)/python scripts/check_install.py
@@ -64,7 +65,7 @@ accuracy: $(VENV)/.test
 	$(BIN)/python tests/accuracy.py $(FUNCTIONS)
 
 order: $(VENV)/.test
-	EVERY_CASE=1 $(BIN)/python -m pytest -q -n auto tests/order
+	EVERY_CASE=1 $(BIN)/python -m pytest -q -n auto tests/order tests/gpu/test_order.py
 
 gpu-check: $(VENV)/.test
 	$(BIN)/python scripts/gpu_check.py $(DEVICE)

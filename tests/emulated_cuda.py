@@ -187,6 +187,12 @@ def cuStreamSynchronize(stream):
     drain(stream)
 
 
+@_api()
+def cuCtxSynchronize():
+    for stream in list(_streams):
+        drain(stream)
+
+
 @_api(_word_out, c_uint)
 def cuEventCreate(out, flags):
     out[0] = next(_handles)

@@ -32,6 +32,8 @@ def test_the_cuda_driver_and_dialect():
     run_tests(
         "emulated-cuda",
         "test_cuda.py",
+        "test_cuda_sharing.py",
+        "test_cuda_torch.py",
         "test_schedules.py",
         "-k",
         "test_cuda or fault or small or 1",

@@ -75,7 +75,10 @@ def is_weak(item: Any) -> bool:
 
 def _array(item: Any) -> Any:
     """Lists get NumPy's dtypes here, not PyTorch's."""
-    return item if type(item) in (np.ndarray, Tensor) else convert.shared_array(item)
+    if type(item) in (np.ndarray, Tensor):
+        return item
+    array = convert.shared_array(item)
+    return array if type(array) is np.ndarray else Tensor._wrap(array, (None,) * array.ndim)
 
 
 def _operand(item: Any) -> Any:
@@ -115,6 +118,8 @@ def _as_tensor(item: Any) -> Any:
 
 
 def _as_array(result: Tensor) -> Any:
+    if type(result._array) is not np.ndarray:  # it stays on its GPU
+        return result
     return result._array if result._array.ndim else result._array[()]
 
 

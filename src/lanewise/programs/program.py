@@ -209,7 +209,8 @@ def _as_tensor(name: str, item: Any) -> Any:
         raise DTypeError(f"{name} must be an array or a tensor, not {type(item).__name__}")
     with _prefixed(name):
         source = np.asarray(item) if isinstance(item, np.generic) else item
-        return convert.readable(convert.shared_array(source))
+        array = convert.readable(convert.shared_array(source))
+        return array if type(array) is np.ndarray else Tensor._wrap(array, (None,) * array.ndim)
 
 
 @contextlib.contextmanager

@@ -21,11 +21,13 @@ def reach(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tu
     return -sum(step for step in steps if step < 0), sum(map(abs, steps)) + itemsize
 
 
-def array_at(address: int, shape: tuple[int, ...], strides: tuple[int, ...], like: Any) -> Array:
-    """Opaque elements as wide as those of `like`, which the result keeps alive."""
+def array_at(
+    address: int, shape: tuple[int, ...], strides: tuple[int, ...], like: Any, *owners: Any
+) -> Array:
+    """Opaque elements as wide as those of `like`. The result keeps that alive, and `owners`."""
     layout = {"shape": shape, "strides": strides, "typestr": f"|V{like.itemsize}"}
     interface = {"version": 3, "data": (address, False), **layout}
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=like))
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owners=(like, owners)))
 
 
 class DeviceArray:

@@ -63,4 +63,6 @@ class Captures:
 
 
 def _checksum(array: Array) -> int:
+    if array.device != "cpu":
+        return zlib.crc32(array.tobytes())
     return zlib.crc32(array.ravel("K").view(np.uint8).data)

@@ -29,6 +29,8 @@ def is_foreign_array(item: Any) -> bool:
 def readable(array: Array) -> Array:
     """The array if kernels can address it, and otherwise a copy that refuses writes."""
     dtype = array.dtype
+    if array.device != "cpu":
+        return array
     if dtype in dtypes.FROM_NUMPY or dtypes.as_dtype(dtype).dtype == dtype:
         size = dtype.itemsize
         if array.flags.forc or not any(stride % size for stride in array.strides):
@@ -46,10 +48,23 @@ def _refuse_masked(item: Any) -> None:
         )
 
 
-def shared_array(source: Any) -> Array:
-    """A plain array on the memory of an ndarray, a DLPack producer or any other array-like."""
-    if hasattr(source, "__dlpack__") and not isinstance(source, np.ndarray):
+def _through_dlpack(source: Any) -> Any:
+    kind, number = dlpack.device_of(source)
+    if kind != dlpack.CUDA:
         return dlpack.to_array(source)
+    from lanewise.tensor import dlpack_cuda  # only a process with a GPU pays for it
+
+    return dlpack_cuda.to_array(source, number)
+
+
+def shared_array(source: Any) -> Array:
+    """A plain array on the memory of an ndarray, a DLPack producer or any other array-like.
+
+    For memory on a GPU, it is the `DeviceArray` that stands in for one.
+    """
+    if hasattr(source, "__dlpack__") and not isinstance(source, np.ndarray):
+        shared: Array = _through_dlpack(source)
+        return shared
     given = np.asanyarray(source)
     _refuse_masked(given)
     array: Array = given.view(np.ndarray)

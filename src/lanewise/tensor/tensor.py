@@ -262,7 +262,14 @@ class Tensor(Methods):
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
-        if self.device != "cpu" and (copy is False or options.get("dl_device") != dlpack.CPU):
+        asked, is_on_cuda = options.get("dl_device"), self.device.startswith("cuda")
+        if is_on_cuda and asked in (None, self.__dlpack_device__()):
+            from lanewise.tensor.dlpack_cuda import to_capsule
+
+            lent = self.clone() if dlpack.needs_copy(self._memory("DLPack export"), copy) else self
+            if type(array := lent._memory("DLPack export")) is DeviceArray:
+                return to_capsule(array, options.get("stream"), options.get("max_version"))
+        if self.device != "cpu" and (copy is False or asked != dlpack.CPU):
             raise BufferError(f"a tensor on {self.device} cannot be shared; call `.cpu()` first")
         return dlpack.to_capsule(self._data("DLPack export"), copy, **options)
 
@@ -337,7 +344,7 @@ def asarray(
             tensor = Tensor._wrap(array, own)
         else:
             tensor = trace.traced(Tensor, recording.constant(given, own))
-            tensor._alias.storage.device = "cpu" if from_memory else None
+            tensor._alias.storage.device = given.device if from_memory else None
             copy = copy if from_memory or copy is False else True
     is_shared &= device is None or gpu.canonical(device) == tensor.device
     if copy is False and (not is_shared or dtype not in (None, tensor.dtype)):

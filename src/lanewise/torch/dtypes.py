@@ -12,16 +12,17 @@ FROM_TORCH = {getattr(torch, dtype.name): dtype for dtype in dtypes.ALL}
 TO_TORCH = {dtype: theirs for theirs, dtype in FROM_TORCH.items()}
 
 
-def obstacle(item: Any) -> str | None:
+def obstacle(item: Any, *, gpus: bool = True) -> str | None:
     """What keeps kernels from an operator's arguments or results, such as "complex64"."""
     if isinstance(item, tuple | list):
-        return next(filter(None, map(obstacle, item)), None)
+        return next(filter(None, (obstacle(part, gpus=gpus) for part in item)), None)
     if isinstance(item, torch.Tensor):
         if item.is_nested or item.is_neg():
             return "nested" if item.is_nested else "lazily negated"
-        return obstacle((item.dtype, item.layout, item.device))
+        return obstacle((item.dtype, item.layout, item.device), gpus=gpus)
     if isinstance(item, torch.device):
-        return None if item.type == "cpu" else str(item.type)
+        kind = "rocm" if item.type == "cuda" and torch.version.hip else str(item.type)
+        return None if kind == "cpu" or (kind == "cuda" and gpus) else kind
     if isinstance(item, torch.dtype | torch.layout):
         is_fine = item in FROM_TORCH or item is torch.strided
         return None if is_fine else str(item).removeprefix("torch.")

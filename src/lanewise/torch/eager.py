@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import threading
 import warnings
@@ -62,8 +63,10 @@ def _order(rank: int, arguments: Sequence[Any]) -> list[int]:
 class _Statistic(Routine):
     """A conversion with its settings, as a function of the input and of any `k` or `q`."""
 
-    def __init__(self, name: str, tensor_count: int, settings: tuple[Any, ...]) -> None:
-        super().__init__(tensor_count)
+    def __init__(
+        self, name: str, tensor_count: int, settings: tuple[Any, ...], device: torch.device
+    ) -> None:
+        super().__init__(tensor_count, device)
         self._name, self._settings = name, settings
 
     def assume(self, shapes: list[Shape], numbers: list[Any]) -> None:
@@ -84,8 +87,10 @@ class _Statistic(Routine):
 
 
 @functools.lru_cache(maxsize=256)
-def _statistic(name: str, tensor_count: int, settings: tuple[Any, ...]) -> Callable[..., Any]:
-    return _Statistic(name, tensor_count, settings).entry()
+def _statistic(
+    name: str, tensor_count: int, settings: tuple[Any, ...], device: torch.device
+) -> Callable[..., Any]:
+    return _Statistic(name, tensor_count, settings, device).entry()
 
 
 def _is_covered(x: torch.Tensor, smallest: int) -> bool:
@@ -96,14 +101,13 @@ def _compute(name: str, x: torch.Tensor, given: dict[str, Any]) -> Any:
     given.pop("stable", None)
     numbers = [given.pop("k")] if "k" in given else []
     if name != "sort.stable" or x.is_contiguous():
-        return _statistic(name, 1, tuple(given.values()))(x, *numbers)
+        return _statistic(name, 1, tuple(given.values()), x.device)(x, *numbers)
     # Of all these, only `sort` keeps its input's layout.
     order = torch.empty_like(x).dim_order()
     if not -x.ndim <= given["dim"] < x.ndim:
         return None
-    results = _statistic(name, 1, (order.index(given["dim"] % x.ndim), given["descending"]))(
-        x.permute(order)
-    )
+    settings = order.index(given["dim"] % x.ndim), given["descending"]
+    results = _statistic(name, 1, settings, x.device)(x.permute(order))
     return results and [part.permute([*map(order.index, range(x.ndim))]) for part in results]
 
 
@@ -115,17 +119,17 @@ def _compute_quantile(name: str, x: torch.Tensor, given: dict[str, Any]) -> Any:
     length = x.shape[dim] if dim is not None and -x.ndim <= dim < x.ndim else x.numel()
     if x.dtype not in (torch.float32, torch.float64) or length > _LONGEST_QUANTILE:
         return None
-    if not all(private.is_plain(t) and t.dtype == x.dtype for t in tensors):
+    if not all(private.is_plain(t) and (t.dtype, t.device) == (x.dtype, x.device) for t in tensors):
         return None
     settings = (*given.values(), name.startswith("nan"))
-    return _statistic("lanewise::quantile", len(tensors), settings)(x, q)
+    return _statistic("lanewise::quantile", len(tensors), settings, x.device)(x, q)
 
 
 def _accepts(out: Sequence[torch.Tensor], results: Sequence[torch.Tensor]) -> bool:
     """What would raise, or warn about resizing, is left to PyTorch."""
     return all(
         private.is_plain(target)
-        and target.dtype == result.dtype
+        and (target.dtype, target.device) == (result.dtype, result.device)
         and (target.shape == result.shape or target.numel() == 0)
         for target, result in zip(out, results)
     )
@@ -181,18 +185,19 @@ def _overload(name: str) -> Any:
 
 def _install() -> Any:
     library = torch.library.Library("aten", "IMPL")
+    backends = ["CPU", "CUDA"] if torch.version.cuda else ["CPU"]  # ROCm's builds have no version
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch warns that a kernel is being replaced
         for conversion, names in _REPLACED.items():
-            for op in map(_overload, names.split()):
-                original = torch.library.get_kernel(op, "CPU").call_boxed
+            for op, key in itertools.product(map(_overload, names.split()), backends):
+                original = torch.library.get_kernel(op, key).call_boxed
                 kernel = _replacement(op, functools.partial(_compute, conversion), original)
-                library.impl(op, kernel, "CPU", with_keyset=True)
+                library.impl(op, kernel, key, with_keyset=True)
         for name in _QUANTILES:
             op = _overload(name)
             compute = functools.partial(_compute_quantile, name)
             kernel = _replacement(op, compute, private.composite_kernel(op))
-            for key in ("CPU", "AutogradCPU"):
+            for key in (*backends, *(f"Autograd{backend}" for backend in backends)):
                 library.impl(op, kernel, key, with_keyset=True)
     _forget_kernels()
     return library
@@ -233,9 +238,10 @@ class Acceleration:
 
 
 def accelerate() -> Acceleration:
-    """Make eager PyTorch's order statistics on the CPU use Lanewise's kernels, in every thread.
+    """Make eager PyTorch's order statistics use Lanewise's kernels, in every thread.
 
     That is `mode`, `median`, `nanmedian`, `kthvalue`, `quantile`, `nanquantile`, `sort` and
-    `topk`. It lasts until the result's `undo()`, or until the end of a `with` block on it.
+    `topk`, on the CPU and on CUDA. It lasts until the result's `undo()`, or until the end of a
+    `with` block on it.
     """
     return Acceleration()

@@ -138,10 +138,9 @@ class _Importer:
         def leaf(keys: Keys) -> Any:
             position, node = next(remaining)
             fake, name = example(node), signature.name_for(keys, names)
-            if isinstance(fake, torch.SymInt) or obstacle(fake):
-                raise UnsupportedError(
-                    f"from_torch: the input {name} is {obstacle(fake) or 'a dynamic int'}"
-                )
+            is_int = isinstance(fake, torch.SymInt)
+            if problem := "a dynamic int" if is_int else obstacle(fake, gpus=False):
+                raise UnsupportedError(f"from_torch: the input {name} is {problem}")
             if not isinstance(fake, torch.Tensor):
                 self._known[node] = fake
                 return _constant(fake)
@@ -189,8 +188,8 @@ class _Importer:
 
     def _weight(self, name: str, tensor: Any) -> Any:
         """Weights that hold the same are stored once, even if one is the other's transpose."""
-        if not isinstance(tensor, torch.Tensor) or obstacle(tensor):
-            raise UnsupportedError(f"{name} is {obstacle(tensor) or 'not a tensor'}")
+        if not isinstance(tensor, torch.Tensor) or obstacle(tensor, gpus=False):
+            raise UnsupportedError(f"{name} is {obstacle(tensor, gpus=False) or 'not a tensor'}")
         order = sorted(range(tensor.ndim), key=lambda dim: -tensor.stride(dim))
         order = sorted(order) if tensor.is_contiguous() else order
         array = convert.shared_array(tensor.detach().permute(order).contiguous())

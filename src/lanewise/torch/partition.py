@@ -19,6 +19,7 @@ from lanewise.torch import fallbacks, private, saved, strides, watched
 from lanewise.torch.conversions import conversion_of
 from lanewise.torch.dtypes import obstacle
 from lanewise.torch.interpret import example, is_arithmetic, refusal
+from lanewise.torch.placement import CPU, device_of, is_left_to_libraries
 from lanewise.torch.region import Region, is_write
 
 aten = torch.ops.aten
@@ -95,7 +96,7 @@ class _Partition:
                 self._repeated.add(node)
                 waiting.update([node] * waits)
             elif self._is_compiled(node, waits):
-                if region and is_write(node) and self._has_hidden_alias(node.args[0]):
+                if region and not self._may_join(node, region):
                     self._steps.append(region)
                     region, waiting = [], set()
                 region.append(node)
@@ -119,16 +120,21 @@ class _Partition:
     def _is_compiled(self, node: fx.Node, waits: bool) -> bool:
         if node.target is operator.getitem:
             return waits
-        if _is_bookkeeping(node):
+        if _is_bookkeeping(node) or is_left_to_libraries(node):
             return False
-        if is_write(node) and obstacle(example(node.args)) is None:
-            return True
-        missing = refusal(node)
-        if missing is None and _shows_raw_storage(node):
+        missing = None if is_write(node) and obstacle(example(node.args)) is None else refusal(node)
+        if missing is None and device_of(node) is None:
+            missing = f"{private.name_of(node.target)} (between devices)"
+        if missing is None and not is_write(node) and _shows_raw_storage(node):
             missing = f"{private.name_of(node.target)} (under as_strided, with gaps)"
         if missing:
             self.missing[node] = missing
         return missing is None
+
+    def _may_join(self, node: fx.Node, region: list[fx.Node]) -> bool:
+        if node.target is not operator.getitem and device_of(node) != device_of(region[0]):
+            return False
+        return not (is_write(node) and self._has_hidden_alias(node.args[0]))
 
     def _has_hidden_alias(self, node: fx.Node) -> bool:
         """Whether PyTorch takes a view of it, which a region would take for other memory."""
@@ -193,8 +199,11 @@ class _Partition:
         outputs = [n for n in own if not is_write(n) and self._is_needed_outside(n, members)]
         order = self._position.__getitem__
         layouts = {node: self._order_of(node, members) for node in outputs}
-        region = Region(sorted(inputs, key=order), sorted(nodes, key=order), layouts, self._strict)
-        region.frozen = {k for k, node in enumerate(region.inputs) if node in self._frozen}
+        device = device_of(own[0]) or CPU
+        given, steps = sorted(inputs, key=order), sorted(nodes, key=order)
+        region = Region(given, steps, layouts, self._strict, device)
+        if device == CPU:  # on a GPU, the products that would gain by it are PyTorch's
+            region.frozen = {k for k, node in enumerate(region.inputs) if node in self._frozen}
         call = self._graph.call_function(region.entry(), tuple(map(self._copy, region.inputs)))
         for k, node in enumerate(outputs):
             self._copies[node] = self._graph.call_function(operator.getitem, (call, k))

@@ -275,10 +275,10 @@ def has_memory(x: Any) -> bool:
 
 
 def is_plain(x: torch.Tensor) -> bool:
-    """Whether a tensor is ordinary memory on the CPU, and nothing is tracing what happens to it."""
+    """Whether a tensor is ordinary CPU or CUDA memory, and nothing is tracing what it does."""
     return (
         type(x) in (torch.Tensor, torch.nn.Parameter)
-        and x.is_cpu
+        and (x.is_cpu or x.is_cuda)
         and torch._C._has_storage(x)
         and not torch._is_functional_tensor(x)
         and not torch._C._len_torch_dispatch_stack()

@@ -24,7 +24,8 @@ for _overload, _q in (("Tensor", "Tensor"), ("Scalar", "float")):
         f"quantile.{_overload}(Tensor x, {_q} q, int? dim, bool keepdim, str method, bool skip_nan)"
         " -> Tensor"
     )
-    _library.impl(f"quantile.{_overload}", _in_pytorch, "CPU")
+    for _key in ("CPU", "CUDA"):
+        _library.impl(f"quantile.{_overload}", _in_pytorch, _key)
     torch.library.register_fake(f"lanewise::quantile.{_overload}", _in_pytorch, lib=_library)
 
 

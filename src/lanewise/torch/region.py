@@ -41,9 +41,10 @@ class Region(Routine):
         nodes: list[fx.Node],
         outputs: dict[fx.Node, list[int]],
         strict: bool,
+        device: torch.device,
     ) -> None:
         is_tensor = {node: isinstance(example(node), torch.Tensor) for node in inputs}
-        super().__init__(sum(is_tensor.values()))
+        super().__init__(sum(is_tensor.values()), device)
         self.inputs = sorted(inputs, key=lambda node: not is_tensor[node])
         self._nodes, self._outputs, self._strict = nodes, list(outputs), strict
         self._orders = list(outputs.values())

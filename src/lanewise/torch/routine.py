@@ -21,7 +21,7 @@ from lanewise.ir.sizes import Shape
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
 from lanewise.runtime import buffers
-from lanewise.runtime.plan import Plan
+from lanewise.runtime.gpu import canonical, plan_for
 from lanewise.runtime.runner import memory_at
 from lanewise.tensor import layouts
 from lanewise.torch import frozen, private
@@ -31,16 +31,16 @@ _MAX_CALLS = 256
 _MAX_VARIANTS = 64
 
 Ints: TypeAlias = tuple[int, ...]
-# A variant bound to the sizes and the frozen tensors of one call. It has the shape, strides and
-# dtype of each result and, if anything is frozen, the memory to launch on.
-_Call: TypeAlias = tuple[Plan, list[tuple[Ints, Ints, torch.dtype]], list[Any]]
+# The plan of a variant for the sizes and the frozen tensors of one call; the shape, strides and
+# dtype of each result; and, if anything is frozen, the memory to launch on.
+_Call: TypeAlias = tuple[Any, list[tuple[Ints, Ints, torch.dtype]], list[Any]]
 
 
 class _Variant:
     """One trace of a routine, compiled. It serves a kind of arguments while its guards hold."""
 
     def __init__(self, routine: Routine, tensors: Sequence[Any], numbers: Sequence[Any]) -> None:
-        graph = Graph()
+        graph = Graph(device=canonical(routine.device))
         self.scope = scope = graph.scope
         found = [layouts.symbolise(tuple(x.shape), x.stride(), 1, scope) for x in tensors]
         makers: dict[type, Callable[[Any], Any]] = {int: scope.symbol, float: scope.real}
@@ -64,8 +64,8 @@ class _Variant:
 class Routine(ABC):
     """A function of `tensor_count` tensors and then numbers, which returns new tensors."""
 
-    def __init__(self, tensor_count: int) -> None:
-        self._tensor_count = tensor_count
+    def __init__(self, tensor_count: int, device: torch.device) -> None:
+        self._tensor_count, self.device = tensor_count, device
         self.frozen: set[int] = set()  # the positions of the tensors that will not change
         self._calls: dict[tuple[Any, ...], _Call] = {}
         self._refusals: dict[tuple[Any, ...], str] = {}  # so that they are not traced again
@@ -92,6 +92,26 @@ class Routine(ABC):
         return False
 
     def entry(self) -> Callable[..., Any]:
+        return self._on_cpu() if self.device.type == "cpu" else self._on_gpu()
+
+    def _on_gpu(self) -> Callable[..., Any]:
+        from lanewise.torch import gpu  # only a process with a GPU pays for it
+
+        def routine(*args: Any) -> Any:
+            tensors, numbers = args[: self._tensor_count], args[self._tensor_count :]
+            kinds = [(x.shape, x.stride(), x.dtype, x.is_neg()) for x in tensors]
+            key = (*kinds, *map(repr, numbers))
+            try:
+                stream = gpu.current_stream(self.device)
+                plan, types, _ = self._calls.get(key) or self._bind(key, args)
+                return gpu.run(plan, tensors, types, self.device, stream)
+            except LanewiseError as error:
+                problem = str(error)
+            return self.hand_over(args, problem)
+
+        return routine
+
+    def _on_cpu(self) -> Callable[..., Any]:
         count, calls, allocate = self._tensor_count, self._calls, private.allocate
         # A model has hundreds of weights, and each question to one takes a tenth of a microsecond.
         weights = sorted(self.frozen)
@@ -151,7 +171,7 @@ class Routine(ABC):
         if self.frozen:
             prepared += [*(memory_at(x.data_ptr()) for x in tensors), *[None] * len(types)]
             prepared += frozen.derive(variant.program, tensors, self.frozen, self)
-        call = self._calls[key] = Plan(variant.program, evaluate), types, prepared
+        call = self._calls[key] = plan_for(variant.program, evaluate), types, prepared
         return call
 
     def release(self) -> None:

@@ -28,7 +28,8 @@ def channels_last_orders(graph: fx.Graph) -> dict[fx.Node, list[int]]:
     for node in graph.nodes:
         follows = not reached.isdisjoint(node.all_input_nodes) and not private.is_view(node.target)
         carries = isinstance(example(node), tuple | list) or _is_plain_image(node)
-        if carries and (follows or node.target is torch.ops.aten.convolution.default):
+        is_ours = node.target is torch.ops.aten.convolution.default and example(node).is_cpu
+        if carries and (follows or is_ours):
             reached.add(node)
     saved = filter(_is_plain_image, reached & private.only_saved(graph))
     return {node: [0, *range(2, example(node).ndim), 1] for node in saved}

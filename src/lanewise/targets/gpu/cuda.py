@@ -151,8 +151,10 @@ class Driver(driver.Driver):
     def finish(self) -> None:
         checked(cu.cuStreamSynchronize(self._stream))
 
+    def finish_every_stream(self) -> None:
+        checked(cu.cuCtxSynchronize())
+
     def order(self, first: int, then: int) -> None:
-        """Make what stream `then` is given from now on wait for all that `first` has been given."""
         if (first or STREAM) == (then or STREAM):
             return
         event = checked(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))

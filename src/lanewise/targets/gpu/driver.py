@@ -94,3 +94,7 @@ class Driver(ABC):
     @abstractmethod
     def finish(self) -> None:
         """Wait for all queued work."""
+
+    def order(self, first: int, then: int) -> None:
+        """Make what stream `then` is given from now on wait for all that `first` has been given."""
+        raise NotImplementedError("only CUDA shares streams with other libraries")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from lanewise.ir.dtypes import computed_in
+from lanewise.ir.graph import current_graph
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size
 from lanewise.ops import TABLE
@@ -108,7 +110,10 @@ def batch_norm(
     if not training:
         nothing = TABLE["zeros"]((0,))
         result = norms.batch_norm(x, weight, bias, mean, variance, eps)
-        return result, nothing, nothing, mean, variance
+        if current_graph().device == "cpu":
+            return result, nothing, nothing, mean, variance
+        kept, spread = (part.cast(computed_in(x.dtype)) for part in (mean, variance))
+        return result, kept, (spread + eps).rsqrt(), mean, variance
     own_mean, own_variance, scale = norms.batch_statistics(x, eps)
     result = norms.batch_norm(x, weight, bias, own_mean, own_variance, eps)
     if mean is None:

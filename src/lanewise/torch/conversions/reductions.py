@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from lanewise.ir.dtypes import DType
+from lanewise.ir.dtypes import DType, float32
 from lanewise.ir.scope import Number
 from lanewise.ops import TABLE
 from lanewise.ops.value import Dims, Value
@@ -19,8 +19,10 @@ same(
     count_nonzero.default count_nonzero.dim_IntList cumsum cumprod cummax cummin
     """
 )
-converts("_softmax")(lambda x, dim, to_float: x.softmax(dim))
-converts("_log_softmax")(lambda x, dim, to_float: x.log_softmax(dim))
+converts("_softmax")(lambda x, dim, to_float: x.cast(float32 if to_float else x.dtype).softmax(dim))
+converts("_log_softmax")(
+    lambda x, dim, to_float: x.cast(float32 if to_float else x.dtype).log_softmax(dim)
+)
 converts("linalg_vector_norm")(TABLE["norm"])
 
 

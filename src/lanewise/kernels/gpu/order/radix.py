@@ -81,8 +81,8 @@ class _Search:
         self._coarse = lang.shared(counter, (1 << bits) // self._fine)
         self._posted, self._position = lang.shared(int64, _FIELDS), lang.shared(int64, 1)
         dtype, span = query.slices.dtype, 64 - lang.leading_zeros(self._length - 1)
-        everything = keys.first_key(dtype), dtype.bits, 0, span, self._length, 0, -1
-        self.state = Running(tuple(map(lang.as_value, everything)))
+        low, bits_left, zero, unknown = map(lang.const, (keys.first_key(dtype), dtype.bits, 0, -1))
+        self.state = Running(_Candidates(low, bits_left, zero, span, self._length, zero, unknown))
 
     @property
     def candidates(self) -> _Candidates:

@@ -29,7 +29,7 @@ class Format:
         whole = next((each for each in wider if length <= 1 << each.bits - key.bits - 1), None)
         self.dtypes = (whole,) if whole else (key, uint32 if length <= 1 << 31 else uint64)
         self.bytes = sum(each.itemsize for each in self.dtypes)
-        self._flag = 1 << (whole.bits - key.bits if whole else self.dtypes[1].bits) - 1
+        self._flag = 1 << (whole.bits - key.bits if whole else self.dtypes[-1].bits) - 1
 
     def word(self, key: Val, position: Val, counts: Val | None = None) -> Word:
         low = position.to(self.dtypes[-1])
