@@ -57,7 +57,7 @@ def _repeated(call: Callable[[], Any], wait: Callable[[], Any]) -> Callable[[], 
     return run
 
 
-def _torch_on(device: str) -> Any:
+def torch_on(device: str) -> Any:
     if not device.startswith("cuda") or importlib.util.find_spec("torch") is None:
         return None
     import torch
@@ -75,7 +75,7 @@ def _row(case: Case, device: str, copied: Any) -> tuple[str, float]:
         "ours": _repeated(lambda: compiled(*ours), lw.synchronize),
         "copy": _repeated(copied.copy, lw.synchronize),
     }
-    if torch := _torch_on(device):
+    if torch := torch_on(device):
         theirs = [torch.from_numpy(x).to(device) for x in arrays]
         np.testing.assert_allclose(result, function(*theirs).cpu(), rtol=2e-3, atol=1e-6)
         wait = lambda: torch.cuda.synchronize(device)  # noqa: E731
@@ -90,11 +90,16 @@ def _row(case: Case, device: str, copied: Any) -> tuple[str, float]:
     )
 
 
-def main() -> None:
+def chosen_device() -> str | None:
     try:
-        device = gpu.canonical(os.environ.get("LANEWISE_TEST_DEVICE", "cuda"))
+        return gpu.canonical(os.environ.get("LANEWISE_TEST_DEVICE", "cuda"))
     except lw.DeviceError as error:
         print(f"\nThe GPU suite did not run: {error}")
+        return None
+
+
+def main() -> None:
+    if (device := chosen_device()) is None:
         return
     driver, rng = gpu.get(device).driver, np.random.default_rng(0)
     copied = lw.ones(SIDE, SIDE, device=device)._array
