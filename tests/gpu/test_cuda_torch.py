@@ -29,9 +29,13 @@ on_a_gpu = pytest.mark.skipif(
 
 
 def traced(function, tensors, devices):
+    def flattened(*args):
+        results = function(*args)
+        return results if isinstance(results, tuple) else (results,)
+
     with FakeTensorMode():
         fakes = [torch.empty(x.shape, dtype=x.dtype, device=d) for x, d in zip(tensors, devices)]
-        return make_fx(function, decompositions(), tracing_mode="fake")(*fakes)
+        return make_fx(flattened, decompositions(), tracing_mode="fake")(*fakes)
 
 
 def steps(function, *devices, shape=(4, 4), strict=False):

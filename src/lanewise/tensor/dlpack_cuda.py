@@ -41,8 +41,9 @@ def _settle(device: Device, wait: Callable[[Any], None], owner: Any) -> None:
 def _shares_our_stream(source: Any) -> bool:
     """DLPack has no way to ask a producer, so this knows only of PyTorch."""
     torch = sys.modules.get("torch")
-    is_torch = torch is not None and isinstance(source, torch.Tensor)
-    return is_torch and not sys.modules["torch"].cuda.current_stream(source.device).cuda_stream
+    if torch is None or not isinstance(source, torch.Tensor):
+        return False
+    return not torch.cuda.current_stream(source.device).cuda_stream
 
 
 def to_array(source: Any, number: int) -> DeviceArray:
