@@ -9,6 +9,7 @@ from support import counting
 import lanewise as lw
 from lanewise.ops import primitives
 from lanewise.tensor import trace
+from lanewise.tensor.tensor import internal
 
 rng = np.random.default_rng(0)
 
@@ -107,3 +108,11 @@ def test_new_window_sizes_compile_nothing():
                 want[start : start + size] += 1
             np.testing.assert_array_equal(gradient(np.ones(length), size, step), want)
     assert grown["compiles"] == 0
+
+
+def test_a_gradient_through_an_operator_that_the_cpu_defines_anew():
+    attention = internal("attention")
+    x = torch.randn(1, 2, 5, 4, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    torch.nn.functional.scaled_dot_product_attention(x, x, x).square().sum().backward()
+    got = lw.grad(lambda x: attention(x, x, x, None, False, None)[0].square().sum())(x.detach())
+    np.testing.assert_allclose(got, x.grad, rtol=1e-4, atol=1e-5)

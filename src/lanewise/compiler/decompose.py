@@ -10,11 +10,12 @@ from lanewise.ops.value import TABLE
 
 def decompose(graph: Graph) -> Graph:
     rewriter = Rewriter(graph)
+    read = {value for traced in graph.nodes for value in traced.inputs}
 
     def inline(nodes: list[Node], origin: Origin) -> None:
         for node in nodes:
             if isinstance(node.op, Composite):
-                inner, results = _expansion(node.op, graph)
+                inner, results = _expansion(node.op, graph, read)
                 inline(inner, origin)
                 rewriter.values.update(zip(node.outputs, [rewriter.values[x] for x in results]))
             else:
@@ -27,10 +28,21 @@ def decompose(graph: Graph) -> Graph:
     return rewriter.finish()
 
 
-def _expansion(call: Composite, graph: Graph) -> tuple[list[Node], tuple[Value, ...]]:
+def _expansion(
+    call: Composite, graph: Graph, read: set[Value]
+) -> tuple[list[Node], tuple[Value, ...]]:
     definition = TABLE[call.name].on_cpu
-    if definition is not None and graph.device == "cpu":
+    if definition is not None and graph.device == "cpu" and not _is_looked_into(call, read):
         with Graph(graph.scope).recording() as own:
             if results := tuple(values_in(definition(**call.arguments))):
                 return own.nodes, results
     return call.nodes, call.results
+
+
+def _is_looked_into(call: Composite, read: set[Value]) -> bool:
+    """Whether a gradient has gone through the call's expansion, and so needs its values."""
+    return any(
+        not read.isdisjoint(node.outputs)
+        or (isinstance(node.op, Composite) and _is_looked_into(node.op, read))
+        for node in call.nodes
+    )
