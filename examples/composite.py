@@ -18,9 +18,9 @@ from zarr.codecs import BloscCodec
 import lanewise.xarray  # noqa: F401
 
 WORKERS = 2
-SCENES, SCENES_PER_CHUNK = 96, 12  # so each pixel's history is spread over eight chunks
+SCENES, SCENES_PER_CHUNK = 96, 24  # so each pixel's history is spread over four chunks
 TILE, FIELD = 256, 32  # in pixels
-CLASSES, CLOUD = 9, 0
+CLASSES, CLOUD = 8, 0
 BYTES_PER_PIXEL = 3 * SCENES
 
 
@@ -37,25 +37,38 @@ def start_cluster(memory_limit: int, folder: Path) -> LocalCluster:
     )
 
 
-def _scenes(block_id: tuple[int, int, int]) -> np.ndarray:
-    """Reflectance and land cover of some square fields, with noise, mistakes and clouds."""
-    shape = SCENES_PER_CHUNK, TILE, TILE
+def _fields(block_id: tuple[int, ...]) -> np.ndarray:
+    """The true class of each pixel of a tile."""
     fields = np.random.default_rng(block_id[1:]).integers(1, CLASSES + 1, (TILE // FIELD,) * 2)
-    truth = fields.repeat(FIELD, 0).repeat(FIELD, 1).astype(np.uint16)
-    luck, noise = np.random.default_rng(block_id).integers(0, 256, (2, *shape), np.uint8)
-    cover = np.where(luck < 64, noise % CLASSES + 1, truth)
-    return np.stack([truth * 1000 + noise, cover]) * (luck < 180)
+    return fields.astype(np.uint8).repeat(FIELD, 0).repeat(FIELD, 1)
+
+
+def _luck(block_id: tuple[int, ...]) -> np.ndarray:
+    """A random byte for each pixel of each scene. From 180 up it means a cloud."""
+    words = np.random.PCG64(block_id).random_raw(SCENES_PER_CHUNK * TILE * TILE // 8)
+    return words.view(np.uint8).reshape(SCENES_PER_CHUNK, TILE, TILE)
+
+
+def _reflectance(block_id: tuple[int, ...]) -> np.ndarray:
+    luck = _luck(block_id)
+    return (_fields(block_id) * np.uint16(1024) + luck) * (luck < 180)
+
+
+def _cover(block_id: tuple[int, ...]) -> np.ndarray:
+    """A third of the clear pixels get a random class."""
+    luck = _luck(block_id)
+    guess = (luck & (CLASSES - 1)) + 1
+    return (guess * (luck < 64) + _fields(block_id) * (luck >= 64)) * (luck < 180)
 
 
 def write_cube(store: Path, tiles: int) -> None:
     """A cube of `tiles` x `tiles` tiles. Zero marks a cloud."""
     chunks = (SCENES_PER_CHUNK,) * (SCENES // SCENES_PER_CHUNK), (TILE,) * tiles, (TILE,) * tiles
-    both = dask.array.map_blocks(
-        lambda block_id: _scenes(block_id[1:]), chunks=(2, *chunks), meta=np.empty((0,) * 4, "u2")
-    )
+    reflectance = dask.array.map_blocks(_reflectance, chunks=chunks, meta=np.empty((0,) * 3, "u2"))
+    cover = dask.array.map_blocks(_cover, chunks=chunks, meta=np.empty((0,) * 3, "u1"))
     dims, metres = ("time", "y", "x"), np.arange(tiles * TILE) * 10.0
     cube = xr.Dataset(
-        {"reflectance": (dims, both[0]), "cover": (dims, both[1].astype(np.uint8))},
+        {"reflectance": (dims, reflectance), "cover": (dims, cover)},
         {"time": xr.date_range("2024", periods=SCENES, freq="4D"), "y": -metres, "x": metres},
     )
     encoding = {name: {"compressors": BloscCodec(cname="lz4")} for name in cube}

@@ -56,7 +56,7 @@ def _functions_and_programs_run_on_workers(client):
 
 
 def _the_example_matches_xarray(folder):
-    with mock.patch.multiple(composite, SCENES=24):
+    with mock.patch.multiple(composite, SCENES=48):
         composite.write_cube(folder / "cube.zarr", tiles=2)
     stored = xr.open_zarr(folder / "cube.zarr", consolidated=False)
     with plain_xarray():

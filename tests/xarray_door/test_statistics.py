@@ -28,7 +28,7 @@ def held(source, chunks):
     return source if chunks is None else source.chunk(chunks).assign_coords(source.coords)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(32))
 def test_random_calls(seed):
     """`make xarray` runs many more, in every dtype."""
     check(seed, dtypes=["f4", "f4", "u1"], methods=["linear"])
@@ -54,6 +54,7 @@ def test_what_has_no_kernel_is_counted(rain, chunks):
     got = held(source, chunks).lw.resample(time="YS").quantile(0.5)
     assert_same(got, source.resample(time="YS").quantile(0.5))
     assert lw.counters()["fallbacks"] > before
+    assert held(source, chunks).lw.median("time").start == source.start.quantile(0.5)
 
 
 def test_the_mode_of_dates():
@@ -183,6 +184,8 @@ class Metres:
         (lambda x: x.lw.resample(time="often"), lw.ArgumentError, "often"),
         (lambda x: x.lw.coarsen(x=4), lw.ShapeError, "no multiple of 4"),
         (lambda x: x.lw.coarsen(x=2, side="top"), lw.ArgumentError, "side"),
+        (lambda x: x.lw.coarsen(x=2, boundary={"x": "pad", "y": "pad"}), lw.NamingError, "'y'"),
+        (lambda x: x.lw.coarsen(y=5, coord_func="mid").mode(), lw.ArgumentError, "mid"),
         (lambda x: x.lw.coarsen(x=1.5), lw.DTypeError, "integer"),
         (lambda x: x.lw.rolling(), lw.ArgumentError, "at least one dim"),
         (lambda x: x.lw.rolling(z=2), lw.NamingError, "'z'"),

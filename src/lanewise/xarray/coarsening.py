@@ -42,6 +42,7 @@ class Grid:
         self._coarsen, self._source = coarsen, coarsen.obj
         self._tiles: dict[Hashable, _Tiles] = {}
         self._trims: dict[Hashable, slice] = {}
+        objects.require_windows(coarsen.windows, boundary=coarsen.boundary, side=coarsen.side)
         for dim, width in objects.widths(coarsen.windows).items():
             boundary = _choice("boundary", coarsen.boundary, dim, ("exact", "trim", "pad"))
             self._tiles[dim] = _Tiles(width, _choice("side", coarsen.side, dim, ("left", "right")))

@@ -23,12 +23,13 @@ def refusals(subject: str) -> Iterator[None]:
     try:
         yield
     except LanewiseError as error:
-        raise type(error)(f"{subject}: {str(error).removeprefix(f'{subject}: ')}") from None
+        prefix = f"{subject}: "
+        raise type(error)(prefix + str(error).replace(prefix, "", 1)) from None
     except TypeError as error:
         raise DTypeError(f"{subject}: {error}") from error
     except KeyError as error:
         raise NamingError(f"{subject}: {error.args[0]}") from error
-    except ValueError as error:
+    except (NameError, ValueError) as error:
         raise ArgumentError(f"{subject}: {error}") from error
 
 
@@ -86,6 +87,14 @@ def widths(windows: Mapping[Hashable, Any]) -> dict[Hashable, int]:
     if not windows:
         raise ArgumentError("give a window along at least one dim")
     return {dim: positive(width, f"the window along {dim!r}") for dim, width in windows.items()}
+
+
+def require_windows(windows: Collection[Hashable], **settings: Any) -> None:
+    """A setting that is given by dim must be for dims that have a window."""
+    for key, setting in settings.items():
+        for dim in setting if isinstance(setting, Mapping) else ():
+            if dim not in windows:
+                raise NamingError(f"{key} has {dim!r}, along which there is no window")
 
 
 def coords_without(source: Labelled, dims: Collection[Hashable]) -> xr.Dataset:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from lanewise.errors import DTypeError, NamingError
+from lanewise.errors import DTypeError
 from lanewise.ir.dtypes import DType, as_dtype
 from lanewise.numpy.translation import Operand, Translation, operator
 from lanewise.runtime.buffers import Array
@@ -28,9 +28,8 @@ class Windows:
     ) -> None:
         self._source, self._widths = source, objects.widths(widths)
         objects.listed(widths, source)
+        objects.require_windows(widths, center=center)
         centers = center if isinstance(center, Mapping) else dict.fromkeys(widths, center)
-        if unknown := centers.keys() - widths.keys():
-            raise NamingError(f"center has {unknown.pop()!r}, along which there is no window")
         self._centered = {dim for dim in centers if centers[dim]}
         self._min_periods = (
             None if min_periods is None else objects.positive(min_periods, "min_periods")

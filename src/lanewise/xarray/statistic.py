@@ -13,15 +13,16 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from lanewise.errors import ArgumentError, DTypeError, NamingError, ShapeError
-from lanewise.numpy.translation import Operand, Translation, operator, reduced
+from lanewise.numpy.translation import Operand, Translation, reduced
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
-from lanewise.tensor.tensor import Tensor
+from lanewise.tensor.tensor import Tensor, internal
 from lanewise.xarray.objects import Labelled, refusals, variables_of
 
 NoData: TypeAlias = float | Mapping[Hashable, float | None] | None
 
 QUANTILE = "quantile"  # the dim or the coordinate that holds q
+_MEDIAN, _QUANTILE = internal("numpy_median", "median"), internal("numpy_quantile", "quantile")
 _NOT_A_TIME = np.iinfo(np.int64).min
 
 
@@ -93,10 +94,10 @@ class Statistic:
             array, axes = array.take(members, axes[0]), _within_groups(axes)
         variable = xr.Variable([str(axis) for axis in range(array.ndim)], array)
         dims = [str(axis) for axis in axes]
-        if self.q is None:
+        if self.q is None and array.dtype.kind != "M":
             return np.asarray(variable.median(dims, skipna=self.skipna))
-        method: Any = self.method
-        return np.asarray(variable.quantile(self.q, dims, method, skipna=self.skipna))
+        q = 0.5 if self.q is None else self.q  # its `median` would add two dates
+        return np.asarray(variable.quantile(q, dims, self.method, skipna=self.skipna))
 
 
 def has_kernels(dtype: Any) -> bool:
@@ -139,7 +140,7 @@ def _reduce(
         x, axes = x[(*[slice(None)] * axes[0], members)], _within_groups(axes)
     missing = {"skip_nan": skips, "nodata": nodata}
     if name == "median":
-        return reduced(operator("numpy_median"), x, axes, False, **missing)
+        return reduced(_MEDIAN, x, axes, False, **missing)
     if name == "quantile":
         return reduced(_quantile, x, axes, False, q=q, method=method, **missing)
     if skips:
@@ -148,7 +149,7 @@ def _reduce(
 
 
 def _quantile(x: Tensor, dims: tuple[int, ...], q: Tensor, **options: Any) -> Any:
-    return operator("numpy_quantile")(x, q, dims, **options)
+    return _QUANTILE(x, q, dims, **options)
 
 
 _TRANSLATIONS = {name: Translation(_reduce, name) for name in ("median", "quantile", "mode")}
