@@ -75,3 +75,10 @@ def test_tensor_copies_and_new_keeps_the_dtype():
 def test_mistakes(call, error):
     with pytest.raises(error):
         call()
+
+
+def test_shapes_that_no_array_can_have_are_refused():
+    with pytest.raises(lw.ShapeError, match="at most 64 dims, not 65"):
+        lw.zeros(*[1] * 64).unsqueeze(0)
+    with pytest.raises(lw.ShapeError, match="too large to address"):
+        lw.empty(2**31, 2**31)

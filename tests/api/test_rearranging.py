@@ -139,5 +139,5 @@ def test_grids_and_products_keep_names():
     y, x = lw.arange(2, names=["y"]), lw.arange(3, names=["x"])
     assert [grid.names for grid in lw.meshgrid(x, y, indexing="xy")] == [("y", "x")] * 2
     grid = lw.meshgrid(y, x)[0]
-    assert lw.tensordot(grid, x, (["x"], ["x"])).names == ("y",)
+    assert lw.tensordot(grid, x, ("x", "x")).names == ("y",)
     assert grid.diff(dim="x").names == grid.unique(return_inverse=True)[1].names == grid.names

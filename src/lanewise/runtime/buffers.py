@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lanewise.errors import ShapeError
 from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.records import ALIGNMENT
 from lanewise.runtime.runner import address_of
@@ -18,6 +19,8 @@ Array: TypeAlias = np.ndarray[Any, Any]
 # NumPy aligns to 16 bytes, so every 64-byte store would straddle two cache lines. Avoiding that
 # costs a microsecond, which pays from about here.
 _ALIGN_FROM_BYTES = 1 << 16
+_MAX_BYTES = 1 << 62
+MAX_DIMS = 64  # NumPy's
 
 
 def allocator(
@@ -25,6 +28,8 @@ def allocator(
 ) -> Callable[[], Array]:
     """A function that makes an uninitialised array with these dense strides."""
     size = math.prod(shape) * dtype.itemsize
+    if size >= _MAX_BYTES:
+        raise ShapeError(f"a tensor of shape {shape} is too large to address")
     steps = [stride for stride, extent in zip(strides, shape) if extent != 1]
     in_c_order = not size or steps == sorted(steps, reverse=True)
     byte_strides = None if in_c_order else tuple(stride * dtype.itemsize for stride in strides)

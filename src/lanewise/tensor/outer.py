@@ -44,16 +44,19 @@ def tensordot(
         if not 0 <= dims <= min(a.ndim, b.ndim):
             raise ArgumentError(f"tensordot: dims must be 0 to {min(a.ndim, b.ndim)}, not {dims}")
         dims = range(a.ndim - dims, a.ndim), range(dims)
-    if len(dims) != 2 or len(dims[0]) != len(dims[1]):
+    lists = [tuple(part) if isinstance(part, list | tuple | range) else (part,) for part in dims]
+    if len(lists) != 2 or len(lists[0]) != len(lists[1]):
         raise ArgumentError("tensordot: dims must be a count, or two lists of one length")
     if a.ndim + b.ndim > len(string.ascii_letters):
         raise ShapeError(f"tensordot: at most {len(string.ascii_letters)} dims in all")
     ours, theirs = (
-        positions(names.find_each(tuple(chosen), x.names), x.ndim) if chosen else ()
-        for chosen, x in zip(dims, (a, b))
+        positions(names.find_each(chosen, x.names), x.ndim) if chosen else ()
+        for chosen, x in zip(lists, (a, b))
     )
     left, right = string.ascii_letters[: a.ndim], list(string.ascii_letters[a.ndim :][: b.ndim])
     for own, other in zip(ours, theirs):
+        if a.shape[own] != b.shape[other] and 1 not in (a.shape[own], b.shape[other]):
+            raise ShapeError(f"tensordot: dim {own} of a and dim {other} of b differ in size")
         right[other] = left[own]
     kept = [letter for letter in (*left, *right) if (letter in left) != (letter in right)]
     return _einsum(f"{left},{''.join(right)}->{''.join(kept)}", a, b)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from lanewise.errors import TracingError
+from lanewise.errors import ShapeError, TracingError
 from lanewise.ir import layout, sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ir.primitives import View
@@ -127,6 +127,8 @@ class Results:
 
     def tensor(self, tensor: TensorBase) -> Recipe:
         alias: Alias = tensor._alias
+        if alias.type.ndim > buffers.MAX_DIMS:
+            raise ShapeError(f"a tensor has at most {buffers.MAX_DIMS} dims, not {alias.type.ndim}")
         if alias.storage not in self._slots and self._sharers[alias.storage] <= 1:
             return _Window(type(tensor), self._output(alias.read(), alias), alias.names, None)
         view, offset, strides = alias.type, 0, alias.storage.value.strides
