@@ -69,6 +69,7 @@ def _block_rows(rows: Size, strips: Size, tile: Tile) -> Size:
     """The rows of an item, when `strips` panels each run down all of them."""
     wanted = sizes.maximum(ceil_div(rows * strips, _ENOUGH_ITEMS), _MIN_ROWS)
     blocks = ceil_div(rows, sizes.minimum(wanted, _MAX_ROWS))
+    blocks += sizes.minimum(blocks * strips % 2, blocks - 1)  # an odd item would leave a core idle
     return ceil_div(ceil_div(rows, blocks), tile.rows) * tile.rows
 
 
