@@ -42,7 +42,14 @@ class Repeats:
                 twins[argument] = replace(argument, within=within)
             return twins[argument]
 
-        return [replace(launch, arguments=[*map(moved, launch.arguments)]) for launch in launches]
+        return [
+            replace(
+                launch,
+                arguments=[*map(moved, launch.arguments)],
+                in_place={twins[a]: twins[b] for a, b in launch.in_place.items()},
+            )
+            for launch in launches
+        ]
 
 
 class _Outline:

@@ -73,5 +73,5 @@ class Scheme(NamedTuple):
 
 
 SMALL = Scheme((1.0,))  # 16 products for 2 by 2 outputs, in place of 36
-# 36 for 4 by 4, in place of 144. These points have about a third of the error of 1 and 2.
+# 36 for 4 by 4, in place of 144. These points have half the error of 1 and 2.
 LARGE = Scheme((0.625, 1.5))

@@ -70,8 +70,8 @@ def _(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value
         if weight.shape[0] < MIN_CHANNELS:
             return None
         return channels_last.depthwise(_for_each_output(x, weight.shape[0]), weight, grid, counts)
-    is_short = sizes.product(weight.shape[1:]) <= _MAX_TERMS
-    if groups > 1 and is_short and channels_last.groups_fit_lanes(x, weight):
+    is_short = groups > 1 and sizes.product(weight.shape[1:]) <= _MAX_TERMS
+    if is_short and channels_last.groups_fit_lanes(x, weight):
         return channels_last.depthwise(x, weight, grid, counts)
     if groups == 1 and (scheme := channels_last.winograd_scheme(x, weight, grid, counts)):
         return channels_last.winograd(x, weight, grid, counts, scheme)
