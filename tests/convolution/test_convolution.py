@@ -1,5 +1,7 @@
 """Convolution and pooling on every path, against PyTorch in float64."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,7 @@ from lanewise.compiler.pipeline import compile_graph
 from lanewise.ir.graph import Graph
 from lanewise.ir.scope import Evaluator
 from lanewise.kernels.convolution.transforms import LARGE, SMALL
-from lanewise.ops import primitives
+from lanewise.ops import TABLE, primitives
 from lanewise.ops.nn import channels_last, norms, pooling
 from lanewise.ops.nn.convolution import convolution, convolution_gradients
 from lanewise.ops.nn.patches import Grid
@@ -103,6 +105,25 @@ def test_any_layout(case):
     assert_convolves(got, x, w, how)
 
 
+@pytest.mark.parametrize(
+    ("widths", "fill"), [((0, 1, 2, 0), 0), ((0, 0), 5), ((1, 1), 5), ((1, -1), 0)]
+)
+def test_zeros_from_pad_are_never_stored(widths, fill):
+    rng, how = np.random.default_rng(8), settings(2, 1, 1, 8)
+    x, w = last(normal(rng, 1, 8, 6, 7)), normal(rng, 8, 1, 3, 3)
+    (got,), kernels = run(
+        lambda x, w: convolution(x.pad(widths, "constant", fill), w, None, *how), x, w, frozen=True
+    )
+    assert_convolves(got, F.pad(to_torch(x), widths, value=fill).numpy(), w, how)
+    assert (kernels == ["depthwise"]) == (widths[0] == 0)
+
+
+@pytest.mark.parametrize("case", ["grouped", "multiplier", "transposed"])
+def test_the_definition_for_other_devices(case, monkeypatch):
+    monkeypatch.setattr(TABLE["correlate"], "on_cpu", None)
+    test_any_layout(case)
+
+
 @pytest.mark.parametrize("case", ["pointwise", "grouped", "depthwise", "volume", "transposed"])
 def test_gradients(case):
     (image, weight, how), rng = (FORWARD | OTHERS)[case], np.random.default_rng(2)
@@ -176,6 +197,22 @@ def test_a_residual_block_is_a_kernel_for_each_convolution(frozen, middle, set_t
     torch.testing.assert_close(exact(got), want, rtol=2e-5, atol=2e-5)
     set_threads(1)
     assert_same(run(block, *arrays, frozen=frozen)[0][0], got)
+
+
+@pytest.mark.parametrize("kernel", [1, 3])
+@pytest.mark.parametrize("use", ["dies", "lives on", "is the image", "is shifted"])
+def test_a_residual_is_overwritten_only_when_nothing_else_reads_it(kernel, use):
+    def block(convolve, x, w):
+        residual = convolve(x, w)
+        y = convolve(residual if use == "is the image" else x.flip(2), w) + residual
+        y = y + residual.flip(3) if use == "is shifted" else y
+        return convolve(y, w) + (residual if use == "lives on" else 0)
+
+    rng, how = np.random.default_rng(9), settings(1, kernel // 2)
+    x, w = last(normal(rng, 1, 80, 20, 20)), normal(rng, 80, 80, kernel, kernel) / (9 * kernel)
+    (got,), _ = run(partial(block, lambda x, w: convolution(x, w, None, *how)), x, w, frozen=True)
+    want = block(partial(F.conv2d, padding=kernel // 2), exact(x), exact(w))
+    torch.testing.assert_close(exact(got), want, rtol=1e-4, atol=1e-4)
 
 
 def test_pooling_with_channels_last(each_isa):

@@ -61,6 +61,8 @@ def pad(
     shape = tuple(size + sum(widths.get(d, ())) for d, size in enumerate(input.shape))
     fill = checked_value(0 if value is None else value, input.dtype)
     starts = tuple(widths.get(d, (0, 0))[0] for d in range(input.ndim))
+    if not widths:
+        return input
     return primitives.embed(primitives.broadcast_to(fill, shape), input, starts)
 
 

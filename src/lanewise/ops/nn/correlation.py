@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 
 from lanewise.ir import layout, sizes
+from lanewise.ir.graph import Composite
+from lanewise.ir.primitives import is_symbolic
 from lanewise.ir.sizes import Shape, Size
 from lanewise.ops import primitives
 from lanewise.ops.nn import channels_last
@@ -62,8 +65,25 @@ def correlate(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) 
     return primitives.copy(result, channels_last.strides(result.shape))
 
 
+def _unpadded(x: Value, grid: Grid) -> tuple[Value, Grid]:
+    """Zeros that a model adds with `pad`, as for TensorFlow's "same", join the grid's padding."""
+    call = x.node.op
+    if not isinstance(call, Composite) or call.name != "pad":
+        return x, grid
+    widths, mode, value, dim = map(call.arguments.get, ("pad", "mode", "value", "dim"))
+    assert widths is not None
+    if is_symbolic((widths, value)) or mode not in (None, "constant") or value or dim is not None:
+        return x, grid
+    if len(widths) > 2 * grid.rank or min(widths, default=0) < 0:
+        return x, grid
+    before = ((0,) * grid.rank + tuple(widths[::2])[::-1])[-grid.rank :]
+    padding = tuple(map(operator.add, before, grid.padding))
+    return call.arguments["input"], replace(grid, padding=padding)
+
+
 @on_cpu(correlate)
 def _(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value | None:
+    x, grid = _unpadded(x, grid)
     if not x.dtype.is_floating_point or x.numel() == 0 or weight.numel() == 0:
         return None
     if _is_channelwise(weight, groups):
