@@ -118,6 +118,7 @@ def test_arguments_are_checked_by_name(mixed):
 class Answer:
     total: torch.Tensor
     first: torch.Tensor
+    cache: None = None
 
 
 class Nested(nn.Module):
@@ -145,7 +146,10 @@ def test_a_pt2_file_keeps_its_structure_and_its_assumptions(tmp_path):
     program = lw.from_torch(tmp_path / "m.pt2")
     given = data(5)
     result, expected = program(given), model(given)
-    same([result.total, result["first"], result[0]], [*vars(expected).values(), expected.total])
+    same(
+        [result.total, result["first"], result[0]], [expected.total, expected.first, expected.total]
+    )
+    assert result.cache is None
     assert not np.shares_memory(result.first, given["pair"][0].numpy())
     assert list(program.inputs) == ["data.pair.0", "data.pair.1"]
     assert len(program._archive.weights) == 1

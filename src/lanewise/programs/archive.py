@@ -43,11 +43,11 @@ class Archive:
 
     def __init__(self, contents: Array, checksum: str) -> None:
         self.contents, self.checksum = contents, checksum
-        end = 8 + int.from_bytes(contents[:8].tobytes(), "little")
-        if end > min(len(contents), limits.HEADER_BYTES):
-            raise FormatError("its header is longer than the file, or than the limit")
+        end = 8 + _header_length(contents[:8].tobytes())
+        if end > len(contents):
+            raise FormatError("its header is longer than the file")
         header = _parsed(contents[8:end].tobytes(), "the header")
-        self.graph = _parsed(field(header.pop("__metadata__"), "graph", str), "the graph")
+        self.graph = _parsed(field(header.pop("__metadata__", None), "graph", str), "the graph")
         self.weights = _weights(header, contents[end:])
 
     def chunks(self) -> Iterator[Any]:
@@ -96,6 +96,7 @@ def read(file: BinaryIO, size: int) -> Archive:
             f"it has format version {int(start[1])}, and this Lanewise reads up to {VERSION}; "
             "upgrade Lanewise"
         )
+    _header_length(head)
     damaged = FormatError("it is truncated or altered: its contents do not match its checksum")
     stated = _CHECKSUM.match(head, start.end())
     if stated is None or int(start[1]) < 1:
@@ -115,15 +116,23 @@ def read(file: BinaryIO, size: int) -> Archive:
     return Archive(contents, digest.hexdigest())
 
 
+def _header_length(head: bytes) -> int:
+    length = int.from_bytes(head[:8], "little")
+    if length > limits.HEADER_BYTES:
+        raise FormatError(f"its header has {length} bytes, and the limit is {limits.HEADER_BYTES}")
+    return length
+
+
 def _compact(item: Any) -> str:
     return json.dumps(item, separators=(",", ":"), allow_nan=False)
 
 
 def _parsed(text: str | bytes, what: str) -> dict[str, Any]:
     try:
-        return checked(json.loads(text), dict, what)
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        parsed = json.loads(text)
+    except (ValueError, RecursionError) as error:
         raise FormatError(f"{what} is not valid JSON: {error}") from None
+    return checked(parsed, dict, what)
 
 
 def _weights(entries: dict[str, Any], data: Array) -> dict[str, Array]:

@@ -78,7 +78,9 @@ def match(tree: Any, given: Any, path: str, found: dict[str, Any]) -> None:
         for place, (child, item) in enumerate(zip(contents, given)):
             match(child[1] if tag in _KEYED else child, item, f"{path}.{place}", found)
     elif tag in _KEYED:
-        items = vars(given) if dataclasses.is_dataclass(given) else given
+        items = given
+        if dataclasses.is_dataclass(given) and not isinstance(given, Mapping):
+            items = {field.name: getattr(given, field.name) for field in dataclasses.fields(given)}
         if not isinstance(items, Mapping) or set(items) != set(dict(contents)):
             raise DTypeError(f"{path} must be a dict with the keys {list(dict(contents))}")
         for key, child in contents:

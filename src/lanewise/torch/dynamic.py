@@ -34,10 +34,13 @@ class Dims:
         self._names: set[str] = set()
         self._shapes: dict[Keys, Shape] = {}
 
-    def shape_of(self, fake: torch.Tensor, keys: Keys, position: int) -> Shape:
-        """The shape of the input at `keys`, which is PyTorch's leaf number `position`."""
+    def declare(self, fake: torch.Tensor, keys: Keys) -> None:
+        """Find the dims that an input shows. All inputs get this before any gets a shape."""
         for dim, size in enumerate(fake.shape):
             self._declare(size, _declaration(self._declared, keys, dim))
+
+    def shape_of(self, fake: torch.Tensor, keys: Keys, position: int) -> Shape:
+        """The shape of the input at `keys`, which is PyTorch's leaf number `position`."""
         shape = tuple(self._size(private.expression_of(size)) for size in fake.shape)
         # How guards spell an input depends on the tracer, and on `*args` and `**kwargs`.
         stem, _, number = keys[0].rpartition("_")
@@ -51,8 +54,9 @@ class Dims:
         symbols = getattr(expression, "free_symbols", ())
         if len(symbols) != 1 or str(symbol := min(symbols)) in self._symbols:
             return
-        slope, offset = int(expression.coeff(symbol)), int(expression.subs(symbol, 0))
-        if slope <= 0:
+        offset = int(expression.subs(symbol, 0))
+        slope = int(expression.subs(symbol, 1)) - offset
+        if slope <= 0 or expression != slope * symbol + offset:
             return
         declared = getattr(declared, "root", declared)
         low, high = _bounds(self._ranges.get(symbol))
@@ -101,6 +105,8 @@ class Dims:
         match node:
             case ast.Constant(int() | float() as number):
                 return number
+            case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
+                return -number
             case ast.Name(name):
                 return self._transcriber.encode(self._symbols[name])
             case ast.Subscript(ast.Call(ast.Attribute(tensor, "size")), ast.Constant(int(dim))):

@@ -133,26 +133,30 @@ class _Importer:
         if isinstance(declared, tuple | list):
             declared = dict(zip(positional, declared))
         dims = Dims(self.transcriber, self._exported.range_constraints, declared)
-        remaining, names = enumerate(self._inputs), set[str]()
+        remaining = enumerate(self._inputs)
+        found: dict[str, tuple[fx.Node, Keys, int]] = {}
 
         def leaf(keys: Keys) -> Any:
             position, node = next(remaining)
-            fake, name = example(node), signature.name_for(keys, names)
+            fake, name = example(node), signature.name_for(keys, found)
             is_int = isinstance(fake, torch.SymInt)
             if problem := "a dynamic int" if is_int else obstacle(fake, gpus=False):
                 raise UnsupportedError(f"from_torch: the input {name} is {problem}")
             if not isinstance(fake, torch.Tensor):
                 self._known[node] = fake
                 return _constant(fake)
-            shape = dims.shape_of(fake, keys, position)
-            self._known[node] = self.transcriber.input(name, FROM_TORCH[fake.dtype], shape)
-            names.add(name)
+            dims.declare(fake, keys)
+            found[name] = node, keys, position
             return {"input": name}
 
         fields = {
             kind: {name: signature.tree_of(spec, (name,), leaf) for name, spec in specs.items()}
             for kind, specs in (("positional", positional), ("keyword", keyword))
         }
+        for name, (node, keys, position) in found.items():
+            fake = example(node)
+            shape = dims.shape_of(fake, keys, position)
+            self._known[node] = self.transcriber.input(name, FROM_TORCH[fake.dtype], shape)
         dims.require(guards)
         return fields
 

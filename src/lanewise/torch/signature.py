@@ -28,6 +28,8 @@ def tree_of(spec: Any, keys: Keys, leaf: Callable[[Keys], Any]) -> Any:
         [key, tree_of(child, (*keys, key), leaf)]
         for key, child in zip(fields or range(spec.num_children), spec.children())
     ]
+    if tag == "record" and isinstance(spec.context[0], list):  # a dataclass lists its Nones apart
+        pairs += [[key, {"constant": None}] for key in spec.context[1]]
     return {tag: [tree for _, tree in pairs] if fields is None else pairs}
 
 

@@ -36,8 +36,12 @@ _library_numbers = itertools.count()
 
 @functools.cache
 def _target_machine(isa: Isa, optimise: bool) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    if isa.triple == llvm.get_process_triple():  # the other targets would take 9 MB
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(isa.triple).create_target_machine(
         cpu=isa.cpu,
         features=",".join(f"+{feature}" for feature in isa.features),
