@@ -55,6 +55,7 @@ def test_unpooling_refuses_a_place_in_another_channel(index):
         )
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="that tracer drops the check")
 def test_one_hot_checks_its_labels():
     run = compiled(lambda labels: F.one_hot(labels + 1, 5) * 2)
     with counting() as grown:

@@ -121,6 +121,22 @@ def test_bags_of_embeddings(mode):
     assert_like_eager(f, randn(5, 19), indices, torch.tensor([0, 0, 1, 3, 8, 9]))
 
 
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+def test_bags_that_pytorch_keeps_less_about(dtype):
+    def f(table, indices, offsets):
+        return [
+            F.embedding_bag(indices, table, offsets, mode=mode, include_last_offset=True)
+            for mode in ("sum", "max")
+        ]
+
+    args = torch.tensor([1, 3, 3, 0, 4], dtype=dtype), torch.tensor([0, 2, 2, 5], dtype=dtype)
+    assert_like_eager(f, randn(5, 19), *args)
+    run = compiled(f, strict=False)
+    with counting() as grown:
+        assert_like_eager(f, randn(5, 19).requires_grad_(), *args, run=run)
+    assert grown["fallbacks"] == 2  # the two gradients
+
+
 def test_quantile_is_a_selection_and_not_a_sort():
     def f(x, q):
         return torch.quantile(x, 0.3, dim=0), x.nanquantile(q, 1, interpolation="midpoint")

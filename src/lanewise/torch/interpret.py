@@ -14,7 +14,7 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import computed_in
 from lanewise.ir.graph import current_graph
-from lanewise.ops import primitives
+from lanewise.ops import TABLE, primitives
 from lanewise.ops.value import Value
 from lanewise.programs.expressions import FUNCTIONS
 from lanewise.tensor.symbolic import as_in_python
@@ -104,10 +104,19 @@ def record(node: fx.Node, known: dict[fx.Node, Any]) -> Any:
         return None
     if isinstance(expected, torch.Tensor):
         return _as_expected(node, result, expected)
-    return [
-        None if fake is None else _as_expected(node, value, fake)
-        for value, fake in zip(result, expected, strict=True)
-    ]
+    return [_part(node, k, *pair) for k, pair in enumerate(zip(result, expected, strict=True))]
+
+
+def _part(node: fx.Node, position: int, value: Value, fake: torch.Tensor | None) -> Any:
+    """One of several results. What PyTorch keeps for a gradient, it may size at will or omit."""
+    if fake is None or not any(
+        user.target is not operator.getitem or (user.args[1] == position and user.users)
+        for user in node.users
+    ):
+        return None
+    if [*map(private.expression_of, fake.shape)] == [0]:
+        return TABLE["zeros"]((0,), dtype=FROM_TORCH[fake.dtype])
+    return _as_expected(node, value, fake)
 
 
 def _converted(argument: Any) -> Any:

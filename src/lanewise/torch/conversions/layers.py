@@ -145,7 +145,8 @@ def embedding(table: Value, indices: Value, *for_gradients: Any) -> Any:
 def embedding_bag(table: Value, indices: Value, offsets: Value, *settings: Any) -> Any:
     _, mode, _, weights, has_end, padding = settings
     bags, how = offsets.shape[0] - has_end, ("sum", "mean", "max")[mode]
-    return lookups.embedding_bag(table, indices, offsets, bags, how, weights, padding)
+    result, *kept = lookups.embedding_bag(table, indices, offsets, bags, how, weights, padding)
+    return result, *(part.cast(offsets.dtype) for part in kept)
 
 
 _REDUCTIONS = ("none", "mean", "sum")
