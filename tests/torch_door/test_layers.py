@@ -137,6 +137,14 @@ def test_bags_that_pytorch_keeps_less_about(dtype):
     assert grown["fallbacks"] == 2  # the two gradients
 
 
+def test_running_statistics_in_bfloat16():
+    def f(x, mean, variance):
+        return F.batch_norm(x, mean, variance, training=True)
+
+    args = randn(6, 3, 5), randn(3, seed=1), randn(3, seed=2).abs()
+    assert_like_eager(f, *(x.bfloat16() for x in args), rtol=1.6e-2, atol=1e-2)
+
+
 def test_quantile_is_a_selection_and_not_a_sort():
     def f(x, q):
         return torch.quantile(x, 0.3, dim=0), x.nanquantile(q, 1, interpolation="midpoint")

@@ -107,9 +107,11 @@ def batch_norm(
     eps: Number,
 ) -> tuple[Any, ...]:
     """The result, the batch's mean and scale, and the new running mean and variance."""
+    wide = None if mean is None else computed_in(mean.dtype)  # as the tracer may expect those two
     if not training:
         nothing = TABLE["zeros"]((0,))
         result = norms.batch_norm(x, weight, bias, mean, variance, eps)
+        mean, variance = mean.cast(wide), variance.cast(wide)
         if current_graph().device == "cpu":
             return result, nothing, nothing, mean, variance
         kept, spread = (part.cast(computed_in(x.dtype)) for part in (mean, variance))
@@ -120,7 +122,7 @@ def batch_norm(
         return result, own_mean, scale
     count = x.numel() // x.shape[1]
     running = norms.running_statistics(own_mean, own_variance, mean, variance, count, momentum)
-    return result, own_mean, scale, *running
+    return result, own_mean, scale, *(part.cast(wide) for part in running)
 
 
 @converts("_native_batch_norm_legit.no_stats")
