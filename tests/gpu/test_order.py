@@ -4,6 +4,7 @@ Compiling is what takes the time, so a run tries few dtypes. `make order` tries 
 """
 
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from support import ALL, FLOATS, assert_same
 
 import lanewise as lw
 import lanewise.numpy as lnp
+from lanewise.kernels.gpu.order import words
 
 TILE = 2304  # elements that one group sorts
 # Lengths, by the kernels that they take. A run has 9 elements, unless it is a whole row.
@@ -134,7 +136,7 @@ def test_mode_of_what_is_present(device, dtype, lengths, across):
         expect(found, (np.where(present.any(1), values, np.ones((), dtype)), indices))
 
 
-@cases(("float64", [9, 32768], 0))
+@cases(("float64", [9, TILE + 1], 0))
 def test_quantiles(device, dtype, lengths, across):
     """In a tile, one is searched for and more are sorted. In longer rows, up to four are."""
     for _, x in samples(dtype, lengths, across):
@@ -185,7 +187,7 @@ def test_fused_loads_over_several_dims(device, width):
 
 
 @pytest.mark.races
-@pytest.mark.parametrize(("rows", "length"), [(30, 40), (1, 2 * TILE + 1)])
+@pytest.mark.parametrize(("rows", "length"), [(30, 40), (2, 2 * TILE + 1)])
 def test_small_sorts_and_modes(device, rows, length):
     x = lines(np.random.default_rng(0), rows, length, "float32", ["skewed"])
     x[:, ::2] = np.arange(0, length, 2)
@@ -197,9 +199,8 @@ def test_small_sorts_and_modes(device, rows, length):
 @pytest.mark.races
 @pytest.mark.parametrize("length", [100, 600, 32768])
 def test_small_selections(device, length):
-    x = np.random.default_rng(0).integers(0, 5, (2 if length < TILE else 1, length), np.uint8)
-    moved = lw.asarray(x).to(device)
-    expect([part.cpu() for part in moved.nanmedian(1, nodata=1)], ranking.nanmedian(x, nodata=1))
+    x = lines(np.random.default_rng(0), 2, length, "float32", ["labels", "edges"])
+    expect([part.cpu() for part in lw.asarray(x).to(device).median(1)], ranking.median(x))
 
 
 @pytest.mark.races
@@ -245,9 +246,21 @@ def test_a_small_device(device, group_size):
             expect(agreed(lambda x: x.mode(1), device, x), mode_of(x))
 
 
-@pytest.mark.skipif(not os.environ.get("LANEWISE_TEST_HUGE"), reason="`make test-huge` runs it")
-def test_a_row_past_two_to_the_31(device):
-    repeats = 2**31 // 3 + 1
-    x = lw.tensor([7, 5, 7], dtype=lw.uint8, device=device).unsqueeze(1).expand(3, repeats)
+def check_repeated(device, dtype, repeats):
+    """One row, which takes no memory."""
+    x = lw.tensor([7, 5, 7], dtype=dtype, device=device).unsqueeze(1).expand(3, repeats)
     assert [part.item() for part in x.mode((0, 1))] == [7, 3 * repeats - 1]
     assert [part.item() for part in x.kthvalue(3 * repeats, (0, 1))] == [7, 3 * repeats - 1]
+
+
+@exhaustive
+def test_the_kernels_of_huge_rows_on_small_ones(device):
+    with limited(device), mock.patch.object(words, "LONGEST_IN_32_BITS", 0):
+        check_repeated(device, lw.int64, 11000)
+        for _, x in samples("int64", [2 * TILE], 0):
+            expect(agreed(lambda x: x.sort(1), device, x), first_in_order(x, None, False))
+
+
+@pytest.mark.skipif(not os.environ.get("LANEWISE_TEST_HUGE"), reason="`make test-huge` runs it")
+def test_a_row_past_two_to_the_31(device):
+    check_repeated(device, lw.uint8, 2**31 // 3 + 1)

@@ -16,6 +16,7 @@ from lanewise.ir.lang import Val, Var
 from lanewise.ir.sizes import Size, Sym
 from lanewise.kernels.gpu import elementwise
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
+from lanewise.kernels.gpu.order import words
 from lanewise.kernels.gpu.teams import Teams
 from lanewise.kernels.loops import body
 from lanewise.kernels.order.slices import Elements, Row, Slices, has_mask
@@ -32,7 +33,7 @@ def row_at(frame: GroupFrame, slices: Slices, number: Val) -> Row:
 
 
 def counter_dtype(length: Size) -> DType:
-    return int32 if length < 1 << 31 else int64
+    return int32 if length <= words.LONGEST_IN_32_BITS else int64
 
 
 def in_parts(slices: Slices, copies: Size = 1) -> Teams:

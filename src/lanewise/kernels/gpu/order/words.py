@@ -18,6 +18,7 @@ from lanewise.kernels.order import keys
 from lanewise.kernels.order.sorting.words import pack, unpack
 
 Word: TypeAlias = tuple[Val, ...]  # one integer if both fit, and otherwise one for each
+LONGEST_IN_32_BITS = (1 << 31) - 1  # of a row; a longer one has 64-bit positions and counts
 
 
 class Format:
@@ -27,7 +28,9 @@ class Format:
         self._key = key = keys.key_dtype(dtype)
         wider = (each for each in (int32, int64) if each.bits > key.bits)
         whole = next((each for each in wider if length <= 1 << each.bits - key.bits - 1), None)
-        self.dtypes = (whole,) if whole else (key, uint32 if length <= 1 << 31 else uint64)
+        self.dtypes = (
+            (whole,) if whole else (key, uint32 if length <= LONGEST_IN_32_BITS else uint64)
+        )
         self.bytes = sum(each.itemsize for each in self.dtypes)
         self._flag = 1 << (whole.bits - key.bits if whole else self.dtypes[-1].bits) - 1
 
