@@ -120,7 +120,7 @@ def test_zeros_from_pad_are_never_stored(widths, fill):
 
 @pytest.mark.parametrize("case", ["grouped", "multiplier", "transposed"])
 def test_the_definition_for_other_devices(case, monkeypatch):
-    monkeypatch.setattr(TABLE["correlate"], "on_cpu", None)
+    monkeypatch.setattr(TABLE["correlation"], "on_cpu", None)
     test_any_layout(case)
 
 

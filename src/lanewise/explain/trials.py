@@ -84,6 +84,7 @@ def _hints(side: int) -> dict[str, dict[str, Any]]:
         "contract": {"input": named, "other": named.rename("column", "depth"), "dims": "column"},
         "convolution": convolution | {"bias": None, "output_padding": (0, 0)},
         "convolution_gradients": convolution | {"grad": image},
+        "correlation": {"x": image, "weight": kernel, "counts": (half, half), "groups": 1, **grid},
         "embedding_bag": {
             "indices": positions,
             "offsets": asarray(np.arange(0, side, 2)),
@@ -109,6 +110,7 @@ def _hints(side: int) -> dict[str, dict[str, Any]]:
             "pad": (1, 1),
             "mode": "reflect",
         },
+        "reduce_patches": {"x": image, "kernel": (3, 3), "counts": (half, half), **grid},
         "repeat_unevenly": {"repeats": asarray(repeats), "total": int(repeats.sum())},
         "scatter_reduce": {"index": indices, "reduce": "amax"},
         "to_columns": {"input": image, "kernel": (3, 3), **grid},

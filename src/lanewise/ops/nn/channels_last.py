@@ -66,7 +66,7 @@ def depthwise(x: Value, weight: Value, grid: Grid, counts: Shape) -> Value:
     taps = reshape(widened(weight), (x.shape[1], sizes.product(weight.shape[1:]))).transpose(0, 1)
     inputs = [widened(x), primitives.copy(taps, layout.dense_strides(taps.shape))]
     group = operator.index(weight.shape[1])
-    return _slid("depthwise", inputs, (*x.shape[:2], *counts), *vars(grid).values(), group)
+    return _slid("depthwise", inputs, (*x.shape[:2], *counts), *grid, group)
 
 
 def can_pool(x: Value, grid: Grid) -> bool:
@@ -81,7 +81,7 @@ def can_pool(x: Value, grid: Grid) -> bool:
 
 def pooled(x: Value, grid: Grid, counts: Shape, reducer: Reducer, fill: float) -> Value:
     shape = (*x.shape[:2], *counts)
-    return _slid("pooling", [x], shape, *vars(grid).values(), reducer, fill)
+    return _slid("pooling", [x], shape, *grid, reducer, fill)
 
 
 def winograd_scheme(x: Value, weight: Value, grid: Grid, counts: Shape) -> Scheme | None:
@@ -89,7 +89,7 @@ def winograd_scheme(x: Value, weight: Value, grid: Grid, counts: Shape) -> Schem
 
     It records no guard. A size that varies is taken to be as in a typical image classifier.
     """
-    if not weight.frozen or weight.dtype is not float32 or is_symbolic(tuple(vars(grid).values())):
+    if not weight.frozen or weight.dtype is not float32 or is_symbolic(grid):
         return None
     outputs, channels = map(int, weight.shape[:2])
     is_plain = (grid.kernel, grid.stride, grid.dilation) == ((TAPS, TAPS), (1, 1), (1, 1))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import replace
 
 from lanewise.ir import layout, sizes
 from lanewise.ir.graph import Composite
@@ -43,14 +42,26 @@ def _for_each_output(x: Value, outputs: Size) -> Value:
     return _merged(primitives.broadcast_to(x.unsqueeze(2), copies), 1)
 
 
-@layer
 def correlate(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value:
+    return correlation(x, weight, grid.stride, grid.padding, grid.dilation, counts, groups)
+
+
+@layer
+def correlation(
+    x: Value,
+    weight: Value,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    counts: Shape,
+    groups: Size,
+) -> Value:
     """(batch, channels, ...) by (outputs, a group's channels, *kernel), at `counts` places.
 
     The result has its channels last in memory. Elementwise operators keep their operands' layout,
     so that spreads through a model by itself, and only the graph's edges are ever transposed.
     """
-    x, weight = widened(x), widened(weight)
+    x, weight, grid = widened(x), widened(weight), Grid(weight.shape[2:], stride, padding, dilation)
     batch, outputs, depth = x.shape[0], weight.shape[0], sizes.product(weight.shape[1:])
     if _is_channelwise(weight, groups):
         taps = reshape(weight, (outputs, *grid.kernel, *(1,) * grid.rank))
@@ -78,12 +89,20 @@ def _unpadded(x: Value, grid: Grid) -> tuple[Value, Grid]:
         return x, grid
     before = ((0,) * grid.rank + tuple(widths[::2])[::-1])[-grid.rank :]
     padding = tuple(map(operator.add, before, grid.padding))
-    return call.arguments["input"], replace(grid, padding=padding)
+    return call.arguments["input"], grid._replace(padding=padding)
 
 
-@on_cpu(correlate)
-def _(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value | None:
-    x, grid = _unpadded(x, grid)
+@on_cpu(correlation)
+def _(
+    x: Value,
+    weight: Value,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    counts: Shape,
+    groups: Size,
+) -> Value | None:
+    x, grid = _unpadded(x, Grid(weight.shape[2:], stride, padding, dilation))
     if not x.dtype.is_floating_point or x.numel() == 0 or weight.numel() == 0:
         return None
     if _is_channelwise(weight, groups):

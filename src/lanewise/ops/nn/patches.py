@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lanewise.errors import ArgumentError, ShapeError
 from lanewise.ir import sizes
@@ -13,8 +13,7 @@ from lanewise.ops.promotion import filled, widened
 from lanewise.ops.value import Value
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     """Along each dim, element k of patch i is at `i * stride + k * dilation - padding`."""
 
     kernel: Shape

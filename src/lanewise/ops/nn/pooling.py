@@ -36,8 +36,17 @@ def _require_pixels(x: Value, rank: int) -> None:
 
 
 @layer
-def reduce_patches(x: Value, grid: Grid, counts: Shape, largest: bool) -> Value:
+def reduce_patches(
+    x: Value,
+    kernel: Shape,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    counts: Shape,
+    largest: bool,
+) -> Value:
     """Each patch's maximum, or else its sum."""
+    grid = Grid(kernel, stride, padding, dilation)
     patches = grid.patches(x, counts, x.dtype.lowest if largest else 0)
     result: Value = (patches.amax if largest else patches.sum)(
         tuple(range(x.ndim - grid.rank, x.ndim))
@@ -48,7 +57,16 @@ def reduce_patches(x: Value, grid: Grid, counts: Shape, largest: bool) -> Value:
 
 
 @on_cpu(reduce_patches)
-def _(x: Value, grid: Grid, counts: Shape, largest: bool) -> Value | None:
+def _(
+    x: Value,
+    kernel: Shape,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    counts: Shape,
+    largest: bool,
+) -> Value | None:
+    grid = Grid(kernel, stride, padding, dilation)
     if not channels_last.can_pool(x, grid):
         return None
     wide = widened(x)
@@ -83,7 +101,7 @@ def max_pool(
     patches = grid.patches(input, counts, input.dtype.lowest)
     positions = grid.patches(_positions(size), counts, _NOWHERE)
     dims = tuple(range(input.ndim - rank, input.ndim))
-    peak = reduce_patches(input, grid, counts, True)
+    peak = reduce_patches(input, *grid, counts, True)
     return peak, _place_of(peak, patches, positions, dims)
 
 
@@ -126,7 +144,7 @@ def average_pool(
     """Each patch's mean. Integers round toward zero."""
     grid, size = _grid(input, rank, kernel, stride, padding, (1,)), input.shape[-rank:]
     counts = grid.counts(size, ceil_mode)
-    sums = reduce_patches(widened(input), grid, counts, False)
+    sums = reduce_patches(widened(input), *grid, counts, False)
     rounding = None if input.dtype.is_floating_point else "trunc"
     divisors = _divisors(grid, size, counts, count_padding, divisor)
     return cast(sums.div(divisors, rounding_mode=rounding), input.dtype)
