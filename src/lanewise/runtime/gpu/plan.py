@@ -7,6 +7,7 @@ so an error is raised by the call that caused it, before any of the caller's mem
 from __future__ import annotations
 
 import itertools
+import math
 from array import array
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -99,15 +100,13 @@ class DevicePlan:
                 device.require(dtype)
 
         self._steps: list[_Step | HostStep] = []
-        pairs = [
-            (x, code) for x, code in zip(program.launches, program.code) if evaluate(x.items) > 0
-        ]
-        for on_host, run in itertools.groupby(pairs, lambda p: p[0].fallback and p[0].purpose):
+        code = dict(zip(program.launches, program.code))
+        launches = [launch for launch in program.launches if evaluate(launch.items) > 0]
+        for on_host, run in itertools.groupby(launches, lambda x: x.fallback and x.purpose):
             if on_host:
-                self._steps.append(HostStep(device, dict(run), evaluate))
+                self._steps.append(HostStep(device, {x: code[x] for x in run}, evaluate))
             else:
-                self._steps += [_Step(device, launch, code, evaluate) for launch, code in run]
-        launches = [launch for launch, _ in pairs]
+                self._steps += [_Step(device, x, code[x], evaluate) for x in run]
         self._used = {a.whole for x in launches for a in x.arguments if isinstance(a, Buffer)}
         patches = [x.purpose.patch for x in launches if x.commits and x.purpose]
         self._written = {patch[1].whole for patch in patches if patch}
@@ -115,9 +114,7 @@ class DevicePlan:
         self._regions = [(max(map(self._bytes, each)), each) for each in regions if each]
 
     def _bytes(self, buffer: Buffer) -> int:
-        return int(
-            np.prod([*map(self._evaluate, buffer.shape), buffer.dtype.itemsize], dtype=object)
-        )
+        return int(math.prod(map(self._evaluate, buffer.shape))) * buffer.dtype.itemsize
 
     def run(self, arrays: list[Any], derived: Sequence[Any] = ()) -> None:
         """Run on the inputs in `arrays`, and append the outputs to it."""
