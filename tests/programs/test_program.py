@@ -4,12 +4,17 @@ import copy
 import gc
 import os
 import pickle
+import re
+import subprocess
+import sys
+import tempfile
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
-from saved_programs import dense_layers, dense_reference, put_together, random_floats
+from saved_programs import dense_layers, dense_reference, floats, node, put_together, random_floats
 
 import lanewise as lw
 
@@ -152,3 +157,44 @@ def test_after_warming_no_size_compiles(path):
         program.warm({"rows": [1, 101]})
     with pytest.raises(lw.ArgumentError, match="no dynamic dim 'row'"):
         program.warm({"row": [1]})
+
+
+def test_outputs_have_memory_of_their_own(path):
+    header, graph, data = dense_layers(WEIGHTS)
+    graph["nodes"] = [node("neg", floats(512, 512), input={"weight": "w0"})]
+    sources = {"a": {"result": 0}, "b": {"result": 0}, "c": {"weight": "w1"}}
+    graph["outputs"] = {name: {"value": x, **floats(512, 512)} for name, x in sources.items()}
+    graph["returns"] = {"list": [{"output": name} for name in sources]}
+    path.write_bytes(put_together(header, graph, data))
+    program = lw.load(path)
+    for _ in range(2):
+        for result, expected in zip(program(X), (-WEIGHTS[0], -WEIGHTS[0], WEIGHTS[1])):
+            np.testing.assert_array_equal(result, expected)
+            np.asarray(result)[...] = 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_weights_leave_memory_once_they_are_packed(path):
+    program = lw.load(path)
+    check(program(X))
+    start = program._archive.contents.ctypes.data
+    mapping = Path("/proc/self/smaps").read_text().partition(f"\n{start:08x}-")[2]
+    assert re.search(r"Rss: +(\d+)", mapping)[1] == "0"
+
+
+def test_it_loads_with_no_temporary_folder(path, monkeypatch, caplog):
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.setattr(tempfile, "_candidate_tempdir_list", list)
+    check(lw.load(path)(X))
+    assert "weights stay in memory" in caplog.text
+
+
+def test_a_new_process_runs_it_without_pytorch(path):
+    code = """if True:
+        import sys
+        sys.modules["torch"] = sys.modules["safetensors"] = None
+        import numpy, lanewise
+        print(lanewise.load(sys.argv[1])(numpy.ones((5, 512), "f")).sum().item())
+    """
+    total = float(subprocess.check_output([sys.executable, "-c", code, path]))
+    assert total == pytest.approx(dense_reference(WEIGHTS, np.ones((5, 512))).sum(), abs=1e-2)
