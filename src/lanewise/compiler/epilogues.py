@@ -19,24 +19,21 @@ def fuse_epilogues(fusion: Fusion) -> None:
     groups: dict[Group, None] = {}
     for group in fusion.groups:
         products = [unread.pop(value) for value in list(unread) if value in group.sources]
-        for product in reversed(products) if isinstance(group, LoopGroup) else ():
-            assert isinstance(group, LoopGroup)
-            if _absorb(product, group, fusion, is_shared=readers[product.nodes[0].outputs[0]] > 1):
-                groups[product] = groups.pop(product)
-                break
-        else:
-            groups[group] = None
+        absorbing = (x for x in reversed(products) if _absorb(x, group, fusion, readers))
+        placed = next(absorbing, group)
+        groups[placed] = groups.pop(placed, None)  # it goes last
         if isinstance(group, AlgorithmGroup) and group.op.row_length is not None:
             unread[group.nodes[0].outputs[0]] = group
     fusion.groups = list(groups)
 
 
-def _absorb(product: AlgorithmGroup, loop: LoopGroup, fusion: Fusion, *, is_shared: bool) -> bool:
-    if loop.patch:  # it may write over the product's operands
+def _absorb(product: AlgorithmGroup, loop: Group, fusion: Fusion, readers: Counter[Value]) -> bool:
+    if not isinstance(loop, LoopGroup) or loop.patch:  # a patch may land on the product's operands
         return False
-    result, length = fusion.memory[product.nodes[0].outputs[0]], product.op.row_length
+    value, length = product.nodes[0].outputs[0], product.op.row_length
     assert length is not None
-    stores = is_shared or result in fusion.outputs
+    result = fusion.memory[value]
+    stores = readers[value] > 1 or result in fusion.outputs
     product.epilogue = Epilogue.of(loop.live_body(fusion.needed), result, length, stores=stores)
     if product.epilogue is not None:
         product.nodes += loop.nodes

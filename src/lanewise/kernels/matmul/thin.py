@@ -40,15 +40,10 @@ class _Strip:
     """`width` columns of one product, from `left` on. Their sums go to rows of `_MAX_STRIP`."""
 
     def __init__(
-        self,
-        rows: list[Pointer],
-        b: Expr,
-        plane: Point,
-        axes: list[Axis],
-        span: tuple[Val, Val],
+        self, rows: list[Pointer], b: Expr, plane: Point, axes: list[Axis], left: Val, width: Val
     ) -> None:
-        self.rows, self.b, self.plane = rows, b, plane
-        (self.down, self.across), (self.left, self.width) = axes, span
+        self.rows, self.b, self.plane, self.left, self.width = rows, b, plane, left, width
+        self.down, self.across = axes
         self.length = plane.frame.passed(self.down.extent)
         self.lanes = lang.machine().lanes(b.dtype)
         self.streams = 8 if len(rows) == 1 else 4 if lang.machine().registers >= 32 else 2
@@ -92,10 +87,8 @@ class _Strip:
                     (sums + x).store((sums + x).load(self.lanes) + (run + x).load(self.lanes))
 
     def _add_rows(self, run: Pointer, k: Val, count: int) -> None:
-        lanes, factors = (
-            self.lanes,
-            [[x[k + n] for x in self.rows] for n in range(count)],
-        )
+        lanes = self.lanes
+        factors = [[x[k + n] for x in self.rows] for n in range(count)]
         with lang.loop(0, self.width, lanes) as x:
             mask = lang.first_lanes(self.width - x, lanes)
             places = [run + x + row * _MAX_STRIP for row in range(len(self.rows))]
@@ -137,7 +130,7 @@ def streaming(task: Task) -> list[Launch]:
             at, own = walk_batches(frame, tuple(batches), batch), lang.lesser(n - first, full)
             plane = Point(frame, nest).at_each([outer[dim] for dim in at], at.values())
             a = left.matrix(frame, at)
-            strip = _Strip(a.rows(room, m), b, plane, [down, across], (first, own))
+            strip = _Strip(a.rows(room, m), b, plane, [down, across], first, own)
             strip.clear(sums)
             if by_dots:
                 strip.add_dots(sums)
