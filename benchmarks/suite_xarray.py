@@ -79,9 +79,13 @@ def _in_memory() -> Iterator[Row]:
 
 
 def _on_a_cluster() -> Iterator[Row]:
+    """The chunks are in the workers' memory. Each has three months of a quarter of the map."""
     with mock.patch.dict(os.environ), tempfile.TemporaryDirectory() as folder:
+        store = Path(folder, "year.zarr")
+        _daily(365, 256).to_dataset(name="v").to_zarr(store, consolidated=False)
         with start_cluster(2**32, Path(folder)) as cluster, Client(cluster) as client:
-            year = _daily(365, 256).chunk(time=xr.groupers.TimeResampler("QS"), y=128, x=128)
+            year = xr.open_zarr(store, consolidated=False).v
+            year = year.chunk(time=xr.groupers.TimeResampler("QS"), y=128, x=128)
             wait(year := client.persist(year))
             yield _row("`quantile(0.9)` over time", _quantile, year, "numbagg")
             yield _row("monthly `median`", _monthly, year, "flox", "numbagg")
