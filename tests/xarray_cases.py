@@ -262,7 +262,7 @@ def check(seed, dtypes=DTYPES, methods=METHODS):
         method, settings, dims = _grouping(rng, source)
         arguments = {"dim": _pick(rng, *dims)}
         want = _by_xarray(getattr(source, method)(**settings), name, arguments["dim"], options)
-        if dtype == "?" and name == "mode":
+        if dtype == "?":
             want = _without_objects(want)
     elif kind == "coarsen":
         windows = _pick(rng, {"time": 7}, {"y": 2, "x": 4}, {"x": 3, "time": 3}, {"y": 4})

@@ -110,6 +110,8 @@ def with_edge_zeroed(x):
         (lambda x: x.nanquantile([0.1, 0.9], "time"), "y x"),
         (lambda x: x.sort("time").values[3:5], "y x"),
         (lambda x: x.gather("time", x.argsort("time")), "y x"),
+        (lambda x: x.max("time"), "y x"),
+        (lambda x: x[:, [0, 2]], "time x"),
         (lambda x: x.cumsum("time").softmax("x"), "y"),
         (lambda x: x.mode(("y", "x")).values, "time"),
         (lambda x: lnp.median_filter(x, 3, axes=("y", "x")), "time"),

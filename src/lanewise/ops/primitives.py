@@ -69,7 +69,8 @@ def broadcast_to(x: Value, shape: Shape) -> Value:
     extra = len(shape) - x.ndim
     if sizes.all_identical(x.shape, shape):
         return x
-    steps = [((extra + d, 1),) if n == shape[extra + d] else () for d, n in enumerate(x.shape)]
+    follows = [not identical(n, 1) and n == size for n, size in zip(x.shape, shape[extra:])]
+    steps = [((extra + d, 1),) if moves else () for d, moves in enumerate(follows)]
     return view(x, shape, [0] * x.ndim, steps, [None] * extra + list(range(x.ndim)))
 
 
