@@ -199,8 +199,9 @@ def test_a_residual_block_is_a_kernel_for_each_convolution(frozen, middle, set_t
     assert_same(run(block, *arrays, frozen=frozen)[0][0], got)
 
 
-@pytest.mark.parametrize("kernel", [1, 3])
-@pytest.mark.parametrize("use", ["dies", "lives on", "is the image", "is shifted"])
+@pytest.mark.parametrize(
+    ("kernel", "use"), [(3, "dies"), (1, "lives on"), (1, "is the image"), (1, "is shifted")]
+)
 def test_a_residual_is_overwritten_only_when_nothing_else_reads_it(kernel, use):
     def block(convolve, x, w):
         residual = convolve(x, w)

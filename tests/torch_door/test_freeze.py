@@ -131,3 +131,16 @@ def test_a_result_of_weights_alone_is_the_callers_own():
     function = compiled(lambda: model.weight.exp())
     function().zero_()
     torch.testing.assert_close(function(), model.weight.exp())
+
+
+def test_a_frozen_convolutional_network_compiles_nothing_for_a_new_image_size():
+    model = nn.Sequential(
+        *(nn.Conv2d(3, 32, 3, 2, 1), nn.BatchNorm2d(32), nn.ReLU(), nn.AvgPool2d(3, 2, 1)),
+        *(nn.Conv2d(32, 32, 3, 1, 1), nn.Conv2d(32, 32, 3, 2, 1, groups=32)),
+    ).eval()
+    function = compiled(model, dynamic=True)
+    launches(function, model, torch.randn(2, 3, 40, 52))
+    before = lw.counters()["compiles"]
+    for shape in [(2, 3, 17, 131), (5, 3, 96, 30)]:
+        launches(function, model, torch.randn(shape))
+    assert lw.counters()["compiles"] == before
