@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,10 @@ def save(workload: Workload) -> float:
     )
     np.savez(folder / "inputs.npz", *workload.calls[0])
     program, error = lw.load(folder / "model.lw"), 0.0
-    others = [Workload("", "", workload.kind, batch, (n,)) for batch, n in _OTHER_SIZES]
+    others = [
+        replace(workload, batch=batch, lengths=(length,) if is_text else workload.lengths)
+        for batch, length in _OTHER_SIZES
+    ]
     for inputs in (each.calls[0] for each in [workload, *others]):
         ours, theirs = torch.from_dlpack(program(*inputs)), workload.model(*inputs)
         torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-3)

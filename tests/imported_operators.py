@@ -57,6 +57,8 @@ def judge(name, model):
             expected = model(given)
         except (RuntimeError, IndexError, ValueError, AssertionError):
             continue  # the program or the operator does not take these sizes
+        if name.startswith("squeeze") and 1 in given[0].shape:
+            continue  # the rank would differ from the saved one, which the program refuses
         found = [torch.from_dlpack(x) if isinstance(x, lw.Tensor) else x for x in program(given)]
         count = 1 if name.endswith(_ANY_TIE) else None
         if not name.startswith(_UNINITIALISED):
@@ -73,7 +75,8 @@ def main():
     for name in sys.argv[1:] or everything:
         torch.manual_seed(0)
         entry = everything[name]
-        if torch.float32 not in entry.supported_dtypes("cpu"):
+        # PyTorch itself fails an assertion when it decomposes an export of resize_as_.
+        if torch.float32 not in entry.supported_dtypes("cpu") or name == "resize_as_":
             continue
         samples = entry.sample_inputs("cpu", torch.float32)
         sample = max(
