@@ -172,6 +172,14 @@ def test_winograd_spreads_no_nan_infinity_or_overflow(scheme):
     assert got[:, :, 20:].isfinite().all()
 
 
+def test_winograd_ignores_what_an_earlier_panel_left_behind():
+    rng = np.random.default_rng(4)
+    x, w = last(normal(rng, 2, 144, 23, 17)), normal(rng, 70, 144, 3, 3)
+    clean = by_winograd(SMALL, x, w, (1, 2))
+    w[63] = np.nan
+    assert_same(by_winograd(SMALL, x, w, (1, 2))[:, 64:], clean[:, 64:])
+
+
 @pytest.mark.parametrize(("frozen", "middle"), [(False, "convolution"), (True, "winograd")])
 def test_a_residual_block_is_a_kernel_for_each_convolution(frozen, middle, set_threads):
     def block(x, first, second, scale, shift, mean, variance):

@@ -99,13 +99,14 @@ def _input_routine(machine: Machine, scheme: Scheme) -> Function:
 
 
 def transform_products(
-    results: Pointer, products: Pointer, plane: Val, scheme: Scheme, tile: Tile
+    results: Pointer, products: Pointer, plane: Val, width: Val, scheme: Scheme, tile: Tile
 ) -> Val:
     """Give each row of outputs a tile in `results`, and return whether all are finite.
 
-    The products of the points are `plane` apart.
+    The products of the points are `plane` apart. Vectors past `width` may hold anything.
     """
-    return lang.invoke(_output_routine(lang.machine(), scheme, tile), results, products, plane) == 0
+    routine = _output_routine(lang.machine(), scheme, tile)
+    return lang.invoke(routine, results, products, plane, width) == 0
 
 
 @functools.cache
@@ -113,7 +114,7 @@ def _output_routine(machine: Machine, scheme: Scheme, tile: Tile) -> Function:
     assert tile.width <= _CHANNELS
     with lang.function("transform_products", machine) as function:
         results, products = (lang.pointer_argument(float32) for _ in range(2))
-        plane = lang.argument()
+        plane, width = lang.argument(), lang.argument()
         staging = lang.local(float32, scheme.span * scheme.outputs * _CHANNELS)
         spoilt = Var(lang.const(0, int32, tile.lanes))
 
@@ -125,6 +126,6 @@ def _output_routine(machine: Machine, scheme: Scheme, tile: Tile) -> Function:
             (results + (y * (tile.rows * tile.width) + channel) + x * tile.width).store(vector)
             spoilt.value |= (vector - vector).signed_bits()
 
-        _along_both_dims(scheme.to_outputs, scheme.span, tile.width, read, write, staging)
+        _along_both_dims(scheme.to_outputs, scheme.span, width, read, write, staging)
         lang.return_(lang.any_lane(spoilt.value != 0))
     return function

@@ -100,7 +100,7 @@ class _Squares:
         """Give the epilogue `width` channels of a square's outputs, from `left` on."""
         side, tile = self._scheme.outputs, self._tile
         results = lang.local(float32, side * tile.rows * tile.width)
-        is_finite = transform_products(results, products, plane, self._scheme, tile)
+        is_finite = transform_products(results, products, plane, width, self._scheme, tile)
         with lang.when(~is_finite, rare=True):
             self._recompute(results, self.pixels(number), left, width)
         sample, top, x = self._corner(number)
