@@ -102,6 +102,18 @@ def test_a_save_that_fails_leaves_the_old_file(path, tmp_path, monkeypatch):
     assert path.read_bytes() == b"old" and list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs pipes and permission bits")
+def test_saving_keeps_a_private_file_private_and_a_pipe_a_pipe(path, tmp_path):
+    program = lw.load(path)
+    path.chmod(0o600)
+    program.save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(lw.ArgumentError, match="not a regular file"):
+        program.save(pipe)
+    assert pipe.is_fifo()
+
+
 def test_programs_never_share_weights_and_are_freed(path):
     for seed in range(4):  # a new program tends to get the addresses of the last one
         weights = [random_floats(512, 512, seed=10 * seed + k) for k in range(2)]

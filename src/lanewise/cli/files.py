@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 from lanewise.errors import ArgumentError, FormatError
 from lanewise.ir.dtypes import bfloat16, float32
 from lanewise.programs import Program
-from lanewise.programs.atomic import replacing
+from lanewise.programs.atomic import check_replaceable, replacing
 from lanewise.runtime.buffers import Array
 from lanewise.tensor.tensor import Tensor
 
@@ -25,8 +25,7 @@ def check_output(path: Path, inputs: Iterable[Path], suffixes: Collection[str] =
         raise ArgumentError(f"{path} is an input, so it cannot be the output")
     if suffixes and path.suffix.lower() not in suffixes:
         raise ArgumentError(f"the output must end in {' or '.join(suffixes)}, unlike {path}")
-    if path.exists() and not path.is_file():
-        raise ArgumentError(f"cannot write {path}: it is not a regular file")
+    check_replaceable(path)
     folder = Path(os.path.realpath(path)).parent
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise ArgumentError(f"cannot write {path}: its folder is missing or read-only")
