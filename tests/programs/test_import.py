@@ -181,6 +181,20 @@ def test_derived_dims_and_sizes_computed_with_floats():
             program(torch.ones(rows), torch.ones(rows // 2))
 
 
+def test_interpolation_is_eagers_whether_or_not_a_size_changes():
+    def function(x):
+        return F.interpolate(x, scale_factor=1.1, mode="bilinear")
+
+    x, dims = torch.rand(1, 2, 8, 20), {"args": ({2: Dim.AUTO},)}
+    exported = torch.export.export(Calls(function), (x,), dynamic_shapes=dims)
+    code, program = exported.graph_module.code, lw.from_torch(exported)
+    assert exported.graph_module.code == code
+    for image in (x, torch.rand(1, 2, 13, 20)):
+        same(program(image), function(image))
+    with pytest.raises(lw.UnsupportedError, match="interpolate_uint8"):
+        lw.from_torch(Calls(function), torch.ones(1, 1, 2, 2, dtype=torch.uint8))
+
+
 def test_changing_the_model_changes_no_program():
     model, x = nn.Linear(3, 2), torch.rand(4, 3)
     program, expected = lw.from_torch(model, x), model(x)

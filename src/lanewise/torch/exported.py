@@ -23,7 +23,7 @@ from lanewise.programs import Program, archive
 from lanewise.programs.transcribe import Transcriber
 from lanewise.runtime.buffers import Array
 from lanewise.tensor import convert
-from lanewise.torch import private, pt2, signature
+from lanewise.torch import private, pt2, resizing, signature
 from lanewise.torch.conversions import conversion_of
 from lanewise.torch.decompositions import decompositions
 from lanewise.torch.dtypes import FROM_TORCH, obstacle
@@ -61,8 +61,8 @@ def import_model(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Pro
 def _program(exported: ExportedProgram, name: str, dynamic_shapes: Any = None) -> Program:
     composites = private.composite_decompositions()
     table = {op: rewrite for op, rewrite in composites.items() if not conversion_of(op)}
-    with warnings.catch_warnings():  # PyTorch trips a deprecation of its own
-        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
+    with warnings.catch_warnings(), resizing.following_eager(exported.graph_module):
+        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch trips its own
         lowered = exported.run_decompositions(table | decompositions())
     for node in lowered.graph.find_nodes(op="call_function", target=aten.as_strided.default):
         node.target = aten.as_strided_copy.default  # the backend leaves this view to PyTorch

@@ -14,6 +14,7 @@ from torch import fx
 _FRAME = re.compile(r'File "(.*)", line (\d+), in .*(?:\n {4}(.*))?')
 _ROOT = re.compile(r"^[LG]\['[^']*'\]\.")  # the variable through which Dynamo reached the model
 _PYTORCH = os.path.dirname(torch.__file__) + os.sep
+_GENERATED = "<eval_with_key>"  # the code of one of PyTorch's own graphs
 
 
 def module_of(node: fx.Node) -> str:
@@ -34,7 +35,7 @@ def origin_in(stack: Iterable[traceback.FrameSummary]) -> str:
 
 def _origin(frames: list[tuple[str, object, str]], module: str) -> str:
     for file, number, text in reversed(frames):
-        if not file.startswith(_PYTORCH):
+        if not file.startswith((_PYTORCH, _GENERATED)):
             place = " in ".join(filter(None, [f"{PureWindowsPath(file).name}:{number}", module]))
             return f"{place}\t{text.strip()}"
     return module

@@ -92,14 +92,12 @@ def example_of(size: Any) -> int:
 
 def is_whole_storage(x: torch.Tensor) -> bool:
     """Whether a fake tensor is known to show all of its storage, in C order."""
-    from torch.fx.experimental.symbolic_shapes import statically_known_true
-
     step, facts = 1, [x.storage_offset() == 0]
     for size, stride in zip(reversed(x.shape), reversed(x.stride())):
         facts.append((size == 1) | (stride == step))
         step = step * size
     facts.append(x.untyped_storage().nbytes() == step * x.element_size())
-    return all(map(statically_known_true, facts))
+    return all(map(is_known, facts))
 
 
 def assume(condition: Any) -> None:
@@ -117,11 +115,11 @@ def once_for(x: torch.Tensor, compute: Callable[[torch.Tensor], Any]) -> Any:
     return known[compute, id(x)][0]
 
 
-def holds(condition: Any) -> bool:
-    """A condition on sizes, as a guard. It is taken to be false if it depends on data."""
-    from torch.fx.experimental.symbolic_shapes import guard_or_false
+def is_known(condition: Any) -> bool:
+    """Whether a condition on sizes holds for all that they may be. Asking adds no guard."""
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-    return bool(guard_or_false(condition))
+    return bool(statically_known_true(condition))
 
 
 def require(condition: torch.Tensor, message: str) -> None:

@@ -6,7 +6,9 @@ Nor does it follow the fixed-point arithmetic that eager uses on uint8.
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -35,17 +37,26 @@ torch.library.register_fake("lanewise::interpolate_uint8", _in_pytorch, lib=_lib
 def _along(x: Any, dim: int, count: Any, scale: Any, align_corners: bool) -> Any:
     """Each of `count` points as the weighted sum of its two neighbours."""
     length = x.shape[dim]
-    if private.holds(count == length):
+    if private.is_known(count == length):
         return x
-    places = torch.arange(count, dtype=x.dtype, device=x.device)
+    steps = torch.arange(count, dtype=x.dtype, device=x.device)
     if align_corners:
-        places = places * ((length - 1) / torch.sym_max(count - 1, 1))
+        places = steps * ((length - 1) / torch.sym_max(count - 1, 1))
     else:
-        places = ((places + 0.5) * (1 / scale if scale else length / count) - 0.5).clamp(min=0)
+        places = ((steps + 0.5) * (1 / scale if scale else length / count) - 0.5).clamp(min=0)
+    # A guard would make an imported model refuse the sizes that answer differently.
+    stays = None if private.is_known(count != length) else _is_zero(count - length, x)
+    places = places if stays is None else torch.where(stays, steps, places)
     before = places.long().clamp(max=length - 1)
     after = (before + 1).clamp(max=length - 1)
     share = (places - before).clamp(0, 1).reshape(count, *[1] * (x.ndim - 1 - dim))
-    return x.index_select(dim, before) * (1 - share) + x.index_select(dim, after) * share
+    first = x.index_select(dim, before)
+    blend = first * (1 - share) + x.index_select(dim, after) * share
+    return blend if stays is None else torch.where(stays, first, blend)
+
+
+def _is_zero(size: Any, x: Any) -> Any:
+    return x.new_full((), size, dtype=torch.int64) == 0
 
 
 def _interpolate(*args: Any, **kwargs: Any) -> Any:
@@ -76,3 +87,36 @@ def follow_eager(module: fx.GraphModule) -> None:
         node.target = _interpolate
     if found:
         module.recompile()
+
+
+def _operator(mode: str) -> Any:
+    def upsample(x: Any, size: Any, align_corners: bool, scales: Any) -> Any:
+        return _interpolate(x, size, scales, mode, align_corners)
+
+    return upsample
+
+
+_OPERATORS = {
+    getattr(torch.ops.aten, f"upsample_{mode}{rank}d").vec: _operator(mode)
+    for mode, rank in (("linear", 1), ("bilinear", 2), ("bicubic", 2), ("trilinear", 3))
+}
+
+
+@contextlib.contextmanager
+def following_eager(exported: fx.GraphModule) -> Iterator[None]:
+    """Change an exported graph for a while. No table of decompositions reaches these operators."""
+    nodes = [n for m in exported.modules() if isinstance(m, fx.GraphModule) for n in m.graph.nodes]
+    originals = {node: node.target for node in nodes if node.target in _OPERATORS}
+
+    def retarget(targets: dict[fx.Node, Any]) -> None:
+        for node, target in targets.items():
+            node.target = target
+        for module in {node.graph.owning_module for node in targets}:
+            assert module is not None
+            module.recompile()
+
+    retarget({node: _OPERATORS[op] for node, op in originals.items()})
+    try:
+        yield
+    finally:
+        retarget(originals)
