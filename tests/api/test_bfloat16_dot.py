@@ -28,6 +28,7 @@ def in_pairs(monkeypatch):
     machine = replace(host.machine, has_bfloat16_dot=True)
     with using_isa(replace(host, machine=machine)):
         yield
+    tile._routine.cache_clear()
 
 
 def whole_numbers(*shape):
