@@ -67,19 +67,29 @@ def warm_rows() -> Iterator[Row]:
         yield race(name, ours, {"Inductor": theirs}, check, limit=tensors[0].clone)
 
 
+def _in_turns(compiled: Callable[[], Any], eager: Callable[[], Any]) -> tuple[float, float]:
+    """The two times alone, added up, and the time of one after the other."""
+    contenders = {"compiled": compiled, "eager": eager}
+    times = measure(contenders | {"both": lambda: (compiled().shape, eager().shape)}, seconds=0.3)
+    return times["compiled"] + times["eager"], times["both"]
+
+
 def alternation() -> None:
-    """After an eager operator, PyTorch's threads spin on the cores that a kernel wants."""
+    """After an eager operator, PyTorch's threads spin on the cores that a kernel wants.
+
+    Inductor runs on those very threads, so its cost is that of the caches alone.
+    """
     print("\n### Alternating with an eager operator\n")
-    print("| Work | Each alone, added up | In turns | Cost |\n|---|---|---|---|")
+    print("| Work | Each alone, added up | In turns | Cost | Inductor's cost |")
+    print("|---|---|---|---|---|")
     for name, function, tensors in _cases():
         if name in ("`expm1`", "`a * tanh(log1p(exp(a)))`", "`softmax`, last dim"):
-            ours = partial(_compiled(function, "lanewise"), *tensors)
-            eager = partial(torch.sigmoid, tensors[0].clone())
-            both = partial(lambda *calls: [call().shape for call in calls], ours, eager)
-            times = measure({"ours": ours, "eager": eager, "both": both}, seconds=0.3)
-            apart, together = times["ours"] + times["eager"], times["both"]
-            cells = name, duration(apart), duration(together), f"{together / apart - 1:+.0%}"
-            print(f"| {' | '.join(cells)} |", flush=True)
+            ours, theirs = (
+                _in_turns(partial(_compiled(function, backend), *tensors), tensors[0].sigmoid)
+                for backend in ("lanewise", "inductor")
+            )
+            costs = (f"{together / apart - 1:+.0%}" for apart, together in (ours, theirs))
+            print(f"| {' | '.join([name, *map(duration, ours), *costs])} |", flush=True)
 
 
 def accelerated_rows() -> Iterator[Row]:

@@ -27,6 +27,8 @@ def test_entries_match_eager(check):
     entries = conformance.entries()
     limit = None if check == "errors" else 1
     found = {name: conformance.run(entries[name], check, limit) for name in SLICE[check].split()}
+    if torch.__version__ < "2.13":
+        found.pop("nanquantile", None)  # whose tensor of q those releases cannot trace
     assert {name: result for name, result in found.items() if result[0] != "matches"} == {}
 
 

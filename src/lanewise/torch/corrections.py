@@ -78,7 +78,8 @@ def _like_input(result: Any, x: Any, *_: Any) -> Any:
 _LAYOUTS = {
     _in_c_order: "baddbmm log_sigmoid_forward nll_loss2d_forward pow.Scalar",
     _in_format_of_input: """
-        channel_shuffle max_unpool2d reflection_pad3d replication_pad3d
+        channel_shuffle max_unpool2d
+        reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d
         _native_batch_norm_legit.no_stats _native_batch_norm_legit_functional
         _native_batch_norm_legit_no_training
     """,
