@@ -83,7 +83,7 @@ class _Outline:
         outline: Hashable = item.key() if isinstance(item, Primitive) else structure(item)
         return outline
 
-    def _fields(self, item: Any) -> Any:
+    def _fields(self, item: Any) -> tuple[Any, ...]:
         return type(item), self.of([*vars(item).values()])
 
     def _new_exprs(self, root: Expr) -> Iterable[Any]:
