@@ -14,6 +14,8 @@ from torch.utils import _pytree as pytree
 
 import lanewise as lw
 from lanewise.torch import register_conversion
+from lanewise.torch.conversions.table import CONVERSIONS
+from lanewise.torch.decompositions import decompositions
 
 
 class Mixed(nn.Module):
@@ -243,3 +245,13 @@ def test_users_register_conversions_for_both_doors():
         register_conversion(centre)(conversion)
         with pytest.raises(lw.UnsupportedError, match=message):
             lw.from_torch(exported)
+
+
+def test_a_users_conversion_replaces_a_rewrite_too():
+    x = torch.rand(2, 2)
+    register_conversion(torch.ops.aten.addbmm.default)(lambda x, *_, **__: x + 1)
+    try:
+        same(lw.from_torch(Calls(lambda x: x.addbmm(x[None], x[None])), x)(x), x + 1)
+    finally:
+        del CONVERSIONS["addbmm.default"]
+        decompositions.cache_clear()

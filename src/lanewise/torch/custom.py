@@ -35,7 +35,7 @@ def register_conversion(op: Any) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         for overload in overloads:
             convert = _on_values(function, f"the conversion of {private.name_of(overload)}")
-            CONVERSIONS[key_of(overload)] = Conversion(convert, False, None)
+            CONVERSIONS[key_of(overload)] = Conversion(convert, False, None, is_users=True)
         decompositions.cache_clear()
         return function
 

@@ -153,4 +153,5 @@ def decompositions() -> dict[private.Overload, Callable[..., Any]]:
             if not conversion_of(op) and (rewrite := private.decomposition_of(op)):
                 table[op] = rewrite
     table |= corrections.eager_layouts(table)
-    return {op: _where_kernels_apply(rewrite) for op, rewrite in table.items()}
+    replaced = {op for op in table if (conversion := conversion_of(op)) and conversion.is_users}
+    return {op: _where_kernels_apply(table[op]) for op in table if op not in replaced}

@@ -33,6 +33,7 @@ class Conversion:
     wants_dtype: bool
     # From the arguments by name, with example tensors: what is not covered about them, if any.
     unless: Callable[[dict[str, Any]], str | None] | None
+    is_users: bool = False
 
 
 CONVERSIONS: dict[str, Conversion] = {}
