@@ -30,7 +30,7 @@ digits: $(VENV)/.test
 # Saves MiniLM, and runs it in a second environment that has no PyTorch.
 sentences: build/minilm/model.lw
 	$(PYTHON) -m venv build/deployed
-	build/deployed/$(notdir $(BIN))/python -m pip install --quiet . tokenizers
+	build/deployed/$(notdir $(BIN))/python -m pip install --quiet . "tokenizers<1"
 	build/deployed/$(notdir $(BIN))/python examples/sentences.py build/minilm
 
 build/minilm/model.lw: examples/export_minilm.py | $(VENV)/.test

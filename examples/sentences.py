@@ -1,4 +1,7 @@
-"""Find the closest sentence to each question with a saved MiniLM. It needs no PyTorch."""
+"""Find the closest sentence to each question with a saved MiniLM.
+
+It needs Lanewise and `tokenizers<1`, and no PyTorch.
+"""
 
 from __future__ import annotations
 

@@ -61,6 +61,8 @@ def judge(name, model):
             continue  # the rank would differ from the saved one, which the program refuses
         found = [torch.from_dlpack(x) if isinstance(x, lw.Tensor) else x for x in program(given)]
         count = 1 if name.endswith(_ANY_TIE) else None
+        if name == "argsort":  # resizing repeats elements, which eager puts in any order
+            found, expected = ([given[0].gather(-1, x[0])] for x in (found, expected))
         if not name.startswith(_UNINITIALISED):
             torch.testing.assert_close(
                 found[:count], expected[:count], rtol=1e-3, atol=1e-3, equal_nan=True

@@ -15,7 +15,7 @@ from lanewise.programs import limits
 from lanewise.programs.expressions import evaluate
 from lanewise.programs.fields import checked, field, named, tagged
 from lanewise.programs.interface import DTYPES, SavedType
-from lanewise.programs.vocabulary import OPERATORS
+from lanewise.programs.vocabulary import OPERATORS, check_call
 
 
 class Replay:
@@ -43,6 +43,7 @@ class Replay:
                 raise
 
     def call(self, name: str, arguments: dict[str, Any]) -> Any:
+        check_call(name, arguments)  # in every trace, since only some kinds may be symbolic
         return OPERATORS[name](**arguments)
 
     def _keep(self, results: list[Value], entries: list[Any]) -> None:

@@ -13,7 +13,7 @@ from lanewise.ir.primitives import View
 from lanewise.ir.sizes import hint
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
-from lanewise.programs import limits, structure, vocabulary
+from lanewise.programs import limits, structure
 from lanewise.programs.expressions import evaluate
 from lanewise.programs.fields import field, named
 from lanewise.programs.interface import Interface, SavedType
@@ -23,7 +23,6 @@ from lanewise.runtime.buffers import Array
 
 class _CheckedReplay(Replay):
     def call(self, name: str, arguments: dict[str, Any]) -> Any:
-        vocabulary.check_call(name, arguments)
         nodes = current_graph().nodes
         try:
             returned = super().call(name, arguments)
