@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -63,9 +64,13 @@ def _call(model: Any, x: torch.Tensor, *, trains: bool) -> list[torch.Tensor]:
     return [y, *torch.autograd.grad(y, wanted, y.detach())] if trains else [y]
 
 
-def _check(found: list[torch.Tensor], wanted: list[torch.Tensor]) -> None:
-    for got, want in zip(found, wanted, strict=True):
-        assert (got - want).norm() <= 1e-3 * want.norm()
+def _error(found: list[torch.Tensor], exact: list[torch.Tensor]) -> float:
+    return max(((a - b).norm() / b.norm()).item() for a, b in zip(found, exact, strict=True))
+
+
+def _check(found: list[torch.Tensor], eager: list[torch.Tensor], exact: list[torch.Tensor]) -> None:
+    """One rounding can flip a ReLU and so move gradients, in eager too. Float64 is the judge."""
+    assert _error(found, exact) <= max(1e-3, _error(eager, exact))
 
 
 def rows(names: Sequence[str], *, trains: bool) -> Iterator[Row]:
@@ -76,7 +81,8 @@ def rows(names: Sequence[str], *, trains: bool) -> Iterator[Row]:
         model, x = make().train(trains), torch.randn(shape, requires_grad=trains and shape[1] > 3)
         compiled = torch.compile(model, backend="lanewise", options={"strict": True})
         ours, eager = (partial(_call, m, x, trains=trains) for m in (compiled, model))
-        yield race(name, ours, {"eager": eager}, partial(_check, wanted=eager()))
+        exact = _call(copy.deepcopy(model).double(), x.double(), trains=trains)
+        yield race(name, ours, {"eager": eager}, partial(_check, eager=eager(), exact=exact))
 
 
 def main(words: Sequence[str] = ()) -> None:
