@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: test test-huge test-install lint run digits composite sentences bench sweep bench-operators fuzz fuzz-loader imports accuracy conformance order xarray gpu-check stubs coefficients format
+.PHONY: test test-huge test-install lint run digits composite sentences bench sweep chart bench-operators fuzz fuzz-loader imports accuracy conformance order xarray gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -45,6 +45,9 @@ bench: $(VENV)/.bench
 
 sweep: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.sweep
+
+chart: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.chart
 
 bench-operators: $(VENV)/.test
 	$(BIN)/python -m benchmarks.operators $(if $(AGAINST),--against $(AGAINST))
