@@ -48,6 +48,7 @@ NOT_DIFFERENTIABLE = {
         ],
         "it belongs to lanewise.numpy, whose libraries have no gradients",
     ),
+    "is_nodata": "it gives only booleans",
     **dict.fromkeys(["rand", "randn", "randint", "require"], "it takes no floats"),
     **{
         name: "only the PyTorch backend calls it, where PyTorch's own autograd differentiates"
@@ -144,6 +145,8 @@ CALLS = {
     "view": [Call(M, (2, -1))],
     "view_as": [Call(Floats(12), MASK)],
     "where": [Call(MASK, ROW, Floats(3, 1))],
+    "with_diagonal": [Call(M, Floats(3), 1, 0, 1)],
+    "with_subscript": [Call(M, (1, slice(None, None, -2)), Floats(2))],
 }
 
 DOMAINS = [(-3, 3), (-0.9, 0.9), (0.2, 3), (0.1, 0.9), (1.2, 3)]

@@ -50,7 +50,7 @@ def test_writing_more_than_31_bits_of_elements():
 
 def test_an_impossible_allocation_raises():
     with pytest.raises(MemoryError):
-        lw.ones(2**30, 2**30)
+        lw.ones(2**29, 2**29)
     with pytest.raises(lw.ShapeError):
         lw.ones(2**40, 2**40)
     with pytest.raises(lw.ShapeError):
