@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
+import torch
 from math_cases import CASES, eager, errors, exact_values, inputs
 from mpmath import mp
 from support import BFLOAT16, assert_same, using_isa
@@ -70,7 +71,7 @@ def test_error_bound(case, dtype):
 
 @each_dtype
 @each_case
-def test_zeros_infinities_and_nans(case, dtype):
+def test_zeros_infinities_and_nans(case, dtype, monkeypatch):
     """Wherever an argument or a result is one of these, float64 PyTorch is the reference."""
     columns, got = results(case, dtype)
     if case.name == "logsigmoid":  # it is never positive, but PyTorch's underflows to +0
@@ -83,6 +84,7 @@ def test_zeros_infinities_and_nans(case, dtype):
     assert_same(got[is_special & is_exact], want[is_special & is_exact])
     rest = is_special & ~is_exact
     np.testing.assert_allclose(got[rest], want[rest], rtol=2 * np.finfo(dtype).eps)
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # on AVX2 its gelu(-20) is +0
     want = eager(case, columns)
     both_zero = (got == 0) & (want == 0)
     assert_same(got[both_zero], want[both_zero])
