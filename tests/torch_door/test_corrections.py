@@ -103,9 +103,15 @@ def test_selections_by_one_mask_have_one_size():
     assert_like_eager(loss, x.requires_grad_(), y, y > 0, run=compiled(loss, fullgraph=True))
 
 
+@pytest.mark.filterwarnings("ignore:.*upsample.* is deprecated")
 def test_bytes_are_interpolated_by_pytorch():
     def f(x):
-        return F.interpolate(x + 1, scale_factor=1.7, mode="bilinear")
+        return (
+            F.interpolate(x + 1, scale_factor=1.7, mode="bilinear"),
+            F.upsample(x, (13, 7), mode="bicubic"),
+            F.upsample_bilinear(x, scale_factor=1.7),
+            torch.ops.aten.upsample_bilinear2d.vec(x, [12, 17], False, None),
+        )
 
     image = randint(0, 255, 1, 3, 9, 11, dtype=torch.uint8)
     assert_like_eager(f, image, run=compiled(f, strict=False), exact=True)

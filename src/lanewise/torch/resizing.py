@@ -80,13 +80,8 @@ def _interpolate(*args: Any, **kwargs: Any) -> Any:
     return result.to(traced.dtype).clone(memory_format=private.format_of(x))
 
 
-def follow_eager(module: fx.GraphModule) -> None:
-    """Change a graph of PyTorch's Python functions, such as Dynamo's."""
-    found = module.graph.find_nodes(op="call_function", target=F.interpolate)
-    for node in found:
-        node.target = _interpolate
-    if found:
-        module.recompile()
+def _upsample_bilinear(input: Any, size: Any = None, scale_factor: Any = None) -> Any:
+    return _interpolate(input, size, scale_factor, "bilinear", True)
 
 
 def _operator(mode: str) -> Any:
@@ -100,6 +95,21 @@ _OPERATORS = {
     getattr(torch.ops.aten, f"upsample_{mode}{rank}d").vec: _operator(mode)
     for mode, rank in (("linear", 1), ("bilinear", 2), ("bicubic", 2), ("trilinear", 3))
 }
+_SPELLINGS = {
+    F.interpolate: _interpolate,
+    F.upsample: _interpolate,
+    F.upsample_bilinear: _upsample_bilinear,
+    **_OPERATORS,
+}
+
+
+def follow_eager(module: fx.GraphModule) -> None:
+    """Change a graph of PyTorch's Python functions, such as Dynamo's."""
+    found = [node for node in module.graph.nodes if node.target in _SPELLINGS]
+    for node in found:
+        node.target = _SPELLINGS[node.target]
+    if found:
+        module.recompile()
 
 
 @contextlib.contextmanager
