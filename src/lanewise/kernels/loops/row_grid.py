@@ -26,8 +26,8 @@ _CYCLES_PER_ROW = 20
 _CHEAP_CYCLES = 40
 _VECTORS_ACROSS_ROWS = 4  # several cache lines from each place that the kernel visits
 _VECTORS_PER_STRIP = 256  # its totals stay in the first-level cache
-_NARROW_VECTORS = 128
-_VECTORS_IN_CACHE = 1 << 17
+# Vectors in a narrow row and in the cache, as measured on Ice Lake and on Zen 3.
+_AVX512_LIMITS, _OTHER_LIMITS = (128, 1 << 17), (64, 1 << 20)
 
 
 class RowGrid:
@@ -38,6 +38,7 @@ class RowGrid:
         self.outer = self.nest.axes([v for v in body.variables if v not in body.reduced])
         self.inner = self.nest.axes([v for v in body.variables if v in body.reduced])
         self.passes = plan_passes(body)
+        self.narrow, self.cached = _AVX512_LIMITS if machine.name == "avx512" else _OTHER_LIMITS
 
         lanes, length = exprs.lanes_for(body.exprs, machine), self.inner[-1].extent
         across = bool(self.outer) and (
@@ -70,7 +71,8 @@ class RowGrid:
 
         busy = [each for each in self.passes if each.values]
         self.has_batches = bool(self.outer) and not across and len(busy) > 1
-        self.streams = list(dict.fromkeys(x for each in busy for x in each.streams))
+        streams = dict.fromkeys(x for each in busy for x in each.streams)
+        self.streams = [x for x in streams if x.variables - body.reduced]  # weights stay cached
         vectors = sizes.product(self.blocks[:-1]) * ceil_div(length, lanes)
         fitting = _VECTORS_PER_BATCH // sizes.maximum(vectors, 1)
         self.batch = sizes.maximum(sizes.minimum(fitting, MAX_BATCH), 1)
@@ -98,9 +100,9 @@ class RowGrid:
         page defeats the prefetcher.
         """
         vectors = self.places * self.vectors
-        is_narrow = sizes.minimum(self.places - 1, 1) * sizes.minimum(_NARROW_VECTORS // vectors, 1)
+        is_narrow = sizes.minimum(self.places - 1, 1) * sizes.minimum(self.narrow // vectors, 1)
         total = vectors * self.row_count * self.block_count * STEPS_PER_BLOCK
-        in_order = is_narrow * sizes.minimum(total // _VECTORS_IN_CACHE, 1)
+        in_order = is_narrow * sizes.minimum(total // self.cached, 1)
         return in_order + (1 - in_order) * sizes.maximum(STEPS_PER_BLOCK // self.places, 8)
 
     @contextmanager

@@ -10,6 +10,7 @@ from lanewise.kernels.loops.body import Expr, cost, postorder
 
 # Up to here a mask costs a noticeable part of the loop, and a second copy compiles quickly.
 _CHEAP_CYCLES = 24
+_CHEAP_CYCLES_WITHOUT_MASK_REGISTERS = 100
 # A function this long is mostly one chain of dependent steps, such as a polynomial.
 _CHAIN_COST = 16
 # Instructions in an interleaved loop. Each takes about 50 microseconds to compile.
@@ -24,7 +25,9 @@ def sweep(
     cycles: int = 0,
 ) -> None:
     """Call `step(position, mask)` for each vector of range(start, stop). It costs `cycles`."""
-    if lanes == 1 or cycles > _CHEAP_CYCLES:
+    masks_are_cheap = lang.machine().has_mask_registers
+    limit = _CHEAP_CYCLES if masks_are_cheap else _CHEAP_CYCLES_WITHOUT_MASK_REGISTERS
+    if lanes == 1 or cycles > limit:
         with lang.loop(start, stop, lanes) as position:
             step(position, None if lanes == 1 else lang.first_lanes(stop - position, lanes))
         return
