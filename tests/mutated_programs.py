@@ -140,12 +140,13 @@ def _load(folder, contents):
     try:
         return lw.load(folder / "m.lw")
     except lw.FormatError as error:
+        assert "MemoryError" not in str(error), "a size must be refused before it is allocated"
         return str(error)
 
 
 def _is_small(contents):
     shapes = [x["shape"] for node in take_apart(contents)[1]["nodes"] for x in node["results"]]
-    return all(math.prod(n for n in s if type(n) is int) < _LARGEST_RUN for s in shapes)
+    return all(math.prod(n for n in s if n and type(n) is int) < _LARGEST_RUN for s in shapes)
 
 
 def try_seed(seed, folder, run=True):

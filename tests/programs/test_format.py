@@ -87,7 +87,11 @@ HUGE = node("expand", floats(2**30, ROWS, 6), input=X, size=[2**30, ROWS, 6])
 NESTED = 1
 for _ in range(70):
     NESTED = {"neg": [NESTED]}
+POOLING = {"kernel": [2], "stride": [], "padding": [0], "dilation": [1], "ceil_mode": False}
+BAGS = {"bags": 1, "mode": "sum", "weights": None, "padding": -1}
 INVALID_NODES = {
+    "a kernel must have 1 to": [node("max_pool", input=X, rank=2**40, **POOLING)],
+    "offsets of 1": [node("embedding_bag", table=X, indices=X, offsets=X, **BAGS)],
     "no operator 'launch'": [node("launch", input=X)],
     "no operator 'rand'": [node("rand", input=X)],
     "its arguments must be input": [node("exp", floats(ROWS, 6), input=X, fast=True)],

@@ -100,6 +100,8 @@ def view(
     origins: Sequence[int | None],
 ) -> Value:
     """See `ir.primitives.View`."""
+    if not len(starts) == len(steps) == x.ndim:
+        raise ShapeError(f"needs a tensor of {len(steps)} dims, not {x.ndim}")
     moving = [tuple((k, s) for k, s in terms if not identical(shape[k], 1)) for terms in steps]
     op = ir.View(tuple(starts), tuple(moving), tuple(origins))
     return add_node(op, [x], (x.dtype, tuple(shape), op.strides(x.strides)))[0]

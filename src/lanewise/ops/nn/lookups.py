@@ -83,6 +83,8 @@ def embedding_bag(
     Bags start at `offsets` in `indices`. Also returns the bag of each index, the size of each bag,
     and the row that each maximum came from.
     """
+    if (table.ndim, indices.ndim, offsets.ndim) != (2, 1, 1):
+        raise ShapeError("needs a table of 2 dims, and indices and offsets of 1")
     count, width = indices.shape[0], table.shape[1]
     is_first = primitives.iota(offsets.shape[0]).eq(0)
     primitives.fail_if(is_first & offsets.ne(0), BoundsError, "the first offset must be 0")

@@ -12,6 +12,8 @@ from lanewise.ops import primitives
 from lanewise.ops.promotion import filled, widened
 from lanewise.ops.value import Value
 
+_MAX_RANK = 31  # its patches have twice as many dims, a batch and channels
+
 
 class Grid(NamedTuple):
     """Along each dim, element k of patch i is at `i * stride + k * dilation - padding`."""
@@ -24,6 +26,8 @@ class Grid(NamedTuple):
     @staticmethod
     def of(rank: int, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> Grid:
         """As in PyTorch, one number serves every dim, and no stride means the kernel's size."""
+        if not 1 <= rank <= _MAX_RANK:
+            raise ArgumentError(f"a kernel must have 1 to {_MAX_RANK} dims, not {rank}")
         parts = [
             p * rank if len(p) == 1 else p for p in (kernel, stride or kernel, padding, dilation)
         ]
