@@ -110,7 +110,7 @@ def test_an_operator_alone_and_its_gradient(any_device, name):
             leaves = []
             tree.flatten(function(*given), leaves)
             floats = [x.rename(None) for x in leaves if x is not None and x.is_floating_point()]
-            return sum((x * x).sum() for x in floats)
+            return sum((x * x * x).sum() for x in floats)  # a norm would make squares constant
 
         floats = tuple(k for k, x in enumerate(tensors) if x.is_floating_point())
         try:
