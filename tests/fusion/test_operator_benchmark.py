@@ -1,10 +1,16 @@
+import lanewise as lw
 from benchmarks.operators import regressions
 from lanewise.explain.trials import calls
 from lanewise.ops import TABLE
+from lanewise.tensor import tree
 
 
 def test_every_operator_can_be_called_from_its_signature():
-    assert [name for name in TABLE if not list(calls(name, side=16))] == []
+    for name in TABLE:
+        results = []
+        tree.flatten([call() for _, call in calls(name, side=16)], results)
+        sizes = [x.numel() for x in results if isinstance(x, lw.Tensor)]
+        assert len(sizes) > 0 and max(sizes) < 16**3, name  # or the benchmark runs out of memory
 
 
 def test_a_regression_must_exceed_the_noise():

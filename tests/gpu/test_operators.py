@@ -46,8 +46,6 @@ def found_by_tracing(names):
 
     with pytest.raises(LookupError):
         lw.jit(search)()
-    if "one_hot" in found:  # the search cannot see that its first choice is out of range
-        found["one_hot"].keywords["num_classes"] = SIDE
     return found
 
 

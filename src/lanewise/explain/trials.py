@@ -1,6 +1,6 @@
 """A valid call of each table operator, found from its signature.
 
-Only arguments that must fit each other are spelled out, in `_hints`.
+Only arguments that must fit each other, or keep the result small, are spelled out, in `_hints`.
 """
 
 from __future__ import annotations
@@ -104,6 +104,7 @@ def _hints(side: int) -> dict[str, dict[str, Any]]:
         "masked_put": {"dim": 0, "mask": mask, "values": row[0]},
         "masked_scatter_gradient": {"mask": mask},
         "max_pool_gradient": {"indices": indices},
+        "one_hot": {"input": positions, "num_classes": side},
         "pad_gradient": {
             "grad": batch,
             "shape": (1, side, side - 2),
@@ -111,8 +112,10 @@ def _hints(side: int) -> dict[str, dict[str, Any]]:
             "mode": "reflect",
         },
         "reduce_patches": {"x": image, "kernel": (3, 3), "counts": (half, half), **grid},
+        "repeat": {"repeats": (2, 2)},
         "repeat_unevenly": {"repeats": asarray(repeats), "total": int(repeats.sum())},
         "scatter_reduce": {"index": indices, "reduce": "amax"},
+        "tile": {"reps": (2, 2)},
         "to_columns": {"input": image, "kernel": (3, 3), **grid},
         "unfold_gradient": {"grad": floats.unfold(1, 3, 1), "dim": 1, "size": 3, "step": 1},
     }
