@@ -187,7 +187,7 @@ def test_operators_fuse_into_the_load():
 
 def test_new_shapes_origins_and_wide_sizes_compile_nothing():
     rng = np.random.default_rng(10)
-    for size in (3, 10):
+    for size in (3, (10, 11), (48, 49)):  # a network, counting and, on narrow vectors, sliding
         lnp.median_filter(sample(rng, (20, 30), np.int8), size)
     with counting() as grown:
         for length in range(2, 40):

@@ -66,8 +66,8 @@ def test_an_empty_batch():
 
 def test_new_windows_and_lengths_compile_nothing():
     x = np.random.default_rng(4).standard_normal(3000)
-    for window in (2, 1000):
-        lnp.move_median(x, window)
+    for window in (1, 2, 1000):
+        lnp.move_median(x, window, 1)
     with counting() as grown:
         for window in range(1, 1500, 7):
             lnp.move_median(x[: 2 * window + 1], window, 1)
