@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+# Python compiles the few modules that get imported, once. pip would take a minute over them all.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test test-huge test-install lint run digits composite sentences bench sweep chart bench-operators fuzz fuzz-loader imports accuracy conformance order xarray gpu-check stubs coefficients format
 
@@ -90,5 +92,5 @@ $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.test $(VENV)/.examples $(VENV)/.cluster $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
 	touch $@

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -6,6 +7,9 @@ import pytest
 
 # Set before Lanewise is imported, and inherited by the processes that tests start.
 _CACHE = os.environ["LANEWISE_CACHE_DIR"] = tempfile.mkdtemp(prefix="lanewise-tests-")
+
+# With PyTorch loaded, collecting at the usual rate takes a fifteenth of the suite's time.
+gc.set_threshold(50_000)
 
 
 def pytest_unconfigure():
