@@ -55,28 +55,28 @@ bench-operators: $(VENV)/.test
 	$(BIN)/python -m benchmarks.operators $(if $(AGAINST),--against $(AGAINST))
 
 conformance: $(VENV)/.test
-	$(BIN)/python tests/conformance.py --docs $(if $(SAMPLES),--samples $(SAMPLES))
+	$(BIN)/python -m checks.conformance --docs $(if $(SAMPLES),--samples $(SAMPLES))
 
 fuzz: $(VENV)/.test
-	$(BIN)/python tests/random_programs.py $(PROGRAMS)
+	$(BIN)/python -m checks.random_programs $(PROGRAMS)
 
 fuzz-loader: $(VENV)/.test
-	$(BIN)/python tests/mutated_programs.py $(FILES)
+	$(BIN)/python -m checks.mutated_programs $(FILES)
 
 imports: $(VENV)/.test
-	$(BIN)/python tests/imported_operators.py
+	$(BIN)/python -m checks.imported_operators
 
 accuracy: $(VENV)/.test
-	$(BIN)/python tests/accuracy.py $(FUNCTIONS)
+	$(BIN)/python -m checks.accuracy $(FUNCTIONS)
 
 order: $(VENV)/.test
-	EVERY_CASE=1 $(BIN)/python -m pytest -q -n auto tests/order tests/gpu/test_order.py
+	EVERY_CASE=1 $(BIN)/python -m pytest -q -n auto tests/kernels/order tests/gpu/test_order.py
 
 gpu-check: $(VENV)/.test
 	$(BIN)/python scripts/gpu_check.py $(DEVICE)
 
 xarray: $(VENV)/.test
-	$(BIN)/python tests/xarray_cases.py 2000
+	$(BIN)/python -m checks.xarray_cases 2000
 
 stubs: $(VENV)/.test
 	$(BIN)/python scripts/write_stubs.py

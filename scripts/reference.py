@@ -12,8 +12,8 @@ import lanewise as lw
 from lanewise.ir import dtypes
 from lanewise.ops import TABLE
 from lanewise.ops.table import Naming
-from lanewise.tensor.spellings import ALIASES
-from lanewise.tensor.surface import METHODS
+from lanewise.tensor.api.spellings import ALIASES
+from lanewise.tensor.api.surface import METHODS
 
 INTRODUCTION = """\
 <!-- Written by `make stubs` from the operator table and the docstrings. Do not edit. -->

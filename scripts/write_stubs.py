@@ -14,8 +14,8 @@ from typing import Any
 from reference import reference
 
 from lanewise.ops import TABLE
-from lanewise.tensor.spellings import WITH_TWO_TENSORS
-from lanewise.tensor.surface import FUNCTIONS, METHODS
+from lanewise.tensor.api.spellings import WITH_TWO_TENSORS
+from lanewise.tensor.api.surface import FUNCTIONS, METHODS
 
 ROOT = Path(__file__).parents[1]
 HEADER = """\
@@ -25,7 +25,7 @@ from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any, Literal, overload
 
-from lanewise.tensor.annotations import *
+from lanewise.tensor.api.annotations import *
 from lanewise.tensor.base import TensorBase
 from lanewise.tensor.tensor import Tensor
 """
@@ -103,8 +103,8 @@ def methods_stub() -> str:
 
 
 GENERATED = {
-    ROOT / "src/lanewise/tensor/functions.pyi": functions_stub,
-    ROOT / "src/lanewise/tensor/methods.pyi": methods_stub,
+    ROOT / "src/lanewise/tensor/api/functions.pyi": functions_stub,
+    ROOT / "src/lanewise/tensor/api/methods.pyi": methods_stub,
     ROOT / "docs/api.md": reference,
 }
 

@@ -26,9 +26,8 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def each_isa(request):
     """Run the test under each instruction set that the host has."""
-    from support import using_isa
-
     from lanewise.targets.cpu import isa
+    from tests.support import using_isa
 
     with using_isa(isa.available()[request.param]):
         yield request.param

@@ -43,11 +43,9 @@ from lanewise.programs import Program, load
 from lanewise.runtime.counters import counters
 from lanewise.runtime.gpu import empty_cache, synchronize
 from lanewise.runtime.threads import get_num_threads, set_num_threads
-from lanewise.tensor.functions import *  # noqa: F403
-from lanewise.tensor.functions import __all__ as _operators
-from lanewise.tensor.grad import grad, value_and_grad
-from lanewise.tensor.jit import jit
-from lanewise.tensor.sampling import (
+from lanewise.tensor.api.functions import *  # noqa: F403
+from lanewise.tensor.api.functions import __all__ as _operators
+from lanewise.tensor.api.sampling import (
     Generator,
     manual_seed,
     rand,
@@ -57,6 +55,8 @@ from lanewise.tensor.sampling import (
     randn_like,
     randperm,
 )
+from lanewise.tensor.grad import grad, value_and_grad
+from lanewise.tensor.jit import jit
 from lanewise.tensor.tensor import Tensor, asarray, tensor
 
 half, float, double, int, long = float16, float32, float64, int32, int64  # as PyTorch has them

@@ -16,6 +16,6 @@ def from_torch(
     inputs, and takes `dynamic_shapes` as `torch.export.export` does. Operators that cannot be
     converted are all listed in one `UnsupportedError`.
     """
-    from lanewise.torch.exported import import_model
+    from lanewise.torch.export.model import import_model
 
     return import_model(model, args, kwargs, dynamic_shapes)

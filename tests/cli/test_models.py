@@ -9,8 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from saved_programs import ROWS, dense_layers, floats, node, put_together, random_floats
-from support import run_python
+
+from tests.support import run_python
+from tests.support.saved_programs import (
+    ROWS,
+    dense_layers,
+    floats,
+    node,
+    put_together,
+    random_floats,
+)
 
 WEIGHTS = [random_floats(6, 8), random_floats(4, 6)]
 

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from saved_programs import (
+
+import lanewise as lw
+from tests.support.saved_programs import (
     ROWS,
     dense_layers,
     dense_reference,
@@ -17,8 +19,6 @@ from saved_programs import (
     put_together,
     random_floats,
 )
-
-import lanewise as lw
 
 WEIGHTS = [random_floats(6, 8)]
 X = random_floats(5, 8, seed=1)

@@ -4,10 +4,10 @@ import sys
 
 import numpy as np
 import pytest
-from saved_programs import dense_layers, put_together, random_floats
 
 import lanewise as lw
 import lanewise.numpy as lnp
+from tests.support.saved_programs import dense_layers, put_together, random_floats
 
 
 def next_line():

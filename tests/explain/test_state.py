@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 import pytest
-from support import ALL, assert_same, sample
 
 import lanewise as lw
+from tests.support import ALL, assert_same, sample
 
 
 @pytest.mark.parametrize("dtype", [ALL[0], ALL[3], ALL[-3], ALL[-1]])

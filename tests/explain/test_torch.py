@@ -3,10 +3,10 @@
 import pytest
 import torch
 from torch import nn
-from torch_support import compiled, randn
 
 import lanewise as lw
 from lanewise.torch import accelerate
+from tests.support.backend import compiled, randn
 
 
 class Spectral(nn.Module):

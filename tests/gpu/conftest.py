@@ -29,7 +29,7 @@ os.environ["POCL_WORK_GROUP_SPECIALIZATION"] = "0"
 def any_device():
     """The device's name, with no checks around the test."""
     if _CHOSEN == "emulated-cuda":
-        import emulated_cuda
+        from tests.support import emulated_cuda
 
         emulated_cuda.install()
     return lw.zeros(0, device=(_CHOSEN or "opencl").removeprefix("emulated-")).device

@@ -4,11 +4,11 @@ import os
 
 import numpy as np
 import pytest
-from gpu_support import limited, run_on
-from support import ALL, FLOATS, INTEGERS, assert_same, edge_values, sample
 
 import lanewise as lw
 from lanewise.targets.gpu.requirements import EXACT_DIVISION, FLOAT64
+from tests.support import ALL, FLOATS, INTEGERS, assert_same, edge_values, sample
+from tests.support.devices import limited, run_on
 
 UNARY = [
     "exp", "expm1", "log", "log1p", "exp2", "log10", "sin", "cos", "tan", "asin", "atan", "tanh",

@@ -5,12 +5,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from gpu_support import on
-from support import assert_same, forget_programs
 
 import lanewise as lw
 from lanewise.runtime import gpu
 from lanewise.targets.gpu import dialects, driver, nvrtc, printer
+from tests.support import assert_same, forget_programs
+from tests.support.devices import on
 
 NUMBERS = np.arange(3000, dtype=np.float32)
 emulated = pytest.mark.skipif(
@@ -38,7 +38,7 @@ def test_nvrtc_neither_contracts_nor_approximates(device):
 
 @emulated
 def test_a_call_queues_its_work_and_leaves_no_context_current(device):
-    import emulated_cuda
+    from tests.support import emulated_cuda
 
     x = on(device, NUMBERS)
     x + x
@@ -63,7 +63,7 @@ def test_two_gpus(device):
 
 @emulated
 def test_idle_memory_is_given_back_when_another_process_leaves_too_little(device):
-    import emulated_cuda
+    from tests.support import emulated_cuda
 
     lw.empty_cache()
     on(device, np.zeros(1 << 20, np.uint8))
@@ -79,7 +79,7 @@ def test_idle_memory_is_given_back_when_another_process_leaves_too_little(device
 def test_code_is_unloaded_only_after_its_last_launch(device):
     import gc
 
-    import emulated_cuda
+    from tests.support import emulated_cuda
 
     x = on(device, NUMBERS)
     pending = lw.jit(lambda x: x * 3)(x)
@@ -91,7 +91,7 @@ def test_code_is_unloaded_only_after_its_last_launch(device):
 
 @emulated
 def test_streams_wait_for_each_other(device):
-    import emulated_cuda
+    from tests.support import emulated_cuda
 
     theirs, seen = 77, []
     x = on(device, NUMBERS)

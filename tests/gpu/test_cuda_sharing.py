@@ -5,12 +5,12 @@ import weakref
 
 import numpy as np
 import pytest
-from gpu_support import on
-from support import ALL, assert_same, sample
 
 import lanewise as lw
 import lanewise.numpy as lnp
-from lanewise.tensor import dlpack
+from lanewise.tensor.interop import dlpack
+from tests.support import ALL, assert_same, sample
+from tests.support.devices import on
 
 CHOSEN = os.environ.get("LANEWISE_TEST_DEVICE", "")
 NUMBERS = np.arange(3000, dtype=np.float32)
@@ -130,7 +130,7 @@ def test_what_a_gpu_cannot_use_is_refused(device):
 
 @emulated
 def test_borrowed_memory_is_read_after_it_is_written_and_before_it_is_reused(device):
-    import emulated_cuda
+    from tests.support import emulated_cuda
 
     memory = np.zeros_like(NUMBERS)
     emulated_cuda.enqueue(THEIR_STREAM, lambda: np.copyto(memory, NUMBERS))
@@ -147,7 +147,7 @@ def test_borrowed_memory_is_read_after_it_is_written_and_before_it_is_reused(dev
 
 @emulated
 def test_lent_memory_is_read_after_it_is_written_and_before_it_is_reused(device):
-    import emulated_cuda
+    from tests.support import emulated_cuda
 
     x, seen = on(device, NUMBERS), []
     theirs = np.from_dlpack(Consumer(x + x, THEIR_STREAM))
@@ -164,7 +164,7 @@ def test_lent_memory_is_read_after_it_is_written_and_before_it_is_reused(device)
 @emulated
 @pytest.mark.parametrize("stream", [None, 1])
 def test_lending_to_the_default_stream_calls_no_driver(device, stream):
-    import emulated_cuda
+    from tests.support import emulated_cuda
 
     x = on(device, NUMBERS)
     emulated_cuda.calls.clear()

@@ -17,8 +17,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import lanewise as lw
 from lanewise.runtime import gpu
-from lanewise.torch import accelerate, eager, partition
-from lanewise.torch.decompositions import decompositions
+from lanewise.torch import accelerate, eager
+from lanewise.torch.aten.decompositions import decompositions
+from lanewise.torch.compile import partition
 
 aten = torch.ops.aten
 CHOSEN = os.environ.get("LANEWISE_TEST_DEVICE", "")
@@ -97,7 +98,7 @@ def playing_cuda(stream=0, capturing=False):
 @emulated
 @pytest.mark.parametrize("stream", [0, 77])
 def test_a_region_runs_in_the_order_of_the_current_stream(device, stream):
-    import emulated_cuda
+    from tests.support import emulated_cuda
 
     def step(x, total, scale):
         return aten.copy_(total, total + x * scale), x.t() * scale

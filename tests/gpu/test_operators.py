@@ -11,12 +11,12 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from gpu_support import on
 
 import lanewise as lw
 from lanewise.explain.trials import calls
 from lanewise.ops import TABLE
 from lanewise.tensor import tree
+from tests.support.devices import on
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 

@@ -8,14 +8,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
-import ranking
-from gpu_support import limited
-from orderings import KINDS, assert_same_bits, lines, modes, stable_order
-from support import ALL, FLOATS, assert_same
 
 import lanewise as lw
 import lanewise.numpy as lnp
 from lanewise.kernels.gpu.order import words
+from tests.support import ALL, FLOATS, assert_same, ranking
+from tests.support.devices import limited
+from tests.support.orderings import KINDS, assert_same_bits, lines, modes, stable_order
 
 TILE = 2304  # elements that one group sorts
 # Lengths, by the kernels that they take. A run has 9 elements, unless it is a whole row.

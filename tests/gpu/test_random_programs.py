@@ -5,10 +5,10 @@ import random
 import warnings
 
 import pytest
-from support import assert_same
 
 import lanewise as lw
 from lanewise.runtime import gpu
+from tests.support import assert_same
 
 SEEDS = range(int(os.environ.get("PROGRAMS", "300")) if os.environ.get("EVERY_CASE") else 0)
 

@@ -7,14 +7,14 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from gpu_support import limited, on, run_on
-from support import assert_same, counting, forget_programs, run_python
 
 import lanewise as lw
 from lanewise.kernels import registry
 from lanewise.runtime import gpu
 from lanewise.runtime.gpu import fallback, plan
 from lanewise.targets.gpu.requirements import FLOAT64
+from tests.support import assert_same, counting, forget_programs, run_python
+from tests.support.devices import limited, on, run_on
 
 NUMBERS = np.arange(3000, dtype=np.float32)
 

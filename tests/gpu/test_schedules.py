@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from gpu_support import limited, on, run_on
-from support import assert_same, counting
 
 import lanewise as lw
+from tests.support import assert_same, counting
+from tests.support.devices import limited, on, run_on
 
 pytestmark = pytest.mark.races
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gpu_support import on
-from support import ALL, assert_same, counting, laid_out, sample
 
 import lanewise as lw
+from tests.support import ALL, assert_same, counting, laid_out, sample
+from tests.support.devices import on
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 

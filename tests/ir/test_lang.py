@@ -6,7 +6,6 @@ import operator
 
 import numpy as np
 import pytest
-from support import assert_same, fenced, sample
 
 from lanewise.errors import CompilerBugError
 from lanewise.ir import lang
@@ -14,6 +13,7 @@ from lanewise.ir.dtypes import as_dtype, float16, float32, int8, int32, int64, u
 from lanewise.ir.kernel import format_function, walk
 from lanewise.runtime import kernel_cache
 from lanewise.targets.cpu import isa
+from tests.support import assert_same, fenced, sample
 
 
 def compiled(body, *dtypes):

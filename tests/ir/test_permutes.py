@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import assert_same, fenced
 
 import lanewise as lw
 from lanewise.ir import lang
 from lanewise.ir.dtypes import bool_, float32, int16, int64, uint8
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
+from tests.support import assert_same, fenced
 
 DTYPES = [uint8, int16, float32, int64]
 ROW = 128

@@ -6,8 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from mutated_programs import try_seed
-from saved_programs import (
+
+import lanewise as lw
+from checks.mutated_programs import try_seed
+from lanewise.programs import vocabulary
+from tests.support.saved_programs import (
     ROWS,
     VERSION_1,
     dense_layers,
@@ -17,9 +20,6 @@ from saved_programs import (
     random_floats,
     take_apart,
 )
-
-import lanewise as lw
-from lanewise.programs import vocabulary
 
 HERE = Path(__file__).parent
 

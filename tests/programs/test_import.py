@@ -14,8 +14,8 @@ from torch.utils import _pytree as pytree
 
 import lanewise as lw
 from lanewise.torch import register_conversion
-from lanewise.torch.conversions.table import CONVERSIONS
-from lanewise.torch.decompositions import decompositions
+from lanewise.torch.aten.conversions.table import CONVERSIONS
+from lanewise.torch.aten.decompositions import decompositions
 
 
 class Mixed(nn.Module):

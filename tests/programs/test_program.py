@@ -14,9 +14,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from saved_programs import dense_layers, dense_reference, floats, node, put_together, random_floats
 
 import lanewise as lw
+from tests.support.saved_programs import (
+    dense_layers,
+    dense_reference,
+    floats,
+    node,
+    put_together,
+    random_floats,
+)
 
 WEIGHTS = [random_floats(512, 512, seed=seed) for seed in range(2)]  # enough to be mapped
 X = random_floats(5, 512, seed=9)

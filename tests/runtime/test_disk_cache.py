@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import run_python
 
 from lanewise.runtime import disk_cache
+from tests.support import run_python
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
 KEY, CODE = "ab" * 32, b"object code" * 100

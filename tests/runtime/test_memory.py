@@ -6,11 +6,11 @@ import sys
 
 import numpy as np
 import pytest
-from support import assert_same, forget_programs
 
 import lanewise as lw
 from lanewise.runtime import kernel_cache
 from lanewise.targets.cpu import native
+from tests.support import assert_same, forget_programs
 
 HUGE = 2**31 + 2**20 + 5
 

@@ -3,7 +3,8 @@
 import os
 
 import pytest
-from support import run_python
+
+from tests.support import run_python
 
 PRELUDE = """
         import os, signal, threading, time

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import assert_same, run_python
 
 import lanewise as lw
 from lanewise.runtime import threads
 from lanewise.runtime.records import Pool
+from tests.support import assert_same, run_python
 
 
 @pytest.mark.parametrize("shape", [(1, 900_001), (7, 100_003), (3001, 300), (200_000, 3)])

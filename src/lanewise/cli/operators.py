@@ -13,7 +13,7 @@ from lanewise.explain.coverage import Support, coverage
 from lanewise.ir import dtypes
 from lanewise.ops import TABLE
 from lanewise.programs.vocabulary import OPERATORS
-from lanewise.tensor.spellings import ALIASES
+from lanewise.tensor.api.spellings import ALIASES
 
 _MARKS = {Support.RUNS: "yes", Support.FALLS_BACK: "cpu", Support.REFUSED: "-"}
 _LEGEND = "yes: runs on the device    cpu: falls back to the CPU    -: does not take the dtype"

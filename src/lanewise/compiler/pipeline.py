@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import sys
 
-from lanewise.compiler.choose import choose_kernels
-from lanewise.compiler.decompose import decompose
-from lanewise.compiler.epilogues import fuse_epilogues
-from lanewise.compiler.freeze import freeze
-from lanewise.compiler.fuse import fuse
-from lanewise.compiler.memory import plan_memory
-from lanewise.compiler.pairs import pair_terms
-from lanewise.compiler.simplify import simplify
-from lanewise.compiler.weights import pack_weights
+from lanewise.compiler.fusion.epilogues import fuse_epilogues
+from lanewise.compiler.fusion.fuse import fuse
+from lanewise.compiler.lower.choose import choose_kernels
+from lanewise.compiler.lower.memory import plan_memory
+from lanewise.compiler.passes.decompose import decompose
+from lanewise.compiler.passes.freeze import freeze
+from lanewise.compiler.passes.pairs import pair_terms
+from lanewise.compiler.passes.simplify import simplify
+from lanewise.compiler.passes.weights import pack_weights
 from lanewise.ir.graph import Graph, format_graph, verify
 from lanewise.runtime import gpu as gpus
 from lanewise.runtime import kernel_cache

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import lanewise.kernels.gpu  # noqa: F401  (registers the kernels, and needs no device)
-from lanewise.compiler.decompose import decompose
+from lanewise.compiler.passes.decompose import decompose
 from lanewise.errors import LanewiseError
 from lanewise.explain.trials import valid_arguments
 from lanewise.ir import dtypes
@@ -20,8 +20,8 @@ from lanewise.ir.primitives import Algorithm
 from lanewise.kernels import registry
 from lanewise.ops import TABLE
 from lanewise.tensor import tree
+from lanewise.tensor.api.derive import derive
 from lanewise.tensor.base import active_trace
-from lanewise.tensor.derive import derive
 from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tensor.trace import Trace
 

@@ -15,8 +15,9 @@ from lanewise.explain.text import as_text
 from lanewise.runtime import gpu
 from lanewise.runtime.watching import watched_by
 from lanewise.targets.cpu import isa
-from lanewise.tensor import convert, names
+from lanewise.tensor import names
 from lanewise.tensor.base import TensorBase, active_trace
+from lanewise.tensor.interop import convert
 
 _MAX_ARGUMENTS = 8  # in a title
 

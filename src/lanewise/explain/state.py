@@ -16,8 +16,9 @@ from lanewise.runtime.buffers import Array, owner_of
 from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.program import Buffer
 from lanewise.runtime.runner import address_of
-from lanewise.tensor import convert, tree
+from lanewise.tensor import tree
 from lanewise.tensor.base import TensorBase
+from lanewise.tensor.interop import convert
 
 _MAX_DEPTH = 8  # at which tensors are looked for in an argument
 

@@ -16,7 +16,7 @@ import numpy as np
 from lanewise.errors import LanewiseError
 from lanewise.ir import dtypes
 from lanewise.ops import TABLE
-from lanewise.tensor.derive import derive
+from lanewise.tensor.api.derive import derive
 from lanewise.tensor.tensor import Tensor, asarray
 
 _MAX_TRIES = 5000

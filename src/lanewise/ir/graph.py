@@ -11,7 +11,7 @@ from typing import Any
 from lanewise.errors import CompilerBugError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType
-from lanewise.ir.primitives import Primitive, is_symbolic
+from lanewise.ir.primitives import Concat, Embed, Primitive, is_symbolic
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Size
 
@@ -147,6 +147,15 @@ def describe(node: Node) -> str:
 def traced_call(node: Node) -> Node:
     """The call of an operator that a primitive was decomposed from."""
     return node.origin.traced if isinstance(node.origin, Origin) else node
+
+
+def pieces(concat: Node) -> Iterator[tuple[Value, Embed]]:
+    """Each input of a Concat node, and where it goes."""
+    assert isinstance(concat.op, Concat)
+    starts: list[Size] = [0] * concat.outputs[0].ndim
+    for piece in concat.inputs:
+        yield piece, Embed(tuple(starts), (1,) * piece.ndim)
+        starts[concat.op.dim] += piece.shape[concat.op.dim]
 
 
 def format_graph(graph: Graph) -> str:

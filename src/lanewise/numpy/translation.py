@@ -12,10 +12,11 @@ import numpy as np
 
 from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from lanewise.ops import TABLE
-from lanewise.tensor import convert, names, tree
+from lanewise.tensor import names, tree
+from lanewise.tensor.api.derive import derive
 from lanewise.tensor.base import active_trace
 from lanewise.tensor.compiled import Compiled
-from lanewise.tensor.derive import derive
+from lanewise.tensor.interop import convert
 from lanewise.tensor.symbolic import pinned
 from lanewise.tensor.tensor import Tensor, asarray
 

@@ -27,8 +27,9 @@ from lanewise.programs.validate import validate
 from lanewise.runtime import gpu, threads
 from lanewise.runtime.frozen import DerivedValues
 from lanewise.runtime.runner import address_of, runner
-from lanewise.tensor import convert, placement, trace
+from lanewise.tensor import trace
 from lanewise.tensor.compiled import Compiled
+from lanewise.tensor.interop import convert, placement
 from lanewise.tensor.symbolic import wrap
 from lanewise.tensor.tensor import Tensor
 

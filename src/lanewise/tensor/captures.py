@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from lanewise.runtime.buffers import Array
-from lanewise.tensor import convert
 from lanewise.tensor.base import Signature, TensorBase
+from lanewise.tensor.interop import convert
 
 
 class Captures:

@@ -23,8 +23,9 @@ from lanewise.ir.dtypes import DType
 from lanewise.runtime import buffers
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.runner import address_of
-from lanewise.tensor import convert, layouts, tree
+from lanewise.tensor import layouts, tree
 from lanewise.tensor.base import TensorBase, active_trace
+from lanewise.tensor.interop import convert
 from lanewise.tensor.trace import Trace, current, escaped, traced
 from lanewise.tensor.variant import Call, Variant
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.compiler.autodiff import gradients
 from lanewise.errors import ArgumentError, DTypeError, ShapeError, WriteError
 from lanewise.ir import layout
 from lanewise.ir.dtypes import float64
@@ -16,11 +15,13 @@ from lanewise.ir.graph import Node
 from lanewise.ops import primitives
 from lanewise.ops.promotion import as_value
 from lanewise.ops.value import Value
-from lanewise.tensor import apply, names, trace, tree
-from lanewise.tensor.arguments import as_alias, as_number
+from lanewise.tensor import names, trace, tree
+from lanewise.tensor.api import apply
+from lanewise.tensor.api.arguments import as_alias, as_number
 from lanewise.tensor.immediate import Immediate
 from lanewise.tensor.tensor import Tensor
 from lanewise.tensor.trace import Alias
+from lanewise.transforms.autodiff import gradients
 
 
 def grad(

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.compiler.autodiff import dependents
 from lanewise.compiler.recall import recall_or_compile
 from lanewise.errors import TracingError
 from lanewise.ir.scope import Evaluator
@@ -20,6 +19,7 @@ from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.names import Names
 from lanewise.tensor.symbolic import Symbolic
 from lanewise.tensor.trace import Alias, Trace
+from lanewise.transforms.autodiff import dependents
 
 _FLOATS = (float, np.float32, np.float64)
 

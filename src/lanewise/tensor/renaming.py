@@ -9,8 +9,8 @@ from typing import Any, overload
 from lanewise.errors import ArgumentError, DTypeError, NamingError, ShapeError
 from lanewise.ops.dims import position
 from lanewise.tensor import names as naming
-from lanewise.tensor.annotations import TensorLike
-from lanewise.tensor.apply import explaining
+from lanewise.tensor.api.annotations import TensorLike
+from lanewise.tensor.api.apply import explaining
 from lanewise.tensor.names import Names
 from lanewise.tensor.tensor import Tensor, as_tensor, internal, rename_in_place, renamed
 

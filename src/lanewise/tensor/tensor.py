@@ -16,11 +16,13 @@ from lanewise.ops.dims import position
 from lanewise.runtime import gpu
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.device_array import DeviceArray
-from lanewise.tensor import apply, convert, dlpack, names, placement, symbolic, trace
+from lanewise.tensor import names, symbolic, trace
+from lanewise.tensor.api import apply
+from lanewise.tensor.api.derive import derive
+from lanewise.tensor.api.methods import Methods
 from lanewise.tensor.base import active_trace
 from lanewise.tensor.compiled import Compiled
-from lanewise.tensor.derive import derive
-from lanewise.tensor.methods import Methods
+from lanewise.tensor.interop import convert, dlpack, placement
 from lanewise.tensor.names import Names
 
 
@@ -264,7 +266,7 @@ class Tensor(Methods):
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         asked, is_on_cuda = options.get("dl_device"), self.device.startswith("cuda")
         if is_on_cuda and asked in (None, self.__dlpack_device__()):
-            from lanewise.tensor.dlpack_cuda import to_capsule
+            from lanewise.tensor.interop.dlpack_cuda import to_capsule
 
             lent = self.clone() if dlpack.needs_copy(self._memory("DLPack export"), copy) else self
             if type(array := lent._memory("DLPack export")) is DeviceArray:

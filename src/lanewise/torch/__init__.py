@@ -1,7 +1,7 @@
 """The PyTorch door: `torch.compile(model, backend="lanewise")`, and `accelerate()`."""
 
-from lanewise.torch.custom import register_conversion
-from lanewise.torch.dynamo import backend
+from lanewise.torch.aten.custom import register_conversion
+from lanewise.torch.compile.dynamo import backend
 from lanewise.torch.eager import accelerate
 
 __all__ = ["accelerate", "backend", "register_conversion"]

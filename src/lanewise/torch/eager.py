@@ -19,10 +19,11 @@ from lanewise.ops import primitives
 from lanewise.ops.table import values_in
 from lanewise.ops.value import Value
 from lanewise.runtime.counters import totals
-from lanewise.torch import fallbacks, private, strides, watched
-from lanewise.torch.conversions import CONVERSIONS
-from lanewise.torch.conversions.order import RANKS_IN_FLOAT64
-from lanewise.torch.interpret import named_arguments
+from lanewise.torch import fallbacks, private, watched
+from lanewise.torch.aten import strides
+from lanewise.torch.aten.conversions import CONVERSIONS
+from lanewise.torch.aten.conversions.order import RANKS_IN_FLOAT64
+from lanewise.torch.aten.interpret import named_arguments
 from lanewise.torch.routine import Ints, Routine
 
 # In elements. Below these, PyTorch's kernels finish about as soon as ours are reached.

@@ -12,7 +12,7 @@ from lanewise.runtime import gpu
 from lanewise.runtime.device_array import DeviceArray, array_at
 from lanewise.runtime.gpu.devices import Device
 from lanewise.runtime.gpu.pool import Block
-from lanewise.torch.dtypes import FROM_TORCH
+from lanewise.torch.aten.dtypes import FROM_TORCH
 
 _DEFAULT_STREAM = 0  # PyTorch's, which is the one that all of our work goes to
 

@@ -25,7 +25,7 @@ from lanewise.runtime.gpu import canonical, plan_for
 from lanewise.runtime.runner import memory_at
 from lanewise.tensor import layouts
 from lanewise.torch import frozen, private
-from lanewise.torch.dtypes import FROM_TORCH, TO_TORCH
+from lanewise.torch.aten.dtypes import FROM_TORCH, TO_TORCH
 
 _MAX_CALLS = 256
 _MAX_VARIANTS = 64

@@ -11,7 +11,7 @@ from torch import fx
 
 from lanewise.runtime.watching import watching
 from lanewise.torch import private
-from lanewise.torch.origins import origin_in, origin_of
+from lanewise.torch.aten.origins import origin_in, origin_of
 
 
 def handed_over(name: str, origin: str, run: Callable[[], Any], *, is_pure: bool = False) -> Any:

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from lanewise.compiler.independence import is_independent, place_of
 from lanewise.errors import TracingError
 from lanewise.ir import dtypes, layout, sizes
 from lanewise.ir.sizes import Sym
@@ -24,6 +23,7 @@ from lanewise.tensor import names, trace
 from lanewise.tensor.base import active_trace
 from lanewise.tensor.tensor import Tensor
 from lanewise.tensor.trace import Alias, Trace
+from lanewise.transforms.independence import is_independent, place_of
 from lanewise.xarray import chunks
 from lanewise.xarray.calls import Call
 

@@ -1,0 +1,40 @@
+"""Moves a product into the loop that first reads it, so that its tiles are used while they are hot.
+
+Nothing between the two reads the product, and nothing changes what it reads, so it can wait.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from lanewise.compiler.fusion.fuse import Fusion
+from lanewise.compiler.fusion.groups import AlgorithmGroup, Group, LoopGroup
+from lanewise.ir.graph import Value
+from lanewise.kernels.loops.epilogue import Epilogue
+
+
+def fuse_epilogues(fusion: Fusion) -> None:
+    readers = Counter(value for group in fusion.groups for value in group.sources)
+    unread: dict[Value, AlgorithmGroup] = {}
+    groups: dict[Group, None] = {}
+    for group in fusion.groups:
+        products = [unread.pop(value) for value in list(unread) if value in group.sources]
+        absorbing = (x for x in reversed(products) if _absorb(x, group, fusion, readers))
+        placed = next(absorbing, group)
+        groups[placed] = groups.pop(placed, None)  # it goes last
+        if isinstance(group, AlgorithmGroup) and group.op.row_length is not None:
+            unread[group.nodes[0].outputs[0]] = group
+    fusion.groups = list(groups)
+
+
+def _absorb(product: AlgorithmGroup, loop: Group, fusion: Fusion, readers: Counter[Value]) -> bool:
+    if not isinstance(loop, LoopGroup) or loop.patch:  # a patch may land on the product's operands
+        return False
+    value, length = product.nodes[0].outputs[0], product.op.row_length
+    assert length is not None
+    result = fusion.memory[value]
+    stores = readers[value] > 1 or result in fusion.outputs
+    product.epilogue = Epilogue.of(loop.live_body(fusion.needed), result, length, stores=stores)
+    if product.epilogue is not None:
+        product.nodes += loop.nodes
+    return product.epilogue is not None

@@ -1,0 +1,1 @@
+"""Gives each group its kernel, and each temporary its memory."""

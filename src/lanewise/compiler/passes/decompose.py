@@ -1,0 +1,48 @@
+"""Replaces each table operator by the primitives that its definition expanded to."""
+
+from __future__ import annotations
+
+from lanewise.compiler.passes.rewriter import Rewriter
+from lanewise.ir.graph import Composite, Graph, Node, Origin, Value
+from lanewise.ops.table import values_in
+from lanewise.ops.value import TABLE
+
+
+def decompose(graph: Graph) -> Graph:
+    rewriter = Rewriter(graph)
+    read = {value for traced in graph.nodes for value in traced.inputs}
+
+    def inline(nodes: list[Node], origin: Origin) -> None:
+        for node in nodes:
+            if isinstance(node.op, Composite):
+                inner, results = _expansion(node.op, graph, read)
+                inline(inner, origin)
+                rewriter.values.update(zip(node.outputs, [rewriter.values[x] for x in results]))
+            else:
+                rewriter.keep(node).origin = origin
+
+    for value in graph.inputs:
+        rewriter.values[value].node.origin = Origin.of(value.node)
+    for traced in graph.nodes:
+        inline([traced], Origin.of(traced))
+    return rewriter.finish()
+
+
+def _expansion(
+    call: Composite, graph: Graph, read: set[Value]
+) -> tuple[list[Node], tuple[Value, ...]]:
+    definition = TABLE[call.name].on_cpu
+    if definition is not None and graph.device == "cpu" and not _is_looked_into(call, read):
+        with Graph(graph.scope).recording() as own:
+            if results := tuple(values_in(definition(**call.arguments))):
+                return own.nodes, results
+    return call.nodes, call.results
+
+
+def _is_looked_into(call: Composite, read: set[Value]) -> bool:
+    """Whether a gradient has gone through the call's expansion, and so needs its values."""
+    return any(
+        not read.isdisjoint(node.outputs)
+        or (isinstance(node.op, Composite) and _is_looked_into(node.op, read))
+        for node in call.nodes
+    )

@@ -1,0 +1,55 @@
+"""Lets a CPU with bfloat16 dot products multiply two terms of a sum at a time.
+
+Neighbours along K share the bits of one float32, so that all but the innermost instruction sees
+an ordinary product of half the length.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import cast
+
+from lanewise.compiler.passes.rewriter import Rewriter
+from lanewise.compiler.passes.weights import unwidened
+from lanewise.ir.dtypes import bfloat16, float32
+from lanewise.ir.graph import Graph
+from lanewise.ir.primitives import Algorithm
+from lanewise.kernels.matmul.operands import pair
+from lanewise.kernels.matmul.thin import is_thin
+from lanewise.kernels.matmul.tile import choose_tile
+from lanewise.ops import primitives
+from lanewise.ops.value import Value
+from lanewise.targets.cpu import isa
+
+
+def pair_terms(graph: Graph) -> Graph:
+    machine = isa.host().machine
+    if graph.device != "cpu" or not machine.has_bfloat16_dot:
+        return graph
+    rewriter = Rewriter(graph)
+    with rewriter.new.recording() as new:
+        for node in graph.nodes:
+            new.origin, paired = node.origin, None
+            if isinstance(node.op, Algorithm) and node.op.name == "matmul":
+                a, b = (cast(Value, unwidened(rewriter.values[x])) for x in node.inputs)
+                paired = _operands(a, b)
+            kept = rewriter.keep(node)
+            if paired:
+                assert isinstance(kept.op, Algorithm)
+                tile = choose_tile(machine, float32, paired[1].shape[-1])._replace(in_pairs=True)
+                kept.inputs, kept.op = paired, replace(kept.op, parameters=(tile,))
+    return rewriter.finish()
+
+
+def _operands(a: Value, b: Value) -> tuple[Value, Value] | None:
+    rows, length = a.shape[-2:]
+    if a.dtype is not bfloat16 or b.dtype is not bfloat16 or length % 2 != 0:
+        return None
+    if not b.frozen and is_thin(rows, length, b.shape[-1]):  # memory is its limit
+        return None
+    return _paired(a, a.ndim - 1), _paired(b, b.ndim - 2)
+
+
+def _paired(x: Value, dim: int) -> Value:
+    halves = (primitives.window(x, {dim: (start, x.shape[dim] // 2, 2)}) for start in (0, 1))
+    return primitives.pointwise(pair, *halves, dtype=float32)

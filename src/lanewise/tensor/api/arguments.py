@@ -1,0 +1,121 @@
+"""Converts a call's arguments to what an operator's definition takes, going by its annotations."""
+
+from __future__ import annotations
+
+import operator as python
+from typing import Any
+
+import numpy as np
+
+from lanewise.errors import DTypeError
+from lanewise.ir import dtypes
+from lanewise.ir.scope import Number, Real
+from lanewise.ir.sizes import Sym
+from lanewise.ops.table import TENSOR_KINDS, Operator, kinds_of
+from lanewise.tensor import (
+    names,
+    naming,
+    naming_rules,  # noqa: F401
+    trace,
+    tree,
+)
+from lanewise.tensor.base import TensorBase
+from lanewise.tensor.interop import convert
+from lanewise.tensor.names import Names
+from lanewise.tensor.symbolic import pinned, unwrap
+from lanewise.tensor.trace import Alias
+
+
+def as_alias(item: Any) -> Alias | None:
+    """A tensor or an array in the current trace; None for anything else."""
+    if isinstance(item, TensorBase):
+        return trace.current().alias_of(item)
+    if convert.is_foreign_array(item):
+        array = convert.shared_array(item)
+        return trace.current().constant(array, convert.names_of(item, array.ndim))
+    return None
+
+
+def _number(item: Any) -> Any:
+    return convert.python_number(item) if isinstance(item, np.generic) else unwrap(item)
+
+
+def as_number(item: Any, key: str) -> Number:
+    number = _number(item)
+    if not isinstance(number, int | float | Sym | Real):
+        raise DTypeError(f"{key} must be a tensor or a number, not {item.__class__.__name__}")
+    return number
+
+
+def _size(item: Any, key: str) -> Any:
+    item = _number(item)
+    if isinstance(item, TensorBase):
+        raise DTypeError(f"{key} must be made of integers, not of tensors; use int()")
+    if isinstance(item, bool) or not hasattr(item, "__index__"):
+        raise DTypeError(f"{key} must be made of integers, not {item!r}")
+    return item if isinstance(item, Sym) else python.index(item)
+
+
+def prepare(operator: Operator, given: dict[str, Any]) -> naming.Call:
+    """Tensors come first, since a `dim` refers to their names once they are aligned."""
+    parameters = operator.signature.parameters
+    call = naming.Call(operator, {key: given[key] for key in parameters if key in given})
+    attributes = {}
+    for key, item in call.values.items():
+        kinds = kinds_of(parameters[key])
+        if item is None and "None" in kinds:
+            continue
+        if TENSOR_KINDS.isdisjoint(kinds):
+            _check_type(key, item, kinds)
+            attributes[key] = kinds
+        else:
+            call.values[key] = _operand(call, key, item, kinds)
+    naming.align(call)
+    for key, kinds in attributes.items():
+        call.values[key] = _attribute(key, call.values[key], kinds, call.names)
+    return call
+
+
+def _operand(call: naming.Call, key: str, item: Any, kinds: list[str]) -> Any:
+    if "Sequence[Value]" in kinds:
+        if not isinstance(item, tuple | list):
+            raise DTypeError(f"{key} must be a tuple or list of tensors")
+        call.operands[key] = []
+        return [_operand(call, key, part, ["Value"]) for part in item]
+    if (alias := as_alias(item)) is not None:
+        call.operands.setdefault(key, []).append(alias.names)
+        call.aliases.append((key, alias))
+        return alias.read()
+    if kinds[0] == "Value":
+        advice = "; use lanewise.asarray" * isinstance(item, tuple | list | int | float)
+        raise DTypeError(f"{key} must be a tensor, not {item.__class__.__name__}{advice}")
+    return as_number(item, key)
+
+
+def _check_type(key: str, item: Any, kinds: list[str]) -> None:
+    if kinds[0] == "bool" and not isinstance(item, bool | np.bool_):
+        raise DTypeError(f"{key} must be True or False, not {item!r}")
+    if kinds[0] == "str" and not isinstance(item, str):
+        raise DTypeError(f"{key} must be a string, not {item!r}")
+    if set(kinds) <= {"Number", "None"} and not isinstance(item, int | float | np.generic):
+        advice = "; use .item()" * isinstance(item, TensorBase)
+        raise DTypeError(f"{key} must be a number, not {type(item).__name__}{advice}")
+
+
+def _attribute(key: str, item: Any, kinds: list[str], labels: Names) -> Any:
+    is_sequence = names.is_sequence(item)
+    if "Dims" in kinds and is_sequence:
+        return names.find_each(item, labels)
+    if "Dim" in kinds or "Dims" in kinds:
+        return names.find(item, labels)
+    if "DType" in kinds and ("Shape" not in kinds or is_dtype(item)):
+        return dtypes.as_dtype(item)
+    if "Shape" in kinds and (is_sequence or "Size" not in kinds):
+        return tuple(_size(part, key) for part in (item if is_sequence else [item]))
+    if "Size" in kinds or kinds[0] == "int":
+        return _size(item if "Size" in kinds else pinned(item), key)
+    return tree.map_leaves(_number, item)
+
+
+def is_dtype(item: Any) -> bool:
+    return isinstance(item, dtypes.DType | np.dtype | type | str)

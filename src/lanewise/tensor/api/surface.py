@@ -1,0 +1,124 @@
+"""Collects the package's operator functions, and gives `Tensor` its operator methods.
+
+Most derive from the table. The rest are written by hand, since they set names or read data.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from lanewise.errors import DTypeError, ShapeError
+from lanewise.ir import dtypes
+from lanewise.ir.dtypes import DType
+from lanewise.ops import TABLE
+from lanewise.ops import value as syntax
+from lanewise.tensor import renaming
+from lanewise.tensor.api import equality, indexing, outer, selection
+from lanewise.tensor.api.annotations import TensorLike
+from lanewise.tensor.api.arguments import is_dtype
+from lanewise.tensor.api.derive import derive, has_function, has_method
+from lanewise.tensor.api.spellings import ALIASES
+from lanewise.tensor.base import active_trace
+from lanewise.tensor.interop import convert
+from lanewise.tensor.tensor import Tensor
+
+Function = Callable[..., Any]
+
+_BY_HAND: list[Function] = [
+    renaming.flatten, renaming.unflatten, indexing.index_put, selection.masked_select,
+    selection.nonzero, selection.repeat_interleave, selection.unique, selection.bincount,
+    equality.equal, equality.allclose,
+]  # fmt: skip
+_ONLY_FUNCTIONS: list[Function] = [selection.one_hot, outer.meshgrid, outer.tensordot]
+_ONLY_METHODS: list[Function] = [
+    renaming.rename, renaming.rename_, renaming.refine_names, renaming.align_to, renaming.align_as,
+    indexing.index_put_,
+]  # fmt: skip
+_CONVERTERS = {
+    "bool": dtypes.bool_, "byte": dtypes.uint8, "char": dtypes.int8, "short": dtypes.int16,
+    "int": dtypes.int32, "long": dtypes.int64, "half": dtypes.float16, "bfloat16": dtypes.bfloat16,
+    "float": dtypes.float32, "double": dtypes.float64,
+}  # fmt: skip
+
+_PUBLIC = {name: op for name, op in TABLE.items() if op.public} | {
+    alias: TABLE[name] for alias, name in ALIASES.items()
+}
+
+FUNCTIONS: dict[str, Function] = {
+    name: derive(Tensor, op, name=name) for name, op in _PUBLIC.items() if has_function(op)
+} | {function.__name__: function for function in _BY_HAND + _ONLY_FUNCTIONS}
+
+
+def _binary(function: Function, swap: bool = False) -> Function:
+    def method(self: Tensor, other: TensorLike | float, /) -> Tensor:
+        if type(other) not in (Tensor, int, float) and not (
+            isinstance(other, int | float) or convert.is_array(other)
+        ):
+            if isinstance(other, list | tuple):  # `==` would answer False instead
+                raise DTypeError("cannot combine a tensor with a list; use lanewise.asarray")
+            return NotImplemented  # type: ignore[no-any-return]
+        return function(other, self) if swap else function(self, other)  # type: ignore[no-any-return]
+
+    return method
+
+
+def _converter(dtype: DType) -> Function:
+    def method(self: Tensor) -> Tensor:
+        return self.to(dtype)
+
+    method.__doc__ = f"Convert to {dtype}."
+    return method
+
+
+def _with_any_width(view: Function) -> Function:
+    """Lets `view` take a dtype of another width, which only real memory can be shown as."""
+
+    @functools.wraps(view)
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if len(args) != 1 or kwargs or not is_dtype(args[0]) or active_trace.get() is not None:
+            return view(self, *args, **kwargs)
+        dtype = dtypes.as_dtype(args[0])
+        if dtype.bits == self.dtype.bits or dtypes.bool_ in (dtype, self.dtype):
+            return view(self, dtype)
+        try:
+            array = self._memory("view").view(dtype.dtype)
+        except ValueError as error:
+            raise ShapeError(f"view: {error}") from None
+        if any(stride % dtype.itemsize for stride in array.strides):
+            raise ShapeError(f"view: the strides are not whole elements of {dtype}")
+        return Tensor._wrap(array, self.names)
+
+    return method
+
+
+def _methods() -> dict[str, Function]:
+    methods = {function.__name__: function for function in _BY_HAND + _ONLY_METHODS}
+    for name, operator in _PUBLIC.items():
+        if has_method(operator):
+            methods[name] = derive(Tensor, operator, method=True, name=name)
+            if operator.in_place:
+                methods[f"{name}_"] = derive(
+                    Tensor, operator, method=True, in_place=True, name=f"{name}_"
+                )
+    for symbol, name in (syntax.ARITHMETIC_SYNTAX | {"matmul": "matmul"}).items():
+        methods[f"__{symbol}__"] = _binary(FUNCTIONS[name])
+        methods[f"__r{symbol}__"] = _binary(FUNCTIONS[name], swap=True)
+        if TABLE[name].in_place:
+            methods[f"__i{symbol}__"] = _binary(methods[f"{name}_"])
+    for symbol, name in syntax.COMPARISON_SYNTAX.items():
+        methods[f"__{symbol}__"] = _binary(FUNCTIONS[name])
+    for symbol, name in syntax.UNARY_SYNTAX.items():
+        methods[f"__{symbol}__"] = methods[name]
+    methods |= {name: _converter(dtype) for name, dtype in _CONVERTERS.items()}
+    return methods | {
+        "__getitem__": indexing.getitem,
+        "__setitem__": indexing.setitem,
+        "view": _with_any_width(methods["view"]),
+    }
+
+
+METHODS = _methods()
+for _name, _method in METHODS.items():
+    setattr(Tensor, _name, _method)

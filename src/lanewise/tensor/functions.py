@@ -1,8 +1,0 @@
-"""The public function of each operator. `functions.pyi` shows them to editors."""
-
-from __future__ import annotations
-
-from lanewise.tensor.surface import FUNCTIONS
-
-globals().update(FUNCTIONS)
-__all__ = sorted(FUNCTIONS)

@@ -1,0 +1,1 @@
+"""ATen's operators as Lanewise's: what the backend, the importer and `accelerate` share."""

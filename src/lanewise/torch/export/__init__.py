@@ -1,0 +1,1 @@
+"""Imports models through `torch.export`."""

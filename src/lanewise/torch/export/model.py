@@ -1,0 +1,214 @@
+"""Imports a model through `torch.export`, and the conversion table that the backend uses."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import operator
+import os
+import warnings
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import fx
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+
+from lanewise.errors import ArgumentError, DTypeError, LanewiseError, UnsupportedError
+from lanewise.ops.value import Value
+from lanewise.programs import Program, archive
+from lanewise.programs.transcribe import Transcriber
+from lanewise.runtime.buffers import Array
+from lanewise.tensor.interop import convert
+from lanewise.torch import private
+from lanewise.torch.aten import resizing
+from lanewise.torch.aten.conversions import conversion_of
+from lanewise.torch.aten.decompositions import decompositions
+from lanewise.torch.aten.dtypes import FROM_TORCH, obstacle
+from lanewise.torch.aten.interpret import example, is_arithmetic, record, refusal
+from lanewise.torch.aten.origins import origin_of
+from lanewise.torch.export import pt2, signature
+from lanewise.torch.export.dynamic import Dims
+from lanewise.torch.export.signature import Keys
+
+aten = torch.ops.aten
+
+# The types are checked by the inputs' own, and a comparison of sizes is a condition already.
+_NOTHING_TO_DO = (aten._assert_tensor_metadata.default, aten._assert_scalar.default)
+_DATA_DEPENDENT = " (a number or a size that depends on data)"
+_PLACES_SHOWN = 3  # for each missing operator
+
+
+def import_model(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Program:
+    args = tuple(args) if isinstance(args, tuple | list) else (args,)
+    if isinstance(model, torch.nn.Module):
+        exported = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
+        return _program(exported, type(model).__name__, dynamic_shapes)
+    if not isinstance(model, ExportedProgram | str | os.PathLike):
+        raise DTypeError(
+            "from_torch: expected a torch.nn.Module, an ExportedProgram or a path, not "
+            + type(model).__name__
+        )
+    if args or kwargs or dynamic_shapes is not None:
+        raise ArgumentError("from_torch: an exported model has its own inputs and dynamic shapes")
+    if isinstance(model, ExportedProgram):
+        return _program(model, "model")
+    with pt2.opened(Path(model)) as exported:
+        return _program(exported, Path(model).stem)
+
+
+def _program(exported: ExportedProgram, name: str, dynamic_shapes: Any = None) -> Program:
+    composites = private.composite_decompositions()
+    table = {op: rewrite for op, rewrite in composites.items() if not conversion_of(op)}
+    with warnings.catch_warnings(), resizing.following_eager(exported.graph_module):
+        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch trips its own
+        lowered = exported.run_decompositions(table | decompositions())
+    for node in lowered.graph.find_nodes(op="call_function", target=aten.as_strided.default):
+        node.target = aten.as_strided_copy.default  # the backend leaves this view to PyTorch
+    _refuse_what_is_missing(lowered)
+    importer = _Importer(lowered)
+    with importer.transcriber.graph.recording():
+        guards = [*private.guards_of(exported), *private.guards_of(lowered)]
+        graph = {"name": name, **importer.parameters(exported, dynamic_shapes, guards)}
+        graph |= importer.body()
+    try:
+        return Program(archive.pack(graph, importer.weights))
+    except LanewiseError as error:
+        raise UnsupportedError(f"from_torch: the model cannot be saved: {error}") from error
+
+
+def _refuse_what_is_missing(exported: ExportedProgram) -> None:
+    users: dict[str, dict[str, None]] = defaultdict(dict)
+    for node in exported.graph.nodes:
+        is_free = node.target in (operator.getitem, *_NOTHING_TO_DO) or is_arithmetic(node)
+        if node.op == "call_function" and not is_free and (missing := refusal(node)):
+            missing += _DATA_DEPENDENT * (node.target is aten._local_scalar_dense.default)
+            users[missing][_short_origin(node) or "the model itself"] = None
+    lines = [f"{missing}, at {_some(list(origins))}" for missing, origins in sorted(users.items())]
+    specs = exported.graph_signature.output_specs
+    if written := [str(spec.target) for spec in specs if spec.kind is not OutputKind.USER_OUTPUT]:
+        lines.append(f"writes to inputs or buffers: {_some(written)}")
+    if lines:
+        is_training = written or any("dropout" in name or "bernoulli" in name for name in users)
+        raise UnsupportedError(
+            "from_torch cannot convert:"
+            + "".join(f"\n  {line}" for line in lines)
+            + "\nIf the model is in training mode, call model.eval() first." * bool(is_training)
+            + "\nlanewise.torch.register_conversion adds an operator." * bool(users)
+        )
+
+
+def _some(items: list[str]) -> str:
+    more = len(items) - _PLACES_SHOWN
+    return ", ".join(items[:_PLACES_SHOWN]) + f" and {more} more" * (more > 0)
+
+
+def _short_origin(node: fx.Node) -> str:
+    """Without the line's text: the model's source is no business of whoever gets the file."""
+    return origin_of(node).partition("\t")[0]
+
+
+class _Importer:
+    def __init__(self, exported: ExportedProgram) -> None:
+        self._exported = exported
+        self.transcriber = Transcriber()
+        self.weights: dict[str, Array] = {}
+        self._by_contents: dict[Any, Value] = {}
+        self._known: dict[fx.Node, Any] = {}
+        self._inputs: list[fx.Node] = []
+        tensors = exported.state_dict | exported.constants
+        placeholders = exported.graph.find_nodes(op="placeholder")
+        self._tensors: dict[fx.Node, tuple[str, Any]] = {}
+        for node, spec in zip(placeholders, exported.graph_signature.input_specs, strict=True):
+            if spec.kind is InputKind.USER_INPUT:
+                self._inputs.append(node)
+            elif node.users:
+                self._tensors[node] = spec.target, tensors[spec.target]
+
+    def parameters(
+        self, original: ExportedProgram, declared: Any, guards: list[str]
+    ) -> dict[str, Any]:
+        positional, keyword = signature.parameters_of(original)
+        if isinstance(declared, tuple | list):
+            declared = dict(zip(positional, declared))
+        dims = Dims(self.transcriber, self._exported.range_constraints, declared)
+        remaining = enumerate(self._inputs)
+        found: dict[str, tuple[fx.Node, Keys, int]] = {}
+
+        def leaf(keys: Keys) -> Any:
+            position, node = next(remaining)
+            fake, name = example(node), signature.name_for(keys, found)
+            is_int = isinstance(fake, torch.SymInt)
+            if problem := "a dynamic int" if is_int else obstacle(fake, gpus=False):
+                raise UnsupportedError(f"from_torch: the input {name} is {problem}")
+            if not isinstance(fake, torch.Tensor):
+                self._known[node] = fake
+                return _constant(fake)
+            dims.declare(fake, keys)
+            found[name] = node, keys, position
+            return {"input": name}
+
+        fields = {
+            kind: {name: signature.tree_of(spec, (name,), leaf) for name, spec in specs.items()}
+            for kind, specs in (("positional", positional), ("keyword", keyword))
+        }
+        for name, (node, keys, position) in found.items():
+            fake = example(node)
+            shape = dims.shape_of(fake, keys, position)
+            self._known[node] = self.transcriber.input(name, FROM_TORCH[fake.dtype], shape)
+        dims.require(guards)
+        return fields
+
+    def body(self) -> dict[str, Any]:
+        for node in self._exported.graph.nodes:
+            try:
+                if node in self._tensors:
+                    self._known[node] = self._weight(*self._tensors[node])
+                elif node.op == "call_function" and node.target not in _NOTHING_TO_DO:
+                    self._known[node] = record(node, self._known)
+                self.transcriber.take(_short_origin(node))
+            except LanewiseError as error:
+                what = f"{private.name_of(node.target)}, at {_short_origin(node)}"
+                error.args = (f"from_torch cannot convert {what}: {error}",)
+                raise
+        results = iter(fx.node.map_arg(self._exported.graph.output_node().args[0], self._known.get))
+        outputs: dict[str, Value] = {}
+
+        def leaf(keys: Keys) -> Any:
+            result = next(results)
+            if isinstance(result, Value):
+                is_named = len(keys) > 1 and isinstance(keys[1], str)
+                name = signature.name_for(keys[is_named:], outputs)
+                outputs[name] = result
+                return {"output": name}
+            encoded = self.transcriber.encode(result)
+            return encoded if isinstance(encoded, dict) else {"constant": encoded}
+
+        returns = signature.tree_of(self._exported.call_spec.out_spec, ("output",), leaf)
+        fields, used = self.transcriber.finish(outputs)
+        self.weights = {name: array for name, array in self.weights.items() if name in used}
+        return fields | {"returns": returns}
+
+    def _weight(self, name: str, tensor: Any) -> Any:
+        """Weights that hold the same are stored once, even if one is the other's transpose."""
+        if not isinstance(tensor, torch.Tensor) or obstacle(tensor, gpus=False):
+            raise UnsupportedError(f"{name} is {obstacle(tensor, gpus=False) or 'not a tensor'}")
+        order = sorted(range(tensor.ndim), key=lambda dim: -tensor.stride(dim))
+        order = sorted(order) if tensor.is_contiguous() else order
+        array = convert.shared_array(tensor.detach().permute(order).contiguous())
+        digest = hashlib.sha256(array.reshape(-1).view(np.uint8).data).digest()
+        key = tensor.dtype, array.shape, digest
+        if key not in self._by_contents:
+            self.weights[name] = array
+            dtype = FROM_TORCH[tensor.dtype]
+            self._by_contents[key] = self.transcriber.weight(name, dtype, array.shape)
+        value = self._by_contents[key]
+        return value if order == sorted(order) else value.permute(tuple(np.argsort(order).tolist()))
+
+
+def _constant(item: Any) -> Any:
+    is_special = isinstance(item, float) and not math.isfinite(item)
+    return {"special": repr(item)} if is_special else {"constant": item}

@@ -1,0 +1,112 @@
+"""The filters' arguments, against SciPy's reading of them."""
+
+import inspect
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import lanewise as lw
+import lanewise.numpy as lnp
+from tests.support import assert_same, sample
+
+IMAGE = sample(np.random.default_rng(0), (9, 14, 5), np.int16)
+CROSS = [[0, 1, 0, 0], [1, 1, 1, 1], [0, 1, 0, 0]]
+MODES = "reflect constant nearest mirror wrap grid-mirror grid-constant grid-wrap"
+
+
+def test_signatures():
+    def described(function):
+        return [
+            (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
+        ]
+
+    assert described(lnp.median_filter) == described(ndimage.median_filter)
+    assert described(lnp.mode_filter) == described(ndimage.median_filter)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"size": (3, 4, 1), "mode": mode, "cval": -2.7} for mode in MODES.split()),
+        {"size": 1},
+        {"size": np.int64(2), "origin": -1},
+        {"size": np.array([3, 4, 1]), "origin": [1, -2, 0]},
+        {"size": 3, "axes": 1},
+        {"size": range(3, 5), "axes": range(2)},
+        {"size": (3, 4), "axes": (0, -2), "origin": (0, 1)},
+        {"size": (3, 4), "axes": (1, 0), "origin": (0, 1)},
+        {"size": (3, 4, 1), "axes": (2, 0, 1), "origin": (0, 1, 0)},
+        {"footprint": CROSS, "axes": (0, 2), "origin": (-1, 1)},
+        {"footprint": np.ones((3, 4, 1))},
+        {"size": (3, 4, 1), "output": np.float32, "mode": "constant", "cval": 0.25},
+    ],
+    ids=str,
+)
+def test_as_scipy(options):
+    assert_same(lnp.median_filter(IMAGE, **options), ndimage.median_filter(IMAGE, **options))
+
+
+def test_a_cval_that_rounds_to_the_lowest_float():
+    x, options = IMAGE[0].astype(np.float32), {"mode": "constant", "cval": -3.4028235e38}
+    assert_same(lnp.median_filter(x, 3, **options), ndimage.median_filter(x, 3, **options))
+
+
+def test_a_list_a_scalar_and_an_empty_array():
+    for x in ([3.5, 1.0, 2.0, 8.0], np.zeros((0, 4), np.uint8)):
+        assert_same(lnp.median_filter(x, 3), ndimage.median_filter(x, 3))
+    assert lnp.median_filter(2.5, 3) == 2.5
+
+
+def test_the_result_is_never_the_input():
+    assert not np.shares_memory(lnp.median_filter(IMAGE, 1), IMAGE)
+
+
+@pytest.mark.parametrize("dtype", ["<i2", ">i2"])
+def test_output_may_be_the_input(dtype):
+    x = IMAGE.astype(dtype)
+    assert lnp.median_filter(x, (3, 4, 1), output=x) is x
+    assert_same(x.astype(np.int16), ndimage.median_filter(IMAGE, (3, 4, 1)))
+
+
+def test_a_footprint_overrides_a_size_with_scipys_warning():
+    with pytest.warns(UserWarning, match="ignoring size"):
+        got = lnp.median_filter(IMAGE[0], 7, CROSS)
+    assert_same(got, ndimage.median_filter(IMAGE[0], footprint=CROSS))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: lnp.median_filter(IMAGE), RuntimeError, "a size or a footprint"),
+        (lambda: lnp.median_filter(IMAGE, (3, 3)), RuntimeError, "size has 2 dims"),
+        (lambda: lnp.median_filter(IMAGE, 0), ValueError, "no elements"),
+        (lambda: lnp.median_filter(IMAGE, 2.5), TypeError, "integers"),
+        (lambda: lnp.median_filter(IMAGE, 10**4), ValueError, "at most"),
+        (lambda: lnp.median_filter(IMAGE, footprint=CROSS), RuntimeError, "footprint has 2 dims"),
+        (lambda: lnp.mode_filter(IMAGE[0], footprint=[[0, 0]]), ValueError, "no elements"),
+        (lambda: lnp.median_filter(IMAGE, 3, origin=2), ValueError, "origin"),
+        (lambda: lnp.median_filter(IMAGE, 4, origin=-3), ValueError, "origin"),
+        (lambda: lnp.median_filter(IMAGE, 3, mode="edge"), RuntimeError, "mode must be"),
+        (lambda: lnp.median_filter(IMAGE, 3, mode=["wrap"] * 3), RuntimeError, "mode must be"),
+        (lambda: lnp.median_filter(IMAGE, 3, mode="constant", cval=1e6), OverflowError, "fit"),
+        (lambda: lnp.median_filter(IMAGE, 3, mode="constant", cval=np.nan), OverflowError, "fit"),
+        (lambda: lnp.median_filter(IMAGE, 3, axes=(0, 0)), ValueError, "repeated"),
+        (lambda: lnp.median_filter(IMAGE, 3, axes=3), ValueError, "out of bounds"),
+        (lambda: lnp.median_filter(IMAGE, 3, output=IMAGE[0].copy()), RuntimeError, "shape"),
+        (lambda: lnp.move_median(IMAGE, 0), ValueError, "window must be from 1 to 5"),
+        (lambda: lnp.move_median(IMAGE, 6), ValueError, "window must be from 1 to 5"),
+        (lambda: lnp.move_median(IMAGE, 2.0), TypeError, "integers"),
+        (lambda: lnp.move_median(IMAGE, 3, 4), ValueError, "min_count"),
+        (lambda: lnp.move_median(IMAGE, 3, 0), ValueError, "min_count"),
+        (lambda: lnp.move_median(IMAGE, 3, axis=None), ValueError, "axis"),
+        (lambda: lnp.move_median(1.0, 1), ValueError, "axis"),
+        (lambda: lnp.move_quantile(IMAGE, 3, 1.5), ValueError, "0 to 1"),
+        (lambda: lnp.move_quantile(IMAGE, 3, [0.5]), TypeError, "q must be a number"),
+        (lambda: lnp.move_quantile(IMAGE, 3, 0.5, method="cubic"), ValueError, "method"),
+    ],
+)
+def test_mistakes(call, error, message):
+    with pytest.raises(error, match=message) as raised:
+        call()
+    assert isinstance(raised.value, lw.LanewiseError)

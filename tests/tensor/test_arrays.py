@@ -1,0 +1,240 @@
+"""Arrays as users hold them."""
+
+import array as packed
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+import torch
+
+import lanewise as lw
+from tests.support import ALL, BFLOAT16, assert_same, sample
+
+CLEAN = np.arange(35 * 18, dtype=np.float32).reshape(35, 18)
+
+
+class Subclass(np.ndarray):
+    pass
+
+
+class Lazy:
+    """Makes its array on demand, as a Dask array or an HDF5 dataset does."""
+
+    def __array__(self, dtype=None, copy=None):
+        return CLEAN.copy()
+
+
+def field(*dtypes):
+    records = np.zeros(CLEAN.shape, list(zip("abc", dtypes)))
+    records["b"] = CLEAN
+    return records["b"]
+
+
+def misaligned():
+    array = np.zeros(CLEAN.nbytes + 1, np.uint8)[1:].view(np.float32).reshape(CLEAN.shape)
+    array[...] = CLEAN
+    return array
+
+
+def mapped(folder, mode):
+    np.save(folder / "clean.npy", CLEAN)
+    return np.load(folder / "clean.npy", mmap_mode=mode)
+
+
+WRITABLE = {
+    "fortran": lambda _: np.asfortranarray(CLEAN),
+    "reversed": lambda _: CLEAN[::-1, ::-1].copy()[::-1, ::-1],
+    "aligned field": lambda _: field("i4", "f4"),
+    "field at an odd offset": lambda _: field("u1", "f4", "3u1"),
+    "misaligned": lambda _: misaligned(),
+    "subclass": lambda _: CLEAN.copy().view(Subclass),
+    "memory map": lambda folder: mapped(folder, "r+"),
+    "torch": lambda _: torch.tensor(CLEAN.T).t(),
+}
+READ_ONLY = {
+    "packed field": lambda _: field("u1", "f4"),
+    "big-endian": lambda _: CLEAN.astype(">f4"),
+    "big-endian packed field": lambda _: field("u1", ">f4")[::-1][::-1],
+    "read-only map": lambda folder: mapped(folder, "r"),
+    "bytes": lambda _: np.frombuffer(CLEAN.tobytes(), np.float32).reshape(CLEAN.shape),
+    "made on demand": lambda _: Lazy(),
+}
+
+
+@pytest.mark.parametrize("kind", WRITABLE | READ_ONLY)
+def test_any_array_gives_the_clean_answer(kind, tmp_path):
+    held = (WRITABLE | READ_ONLY)[kind](tmp_path)
+    assert_same(lw.asarray(held) * 2, CLEAN * 2)
+    assert_same(lw.sum(held, 0), CLEAN.sum(0))
+    assert_same(lw.jit(lambda x: x[1:].amax(1))(held), CLEAN[1:].max(1))
+    assert_same(lw.jit(lambda: lw.mul(held, 2))(), CLEAN * 2)
+
+
+@pytest.mark.parametrize("kind", WRITABLE)
+def test_writes_reach_the_array(kind, tmp_path):
+    held = WRITABLE[kind](tmp_path)
+    lw.asarray(held, copy=False).add_(1)
+    lw.jit(lambda x: x.add_(1))(held)
+    lw.add(held, 1, out=held)
+    assert_same(held, CLEAN + 3)
+
+
+@pytest.mark.parametrize("kind", READ_ONLY)
+def test_writes_that_would_be_lost_are_refused(kind, tmp_path):
+    held = READ_ONLY[kind](tmp_path)
+    for write in (
+        lambda: lw.asarray(held).add_(1),
+        lambda: lw.asarray(held)[1:].t().zero_(),
+        lambda: lw.add(CLEAN, 1, out=held),
+        lambda: lw.jit(lambda x: x[0].add_(1))(held),
+    ):
+        with pytest.raises(lw.WriteError):
+            write()
+    assert_same(np.asarray(held).astype(np.float32), CLEAN)
+    assert_same(lw.asarray(held, copy=True).add_(1), CLEAN + 1)
+
+
+def test_buffers_are_shared():
+    held = packed.array("h", [1, 2])
+    lw.asarray(held).add_(1)
+    assert held.tolist() == [2, 3]
+
+
+def test_copy_false_raises_rather_than_copy():
+    for data, dtype in [(CLEAN.astype(">f4"), None), (CLEAN, lw.float64), ([1], None)]:
+        with pytest.raises(lw.ArgumentError, match="copy"):
+            lw.asarray(data, dtype=dtype, copy=False)
+
+
+def test_changing_an_arrays_shape_leaves_its_tensor_alone():
+    array = np.arange(6)
+    x = lw.asarray(array)
+    array.shape = (2, 3)
+    x.numpy().shape = (3, 2)
+    assert (x + 0).tolist() == list(range(6))
+
+
+MASKED = np.ma.array([1.0, 2.0], mask=[False, True])
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (MASKED, "MaskedArray"),
+        (np.ma.masked, "masked"),
+        (np.ones(2, complex), "complex128"),
+        (np.ones(2, object), "object"),
+        (np.ones(2, "M8[ns]"), "datetime64"),
+        (np.ones(2, "U1"), "U1"),
+        (np.ones(2, "V2"), "V2"),
+        (np.ones(2, [("a", "f4")]), "'a'"),
+        (np.timedelta64(5, "ns"), "timedelta64"),
+        (np.complex64(1), "complex64"),
+        (torch.ones(2, dtype=torch.complex64), "complex64"),
+        (torch.ones(2, dtype=torch.float8_e5m2), "float8_e5m2"),
+        (torch.ones(2, requires_grad=True), "detach"),
+        (torch.ones(2).to_sparse(), "strided"),
+        (torch.ones(2, device="meta"), "meta"),
+        (torch.ones(2, dtype=torch.complex64).conj().imag, "resolve_neg"),
+    ],
+    ids=lambda item: item if isinstance(item, str) else "",
+)
+def test_what_cannot_be_read_is_refused_by_name(data, words):
+    x = lw.ones(2)
+    for use in (
+        lambda: lw.asarray(data),
+        lambda: x + data,
+        lambda: lw.jit(lambda y: y + x)(data),
+        lambda: lw.jit(lambda y: y + data)(x),
+    ):
+        with pytest.raises(lw.DTypeError, match=words):
+            use()
+
+
+@pytest.mark.parametrize(
+    ("data", "dtype", "want"),
+    [
+        ([[1, 2.5], (True, 4)], None, np.float32([[1, 2.5], [1, 4]])),
+        ([1, True], None, np.int64([1, 1])),
+        (range(3), None, np.arange(3, dtype=np.int64)),
+        (True, None, np.True_),
+        ([[], []], None, np.zeros((2, 0), np.float32)),
+        ([np.ones(2), np.ones(2)], None, np.ones((2, 2))),
+        (np.float64(0.1), None, np.float64(0.1)),
+        ([0.1], lw.float64, np.array([0.1])),
+        ([2**64 - 1, 0], lw.uint64, np.uint64([2**64 - 1, 0])),
+        ([2**62 + 1, 1.5], lw.int64, np.int64([2**62 + 1, 1])),
+        ([10**30], lw.float64, np.array([1e30])),
+        ([1e300], None, np.float32([np.inf])),
+        ([0.5, 0], lw.bool, np.array([True, False])),
+        ([1.5], "bfloat16", np.array([1.5], BFLOAT16)),
+    ],
+)
+def test_lists_and_numbers(data, dtype, want):
+    assert_same(lw.asarray(data, dtype=dtype), want)
+    assert_same(lw.jit(lambda: lw.asarray(data, dtype=dtype))(), want)
+
+
+@pytest.mark.parametrize(
+    ("data", "dtype", "error"),
+    [
+        ([[1], [2, 3]], None, lw.ShapeError),
+        ([2**63, -1], None, lw.ScalarOverflowError),
+        ([2**64], None, lw.ScalarOverflowError),
+        ([256], lw.uint8, lw.ScalarOverflowError),
+        ([np.nan], lw.int32, lw.ScalarOverflowError),
+        ([np.float64(np.nan)], lw.int32, lw.ScalarOverflowError),
+        ([1, None], lw.int32, lw.DTypeError),
+        (["1"], lw.float32, lw.DTypeError),
+        ([[MASKED]], None, lw.DTypeError),
+        (None, None, lw.DTypeError),
+        ({"a": 1}, None, lw.DTypeError),
+    ],
+)
+def test_bad_lists(data, dtype, error):
+    with pytest.raises(error):
+        lw.asarray(data, dtype=dtype)
+
+
+@pytest.mark.parametrize("dtype", ALL, ids=str)
+def test_dlpack_shares_memory_both_ways(dtype):
+    array = sample(np.random.default_rng(0), (5, 6), dtype)[:, ::2].T
+    theirs = torch.from_dlpack(lw.asarray(array))
+    assert str(theirs.dtype) == f"torch.{dtype}"
+    assert theirs.tolist() == array.tolist()
+    back = np.asarray(lw.asarray(theirs))
+    assert_same(back, array)
+    assert np.shares_memory(back, array)
+
+
+def test_pytorch_gets_a_copy_of_what_would_crash_it(tmp_path):
+    for array in (CLEAN[::-1], mapped(tmp_path, "r")):
+        assert_same(torch.from_dlpack(lw.asarray(array)).add_(1), array + 1)
+        with pytest.raises(BufferError):
+            lw.asarray(array).__dlpack__(copy=False)
+    assert CLEAN[0, 0] == 0
+
+
+def test_a_view_keeps_its_memory_alive_and_nothing_else_does():
+    gc.disable()
+    try:
+        array = np.arange(100.0)
+        owner = weakref.ref(array)
+        view, total = lw.jit(lambda x: (x[5:], x.sum()))(array)
+        view = view[::2]
+        del array
+        assert owner() is not None
+        assert (view[0].item(), total.item()) == (5, 4950)
+        del view
+        assert owner() is None
+    finally:
+        gc.enable()
+
+
+def test_pickling_keeps_names_and_dtype():
+    x = lw.asarray(CLEAN, names=("y", "x")).bfloat16().t()
+    y = pickle.loads(pickle.dumps(x))
+    assert y.names == ("x", "y")
+    assert_same(y, x)
