@@ -5,7 +5,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-huge test-install lint run digits composite sentences bench sweep chart bench-operators fuzz fuzz-loader imports accuracy conformance order xarray gpu-check stubs coefficients format
+.PHONY: test test-huge test-install lint run digits composite sentences bench sweep chart bench-operators same-kernels fuzz fuzz-loader imports accuracy conformance order xarray gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -53,6 +53,9 @@ chart: $(VENV)/.bench
 
 bench-operators: $(VENV)/.test
 	$(BIN)/python -m benchmarks.operators $(if $(AGAINST),--against $(AGAINST))
+
+same-kernels: $(VENV)/.test
+	$(BIN)/python -m checks.same_kernels $(if $(AGAINST),--against $(AGAINST))
 
 conformance: $(VENV)/.test
 	$(BIN)/python -m checks.conformance --docs $(if $(SAMPLES),--samples $(SAMPLES))
