@@ -65,6 +65,26 @@ def test_what_has_no_kernel_is_counted(rain, chunks):
     assert held(source, chunks).lw.median("time").start == source.start.quantile(0.5)
 
 
+@FORMS
+@pytest.mark.filterwarnings("ignore:All-NaN")
+@pytest.mark.parametrize("dtype", ["M8[ns]", "M8[s]", "m8[ns]"])
+def test_missing_times_are_skipped_as_nans_are(dtype, chunks):
+    ticks = [[0, "NaT", 30, 90, 10], ["NaT"] * 5]
+    times = held(xr.DataArray(np.array(ticks, "m8[s]"), dims=("x", "time")), chunks)
+    start = np.zeros((), dtype)
+    times = (times + start).assign_coords(half=("time", [0, 0, 0, 1, 1]))
+
+    def seconds(result):
+        return ((result - start) / np.timedelta64(1, "s")).fillna(-1).values.tolist()
+
+    assert seconds(times.lw.median("time")) == [20, -1]
+    assert seconds(times.lw.median()) == 20
+    assert seconds(times.lw.quantile([0, 1], "time")) == [[0, -1], [90, -1]]
+    assert seconds(times.lw.groupby("half").median()) == [[15, 50], [-1, -1]]
+    assert seconds(times.lw.coarsen(time=3, boundary="pad").median()) == [[15, 50], [-1, -1]]
+    assert seconds(times.lw.median("time", skipna=False)) == [-1, -1]
+
+
 def test_the_mode_of_dates():
     dates = xr.DataArray(np.array(["NaT", "2001-02-03", "NaT"], "M8[s]"), dims="t")
     assert dates.lw.mode() == dates[1] and dates.lw.mode(skipna=False).isnull()

@@ -58,10 +58,10 @@ class Statistic:
         return replace(self, nodata=None if nodata is None or math.isnan(nodata) else nodata)
 
     def skips(self, dtype: np.dtype[Any]) -> bool:
-        """Whether missing elements are left out. By default xarray does so where there is a NaN."""
+        """Whether missing elements are left out. They are by default, if the dtype has any."""
         if self.skipna is not None:
             return bool(self.skipna)
-        return self.nodata is not None or dtype.kind in ("fmM" if self.name == "mode" else "cfO")
+        return self.nodata is not None or dtype.kind in "cfmMO"
 
     def dtype(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         """The result's. Lazy data gets its errors from here, before anything is computed."""
@@ -93,11 +93,13 @@ class Statistic:
         if members is not None:
             array, axes = array.take(members, axes[0]), _within_groups(axes)
         variable = xr.Variable([str(axis) for axis in range(array.ndim)], array)
-        dims = [str(axis) for axis in axes]
+        dims, skips = [str(axis) for axis in axes], self.skips(array.dtype)
+        if array.dtype.kind in "mM":  # skipping them is slow in NumPy, and fails on empty arrays
+            skips = skips and bool(np.isnat(array).any())
         if self.q is None and array.dtype.kind != "M":
-            return np.asarray(variable.median(dims, skipna=self.skipna))
+            return np.asarray(variable.median(dims, skipna=skips))
         q = 0.5 if self.q is None else self.q  # its `median` would add two dates
-        return np.asarray(variable.quantile(q, dims, self.method, skipna=self.skipna))
+        return np.asarray(variable.quantile(q, dims, self.method, skipna=skips))
 
 
 def has_kernels(dtype: Any) -> bool:
