@@ -233,6 +233,13 @@ def test_the_other_forms(device, dtype, length):
         agreed(form, device, x)
 
 
+def test_quantiles_beside_infinities(device):
+    x = lw.asarray([[2, 7, np.inf], [1, np.inf, np.inf], [-np.inf, 3, np.inf]], device=device)
+    want = [[4.5, np.inf, -np.inf], [7, np.inf, 3], [np.inf] * 3]
+    assert lnp.quantile(x, [0.25, 0.5, 0.9], axis=1).tolist() == want
+    assert x.quantile([0.25, 0.5, 0.9], 1).tolist() == want
+
+
 @exhaustive
 @pytest.mark.parametrize("group_size", [32, 256])
 def test_a_small_device(device, group_size):

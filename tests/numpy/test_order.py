@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scipy import stats
 import lanewise as lw
 import lanewise.numpy as lnp
 from tests.support import assert_same, counting, sample
+from tests.support.extreme_quantiles import assert_quantiles
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -77,7 +79,8 @@ def test_infinities():
     for name in MEDIANS:
         agree(name, x, 1)
     for name in ("quantile", "nanquantile"):
-        agree(name, x, [0, 1 / 3, 0.5, 1], 1)
+        q = [0, 0.25, 1 / 3, 0.5, 1]
+        assert_quantiles(getattr(lnp, name)(x, q, 1), partial(getattr(np, name), q=q, axis=1), x)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])

@@ -1,6 +1,7 @@
 """Quantiles against PyTorch and NumPy, bit for bit."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from lanewise.kernels.order.selection.rules import METHODS
 from lanewise.ops import TABLE
 from lanewise.tensor.api.derive import derive
 from tests.support import assert_same, counting, from_torch, ranking, sample, to_torch
+from tests.support.extreme_quantiles import assert_quantiles
 
 INTERPOLATIONS = ["linear", "lower", "higher", "midpoint", "nearest"]
 Q = [0, 0.01, 0.25, 0.29, 0.5, 0.53, 0.9, 1]
@@ -49,7 +51,7 @@ def test_each_kernel_matches_pytorch(name, length):
     rng = np.random.default_rng(0)
     x = np.concatenate([ranking.mixture(rng, 18, length, "float32"), holed(rng, (10, length))])
     for q in (0.9, Q, np.linspace(0, 1, FEW_POINTS + 1)):
-        assert_equal(getattr(lw, name)(x, q, 1), pytorch(name, x, q, 1))
+        assert_quantiles(getattr(lw, name)(x, q, 1), partial(pytorch, name, q=q, dim=1), x)
 
 
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)
@@ -162,12 +164,11 @@ def test_each_numpy_method(method):
     rng, q = np.random.default_rng(4), np.linspace(0, 1, 41)
     x = holed(rng, (30, 20))
     x[0, 3] = np.inf
-    want = numpy(np.nanquantile, x, q, 1, method=method)
-    assert_equal(numpy_quantile(x, q, 1, method=method, skip_nan=True), want)
+    got = numpy_quantile(x, q, 1, method=method, skip_nan=True)
+    assert_quantiles(got, partial(np.nanquantile, q=q, axis=1, method=method), x)
     for one in q.tolist():
-        assert_equal(
-            numpy_quantile(x, one, 1, method=method), numpy(np.quantile, x, one, 1, method=method)
-        )
+        got = numpy_quantile(x, one, 1, method=method)
+        assert_quantiles(got, partial(np.quantile, q=one, axis=1, method=method), x)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64", "uint8", "int64"])
@@ -196,7 +197,9 @@ def test_a_gap_between_integers_does_not_wrap():
 def test_numpy_median(dtype):
     for length in (7, 8, 600, 601):
         x = ranking.mixture(np.random.default_rng(6), 27, length, dtype)
-        assert_equal(numpy_median(x, 1), numpy(np.median, x, 1))
+        wide = x.astype(np.float64) if dtype == "float32" else x  # NumPy's sum would overflow
+        want = numpy(np.median, wide, 1)
+        assert_equal(numpy_median(x, 1), want if wide is x else want.astype(dtype))
     x = holed(np.random.default_rng(7), (20, 30))
     assert_equal(numpy_median(x, 1, skip_nan=True), numpy(np.nanmedian, x, 1))
     assert_equal(numpy_median(x[:, :0], 1), numpy(np.median, x[:, :0], 1))

@@ -6,6 +6,7 @@ import pytest
 
 import lanewise.numpy as lnp
 from tests.support import assert_same, counting, fenced, sample
+from tests.support.extreme_quantiles import assert_quantiles
 
 
 def gappy(rng, shape, dtype):
@@ -79,15 +80,16 @@ closest_observation interpolated_inverted_cdf median_unbiased normal_unbiased"""
 
 
 def check_quantile(x, window, q, min_count, method="linear"):
-    want = np.full_like(x, np.nan)
-    for stop in range(1, x.size + 1, 3):
-        numbers = x[max(stop - window, 0) : stop]
-        numbers = numbers[~np.isnan(numbers)]
-        if numbers.size >= min_count:
-            with np.errstate(all="ignore"):
+    def in_numpy(x):
+        want = np.full_like(x, np.nan)
+        for stop in range(1, x.size + 1, 3):
+            numbers = x[max(stop - window, 0) : stop]
+            numbers = numbers[~np.isnan(numbers)]
+            if numbers.size >= min_count:
                 want[stop - 1] = np.quantile(numbers, q, method=method)
-    got = lnp.move_quantile(x, window, q, min_count, method=method)
-    assert_same(got[::3] + 0, want[::3] + 0)
+        return want[::3]
+
+    assert_quantiles(lnp.move_quantile(x, window, q, min_count, method=method)[::3], in_numpy, x)
 
 
 @pytest.mark.parametrize("method", METHODS.split())

@@ -15,7 +15,7 @@ from lanewise.ir.lang import Val
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.math.casts import cast
 from lanewise.kernels.order import keys
-from lanewise.kernels.order.selection.rules import Nans, NumpyQuantile
+from lanewise.kernels.order.selection.rules import Nans, NumpyQuantile, midpoint
 from lanewise.kernels.registry import Task
 from lanewise.kernels.windows.window import scalar_input, window_of
 
@@ -62,7 +62,7 @@ class MovingMedian:
 
     def value(self, count: Val, found: Sequence[Val]) -> Val:
         low, high = (cast(keys.decode(key, self._dtype), float64) for key in found)
-        middle = lang.select(count & 1 == 1, low, (low + high) * 0.5)
+        middle = lang.select(count & 1 == 1, low, midpoint(low, high))
         return cast(lang.select(count < self._min_count, math.nan, middle), self._dtype)
 
 

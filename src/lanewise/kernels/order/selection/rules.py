@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from lanewise.ir import lang
 from lanewise.ir.dtypes import DType, computed_in, float64
@@ -79,7 +82,8 @@ class Quantile(Rule):
         is_near = weight < 0.5  # stepping from the nearer end makes both ends exact
         step = lang.select(is_near, weight, weight - 1)
         start = lang.select(lang.splat(is_near, low.lanes), low, high)
-        return cast(lang.fma(step, high - low, start), self.dtype)
+        stepped = lang.fma(step, high - low, start)
+        return cast(_past_finite_gaps(stepped, low, high, share, exact), self.dtype)
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ class MeanOfMiddles(Rule):
         low, high = (cast(element, computed_in(self.dtype)) for element in elements)
         total = low + 0.0  # NumPy's sums start from +0
         is_odd = lang.splat(count & 1 != 0, low.lanes)
-        return cast(lang.select(is_odd, total, (total + high) * 0.5), self.dtype)
+        return cast(lang.select(is_odd, total, midpoint(total, high)), self.dtype)
 
 
 # NumPy's methods. The continuous ones have Hyndman and Fan's (alpha, beta).
@@ -166,7 +170,35 @@ class NumpyQuantile(Rule):
         low, high = (_rounded(element, self.dtype) for element in elements)
         start = lang.select(lang.splat(is_near, low.lanes), low, high)
         gap = _rounded(_gap(*elements), self.dtype)
-        return cast(start + _rounded(gap * step, self.dtype), self.dtype)
+        stepped = start + _rounded(gap * step, self.dtype)
+        if elements[0].dtype.is_floating_point:
+            stepped = _past_finite_gaps(stepped, low, high, weight, place)
+        return cast(stepped, self.dtype)
+
+
+def _is_finite(x: Val) -> Val:
+    return abs(x) < math.inf
+
+
+def midpoint(low: Val, high: Val) -> Val:
+    """The mean of two floats, also where their sum overflows."""
+    total = low + high
+    return lang.select(_is_finite(total), total * 0.5, low * 0.5 + high * 0.5)
+
+
+def _past_finite_gaps(stepped: Val, low: Val, high: Val, weight: Val, place: Val) -> Val:
+    """A step along `high - low` fails where that is not finite. A weighted mean then stands in.
+
+    An infinite end decides, unless its weight is no more than the rounding of the rank, `place`.
+    """
+    share = weight.to(low.dtype)
+    mean = lang.select(
+        _is_finite(low) & _is_finite(high), low * (1 - share) + high * share, low + high
+    )
+    rounding = lang.lesser(abs(place) * (2 * float(np.finfo(place.dtype.dtype).eps)), 2**-10)
+    for end, others_weight in ((low, weight), (high, 1 - weight)):
+        mean = lang.select(lang.splat(others_weight <= rounding, low.lanes), end, mean)
+    return lang.select(_is_finite(stepped), stepped, mean)
 
 
 def _gap(low: Val, high: Val) -> Val:
