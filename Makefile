@@ -5,7 +5,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-huge test-install lint run digits composite sentences bench sweep chart bench-operators same-kernels fuzz fuzz-loader imports accuracy conformance order xarray gpu-check stubs coefficients format
+.PHONY: test test-huge test-install test-lowest lint run digits composite sentences bench sweep chart bench-operators same-kernels fuzz fuzz-loader imports accuracy conformance order xarray gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -16,6 +16,9 @@ test-huge: $(VENV)/.test
 
 test-install: $(VENV)/.test
 	$(BIN)/python scripts/check_install.py
+
+test-lowest:
+	$(PYTHON) scripts/check_lowest.py $(TESTS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
