@@ -57,5 +57,9 @@ class FormatError(LanewiseError, ValueError):
     """A saved program is damaged, invalid, or from a newer version."""
 
 
+class GuardFailed(Exception):
+    """A size that came from data is not as the trace assumed. The call has written nothing."""
+
+
 class CompilerBugError(Exception):
     """Lanewise broke one of its own invariants. Never the user's mistake."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from lanewise.errors import CompilerBugError
 from lanewise.ir import sizes
@@ -121,23 +121,29 @@ def verify(graph: Graph) -> None:
     """Check that every value is defined before its use, and that types fit together."""
     defined = set(graph.inputs)
 
-    def check(condition: bool, problem: str) -> None:
-        if not condition:
-            raise CompilerBugError(f"{problem} in\n{format_graph(graph)}")
+    def fail(problem: str) -> NoReturn:
+        raise CompilerBugError(f"{problem} in\n{format_graph(graph)}")
 
     def visit(nodes: list[Node]) -> None:
         for node in nodes:
-            check(defined.issuperset(node.inputs), f"{describe(node)} uses an undefined value")
+            if not defined.issuperset(node.inputs):
+                fail(f"{describe(node)} uses an undefined value")
             if isinstance(node.op, Composite):
                 visit(node.op.nodes)
+            else:
+                for body in node.op.bodies().values():
+                    verify(body)
             for value in node.outputs:
-                check(value.node is node and len(value.strides) == value.ndim, f"bad {value}")
+                if value.node is not node or len(value.strides) != value.ndim:
+                    fail(f"bad {value}")
             defined.update(node.outputs)
 
     visit(graph.nodes)
-    check(defined.issuperset([*graph.outputs, *graph.writes.values()]), "an undefined result")
+    if not defined.issuperset([*graph.outputs, *graph.writes.values()]):
+        fail("an undefined result")
     for target, value in graph.writes.items():
-        check(target.dtype is value.dtype and target.ndim == value.ndim, f"bad write to {target}")
+        if target.dtype is not value.dtype or target.ndim != value.ndim:
+            fail(f"bad write to {target}")
 
 
 def describe(node: Node) -> str:
@@ -170,5 +176,7 @@ def format_graph(graph: Graph) -> str:
         results = ", ".join(f"{names([value])}: {value}" for value in node.outputs)
         call = f"{describe(node)}({names(node.inputs)})"
         lines.append((f"{results} = {call}" if results else call) + f"  # {node.origin}")
+        for name, body in {} if isinstance(node.op, Composite) else node.op.bodies().items():
+            lines += [f"  {name}:", *(f"    {line}" for line in format_graph(body).split("\n"))]
     lines += [f"{names([target])} <- {names([value])}" for target, value in graph.writes.items()]
     return "\n".join([*lines, f"return {names(graph.outputs)}"])

@@ -32,6 +32,10 @@ class Primitive:
         """Whether it does the same in every call."""
         return not is_symbolic(tuple(vars(self).values()))
 
+    def bodies(self) -> dict[str, Any]:
+        """The graphs that it holds: see `ir.control`."""
+        return {}
+
     def key(self) -> tuple[Any, ...]:
         return type(self), *(structure(getattr(self, field.name)) for field in fields(self))
 

@@ -1,10 +1,17 @@
-"""The symbols of one trace, what it assumed about them, and their values in a later call."""
+"""The symbols of one trace, what it assumed about them, and their values in a later call.
+
+Most symbols are parameters, which a call supplies, and their guards are checked before it runs. A
+late symbol gets its value while the call runs: it is a loop's index, or a size that comes from
+data. Its guards are part of the compiled code, and are checked as soon as it has a value.
+"""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeAlias
 
 from lanewise.ir import sizes
@@ -19,12 +26,13 @@ class Real:
     The host evaluates it, so it has Python's meaning exactly. Comparing it records a guard.
     """
 
-    __slots__ = ("args", "function", "hint", "scope")
+    __slots__ = ("args", "function", "hint", "late", "scope")
 
     def __init__(
         self, scope: Scope, function: Callable[..., Any] | None, args: Sequence[Number], hint: Any
     ) -> None:
         self.scope, self.function, self.args, self.hint = scope, function, tuple(args), hint
+        self.late = late_symbols(*args)
 
     def __eq__(self, other: Any) -> bool:
         if not isinstance(other, int | float | Sym | Real):
@@ -60,9 +68,13 @@ class Real:
         return repr(self.hint)
 
 
+def late_symbols(*numbers: Number) -> frozenset[Sym]:
+    return frozenset().union(*(x.late for x in numbers if isinstance(x, Sym | Real)))
+
+
 def example(number: Number) -> Any:
     """The value of a number in the call being traced."""
-    return number.hint if isinstance(number, Sym | Real) else number
+    return number.scope.example(number) if isinstance(number, Sym | Real) else number
 
 
 def compute(function: Callable[..., Any], *args: Number) -> Any:
@@ -71,7 +83,8 @@ def compute(function: Callable[..., Any], *args: Number) -> Any:
     for arg in args:
         if isinstance(arg, Sym | Real):
             real = Real(arg.scope, function, args, result)
-            arg.scope.steps.append((real, _ANY))
+            if not real.late:
+                arg.scope.steps.append((real, _ANY))
             return real
     return result
 
@@ -91,7 +104,31 @@ def rounded_size(rounding: Callable[[Any], int], number: Number) -> Size:
     return -compute_size(operator.neg, compute(rounding, number))
 
 
-_ANY = object()
+_ANY = ...  # what a step requires if it is no guard
+
+
+class Undecided(Exception):
+    """The compiler asked about a late size. It has no data, and must take the general way."""
+
+
+def _hint(number: Number) -> Any:
+    return number.hint if isinstance(number, Sym | Real) else number
+
+
+def _is_nonnegative(size: int) -> bool:
+    return size >= 0
+
+
+def _gives(function: Callable[..., Any], required: Any, *args: Any) -> int:
+    return int(function(*args) == required)
+
+
+def _nominal(symbol: Sym) -> None:
+    return None
+
+
+def _undecided(symbol: Sym) -> None:
+    raise Undecided
 
 
 class Scope:
@@ -103,6 +140,10 @@ class Scope:
         self.syms: list[Sym] = []  # each atom as a polynomial
         self.parameters: list[Atom | Real] = []  # what a call supplies, in order
         self.steps: list[tuple[Real, Any]] = []  # host arithmetic, with the result a guard needs
+        self.late_guards: list[Size] = []  # each must not be negative
+        # Finds a late symbol's value in the call being traced. None leaves it its nominal one.
+        self.measure: Callable[[Sym], int | None] = _nominal
+        self._unmeasured: set[Sym] = set()
         self._polynomials: dict[tuple[tuple[Monomial, int], ...], Sym] = {}
         self._functions: dict[tuple[Any, ...], Sym] = {}
         self._decided: dict[tuple[Any, ...], Any] = {}
@@ -114,6 +155,25 @@ class Scope:
         sym = self._atom("symbol", (), low, math.inf, hint)
         self.parameters.append(self.atoms[-1])
         return sym
+
+    def late_symbol(self, nominal: int, low: float = 0, high: float = math.inf) -> Sym:
+        """A new integer for a `Measure` or a `Loop` to define. `nominal` is a typical value."""
+        sym = self._atom("late", (), low, high, nominal)
+        sym.late = self.atoms[-1].late = frozenset([sym])
+        self._unmeasured.add(sym)
+        return sym
+
+    def example(self, number: Sym | Real) -> Any:
+        """Like a number's hint, but a late symbol is measured first, so that it is true."""
+        for symbol in sorted(number.late & self._unmeasured, key=lambda symbol: symbol.terms):
+            if (value := self.measure(symbol)) is not None:
+                own, *later = self.atoms[symbol.atoms()[0].number :]
+                own.hint = value
+                for atom in later:
+                    if symbol in atom.late and not atom.variables:
+                        atom.hint = HOST_FUNCTIONS[atom.kind](*map(_hint, atom.args))
+            self._unmeasured.remove(symbol)
+        return number.hint
 
     def real(self, hint: float) -> Real:
         """A new float parameter."""
@@ -155,6 +215,8 @@ class Scope:
     ) -> Sym:
         number = len(self.atoms)
         self.atoms.append(Atom(number, kind, args, low, high, hint, variables))
+        if args and kind != "variable":
+            self.atoms[-1].late = late_symbols(*args)
         sym = self.polynomial({(number,): 1})
         assert isinstance(sym, Sym)
         self.syms.append(sym)
@@ -172,9 +234,44 @@ class Scope:
         """Return `function(*args)` for this trace, and require that result of every later call."""
         key = (function, *(id(a) if isinstance(a, Sym | Real) else repr(a) for a in args))
         if key not in self._decided:
+            if self.measure is _undecided and late_symbols(*args):
+                raise Undecided
             result = self._decided[key] = function(*map(example, args))
-            self.steps.append((Real(self, function, args, result), result))
+            real = Real(self, function, args, result)
+            if real.late:
+                self.late_guards += self._margins(real)
+            else:
+                self.steps.append((real, result))
         return self._decided[key]
+
+    def _margins(self, guard: Real) -> list[Size]:
+        """Sizes of which none is negative exactly if the guard holds."""
+        size = guard.args[0]
+        if isinstance(size, Sym) and guard.function is bool:
+            distance = sizes.positive(size) + sizes.positive(-size)
+            return [distance - 1] if guard.hint else [size, -size]
+        if isinstance(size, Sym) and guard.function is _is_nonnegative:
+            return [size if guard.hint else -size - 1]
+        assert guard.function is not None
+        holds = Real(self, partial(_gives, guard.function, guard.hint), guard.args, 1)
+        return [self.host_size(holds) - 1]
+
+    @contextmanager
+    def compiling(self) -> Iterator[list[Size]]:
+        """Keep what the compiler assumes apart from the trace's guards, as a list of margins.
+
+        It starts from no decisions, because other traces will share what it compiles.
+        """
+        traced = self.steps, self._decided, self._equalities, self._resolved, self.measure
+        self.steps, self._decided, self._resolved, self.measure = [], {}, {}, _undecided
+        self._equalities = self._equalities.copy()
+        margins: list[Size] = []
+        try:
+            yield margins
+            for real, required in self.steps:
+                margins += [] if required is _ANY else self._margins(real)
+        finally:
+            self.steps, self._decided, self._equalities, self._resolved, self.measure = traced
 
     def is_zero(self, size: Size) -> bool:
         size = self.resolve(size)
@@ -183,7 +280,8 @@ class Scope:
             return low == high == 0
         if self.observe(bool, size):
             return False
-        self._eliminate(size)
+        if not size.late:
+            self._eliminate(size)
         return True
 
     def is_nonnegative(self, size: Size) -> bool:
@@ -191,7 +289,7 @@ class Scope:
         low, high = sizes.bounds(size)
         if low >= 0 or high < 0:
             return low >= 0
-        return bool(self.observe(operator.ge, size, 0))
+        return bool(self.observe(_is_nonnegative, size))
 
     def _eliminate(self, zero: Sym) -> None:
         """Solve `zero == 0` for its newest lone symbol, so that equal sizes get one spelling."""
@@ -247,7 +345,7 @@ class Scope:
 
 
 class Evaluator:
-    """Gives symbolic numbers their values in one call."""
+    """Gives symbolic numbers their values in one call. `known` may gain late symbols' atoms."""
 
     __slots__ = ("known",)
 
@@ -260,7 +358,12 @@ class Evaluator:
             if value is None:
                 value = self.known[number] = number.fold(self._atom)
             return value
-        return self.known[number] if type(number) is Real else number
+        if type(number) is not Real:
+            return number
+        if number not in self.known:  # a late one, which binding could not compute
+            assert number.function is not None
+            self.known[number] = number.function(*map(self, number.args))
+        return self.known[number]
 
     def _atom(self, atom: Atom) -> int:
         value: int | None = self.known.get(atom)

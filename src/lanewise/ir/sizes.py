@@ -31,12 +31,13 @@ class Atom:
     """A factor that polynomial arithmetic cannot look into."""
 
     number: int
-    kind: str  # "symbol", "variable", "host", "floordiv", "positive", or a border mode
+    kind: str  # "symbol", "late", "variable", "host", "floordiv", "positive", or a border mode
     args: tuple[Size, ...]
     low: float
     high: float
     hint: int | None  # the value in the call being traced; None inside a loop
     variables: frozenset[Sym]
+    late: frozenset[Sym] = frozenset()  # the late symbols that it depends on
 
 
 def _bounce(position: int, period: int, size: int, overlap: int) -> int:
@@ -58,17 +59,24 @@ HOST_FUNCTIONS: dict[str, Callable[..., int]] = {
     "positive": lambda a: max(a, 0),
     "host": lambda a: a,
 }
+_LETTERS = {"symbol": "s", "late": "u", "variable": "i"}
 
 
 class Sym:
     """An integer known only at run time. Equal polynomials of one scope are one object."""
 
-    __slots__ = ("_hint", "scope", "terms", "variables")
+    __slots__ = ("_hint", "late", "scope", "terms", "variables")
 
     def __init__(self, scope: Scope, terms: tuple[tuple[Monomial, int], ...]) -> None:
         self.scope = scope
         self.terms = terms
-        self.variables: frozenset[Sym] = frozenset().union(*(a.variables for a in self.atoms()))
+        self.variables: frozenset[Sym] = frozenset()
+        self.late: frozenset[Sym] = frozenset()
+        for atom in self.atoms():
+            if atom.variables:
+                self.variables |= atom.variables
+            if atom.late:
+                self.late |= atom.late
         self._hint: int | None = None
 
     def atoms(self) -> list[Atom]:
@@ -84,7 +92,7 @@ class Sym:
 
     @property
     def hint(self) -> int:
-        if self._hint is None:
+        if self._hint is None or self.late:  # measuring changes the hint of a late symbol
             if self.variables:
                 raise CompilerBugError(f"{self!r} has no value outside its loop")
             self._hint = self.fold(lambda atom: atom.hint)
@@ -164,7 +172,7 @@ class Sym:
         return not self.scope.is_zero(self)
 
     def __index__(self) -> int:
-        self.scope.is_zero(self - self.hint)
+        self.scope.is_zero(self - self.scope.example(self))
         return self.hint
 
     __hash__ = object.__hash__
@@ -175,8 +183,8 @@ class Sym:
 
     def __repr__(self) -> str:
         def factor(atom: Atom) -> str:
-            if atom.kind in ("symbol", "variable"):
-                return f"{'s' if atom.kind == 'symbol' else 'i'}{atom.number}"
+            if atom.kind in _LETTERS:
+                return f"{_LETTERS[atom.kind]}{atom.number}"
             return f"{atom.kind}({', '.join(map(repr, atom.args))})"
 
         parts = []
@@ -340,7 +348,7 @@ def rewrite(size: Size, replace: Callable[[Atom], Size | None]) -> Size:
         replacement = replace(atom)
         if replacement is not None:
             return replacement
-        if atom.kind in ("symbol", "variable", "host"):
+        if atom.kind in ("symbol", "late", "variable", "host"):
             return scope.polynomial({(atom.number,): 1})
         args = tuple(rewrite(arg, replace) for arg in atom.args)
         if atom.kind == "floordiv":
