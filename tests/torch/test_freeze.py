@@ -84,7 +84,7 @@ def test_without_freeze_even_a_hidden_write_is_seen():
     launches(function, model, x)
 
 
-def test_a_broken_promise_is_noticed_where_pytorch_records_it():
+def test_values_are_computed_again_after_a_change_and_then_kept():
     model, x, before = Scaled(), torch.randn(3, 5), kept()
     function = compiled(model)
     function(x)
@@ -94,6 +94,65 @@ def test_a_broken_promise_is_noticed_where_pytorch_records_it():
     launches(function, model, x)
     assert launches(function, model, x) == 1
     assert kept() <= before + 2
+
+
+def fused_step_on_one_element(model, x):
+    weight = model[0].weight
+    weight.grad = torch.zeros_like(weight)
+    weight.grad[77, 101] = 50
+    torch.optim.SGD([weight], lr=0.1, fused=True).step()
+
+
+def compiled_step_on_one_element(model, x):
+    weight = model[0].weight
+    weight.grad = torch.zeros_like(weight)
+    weight.grad[77, 101] = 50
+    compiled(lambda: weight.sub_(weight.grad))()
+
+
+def training_pass(model, x):
+    model.train()(x * 3 + 1)
+    model.eval()
+
+
+CHANGES = {
+    "fused optimiser": fused_step_on_one_element,
+    "compiled step": compiled_step_on_one_element,
+    "statistics": training_pass,
+    "one element of a small tensor": lambda model, x: model[2].weight.data[3, 5].add_(9),
+    "a large tensor": lambda model, x: model[0].weight.data.mul_(2),
+    "the end of a large tensor": lambda model, x: model[0].weight.detach().numpy()[-1].fill(1),
+    "one loaded element": lambda model, x: model[0].load_state_dict(edited(model[0].state_dict())),
+}
+
+
+def edited(state):
+    state["weight"] = state["weight"].clone()
+    state["weight"][77, 101] += 5
+    return state
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_no_change_leaves_old_weights_in_use(mode):
+    with mode():
+        model = nn.Sequential(nn.Linear(128, 256), nn.BatchNorm1d(256), nn.Linear(256, 16)).eval()
+        function, x = compiled(model), torch.randn(8, 128)
+        for name, change in CHANGES.items():
+            before = function(x)
+            change(model, x)
+            assert not torch.allclose(model(x), before, atol=1e-3), name
+            torch.testing.assert_close(function(x), model(x), rtol=1e-4, atol=1e-4, msg=name)
+
+
+def test_listening_to_optimisers_breaks_no_graph():
+    model, x = Scaled(), torch.randn(3, 5)
+    function, graphs = compiled(model), []
+    function(x)
+    model.weight.grad = torch.ones(6, 5)
+    step = torch.optim.SGD(model.parameters(), lr=0.1).step
+    torch.compile(step, backend=lambda graph, _: graphs.append(graph) or graph)()
+    assert len(graphs) == 1
+    launches(function, model, x)
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

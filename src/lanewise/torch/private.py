@@ -229,7 +229,7 @@ def graph_break_of(module: fx.GraphModule) -> GraphBreak | None:
 def weight_inputs(module: fx.GraphModule, inputs: Sequence[Any]) -> set[int]:
     """The positions of the parameters and buffers among the inputs of a graph of Dynamo's.
 
-    A buffer made in inference mode is left out: another graph could write to it unnoticed.
+    Those made in inference mode are left out, since PyTorch does not count writes to them.
     """
     sources = (
         getattr(n, "_dynamo_source", None) for n in module.graph.find_nodes(op="placeholder")
@@ -237,8 +237,9 @@ def weight_inputs(module: fx.GraphModule, inputs: Sequence[Any]) -> set[int]:
     return {
         k
         for k, (x, source) in enumerate(zip(inputs, sources))
-        if isinstance(x, torch.nn.Parameter)
-        or (torch.is_tensor(x) and source and "._buffers[" in source.name and not x.is_inference())
+        if torch.is_tensor(x)
+        and not x.is_inference()
+        and (isinstance(x, torch.nn.Parameter) or (source and "._buffers[" in source.name))
     }
 
 

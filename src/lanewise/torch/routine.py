@@ -123,7 +123,7 @@ class Routine(ABC):
             if len(args) > count:
                 key += map(repr, args[count:])  # which tells -0.0 from 0.0, and 1 from 1.0
             if weights:
-                key.append(private.states_of([args[k] for k in weights]))
+                key.append(frozen.states_of([args[k] for k in weights]))
             addresses = [x.data_ptr() for x in tensors]
             try:
                 if 0 in addresses and any(x.numel() and not x.data_ptr() for x in tensors):

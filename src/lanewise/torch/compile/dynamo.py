@@ -28,7 +28,7 @@ def backend(
     """Compile a graph for `torch.compile(model, backend="lanewise", options=...)`.
 
     With the option `strict`, an operator that would run in PyTorch is an `UnsupportedError`.
-    The option `freeze` promises that parameters and buffers will not change.
+    The option `freeze` keeps what depends on parameters and buffers alone, until they change.
     """
     if mode is not None:
         raise ArgumentError(f"the lanewise backend has no modes, so it cannot take mode={mode!r}")
