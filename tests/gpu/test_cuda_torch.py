@@ -128,6 +128,21 @@ def test_layers_that_differ_on_cuda(device):
 
 
 @emulated
+def test_an_empty_bag_has_no_row_for_its_maximum(device):
+    def bags(table, indices, offsets):
+        return tuple(aten._embedding_bag(table, indices, offsets, False, 2, False, None, True, 2))
+
+    table = torch.tensor([[1.0, 8], [3, 4], [9, 9]])
+    args = table, torch.tensor([0, 1, 2]), torch.tensor([0, 0, 2, 3])  # the last bag is padding
+    module = traced(bags, args, ["cuda"] * 3)
+    with playing_cuda():
+        result, _, sizes, rows = partition.compile_aten(module, strict=True)(*args)
+    gpu.get(device).finish()
+    assert result.tolist() == [[0, 0], [3, 8], [0, 0]] and sizes[:3].tolist() == [0, 2, 0]
+    assert rows.tolist() == [[-1, -1], [1, 0], [-1, -1]]
+
+
+@emulated
 def test_accelerate_runs_on_the_tensors_device_except_in_a_capture(device):
     x = torch.randperm(36, generator=torch.Generator().manual_seed(0)).view(4, 9)
     median = eager._statistic("median.dim", 1, (1, False), torch.device("cuda", 0))

@@ -147,8 +147,13 @@ def embedding(table: Value, indices: Value, *for_gradients: Any) -> Any:
 def embedding_bag(table: Value, indices: Value, offsets: Value, *settings: Any) -> Any:
     _, mode, _, weights, has_end, padding = settings
     bags, how = offsets.shape[0] - has_end, ("sum", "mean", "max")[mode]
-    result, *kept = lookups.embedding_bag(table, indices, offsets, bags, how, weights, padding)
-    return result, *(part.cast(offsets.dtype) for part in kept)
+    result, bag, size, source = lookups.embedding_bag(
+        table, indices, offsets, bags, how, weights, padding
+    )
+    if current_graph().device != "cpu":  # PyTorch's backward for CUDA reads these differently
+        source = source.masked_fill(size.unsqueeze(1).eq(0), -1) if how == "max" else source
+        size = size.pad((0, int(has_end)))
+    return result, *(part.cast(offsets.dtype) for part in (bag, size, source))
 
 
 _REDUCTIONS = ("none", "mean", "sum")
