@@ -52,12 +52,20 @@ def test_npy_in_and_out(cli, stored):
     assert sorted(os.listdir()) == ["dense.lw", "x.npy", "y.npy"]
 
 
-@pytest.mark.parametrize("inputs", ["named.npz", "unnamed.npz", "a.npy b.npy", "b.npz a.npy"])
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        *("named.npz", "unnamed.npz", "b.npz first.npy", "first.npy second.npy"),
+        *("b.npy a.npy", "second.npy a.npy", "test_B.npy test_A.npy", "b_1.npy b_2.npy"),
+    ],
+)
 def test_inputs_go_by_name_or_else_in_order(cli, inputs):
     write_pair()
     a, b = X[0], X[1]
     np.savez_compressed("named.npz", b=b, a=a), np.savez("unnamed.npz", a, b)
-    np.save("a.npy", a), np.save("b.npy", b), np.savez("b.npz", b=b)
+    np.savez("b.npz", b=b)
+    for for_a, for_b in [("a", "b"), ("first", "second"), ("test_A", "test_B"), ("b_1", "b_2")]:
+        np.save(for_a, a), np.save(for_b, b)
     assert cli(f"run pair.lw {inputs} -o out.npz").code == 0
     with np.load("out.npz") as outputs:
         np.testing.assert_equal(dict(outputs), {"file": a - b, "sum": a + b})
@@ -80,7 +88,8 @@ def test_inputs_that_do_not_fit_are_refused_by_name(refuses):
     refuses("run dense.lw narrow.npy -o y.npy", "x must have shape (rows, 8)")
     refuses("run dense.lw text.npy -o y.npy", "x: ")
     refuses("run dense.lw typo.npz -o y.npy", "typo.npz holds 'z'; the program's inputs are: x")
-    refuses("run dense.lw x.npy x.npy -o y.npy", "too many arrays")
+    refuses("run dense.lw x.npy narrow.npy -o y.npy", "too many arrays")
+    refuses("run dense.lw x.npy x.npy -o y.npy", "x is given twice")
     refuses("run pair.lw b.npz -o y.npz", "no array for a;")
     refuses("run pair.lw b.npz b.npz -o y.npz", "b is given twice")
     refuses("run pair.lw b.npz -o y.npy", "the outputs are: file, sum")

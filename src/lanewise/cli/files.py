@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import zipfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -34,15 +35,16 @@ def check_output(path: Path, inputs: Iterable[Path], suffixes: Collection[str] =
 def read_inputs(paths: Sequence[Path], program: Program) -> dict[str, Array]:
     """Arrays that have no name go, in order, to the inputs that no other array names."""
     named: dict[str, Array] = {}
-    unnamed: list[Array] = []
+    unnamed: list[tuple[str, Array]] = []  # each with the name of its file, if it is alone there
     for path in paths:
-        for name, array in _arrays_in(path):
+        for stored_name, array in _arrays_in(path):
+            name = stored_name or (path.stem if path.stem in program.inputs else "")
             if name in named:
-                raise ArgumentError(f"the input {name} is given twice")
+                raise ArgumentError(f"too many arrays: the input {name} is given twice")
             if name in program.inputs:
                 named[name] = array
             elif name in ("", f"arr_{len(unnamed)}"):  # as `np.savez(file, a, b)` calls them
-                unnamed.append(array)
+                unnamed.append(("" if name else path.stem, array))
             else:
                 raise ArgumentError(f"{path} holds {name!r}; {_wanted(program)}")
     remaining = [name for name in program.inputs if name not in named]
@@ -50,11 +52,23 @@ def read_inputs(paths: Sequence[Path], program: Program) -> dict[str, Array]:
         raise ArgumentError(f"no array for {', '.join(missing)}; {_wanted(program)}")
     if len(unnamed) > len(remaining):
         raise ArgumentError(f"too many arrays; {_wanted(program)}")
-    named |= zip(remaining, unnamed)
+    mentioned = [_input_mentioned_in(stem, remaining) for stem, _ in unnamed]
+    order = mentioned if set(mentioned) == set(remaining) else remaining
+    named |= {name: array for name, (_, array) in zip(order, unnamed)}
     for name, (dtype, _) in program.inputs.items():
         if dtype is bfloat16 and named[name].dtype == "V2":  # which is all that `np.save` records
             named[name] = named[name].view(dtype.dtype)
     return named
+
+
+def _input_mentioned_in(stem: str, inputs: Sequence[str]) -> str:
+    """The input with the longest name that is among the words of one such as "test_Input-IDs"."""
+    return max((name for name in inputs if _words(name) in _words(stem)), key=len, default="")
+
+
+def _words(name: str) -> str:
+    """With a space on both sides of each, so that only whole words are found in it."""
+    return f" {' '.join(re.findall(r'[a-z0-9]+', name.lower()))} "
 
 
 def _wanted(program: Program) -> str:

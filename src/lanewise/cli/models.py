@@ -18,7 +18,7 @@ from lanewise.explain.summary import printable
 from lanewise.programs.atomic import replacing
 from lanewise.runtime import disk_cache
 
-_INPUTS = "An .npz file of the inputs by name, or an .npy file for each, in order."
+_INPUTS = "An .npz file of the inputs by name, or an .npy file for each, by name or in order."
 Saved = Annotated[Path, typer.Argument(metavar="MODEL.lw", help="A saved program.")]
 Inputs = Annotated[list[Path] | None, typer.Argument(metavar="INPUTS", help=_INPUTS)]
 
