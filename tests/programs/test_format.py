@@ -76,6 +76,7 @@ def test_other_files_are_named_for_what_they_are(tmp_path):
         tmp_path, put_together(*parts(), version="2")
     )
     assert "from_torch imports a .pt2" in refusal(tmp_path, b"PK\3\4" + bytes(99))
+    assert "does not read ONNX" in refusal(tmp_path, b"\x08\x0a\x12\x07pytorch" + bytes(99))
     plain = safetensors.numpy.save({"w": np.ones(3)})
     assert "not a saved Lanewise program" in refusal(tmp_path, plain)
     with pytest.raises(FileNotFoundError):

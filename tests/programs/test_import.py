@@ -220,6 +220,9 @@ def test_what_is_not_a_model_is_refused(tmp_path):
     (tmp_path / "m.pt2").write_bytes(b"no zip")
     with pytest.raises(lw.FormatError, match=r"cannot read .*m\.pt2"):
         lw.from_torch(tmp_path / "m.pt2")
+    (tmp_path / "m.onnx").write_bytes(b"\x08\x0a\x12\x07pytorch")
+    with pytest.raises(lw.FormatError, match="does not read ONNX"):
+        lw.from_torch(tmp_path / "m.onnx")
     with pytest.raises(lw.ArgumentError, match="has its own inputs"):
         lw.from_torch(tmp_path / "m.pt2", torch.ones(1))
 

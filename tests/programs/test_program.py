@@ -1,13 +1,16 @@
 """Loaded programs. Nothing here needs PyTorch."""
 
 import copy
+import errno
 import gc
+import io
 import os
 import pickle
 import re
 import subprocess
 import sys
 import tempfile
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,6 +20,7 @@ import pytest
 
 import lanewise as lw
 from tests.support.saved_programs import (
+    ROWS,
     dense_layers,
     dense_reference,
     floats,
@@ -75,6 +79,57 @@ def test_a_wrong_input_is_refused_by_name(path, x, error, message):
     check(program(X))  # so that the checks have to hold as guards too
     with pytest.raises(error, match=f"layers: {message}"):
         program(x)
+
+
+def identity(path, dtype):
+    _, graph, _ = dense_layers(WEIGHTS)
+    entry = {"dtype": dtype, "shape": [ROWS]}
+    outputs = {"y": {"value": {"input": "x"}, **entry}}
+    graph |= {"inputs": {"x": entry}, "nodes": [], "outputs": outputs}
+    path.write_bytes(put_together({}, graph, b""))
+    return lw.load(path)
+
+
+@pytest.mark.parametrize(
+    ("x", "dtype"),
+    [
+        (np.int32([-(2**31), 2**31 - 1]), "int64"),
+        (np.int64([-(2**31), 2**31 - 1]), "int32"),
+        (np.uint64([2**63 - 1, 0]), "int64"),
+        (np.int64([1, 0]), "bool"),
+        (np.array([True, False]), "float32"),
+        (np.int64([-(2**24), 2**24]), "float32"),
+        (np.float16([0.1, np.inf]), "float32"),
+        (np.array([0.1, 1e30], lw.bfloat16.dtype), "float64"),
+        (np.int64([]), "uint8"),
+    ],
+)
+def test_an_input_is_converted_where_nothing_is_lost(path, x, dtype):
+    program = identity(path, dtype)
+    for result in (program(x), program(lw.asarray(x)), lw.jit(program)(x)):
+        np.testing.assert_array_equal(np.asarray(result), x.astype(dtype), strict=True)
+
+
+def test_lists_of_integers_are_inputs(path):
+    assert identity(path, "int32")([3, 2**31 - 1]).tolist() == [3, 2**31 - 1]
+
+
+@pytest.mark.parametrize(
+    ("x", "dtype"),
+    [
+        (np.int64([0, 2**31]), "int32"),
+        (np.int8([-1, 0]), "uint64"),
+        (np.int64([1, 2]), "bool"),
+        (np.int64([0, 2**53 + 1]), "float64"),
+        (np.float16([1, 2]), "bfloat16"),
+        (np.float32([1, 2]), "int64"),
+    ],
+)
+def test_an_input_is_never_rounded_or_wrapped(path, x, dtype):
+    program = identity(path, dtype)
+    for call, given in [(program, x), (program, lw.asarray(x)), (lw.jit(program), x)]:
+        with pytest.raises(lw.DTypeError, match=f"x must have dtype {dtype}, not {x.dtype}"):
+            call(given)
 
 
 def test_wrong_arguments_are_refused(path):
@@ -206,6 +261,34 @@ def test_it_loads_with_no_temporary_folder(path, monkeypatch, caplog):
     monkeypatch.setattr(tempfile, "_candidate_tempdir_list", list)
     check(lw.load(path)(X))
     assert "weights stay in memory" in caplog.text
+
+
+@pytest.mark.parametrize("room", [0, 700_000])
+def test_it_loads_when_the_temporary_folder_is_full(path, monkeypatch, caplog, room):
+    class Filling(io.FileIO):
+        def write(self, data):
+            if self.tell() == room:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(data[: room - self.tell()])
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Filling(f"{path}.copy", "w+"))
+    program = lw.load(path)
+    check(program(X))
+    assert program._archive.contents.tobytes() == path.read_bytes()
+    assert "No space left" in caplog.text
+
+
+@pytest.mark.parametrize("place", [300, 1_500_000, -1])
+def test_damage_anywhere_in_a_mapped_file_is_found(path, monkeypatch, place):
+    monkeypatch.setattr("lanewise.programs.checksum._PIECE", 100_000)
+    contents, threads = bytearray(path.read_bytes()), threading.active_count()
+    assert lw.load(path).inputs
+    contents[place] ^= 1
+    for damaged in (contents, contents[:place]):
+        path.write_bytes(damaged)
+        with pytest.raises(lw.FormatError, match="do not match its checksum"):
+            lw.load(path)
+    assert threading.active_count() <= threads
 
 
 def test_a_new_process_runs_it_without_pytorch(path):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,17 +19,20 @@ from lanewise.errors import FormatError
 from lanewise.ir import dtypes
 from lanewise.programs import limits, memory
 from lanewise.programs.atomic import replacing
+from lanewise.programs.checksum import Checksum
 from lanewise.programs.fields import checked, field
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.records import ALIGNMENT
 
 VERSION = 1
+NO_ONNX = "Lanewise does not read ONNX; import the PyTorch model that it was exported from"
 
 # Every version starts like this, after the 8 bytes of the header's length.
 _START = re.compile(rb'\{"__metadata__":\{"format":"lanewise","version":"(\d{1,9})"')
 _CHECKSUM = re.compile(rb',"checksum":"([0-9a-f]{64})"')
+_DAMAGED = "it is truncated or altered: its contents do not match its checksum"
 _BLANK = "0" * 64  # stands for the checksum while it is computed
-_CHUNK = 1 << 18  # stays in the L2 cache from being read to being written
+_CHUNK = 1 << 19  # stays in the L2 cache from being read to being written
 
 _DTYPES = {
     "BOOL": dtypes.bool_, "I8": dtypes.int8, "I16": dtypes.int16, "I32": dtypes.int32,
@@ -39,10 +44,10 @@ _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 
 class Archive:
-    """A file's bytes, known to match their checksum, with its graph and weights."""
+    """A file's bytes, with its graph and weights."""
 
-    def __init__(self, contents: Array, checksum: str) -> None:
-        self.contents, self.checksum = contents, checksum
+    def __init__(self, contents: Array, checksum: Callable[[], str]) -> None:
+        self.contents, self._checksum = contents, checksum
         end = 8 + _header_length(contents[:8].tobytes())
         if end > len(contents):
             raise FormatError("its header is longer than the file")
@@ -50,9 +55,14 @@ class Archive:
         self.graph = _parsed(field(header.pop("__metadata__", None), "graph", str), "the graph")
         self.weights = _weights(header, contents[end:])
 
+    @property
+    def checksum(self) -> str:
+        """Waits until the bytes are known to match it, so it is safe as the key of a cache."""
+        return self._checksum()
+
     def chunks(self) -> Iterator[Any]:
-        for start in range(0, len(self.contents), 16 * _CHUNK):
-            yield self.contents[start : start + 16 * _CHUNK].data
+        for start in range(0, len(self.contents), 8 * _CHUNK):
+            yield self.contents[start : start + 8 * _CHUNK].data
             memory.release(self.contents)
 
     def save(self, path: Path) -> None:
@@ -81,14 +91,44 @@ def pack(graph: dict[str, Any], weights: Mapping[str, Array]) -> Archive:
     for part in data:
         digest.update(part)
     head = head.replace(_BLANK.encode(), digest.hexdigest().encode(), 1)
-    return Archive(memory.private_copy([head, *data], len(head) + size), digest.hexdigest())
+    *_, contents = memory.growing_copy([head, *data], len(head) + size)
+    return Archive(contents, digest.hexdigest)
 
 
-def read(file: BinaryIO, size: int) -> Archive:
-    """The checksum is of the bytes as they are copied, so the file may change meanwhile."""
+@contextmanager
+def reading(file: BinaryIO, size: int) -> Iterator[Archive]:
+    """The block runs while the checksum is computed, and a mismatch overrides its outcome.
+
+    The checksum is of the private copy, so the file may change meanwhile.
+    """
     head = file.read(256)
+    stated = _stated_checksum(head)
+    checksum = Checksum(head[: stated.start(1)] + _BLANK.encode())
+
+    @functools.cache
+    def verified() -> str:
+        if checksum.result() != stated[1].decode():
+            raise FormatError(_DAMAGED) from None
+        return stated[1].decode()
+
+    try:
+        chunks = chain([head], iter(lambda: file.read(_CHUNK), b""))
+        for contents in memory.growing_copy(chunks, size):
+            checksum.extend(contents)
+    except BaseException:
+        checksum.result()  # which ends its thread
+        raise
+    try:
+        yield Archive(contents, verified)
+    finally:
+        verified()
+
+
+def _stated_checksum(head: bytes) -> re.Match[bytes]:
     start = _START.match(head, 8)
     if start is None:
+        if is_onnx(head):
+            raise FormatError(NO_ONNX)
         advice = "; lanewise.from_torch imports a .pt2 file" * head.startswith(b"PK")
         raise FormatError(f"it is not a saved Lanewise program, or its start is damaged{advice}")
     if int(start[1]) > VERSION:
@@ -97,23 +137,15 @@ def read(file: BinaryIO, size: int) -> Archive:
             "upgrade Lanewise"
         )
     _header_length(head)
-    damaged = FormatError("it is truncated or altered: its contents do not match its checksum")
     stated = _CHECKSUM.match(head, start.end())
     if stated is None or int(start[1]) < 1:
-        raise damaged
-    digest = hashlib.sha256(head[: stated.start(1)] + _BLANK.encode() + head[stated.end(1) :])
+        raise FormatError(_DAMAGED)
+    return stated
 
-    def hashed(chunks: Iterable[bytes]) -> Iterator[bytes]:
-        for chunk in chunks:
-            digest.update(chunk)
-            yield chunk
 
-    contents = memory.private_copy(
-        chain([head], hashed(iter(lambda: file.read(_CHUNK), b""))), size
-    )
-    if digest.hexdigest() != stated[1].decode():
-        raise damaged
-    return Archive(contents, digest.hexdigest())
+def is_onnx(head: bytes) -> bool:
+    """A protobuf that starts with a small `ir_version`, and then another field of `ModelProto`."""
+    return bool(re.match(rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]", head))
 
 
 def _header_length(head: bytes) -> int:

@@ -7,10 +7,12 @@ file with no name: only the pages that kernels read are resident, and the rest c
 
 from __future__ import annotations
 
-import logging
+import io
 import mmap
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,26 +21,54 @@ from lanewise.runtime import buffers
 from lanewise.runtime.buffers import Array
 
 _WORTH_A_FILE = 1 << 20  # bytes; a mapping holds a file descriptor
-_log = logging.getLogger("lanewise.programs")
 
 
-def private_copy(chunks: Iterable[Any], expected_size: int) -> Array:
-    """The bytes of all chunks, where nobody can change them."""
-    if expected_size < _WORTH_A_FILE or not _has_temporary_folder():
-        return np.frombuffer(b"".join(chunks), np.uint8)
-    with tempfile.TemporaryFile() as file:
-        file.writelines(chunks)
-        file.flush()
-        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+def growing_copy(chunks: Iterable[Any], size: int) -> Iterator[Array]:
+    """Ever more of the chunks' bytes, where nobody can change them. The last item has them all."""
+    remaining = iter(chunks)
+    if size >= _WORTH_A_FILE and (temporary := _mapped_file(size)):
+        file, contents = temporary
+        with file:
+            for chunk in remaining:
+                start = file.tell()
+                try:
+                    _write(file, memoryview(chunk))
+                except OSError as error:  # the temporary folder is full
+                    _warn(error)
+                    remaining = chain([contents[:start].data, chunk], remaining)
+                    break
+                yield contents[: file.tell()]
+            else:
+                return
+    in_memory = io.BytesIO()
+    in_memory.writelines(remaining)
+    yield np.frombuffer(in_memory.getbuffer().toreadonly(), np.uint8)
 
 
-def _has_temporary_folder() -> bool:
+def _mapped_file(size: int) -> tuple[io.FileIO, Array] | None:
     try:
-        tempfile.gettempdir()
-    except FileNotFoundError as error:  # a container with a read-only file system
-        _log.warning("weights stay in memory beside their packed copies: %s", error)
-        return False
-    return True
+        with ExitStack() as unless_mapped:
+            file = unless_mapped.enter_context(tempfile.TemporaryFile(buffering=0))
+            file.truncate(size)
+            mapping = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
+            unless_mapped.pop_all()
+    except OSError as error:  # a container with a read-only file system has no temporary folder
+        _warn(error)
+        return None
+    return file, np.frombuffer(mapping, np.uint8)
+
+
+def _write(file: io.FileIO, data: memoryview) -> None:
+    """Unbuffered, so that the mapping shows it at once and closing the file cannot fail."""
+    while data:
+        data = data[file.write(data) :]
+
+
+def _warn(error: OSError) -> None:
+    import logging  # which takes a noticeable part of a process's start
+
+    log = logging.getLogger("lanewise.programs")
+    log.warning("weights stay in memory beside their packed copies: %s", error)
 
 
 def release(array: Array) -> None:

@@ -17,7 +17,7 @@ from lanewise.ir import layout
 from lanewise.ir.primitives import Input, Reshape
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
-from lanewise.programs import archive, memory, structure, warming
+from lanewise.programs import archive, lossless, memory, structure, warming
 from lanewise.programs.archive import Archive
 from lanewise.programs.expressions import evaluate
 from lanewise.programs.fields import field
@@ -91,8 +91,11 @@ class Program:
             return self._call(inputs)[0]
 
     def _call(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Tensor], list[Any]]:
-        tensors = tuple([_as_tensor(name, inputs[name]) for name in self._interface.inputs])
-        outputs, numbers = self._compiled.call(tensors, {})
+        tensors = [
+            lossless.on_host(name, _as_tensor(name, inputs[name]), saved.dtype)
+            for name, saved in self._interface.inputs.items()
+        ]
+        outputs, numbers = self._compiled.call(tuple(tensors), {})
         return outputs, numbers
 
     def input_shapes(self, /, **sizes: int) -> dict[str, tuple[int, ...]]:
@@ -172,7 +175,8 @@ class _Function:
         recording.derived, scope = _derived, recording.graph.scope
         aliases = list(zip(self._interface.inputs, map(recording.alias_of, tensors)))
         device = placement.shared_by(aliases)
-        given = {name: alias.read() for name, alias in aliases}
+        types = self._interface.inputs
+        given = {name: lossless.in_graph(name, x.read(), types[name].dtype) for name, x in aliases}
         dims = self._interface.bind({name: (x.dtype, x.shape) for name, x in given.items()})
         dims = {name: scope.resolve(size) for name, size in dims.items()}
         inputs = {name: _respelled(x) for name, x in given.items()}
@@ -206,6 +210,7 @@ def _respelled(x: Value) -> Value:
 def _as_tensor(name: str, item: Any) -> Any:
     if isinstance(item, Tensor):
         return item
+    item = lossless.from_python(item)
     if not convert.is_array(item):
         raise DTypeError(f"{name} must be an array or a tensor, not {type(item).__name__}")
     with _prefixed(name):
@@ -236,11 +241,15 @@ def load(path: str | os.PathLike[str]) -> Program:
     """
     with Path(path).open("rb") as file:
         try:
-            return Program(archive.read(file, os.fstat(file.fileno()).st_size))
+            with archive.reading(file, os.fstat(file.fileno()).st_size) as contents:
+                return Program(contents)
         except LanewiseError as error:
             raise FormatError(f"cannot load {os.fspath(path)}: {error}") from error.__cause__
 
 
 def _unpickled(checksum: str, contents: bytes) -> Program:
     """A worker that is sent a program with every task compiles and packs it once."""
-    return _by_checksum.get(checksum) or Program(archive.read(io.BytesIO(contents), len(contents)))
+    if known := _by_checksum.get(checksum):
+        return known
+    with archive.reading(io.BytesIO(contents), len(contents)) as copy:
+        return Program(copy)

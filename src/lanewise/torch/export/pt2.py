@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 from lanewise.errors import FormatError
+from lanewise.programs import archive
 from lanewise.torch import private
 
 _CONTAINER = re.compile(rb'\\"type\\": \\"([\w.<>]+)\\"')  # in a TreeSpec, which is JSON in JSON
@@ -20,6 +21,8 @@ _CONTAINER = re.compile(rb'\\"type\\": \\"([\w.<>]+)\\"')  # in a TreeSpec, whic
 def opened(path: Path) -> Iterator[torch.export.ExportedProgram]:
     with path.open("rb") as file, contextlib.ExitStack() as stand_ins:
         try:
+            if archive.is_onnx(file.peek(8)):
+                raise FormatError(archive.NO_ONNX)
             with zipfile.ZipFile(file) as members:
                 graphs = [n for n in members.namelist() if n.endswith("models/model.json")]
                 if not graphs:
