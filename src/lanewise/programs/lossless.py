@@ -46,7 +46,7 @@ def in_graph(name: str, x: Value, wanted: DType) -> Value:
     if x.dtype is wanted or (bounds := _bounds(x.dtype, wanted)) is None:
         return x
     for beyond, bound in bounds:
-        message = _refusal(name, x.dtype, wanted).replace("{", "{{").replace("}", "}}")
+        message = _refusal(name, x.dtype, wanted).replace("%", "%%")
         primitives.fail_if(beyond(x, bound), DTypeError, message)
     return primitives.cast(x, wanted)
 
@@ -67,7 +67,7 @@ def _refusal(name: str, given: DType, wanted: DType) -> str:
 def _exact_integers(dtype: DType) -> tuple[int, int]:
     """The longest run of integers that a dtype holds."""
     if dtype.is_floating_point:
-        end = 2 ** (int(ml_dtypes.finfo(dtype.dtype).nmant) + 1)
+        end = 2 ** (int(ml_dtypes.finfo(dtype.dtype).nmant) + 1)  # type: ignore[no-untyped-call]
         return -end, end
     if dtype is dtypes.bool_:
         return 0, 1

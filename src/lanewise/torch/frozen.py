@@ -37,9 +37,8 @@ class _Snapshot:
 
     def __init__(self, tensor: torch.Tensor, version: int) -> None:
         self.version, self.span = version, _span(tensor)
-        self.view: Array = np.frombuffer(
-            (ctypes.c_char * self.span).from_address(tensor.data_ptr()), np.uint8
-        )
+        memory = (ctypes.c_uint8 * self.span).from_address(tensor.data_ptr())
+        self.view: Array = np.asarray(memory)
         if self.span > _WHOLE and tensor.ndim > 1:
             step = (self.span - 8) // (_SAMPLES - 1)
             self.view = np.ndarray((_SAMPLES,), np.uint64, self.view, 0, (step,))
