@@ -11,7 +11,8 @@ import lanewise as lw
 from lanewise.cli import progress
 from lanewise.explain.coverage import Support, coverage
 from lanewise.ir import dtypes
-from lanewise.kernels import registry
+from lanewise.ir.algorithms import Matmul
+from lanewise.kernels import choice
 from lanewise.runtime import disk_cache
 from lanewise.targets.cpu import isa
 
@@ -50,8 +51,7 @@ def test_coverage_is_what_a_call_finds(name, call):
 
 def test_an_operator_without_a_gpu_kernel_falls_back(cli, monkeypatch):
     assert table_of(cli("ops mm --device cuda").out)["mm", "cuda"]["f32"] == "yes"
-    on_cpu = [entry for entry in registry.ENTRIES["matmul"] if entry.device == "cpu"]
-    monkeypatch.setitem(registry.ENTRIES, "matmul", on_cpu)
+    monkeypatch.delitem(choice.ON_GPU, Matmul)
     table = table_of(cli("ops mm").out)
     assert [table["mm", device]["f32"] for device in ("cpu", "gpu")] == ["yes", "cpu"]
     assert table["mm", "gpu"]["bool"] == "-"

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.kernels import registry
+from lanewise.ir.algorithms import Cumulative
+from lanewise.kernels import choice
 from lanewise.runtime import gpu
 from lanewise.runtime.gpu import fallback, plan
 from lanewise.targets.gpu.requirements import FLOAT64
@@ -122,15 +123,13 @@ def test_a_forked_child_is_refused_and_does_not_hang(device):
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_an_algorithm_without_a_kernel_runs_on_the_cpu(any_device):
-    on_cpu_only = [entry for entry in registry.ENTRIES["scan"] if entry.device == "cpu"]
+def test_an_algorithm_without_a_kernel_runs_on_the_cpu(any_device, monkeypatch):
+    monkeypatch.delitem(choice.ON_GPU, Cumulative)
     function = lw.jit(lambda x, y: (x[::-2] * 2).cumsum(0) + y)
     x, y = on(any_device, (NUMBERS, NUMBERS[:1500]))
-    x + x  # registers the kernels, of which one is then hidden
     with (
-        mock.patch.dict(registry.ENTRIES, scan=on_cpu_only),
         mock.patch.object(fallback, "_announced", set()),
-        pytest.warns(UserWarning, match="has no kernel for scan") as caught,
+        pytest.warns(UserWarning, match="has no kernel for cumulative") as caught,
         counting() as counts,
     ):
         results = [function(x, y) for _ in range(3)]
@@ -141,7 +140,7 @@ def test_an_algorithm_without_a_kernel_runs_on_the_cpu(any_device):
         explanation = lw.explain(function, x, y)
     assert explanation.fallbacks == explanation.kernels[:1]
     assert all(
-        "has no kernel for scan" in shown for shown in (str(explanation), explanation.html())
+        "has no kernel for cumulative" in shown for shown in (str(explanation), explanation.html())
     )
 
 

@@ -23,8 +23,10 @@ GRAPH_PASSES = (decompose, pair_terms, simplify, pack_weights)
 
 
 def compile_graph(graph: Graph) -> Program:
+    gpu = None if graph.device == "cpu" else gpus.get(graph.device)
+    machine = (gpu or isa.host()).machine
     for graph_pass in GRAPH_PASSES:
-        graph = graph_pass(graph)
+        graph = graph_pass(graph, machine)
         verify(graph)
         if kernel_cache.DEBUG:
             print(f"after {graph_pass.__name__}:\n{format_graph(graph)}", file=sys.stderr)
@@ -33,8 +35,7 @@ def compile_graph(graph: Graph) -> Program:
     fuse_epilogues(fusion)
     if kernel_cache.DEBUG:
         print(f"after fuse:\n{fusion}", file=sys.stderr)
-    gpu = None if graph.device == "cpu" else gpus.get(graph.device)
-    launches = choose_kernels(fusion, (gpu or isa.host()).machine)
+    launches = choose_kernels(fusion, machine)
     regions = plan_memory(launches, {*fusion.inputs, *fusion.outputs})
     code = {
         kernel: (gpu if gpu and kernel.group_size else kernel_cache).load(kernel)

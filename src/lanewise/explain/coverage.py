@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-import lanewise.kernels.gpu  # noqa: F401  (registers the kernels, and needs no device)
 from lanewise.compiler.passes.decompose import decompose
 from lanewise.errors import LanewiseError
 from lanewise.explain.trials import valid_arguments
@@ -17,8 +16,9 @@ from lanewise.ir import dtypes
 from lanewise.ir.dtypes import DType
 from lanewise.ir.graph import Graph
 from lanewise.ir.primitives import Algorithm
-from lanewise.kernels import registry
+from lanewise.kernels.choice import has_kernel
 from lanewise.ops import TABLE
+from lanewise.targets.cpu import isa
 from lanewise.tensor import tree
 from lanewise.tensor.api.derive import derive
 from lanewise.tensor.base import active_trace
@@ -88,12 +88,8 @@ def _traced(function: Callable[..., Any], device: str, /, **arguments: Any) -> G
 
 def _has_kernels(graph: Graph) -> bool:
     """Every device has loops, so only algorithms can be missing."""
-    kind = "cpu" if graph.device == "cpu" else "gpu"
     return all(
-        any(
-            entry.device == kind and node.inputs[0].dtype in entry.dtypes
-            for entry in registry.ENTRIES.get(node.op.name, ())
-        )
-        for node in decompose(graph).nodes
+        has_kernel(node.op, node.inputs[0].dtype, is_gpu=graph.device != "cpu")
+        for node in decompose(graph, isa.host().machine).nodes
         if isinstance(node.op, Algorithm)
     )

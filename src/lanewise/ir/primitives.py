@@ -1,13 +1,20 @@
-"""The few operations that every operator decomposes into, and that the compiler understands."""
+"""The few operations that every operator decomposes into, and that the compiler understands.
+
+Their fields are plain data, which means the same in every process: numbers, symbols, strings,
+dtypes, enums, tuples, frozen dataclasses, and classes and functions that can be imported by name.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
 
 from lanewise.errors import LanewiseError
 from lanewise.ir import sizes
+from lanewise.ir.dtypes import ALL, DType
+from lanewise.ir.reducers import Reducer
 from lanewise.ir.scope import Number, Real
 from lanewise.ir.sizes import Shape, Size, Sym
 
@@ -37,12 +44,12 @@ class Primitive:
         return {}
 
     def key(self) -> tuple[Any, ...]:
-        return type(self), *(structure(getattr(self, field.name)) for field in fields(self))
+        return type(self), *(structure(getattr(self, f.name)) for f in fields(self))
 
     def map_sizes(self, function: Callable[[Size], Size]) -> Self:
         def visit(item: Any) -> Any:
-            if type(item) is tuple:
-                return tuple(map(visit, item))
+            if isinstance(item, tuple):
+                return getattr(item, "_make", tuple)(map(visit, item))
             return function(item) if isinstance(item, Sym) else item
 
         return replace(self, **{f.name: visit(getattr(self, f.name)) for f in fields(self)})
@@ -182,9 +189,9 @@ class Scatter(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Primitive):
-    """Combines its inputs over `dims`, which stay with size 1. See `kernels.reducers`."""
+    """Combines its inputs over `dims`, which stay with size 1."""
 
-    reducer: Any
+    reducer: Reducer
     dims: tuple[int, ...]
 
     def __str__(self) -> str:
@@ -202,13 +209,17 @@ class Check(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Algorithm(Primitive):
-    """Work along `dims` by a kernel from `kernels.registry`. Its inputs fuse into its loads."""
+    """Work along `dims` that is no loop nest. Its inputs fuse into its loads.
 
-    name: str
+    `ir.algorithms` has the kinds, and `kernels.choice` gives each its kernel.
+    """
+
     dims: tuple[int, ...]
-    parameters: tuple[Any, ...] = ()
-    rereads: tuple[int, ...] = ()  # inputs that are read so often that they had better be stored
-    row_length: Size | None = None  # of its one result in memory, if it can take an epilogue
+    # Inputs that are read so often that they had better be stored.
+    rereads: tuple[int, ...] = field(default=(), kw_only=True)
+
+    dtypes: ClassVar[Sequence[DType]] = ALL  # of the first input
+    row_dim: ClassVar[int | None] = None  # the result's fastest dim, if it can take an epilogue
 
     def __str__(self) -> str:
-        return self.name
+        return re.sub("(?<=.)([A-Z])", r"_\1", type(self).__name__).lower()

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import float32, float64
+from lanewise.ir.algorithms import Attention
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import ceil_div
 from lanewise.kernels.frame import Frame, kernel
@@ -27,7 +27,7 @@ from lanewise.kernels.math.logarithm import log
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored
 from lanewise.kernels.matmul.packing import fetch, pack, packed_length, room_for
 from lanewise.kernels.matmul.tile import Tile, Totals
-from lanewise.kernels.registry import Source, Task, register
+from lanewise.kernels.task import Source, Task
 from lanewise.runtime.program import Launch
 
 _KEYS = 64  # of a block, whose scores stay in the first-level cache; a multiple of any tile's width
@@ -160,11 +160,10 @@ def _unless_zero(total: Val) -> Val:
     return lang.select(total == 0, 1, total)
 
 
-@register("attention", dtypes=(float32, float64))
 def by_blocks(task: Task) -> list[Launch]:
-    """Inputs: query, key, value, scale and perhaps a mask. Outputs: the result, and logsumexp."""
     launches: list[Launch] = []
-    machine, dtype, (is_causal,) = task.machine, task.inputs[0].dtype, task.parameters
+    machine, dtype = task.machine, task.inputs[0].dtype
+    is_causal = task.algorithm_as(Attention).is_causal
     query, key, value = (stored(x, task, launches, narrow=True) for x in task.inputs[:3])
     mask = _Mask(task.inputs[4], task) if task.inputs[4:] else None
     batches, heads, length, depth = task.inputs[0].shape

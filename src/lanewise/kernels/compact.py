@@ -9,11 +9,10 @@ from lanewise.kernels.loops.body import cycles_per_vector, lanes_for
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 
-@register("compact")
 def in_one_pass(task: Task) -> list[Launch]:
     """The mask was counted earlier and may have changed since, so the output's end is checked."""
     (output,), (length,) = task.outputs, task.inputs[0].shape

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from lanewise.ir import lang, layout, sizes
+from lanewise.ir.algorithms import Cumulative
 from lanewise.ir.lang import Val
+from lanewise.ir.reducers import Reducer, State
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops import body
 from lanewise.kernels.loops.accumulator import Accumulator
@@ -11,8 +13,7 @@ from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.math.casts import cast
-from lanewise.kernels.reducers import Reducer, State
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 _VECTORS_ACROSS_ROWS = 4
@@ -31,13 +32,13 @@ def _prefixes(reducer: Reducer, state: State) -> State:
     return state
 
 
-@register("scan")
 def scan(task: Task) -> list[Launch]:
     """Lanes run across rows, or along the row if that is the fastest dim in memory.
 
     The parameters are the reducer, and whether it must meet the elements strictly in order.
     """
-    (dim,), (reducer, in_order), shape = task.dims, task.parameters, task.inputs[0].shape
+    (dim,), shape, algorithm = task.dims, task.inputs[0].shape, task.algorithm_as(Cumulative)
+    reducer, in_order = algorithm.reducer, algorithm.in_order
     index = tuple(task.scope.variable(size) for size in shape)
     elements = [source.at(index) for source in task.inputs]
     targets = [None if buffer is None else body.element(buffer, index) for buffer in task.outputs]

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import lanewise.kernels.compact  # noqa: F401  (registers the kernel)
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir import layout, sizes
+from lanewise.ir.algorithms import Compact
 from lanewise.ir.dtypes import bool_, int64
-from lanewise.ir.primitives import Algorithm
 from lanewise.ir.sizes import Size
 from lanewise.kernels.loops.indexing import floor_divide
 from lanewise.ops import primitives
@@ -25,7 +24,7 @@ def compact(input: Value, mask: Value, count: Size) -> Value:
     if count == 0:
         return filled((0,), 0, input.dtype)
     result = input.dtype, (count,), layout.dense_strides((count,))
-    return primitives.add_node(Algorithm("compact", (0,)), [input, mask], result)[0]
+    return primitives.add_node(Compact((0,)), [input, mask], result)[0]
 
 
 @derivative(compact)

@@ -84,13 +84,13 @@ def _candidates(a: Operand, b: Operand) -> list[Value]:
 @elementwise_operator()
 def maximum(input: Operand, other: Operand) -> Value:
     """Return the larger operand. A NaN in either gives NaN, and +0 is above -0."""
-    return apply(basic.extreme, *_candidates(input, other), parameters=(True,))
+    return apply(basic.maximum, *_candidates(input, other))
 
 
 @elementwise_operator()
 def minimum(input: Operand, other: Operand) -> Value:
     """Return the smaller operand. A NaN in either gives NaN, and -0 is below +0."""
-    return apply(basic.extreme, *_candidates(input, other), parameters=(False,))
+    return apply(basic.minimum, *_candidates(input, other))
 
 
 def _shared(grad: Value, high: Operand, low: Operand) -> tuple[Value, Value]:

@@ -6,16 +6,15 @@ from collections.abc import Sequence
 
 from lanewise.errors import DTypeError, ShapeError
 from lanewise.ir import layout, sizes
+from lanewise.ir.algorithms import Matmul
 from lanewise.ir.dtypes import DType, computed_in, int32, int64
-from lanewise.ir.primitives import Algorithm
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, identical, show
-from lanewise.kernels.matmul.thin import is_thin
 from lanewise.ops import primitives, subscripts
 from lanewise.ops.dims import positions
 from lanewise.ops.primitives import broadcast_shape, broadcast_to, cast, rearrange
 from lanewise.ops.promotion import dtype_of, filled, refuse_bool
-from lanewise.ops.table import Naming, derivative, on_cpu, operator
+from lanewise.ops.table import Naming, derivative, operator
 from lanewise.ops.value import Dims, Value
 
 contraction_operator = operator(Naming.OWN, out=True)
@@ -57,10 +56,10 @@ def matrix_product(input: Value, other: Value) -> Value:
         return primitives.copy(total, layout.dense_strides(total.shape))
     if identical(sizes.product(batch), 1) and length >= _LONG and columns <= _FEW and rows <= _FEW:
         return _in_parts(input, other)
-    return _by_kernel(input, other)
+    return by_matmul(input, other)
 
 
-def _by_kernel(a: Value, b: Value) -> Value:
+def by_matmul(a: Value, b: Value) -> Value:
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
     shape = (*batch, a.shape[-2], b.shape[-1])
 
@@ -69,8 +68,7 @@ def _by_kernel(a: Value, b: Value) -> Value:
         return broadcast_to(x, (*own, *x.shape[-2:]))
 
     result = a.dtype, shape, layout.dense_strides(shape)
-    op = Algorithm("matmul", (a.ndim - 1,), rereads=(0,), row_length=shape[-1])
-    return primitives.add_node(op, [explicit(a), explicit(b)], result)[0]
+    return primitives.add_node(Matmul((a.ndim - 1,)), [explicit(a), explicit(b)], result)[0]
 
 
 def _in_parts(a: Value, b: Value) -> Value:
@@ -80,22 +78,8 @@ def _in_parts(a: Value, b: Value) -> Value:
     done = each * _PARTS
     left = a.narrow(-1, 0, done).unflatten(-1, (_PARTS, each)).transpose(-2, -3)
     right = b.narrow(-2, 0, done).unflatten(-2, (_PARTS, each))
-    rest = _by_kernel(a.narrow(-1, done, length - done), b.narrow(-2, done, length - done))
-    return _by_kernel(left, right).sum(-3, dtype=a.dtype) + rest
-
-
-@on_cpu(matrix_product)
-def _(input: Value, other: Value) -> Value | None:
-    """The CPU has a kernel for few rows, which serves few columns too."""
-    (rows, length), columns = input.shape[-2:], other.shape[-1]
-    if not input.dtype.is_floating_point or input.numel() == 0 or other.numel() == 0:
-        return None
-    if rows == 1 and is_thin(1, length, columns):
-        return _by_kernel(input, other)
-    if is_thin(columns, length, rows):
-        product = _by_kernel(other.transpose(-1, -2), input.transpose(-1, -2)).transpose(-1, -2)
-        return primitives.copy(product, layout.dense_strides(product.shape))
-    return None
+    rest = by_matmul(a.narrow(-1, done, length - done), b.narrow(-2, done, length - done))
+    return by_matmul(left, right).sum(-3, dtype=a.dtype) + rest
 
 
 @derivative(matrix_product)

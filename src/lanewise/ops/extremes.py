@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType, int32, int64
-from lanewise.kernels.reducers import IndexedExtreme
+from lanewise.ir.reducers import IndexedExtreme
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.dims import drop_dims, reduced_dims, require_elements

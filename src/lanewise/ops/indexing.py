@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -163,8 +162,8 @@ _COMBINATIONS = {
     "sum": basic.add,
     "mean": basic.add,
     "prod": basic.multiply,
-    "amax": functools.partial(basic.extreme, largest=True),
-    "amin": functools.partial(basic.extreme, largest=False),
+    "amax": basic.maximum,
+    "amin": basic.minimum,
 }
 
 

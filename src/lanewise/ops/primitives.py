@@ -10,9 +10,9 @@ from lanewise.ir import dtypes, graph, lang, layout, sizes
 from lanewise.ir import primitives as ir
 from lanewise.ir.dtypes import DType
 from lanewise.ir.graph import Composite, Node, current_graph
+from lanewise.ir.reducers import Reducer
 from lanewise.ir.sizes import Shape, Size, identical, show
 from lanewise.kernels.math import basic, casts
-from lanewise.kernels.reducers import Reducer
 from lanewise.ops.value import Value
 
 ResultType = tuple[DType, Shape, Shape]

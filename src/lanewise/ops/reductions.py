@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise.errors import DTypeError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType, bool_, computed_in, float64, int64, uint8, uint64
-from lanewise.kernels.reducers import Extreme, Product, Reducer, Sum
+from lanewise.ir.reducers import Extreme, Product, Reducer, Sum
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.dims import drop_dims, reduced_dims, require_elements

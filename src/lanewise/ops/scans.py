@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import lanewise.kernels.scan  # noqa: F401  (registers the kernel)
 from lanewise.errors import ArgumentError
 from lanewise.ir import layout, sizes
+from lanewise.ir.algorithms import Cumulative
 from lanewise.ir.dtypes import DType, bool_, float64, int64
-from lanewise.ir.primitives import Algorithm
-from lanewise.kernels.reducers import Product, Reducer, Sum
+from lanewise.ir.reducers import Product, Reducer, Sum
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.dims import position
@@ -29,7 +28,7 @@ def _scan(
         lifted = [primitives.rearrange(x, [None]) for x in inputs]
         return [primitives.rearrange(x, []) for x in _scan(reducer, 0, lifted, results, in_order)]
     strides = layout.dense_like(shape, inputs[0].strides)
-    op = Algorithm("scan", (dim,), (reducer, in_order))
+    op = Cumulative((dim,), reducer, in_order)
     return primitives.add_node(op, inputs, *[(dtype, shape, strides) for dtype in results])
 
 

@@ -46,7 +46,6 @@ class Operator:
     spread: bool  # the last argument may be spread out, as in `x.view(2, 3)`
     public: bool
     derivative: Callable[..., Any] | None = None
-    on_cpu: Callable[..., Any] | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Add one node to the graph, which holds what the definition expands to."""
@@ -125,20 +124,6 @@ def derivative(of: Callable[..., Any]) -> Callable[[Definition], Definition]:
     def attach(rule: Definition) -> Definition:
         cast(Operator, of).derivative = rule
         return rule
-
-    return attach
-
-
-def on_cpu(of: Callable[..., Any]) -> Callable[[Definition], Definition]:
-    """Give an operator a second definition, in terms of a kernel that only the CPU has.
-
-    It gets arguments that the first has checked, and returns the same types and layouts, or None
-    to leave the call to the first. Gradients and other devices always use the first.
-    """
-
-    def attach(definition: Definition) -> Definition:
-        cast(Operator, of).on_cpu = definition
-        return definition
 
     return attach
 

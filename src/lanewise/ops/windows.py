@@ -5,15 +5,24 @@
 
 from __future__ import annotations
 
-import lanewise.kernels.windows  # noqa: F401
+from collections.abc import Callable
+from functools import partial
+
 from lanewise.errors import ArgumentError, ShapeError
 from lanewise.ir import layout, sizes
+from lanewise.ir.algorithms import (
+    MAX_BOX,
+    Filter,
+    MedianFilter,
+    ModeFilter,
+    MoveMedian,
+    MoveQuantile,
+    Window,
+)
 from lanewise.ir.dtypes import DType, float64, int32
-from lanewise.ir.primitives import Algorithm
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size, show
-from lanewise.kernels.order.selection.rules import METHODS
-from lanewise.kernels.windows.window import MAX_BOX, Window
+from lanewise.kernels.quantiles import METHODS
 from lanewise.ops import primitives
 from lanewise.ops.dims import position, positions
 from lanewise.ops.order.common import rounded_into_range
@@ -25,22 +34,16 @@ window_operator = operator(Naming.KEEPS, public=False)
 
 
 def _over_windows(
-    name: str,
-    input: Value,
-    window: Window,
-    *scalars: Value,
-    method: str = "",
-    dtype: DType | None = None,
+    algorithm: Filter, input: Value, *scalars: Value, dtype: DType | None = None
 ) -> Value:
-    if sizes.product(window.extents) > MAX_BOX:
+    if sizes.product(algorithm.window.extents) > MAX_BOX:
         raise ArgumentError(f"a window may span at most {MAX_BOX} elements")
-    op = Algorithm(name, window.dims, (tuple(window), method))
     result = dtype or input.dtype, input.shape, layout.dense_like(input.shape, input.strides)
-    return primitives.add_node(op, [input, *scalars], result)[0]
+    return primitives.add_node(algorithm, [input, *scalars], result)[0]
 
 
 def _filter(
-    name: str,
+    kind: type[Filter],
     input: Value,
     size: Shape,
     dim: Dims,
@@ -66,7 +69,7 @@ def _filter(
         footprint = None
     extents, reaches = (tuple(part[k] for k in wide) for part in (size, before))
     window = Window(tuple(dims[k] for k in wide), extents, reaches, mode, footprint)
-    return _over_windows(name, input, window, fill)
+    return _over_windows(kind(window.dims, window), input, fill)
 
 
 @window_operator
@@ -84,7 +87,7 @@ def median_filter(
     The window starts `size // 2 + origin` before the element along each of `dim`. `footprint` has a
     byte for each place in it, in C order. `mode` and `value` are those of `pad`.
     """
-    return _filter("median_filter", input, size, dim, origin, footprint, mode, value)
+    return _filter(MedianFilter, input, size, dim, origin, footprint, mode, value)
 
 
 @window_operator
@@ -98,17 +101,16 @@ def mode_filter(
     value: Number,
 ) -> Value:
     """The smallest of the most frequent values in each window of `median_filter`."""
-    return _filter("mode_filter", input, size, dim, origin, footprint, mode, value)
+    return _filter(ModeFilter, input, size, dim, origin, footprint, mode, value)
 
 
 def _moving(
-    name: str,
+    kind: Callable[[tuple[int, ...], Window], Filter],
     input: Value,
     window: Size,
     dim: Dim,
     min_count: Size | None,
     *scalars: Value,
-    method: str = "",
     dtype: DType | None = None,
 ) -> Value:
     if not input.ndim:
@@ -123,9 +125,7 @@ def _moving(
     missing = as_value(float("nan"), input.dtype)
     least = as_value(window if min_count is None else min_count, int32)
     trailing = Window((dim,), (window,), (window - 1,), "constant")
-    return _over_windows(
-        name, input, trailing, missing, least, *scalars, method=method, dtype=dtype
-    )
+    return _over_windows(kind((dim,), trailing), input, missing, least, *scalars, dtype=dtype)
 
 
 @window_operator
@@ -135,7 +135,7 @@ def move_median(input: Value, window: Size, dim: Dim, min_count: Size | None) ->
     It averages the two middles, and is NaN if fewer than `min_count` elements are left (by default,
     `window`). Integers and bools give float64.
     """
-    return _moving("move_median", input, window, dim, min_count)
+    return _moving(MoveMedian, input, window, dim, min_count)
 
 
 @window_operator
@@ -153,7 +153,5 @@ def move_quantile(
         raise ArgumentError(f"q must be from 0 to 1, not {q}")
     if method not in METHODS:
         raise ArgumentError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    point = as_value(q, float64)
-    return _moving(
-        "move_quantile", input, window, dim, min_count, point, method=method, dtype=dtype
-    )
+    kind, point = partial(MoveQuantile, method=method), as_value(q, float64)
+    return _moving(kind, input, window, dim, min_count, point, dtype=dtype)

@@ -9,9 +9,9 @@ from lanewise.ir import primitives as ir
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import computed_in, int64
 from lanewise.ir.graph import Node, pieces
+from lanewise.ir.reducers import Sum
 from lanewise.ir.sizes import Shape, Size, identical
 from lanewise.kernels.math import basic, casts
-from lanewise.kernels.reducers import Sum
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.primitives import broadcast_to, embed, rearrange, window

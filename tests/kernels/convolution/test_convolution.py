@@ -8,12 +8,13 @@ import torch
 import torch.nn.functional as F
 
 import lanewise as lw
+from lanewise.compiler.passes import cpu_forms
 from lanewise.compiler.pipeline import compile_graph
 from lanewise.ir.graph import Graph
 from lanewise.ir.scope import Evaluator
 from lanewise.kernels.convolution.transforms import LARGE, SMALL
-from lanewise.ops import TABLE, primitives
-from lanewise.ops.nn import channels_last, norms, pooling
+from lanewise.ops import primitives
+from lanewise.ops.nn import norms, pooling
 from lanewise.ops.nn.convolution import convolution, convolution_gradients
 from lanewise.ops.nn.patches import Grid
 from lanewise.runtime.frozen import DerivedValues
@@ -120,7 +121,7 @@ def test_zeros_from_pad_are_never_stored(widths, fill):
 
 @pytest.mark.parametrize("case", ["grouped", "multiplier", "transposed"])
 def test_the_definition_for_other_devices(case, monkeypatch):
-    monkeypatch.setattr(TABLE["correlation"], "on_cpu", None)
+    monkeypatch.delitem(cpu_forms.CPU_FORMS, "correlation")
     test_any_layout(case)
 
 
@@ -148,9 +149,9 @@ def test_other_dtypes_are_exact_on_small_integers(dtype):
 def by_winograd(scheme, x, w, padding):
     grid = Grid((3, 3), (1, 1), padding, (1, 1))
     counts = grid.counts(x.shape[2:])
-    return run(lambda x, w: channels_last.winograd(x, w, grid, counts, scheme), x, w, frozen=True)[
-        0
-    ][0]
+    return run(
+        lambda x, w: cpu_forms.by_winograd(x, w, grid, counts, scheme.points), x, w, frozen=True
+    )[0][0]
 
 
 @pytest.mark.parametrize(("scheme", "units"), [(SMALL, 4), (LARGE, 16)])

@@ -51,7 +51,7 @@ def traced(name, dtype, options):
         operator(**operands | options)
     return {
         (node.op.function, tuple(x.dtype for x in node.inputs), node.op.parameters)
-        for node in decompose(graph).nodes
+        for node in decompose(graph, isa.host().machine).nodes
         if isinstance(node.op, Pointwise)
     }
 

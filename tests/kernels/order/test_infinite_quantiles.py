@@ -7,7 +7,7 @@ import xarray as xr
 import lanewise as lw
 import lanewise.numpy as lnp
 import lanewise.xarray
-from lanewise.kernels.order.selection.rules import DISCRETE_METHODS, METHODS
+from lanewise.kernels.quantiles import DISCRETE_METHODS, METHODS
 
 INF, BIG = np.inf, float(np.finfo(np.float32).max)
 MEDIANS = [

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import lanewise as lw
-from lanewise.kernels.order.selection.request import FEW_POINTS
-from lanewise.kernels.order.selection.rules import METHODS
+from lanewise.kernels.choice import FEW_POINTS
+from lanewise.kernels.quantiles import METHODS
 from lanewise.ops import TABLE
 from lanewise.tensor.api.derive import derive
 from tests.support import assert_same, counting, from_torch, ranking, sample, to_torch

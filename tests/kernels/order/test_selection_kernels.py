@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
+from lanewise.kernels import choice
 from lanewise.kernels.order.selection import across, long, rows
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
@@ -23,7 +24,12 @@ from tests.support import (
 from tests.support.ranking import mixture
 
 BLOCKS = [block * blocks for block, blocks in across.SHAPES]
-SWITCHES = [*BLOCKS, across.ALWAYS_SHORT, *map(across.longest, (2, 4, 8, 16)), long.SHORTEST - 1]
+SWITCHES = [
+    *BLOCKS,
+    choice.ALWAYS_SHORT,
+    *map(choice.longest_across, (2, 4, 8, 16)),
+    choice.LONG - 1,
+]
 LENGTHS = sorted({2, 31, 100, 2500, 70_001, *SWITCHES, *(length + 1 for length in SWITCHES)})
 ONE_FOR_EACH_KERNEL = (9, 41, 800, 40_000)
 
@@ -108,7 +114,7 @@ def test_reading_in_memory_order_keeps_the_sign_of_zero(shape):
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 15, 16, 17, 32, 33, 65])
 def test_any_number_of_rows(count):
     rng = np.random.default_rng(4)
-    for length in (5, 49, 800, long.SHORTEST):
+    for length in (5, 49, 800, choice.LONG):
         x = mixture(rng, count, length, "float32")
         for layout in ("rows", "columns"):
             assert_pairs(lw.median(laid_out(x, layout, "end"), 1), ranking.median(x))

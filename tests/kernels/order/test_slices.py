@@ -1,11 +1,14 @@
 """Keys and slices, through a kernel that writes each slice's keys and decodes them again."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
 import lanewise as lw
 from lanewise.ir import lang
-from lanewise.kernels import registry
+from lanewise.ir.primitives import Algorithm
+from lanewise.kernels import choice
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.slices import Slices
@@ -17,8 +20,13 @@ from lanewise.tensor.api.derive import derive
 from tests.support import ALL, FLOATS, assert_same, edge_values, fenced, sample
 
 
+@dataclass(frozen=True, eq=False)
+class Keys(Algorithm):
+    way: str
+
+
 def write_keys(task):
-    slices, (way,) = Slices(task), task.parameters
+    slices, way = Slices(task), task.algorithm.way
     across, along = (8, 1) if way.startswith("across") else (1, 8)
     with kernel("keys", task.machine) as frame, slices.walk(frame, across) as row:
 
@@ -45,14 +53,14 @@ def slice_keys(input: "Value", dim: "Dims", way: "str") -> "tuple[Value, Value]"
     for d in dim:
         length *= input.shape[d]
     results = [(keys.key_dtype(input.dtype), length), (input.dtype, length)]
-    return tuple(along_slices("slice_keys", input, dim, results, parameters=(way,)))
+    return tuple(along_slices(Keys(dim, way), input, results))
 
 
 @pytest.fixture(scope="module")
 def keys_of():
-    registry.register("slice_keys")(write_keys)
+    choice.ON_CPU[Keys] = write_keys
     yield derive(lw.Tensor, operator(Naming.KEEPS)(slice_keys))
-    del TABLE["slice_keys"], registry.ENTRIES["slice_keys"]
+    del TABLE["slice_keys"], choice.ON_CPU[Keys]
 
 
 @pytest.mark.parametrize("dtype", ALL, ids=str)

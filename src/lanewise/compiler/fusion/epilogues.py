@@ -22,7 +22,7 @@ def fuse_epilogues(fusion: Fusion) -> None:
         absorbing = (x for x in reversed(products) if _absorb(x, group, fusion, readers))
         placed = next(absorbing, group)
         groups[placed] = groups.pop(placed, None)  # it goes last
-        if isinstance(group, AlgorithmGroup) and group.op.row_length is not None:
+        if isinstance(group, AlgorithmGroup) and group.op.row_dim is not None:
             unread[group.nodes[0].outputs[0]] = group
     fusion.groups = list(groups)
 
@@ -30,9 +30,9 @@ def fuse_epilogues(fusion: Fusion) -> None:
 def _absorb(product: AlgorithmGroup, loop: Group, fusion: Fusion, readers: Counter[Value]) -> bool:
     if not isinstance(loop, LoopGroup) or loop.patch:  # a patch may land on the product's operands
         return False
-    value, length = product.nodes[0].outputs[0], product.op.row_length
-    assert length is not None
-    result = fusion.memory[value]
+    value, dim = product.nodes[0].outputs[0], product.op.row_dim
+    assert dim is not None
+    result, length = fusion.memory[value], value.shape[dim]
     stores = readers[value] > 1 or result in fusion.outputs
     product.epilogue = Epilogue.of(loop.live_body(fusion.needed), result, length, stores=stores)
     if product.epilogue is not None:

@@ -14,7 +14,6 @@ from lanewise.ir.dtypes import float32
 from lanewise.ir.graph import Graph, Node, Value
 from lanewise.kernels.loops.body import function_cost
 from lanewise.kernels.math import casts
-from lanewise.kernels.matmul.operands import pair
 
 _CHEAP = 6  # instructions that cost less to repeat than to store and load again
 _MAX_INLINED = 96  # nodes under one root, which bounds recursion and a kernel's compile time
@@ -90,7 +89,7 @@ def widens_half(value: Value) -> bool:
 
 
 def _pairs(node: Node) -> bool:
-    return isinstance(node.op, ir.Pointwise) and node.op.function is pair
+    return isinstance(node.op, ir.Pointwise) and node.op.function is casts.pair
 
 
 def _divides(node: Node) -> bool:

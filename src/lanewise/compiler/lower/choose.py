@@ -13,10 +13,10 @@ from lanewise.ir.graph import Value
 from lanewise.ir.kernel import Machine
 from lanewise.ir.primitives import Algorithm
 from lanewise.ir.sizes import Shape
-from lanewise.kernels import registry
-from lanewise.kernels.loops import elementwise, reduction, scatter
+from lanewise.kernels.choice import launches_of_loop, launches_of_task
 from lanewise.kernels.loops.body import Body, Expr
 from lanewise.kernels.loops.epilogue import Epilogue
+from lanewise.kernels.task import Source, Task
 from lanewise.runtime.program import Launch, Purpose
 
 
@@ -39,49 +39,35 @@ def choose_kernels(fusion: Fusion, machine: Machine) -> list[Launch]:
 
 
 def _build(group: Group, fusion: Fusion, repeats: Repeats | None, machine: Machine) -> list[Launch]:
-    work: Body | registry.Task
+    work: Body | Task
     if isinstance(group, LoopGroup):
         work = group.live_body(fusion.needed)
-        build = partial(_schedule, work, machine)
+        build = partial(launches_of_loop, work, machine)
     elif fusion.needed.isdisjoint(group.nodes[0].outputs):
         return []  # only empty slices of it are read
     else:
         work = _task(group, fusion, machine)
-        build = partial(registry.choose(work).build, work)
+        build = partial(launches_of_task, work)
     return build() if repeats is None else repeats.build(work, build)
 
 
-def _schedule(loop: Body, machine: Machine) -> list[Launch]:
-    if not loop.effects:
-        return []
-    if machine.is_gpu:
-        from lanewise.kernels import gpu
-
-        return gpu.schedule(loop, machine)
-    if loop.ordered:
-        return scatter.schedule(loop, machine)
-    return (reduction.schedule if loop.reduced else elementwise.schedule)(loop, machine)
-
-
-def _task(group: Group, fusion: Fusion, machine: Machine) -> registry.Task:
+def _task(group: Group, fusion: Fusion, machine: Machine) -> Task:
     node = group.nodes[0]
     assert isinstance(group, AlgorithmGroup) and isinstance(node.op, Algorithm)
     epilogue = group.epilogue
-    if epilogue is None and node.op.row_length is not None:
-        result = fusion.memory[node.outputs[0]]
-        epilogue = Epilogue.storing(result, node.op.row_length, fusion.scope)
+    if epilogue is None and node.op.row_dim is not None:
+        result, row_length = fusion.memory[node.outputs[0]], node.outputs[0].shape[node.op.row_dim]
+        epilogue = Epilogue.storing(result, row_length, fusion.scope)
 
     def read(value: Value, index: Shape, conditions: Conditions) -> Expr | None:
         buffer = fusion.memory.get(value)
         return None if buffer is None else lowering.element(buffer, index, conditions)
 
     lowering = Lowering(fusion.scope, read)
-    return registry.Task(
-        node.op.name,
-        node.op.dims,
-        node.op.parameters,
+    return Task(
+        node.op,
         [
-            registry.Source(v.dtype, v.shape, v.strides, partial(lowering.value, v), v.frozen)
+            Source(v.dtype, v.shape, v.strides, partial(lowering.value, v), v.frozen)
             for v in node.inputs
         ],
         [fusion.memory[value] if value in fusion.needed else None for value in node.outputs],

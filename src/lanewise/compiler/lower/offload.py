@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-import lanewise.kernels.gpu  # noqa: F401  (registers the kernels)
 from lanewise.compiler.fusion.groups import Group
 from lanewise.errors import UnsupportedError
 from lanewise.ir.kernel import Machine

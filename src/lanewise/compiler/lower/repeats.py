@@ -13,7 +13,7 @@ from typing import Any
 from lanewise.ir.primitives import Primitive, structure
 from lanewise.ir.sizes import Atom, Sym
 from lanewise.kernels.loops.body import Body, Effect, Expr, postorder
-from lanewise.kernels.registry import Task
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Argument, Buffer, Launch
 
 
@@ -59,7 +59,7 @@ class _Outline:
         self._exprs: dict[Expr, int] = {}
 
     def of_task(self, task: Task) -> Hashable:
-        parts: list[Any] = [task.name, task.dims, task.parameters, task.outputs, task.machine]
+        parts: list[Any] = [task.algorithm, task.outputs, task.machine]
         for source in task.inputs:
             index = tuple(map(task.scope.variable, source.shape))
             parts += [source.dtype, source.shape, source.strides, source.frozen]

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from lanewise.compiler.passes.cpu_forms import CPU_FORMS
 from lanewise.compiler.passes.rewriter import Rewriter
 from lanewise.ir.graph import Composite, Graph, Node, Origin, Value
+from lanewise.ir.kernel import Machine
 from lanewise.ops.table import values_in
-from lanewise.ops.value import TABLE
 
 
-def decompose(graph: Graph) -> Graph:
+def decompose(graph: Graph, machine: Machine) -> Graph:
     rewriter = Rewriter(graph)
     read = {value for traced in graph.nodes for value in traced.inputs}
 
     def inline(nodes: list[Node], origin: Origin) -> None:
         for node in nodes:
             if isinstance(node.op, Composite):
-                inner, results = _expansion(node.op, graph, read)
+                inner, results = _expansion(node.op, graph, machine, read)
                 inline(inner, origin)
                 rewriter.values.update(zip(node.outputs, [rewriter.values[x] for x in results]))
             else:
@@ -29,12 +30,12 @@ def decompose(graph: Graph) -> Graph:
 
 
 def _expansion(
-    call: Composite, graph: Graph, read: set[Value]
+    call: Composite, graph: Graph, machine: Machine, read: set[Value]
 ) -> tuple[list[Node], tuple[Value, ...]]:
-    definition = TABLE[call.name].on_cpu
-    if definition is not None and graph.device == "cpu" and not _is_looked_into(call, read):
+    form = CPU_FORMS.get(call.name)
+    if form is not None and graph.device == "cpu" and not _is_looked_into(call, read):
         with Graph(graph.scope).recording() as own:
-            if results := tuple(values_in(definition(**call.arguments))):
+            if results := tuple(values_in(form(machine, **call.arguments))):
                 return own.nodes, results
     return call.nodes, call.results
 

@@ -11,33 +11,30 @@ from typing import cast
 
 from lanewise.compiler.passes.rewriter import Rewriter
 from lanewise.compiler.passes.weights import unwidened
+from lanewise.ir.algorithms import Matmul
 from lanewise.ir.dtypes import bfloat16, float32
 from lanewise.ir.graph import Graph
-from lanewise.ir.primitives import Algorithm
-from lanewise.kernels.matmul.operands import pair
-from lanewise.kernels.matmul.thin import is_thin
-from lanewise.kernels.matmul.tile import choose_tile
+from lanewise.ir.kernel import Machine
+from lanewise.kernels.choice import is_thin
+from lanewise.kernels.math.casts import pair
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
-from lanewise.targets.cpu import isa
 
 
-def pair_terms(graph: Graph) -> Graph:
-    machine = isa.host().machine
-    if graph.device != "cpu" or not machine.has_bfloat16_dot:
+def pair_terms(graph: Graph, machine: Machine) -> Graph:
+    if not machine.has_bfloat16_dot:
         return graph
     rewriter = Rewriter(graph)
     with rewriter.new.recording() as new:
         for node in graph.nodes:
             new.origin, paired = node.origin, None
-            if isinstance(node.op, Algorithm) and node.op.name == "matmul":
+            if isinstance(node.op, Matmul):
                 a, b = (cast(Value, unwidened(rewriter.values[x])) for x in node.inputs)
                 paired = _operands(a, b)
             kept = rewriter.keep(node)
             if paired:
-                assert isinstance(kept.op, Algorithm)
-                tile = choose_tile(machine, float32, paired[1].shape[-1])._replace(in_pairs=True)
-                kept.inputs, kept.op = paired, replace(kept.op, parameters=(tile,))
+                assert isinstance(kept.op, Matmul)
+                kept.inputs, kept.op = paired, replace(kept.op, in_pairs=True)
     return rewriter.finish()
 
 

@@ -10,10 +10,11 @@ from typing import Any
 from lanewise.compiler.passes.rewriter import Rewriter
 from lanewise.ir import sizes
 from lanewise.ir.graph import Graph, Node, Value
+from lanewise.ir.kernel import Machine
 from lanewise.ir.primitives import Check, Copy, Primitive, Reshape, View, structure
 
 
-def simplify(graph: Graph) -> Graph:
+def simplify(graph: Graph, machine: Machine) -> Graph:
     rewriter = Rewriter(graph)
     seen: dict[Any, Node] = {}
     for node in _live_nodes(graph):

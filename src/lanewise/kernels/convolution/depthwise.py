@@ -14,15 +14,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import bool_, float32, float64, int32, int64
+from lanewise.ir.algorithms import Channelwise, Depthwise, Pooling
+from lanewise.ir.dtypes import bool_, int32, int64
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.reducers import Reducer, Sum
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.indexing import inside
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored_along, walk_batches
 from lanewise.kernels.matmul.tile import Tile
-from lanewise.kernels.reducers import Reducer, Sum
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 _MAX_RUN = 7  # taps whose weights can all be in registers
@@ -30,18 +31,16 @@ _TILES_PER_ITEM = 16
 _FETCH = 10  # cycles to read or write a vector that is not in the nearest caches
 
 
-@register("depthwise", dtypes=(float32, float64))
 def weighted(task: Task) -> list[Launch]:
-    """(batch, channels, ...) by (a group's channels * taps, channels)."""
     launches: list[Launch] = []
     weights = stored_along(1, task.inputs[1], task, launches)
-    return launches + _slide(task, Sum(task.inputs[0].dtype), 0.0, weights, task.parameters[4])
+    group = task.algorithm_as(Depthwise).group
+    return launches + _slide(task, Sum(task.inputs[0].dtype), 0.0, weights, group)
 
 
-@register("pooling", dtypes=(float32, float64))
 def pooled(task: Task) -> list[Launch]:
-    reducer, fill = task.parameters[4:]
-    return _slide(task, reducer, fill)
+    pooling = task.algorithm_as(Pooling)
+    return _slide(task, pooling.reducer, pooling.fill)
 
 
 class _Axis(NamedTuple):
@@ -65,7 +64,8 @@ class _Stencil:
     def of(task: Task, channels: Size, length: Size) -> _Stencil:
         """A tile is no wider than the channels: the last overlaps, and so needs no mask."""
         dtype, machine = task.inputs[0].dtype, task.machine
-        window, stride, _, dilation = (part[-1] for part in task.parameters[:4])
+        patches = task.algorithm_as(Channelwise)
+        window, stride, dilation = patches.kernel[-1], patches.stride[-1], patches.dilation[-1]
         run, lanes = operator.index(window) if window <= _MAX_RUN else 1, machine.lanes(dtype)
         while channels < lanes:
             lanes //= 2
@@ -143,14 +143,15 @@ def _slide(
     assert task.epilogue is not None
     launches: list[Launch] = []
     image = stored_along(1, task.inputs[0], task, launches)
-    (batch, channels, *counts), (window, *spacing) = task.epilogue.shape, task.parameters[:4]
+    (batch, channels, *counts), patches = task.epilogue.shape, task.algorithm_as(Channelwise)
+    window, spacing = patches.kernel, (patches.stride, patches.padding, patches.dilation)
     stencil = _Stencil.of(task, channels, counts[-1])
     tile, runs = stencil.tile, (*window[:-1], window[-1] // stencil.run)
     steps = [stride * tile.dtype.itemsize for stride in image.strides[2:]]
     stretch = _TILES_PER_ITEM * tile.rows
     grid = (batch, *counts[:-1], ceil_div(counts[-1], stretch))
 
-    with kernel(task.name, task.machine) as frame, frame.passing_literals():
+    with kernel(str(patches), task.machine) as frame, frame.passing_literals():
         described = zip(task.inputs[0].shape[2:], steps, runs, *spacing)
         axes = [_Axis(*map(frame.passed, axis)) for axis in described]
         depth, length, all_runs = map(frame.passed, (channels, counts[-1], sizes.product(runs)))
@@ -183,5 +184,5 @@ def _slide(
                     task.epilogue.run(frame, fresh, tile.width, (first_row + x, channel), size)
 
     vectors = sizes.minimum(counts[-1], stretch) * ceil_div(channels, tile.lanes)
-    cycles = sizes.product(window) * group + _FETCH * (sizes.product(spacing[0]) + 1)
+    cycles = sizes.product(window) * group + _FETCH * (sizes.product(patches.stride) + 1)
     return [*launches, frame.launch(sizes.product(grid), vectors * cycles)]

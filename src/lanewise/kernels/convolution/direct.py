@@ -6,19 +6,16 @@ its rank, layout, stride and dilation. So one kernel serves them all, and the gr
 
 from __future__ import annotations
 
-from lanewise.ir.dtypes import float32, float64
+from lanewise.ir.algorithms import Convolution
 from lanewise.kernels.matmul.blocked import Left, product
 from lanewise.kernels.matmul.offsets import offsets
 from lanewise.kernels.matmul.operands import Stored, stored, stored_along
 from lanewise.kernels.matmul.slivers import Right
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 
-@register("convolution", dtypes=(float32, float64))
-@register("convolution by panels", dtypes=(float32, float64))
 def implicit_product(task: Task) -> list[Launch]:
-    """A padded (batch, channels, ...) by (1, groups, a group's channels * kernel, its outputs)."""
     launches: list[Launch] = []
     assert task.epilogue is not None
     groups = task.inputs[1].shape[1]
@@ -31,14 +28,14 @@ def implicit_product(task: Task) -> list[Launch]:
 
 
 def _patches(image: Stored, task: Task, launches: list[Launch]) -> Left:
-    """`order` has the dims of a patch, as the weight numbers them, in the order of the terms."""
     assert task.epilogue is not None
-    window, stride, dilation, order = task.parameters[:4]
+    algorithm = task.algorithm_as(Convolution)
+    window, stride, dilation = algorithm.kernel, algorithm.stride, algorithm.dilation
     (batch, _, *counts), groups = task.epilogue.shape, task.inputs[1].shape[1]
     channels = task.inputs[0].shape[1] // groups
     per_sample, per_channel, *per_pixel = image.strides
     patch = [(channels, per_channel), *((n, a * b) for n, a, b in zip(window, per_pixel, dilation))]
-    elements = offsets([patch[dim - 1] for dim in order], task.machine, launches)
+    elements = offsets([patch[dim - 1] for dim in algorithm.order], task.machine, launches)
     moves = [(n, a * b) for n, a, b in zip(counts, per_pixel, stride)]
     memory = image._replace(strides=(per_sample, channels * per_channel))
     by_sample = Left(memory, (batch, groups), offsets(moves, task.machine, []), elements)

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from lanewise.ir import lang
+from lanewise.ir.algorithms import WinogradWeights
 from lanewise.ir.dtypes import float32, float64, int32, int64
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
@@ -13,7 +14,7 @@ from lanewise.kernels.convolution.transforms import TAPS, Scheme
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.matmul.operands import Matrix, stored
 from lanewise.kernels.matmul.tile import Tile
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 _CHANNELS = 64  # that are transformed together, so that the half-way values stay in cache
@@ -45,11 +46,9 @@ def _along_both_dims(
             write(line, k, channel, vector)
 
 
-@register("winograd weights", dtypes=(float32,))
 def transformed_weights(task: Task) -> list[Launch]:
-    """(outputs, channels, 3, 3) as (points * channels, outputs), rounded only once."""
     launches: list[Launch] = []
-    (scheme,), (output,) = task.parameters, task.outputs
+    scheme, (output,) = Scheme(task.algorithm_as(WinogradWeights).points), task.outputs
     assert output is not None
     weights = stored(task.inputs[0], task, launches)
     outputs, channels = task.inputs[0].shape[:2]

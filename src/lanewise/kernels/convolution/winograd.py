@@ -12,6 +12,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lanewise.ir import lang, sizes
+from lanewise.ir.algorithms import Winograd
 from lanewise.ir.dtypes import float32, int64
 from lanewise.ir.lang import Pointer, Val
 from lanewise.ir.sizes import Size, ceil_div
@@ -23,7 +24,7 @@ from lanewise.kernels.matmul.operands import Matrix, Stored, stored, stored_alon
 from lanewise.kernels.matmul.packing import pack
 from lanewise.kernels.matmul.slivers import Right
 from lanewise.kernels.matmul.tile import DEPTH, Tile, multiply
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime import threads
 from lanewise.runtime.program import Launch
 
@@ -68,10 +69,11 @@ class _Squares:
     def __init__(self, frame: Frame, task: Task, image: Stored, plain: Stored, tile: Tile) -> None:
         assert task.epilogue is not None
         self._frame, self._image, self._plain, self._tile = frame, image, plain, tile
-        self._scheme, self._epilogue = task.parameters[0], task.epilogue
+        algorithm = task.algorithm_as(Winograd)
+        self._scheme, self._epilogue = Scheme(algorithm.points), task.epilogue
         counts = task.epilogue.shape[2:]
         self._channels, *self._size = map(frame.passed, task.inputs[0].shape[1:])
-        self._padding = [*map(frame.passed, task.parameters[1])]
+        self._padding = [*map(frame.passed, algorithm.padding)]
         self._height, self._width = map(frame.passed, counts)
         self._down, self._across = (frame.passed(ceil_div(n, self._scheme.outputs)) for n in counts)
         self._blank = frame.scratch(float32, task.inputs[0].shape[1])
@@ -127,13 +129,11 @@ class _Squares:
                 multiply(tile, starts, 1, lang.const(side), sliver, depth, sums, tap + k > 0)
 
 
-@register("winograd", dtypes=(float32,))
-@register("winograd by panels", dtypes=(float32,))
 def by_squares(task: Task) -> list[Launch]:
-    """(batch, channels, height, width) by transformed weights, and the plain ones."""
     launches: list[Launch] = []
     assert task.epilogue is not None
-    scheme, (batch, outputs, *counts) = task.parameters[0], task.epilogue.shape
+    scheme = Scheme(task.algorithm_as(Winograd).points)
+    batch, outputs, *counts = task.epilogue.shape
     channels, points = task.inputs[0].shape[1], scheme.span**2
     image = stored_along(1, task.inputs[0], task, launches)
     weights, plain = Right.of(task, outputs, launches), stored(task.inputs[2], task, launches)

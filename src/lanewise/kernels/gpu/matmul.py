@@ -11,7 +11,6 @@ import math
 from collections.abc import Sequence
 
 from lanewise.ir import lang, layout, sizes
-from lanewise.ir.dtypes import float32, float64, int32, int64
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val, Var
 from lanewise.ir.sizes import Size, ceil_div, identical
@@ -22,7 +21,7 @@ from lanewise.kernels.loops.body import Expr
 from lanewise.kernels.loops.epilogue import Epilogue
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
-from lanewise.kernels.registry import Source, Task, register
+from lanewise.kernels.task import Source, Task
 from lanewise.runtime.program import Buffer, Launch
 
 _SQUARE = 4  # a thread's totals, each way
@@ -66,7 +65,6 @@ def _multiply_add(x: Val, y: Val, total: Val) -> Val:
     return lang.fma(x, y, total) if x.dtype.is_floating_point else total + x * y
 
 
-@register("matmul", device="gpu", dtypes=(float32, float64, int32, int64))
 def tiled(task: Task) -> list[Launch]:
     (a, b), epilogue, scope = task.inputs, task.epilogue, task.scope
     assert epilogue is not None

@@ -10,8 +10,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from lanewise.ir import lang, layout, sizes
+from lanewise.ir.algorithms import Cumulative
 from lanewise.ir.dtypes import int64
 from lanewise.ir.kernel import Machine
+from lanewise.ir.reducers import Product, Reducer, State, Sum
 from lanewise.kernels.gpu.frame import kernel
 from lanewise.kernels.gpu.reduction import Partials
 from lanewise.kernels.gpu.teams import Running, Seat, Teams
@@ -19,8 +21,7 @@ from lanewise.kernels.loops import body
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.math.casts import cast
-from lanewise.kernels.reducers import Product, Reducer, State, Sum
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 _RUN = 8
@@ -75,9 +76,9 @@ def running(
     return [frame.launch(groups * teams.is_cut, is_final=0), frame.launch(groups, is_final=1)]
 
 
-@register("scan", device="gpu")
 def scan(task: Task) -> list[Launch]:
-    (dim,), (reducer, in_order), shape = task.dims, task.parameters, task.inputs[0].shape
+    (dim,), shape, algorithm = task.dims, task.inputs[0].shape, task.algorithm_as(Cumulative)
+    reducer, in_order = algorithm.reducer, algorithm.in_order
     # A product of many later elements can overflow where no running product does.
     in_order |= isinstance(reducer, Product) and reducer.dtype.is_floating_point
     index = tuple(task.scope.variable(size) for size in shape)
@@ -108,7 +109,6 @@ def scan(task: Task) -> list[Launch]:
     return running("scan", task.machine, nest, [*outer, along], teams, reducer, enter, deliver)
 
 
-@register("compact", device="gpu")
 def compact(task: Task) -> list[Launch]:
     """The mask was counted earlier and may have changed since, so the output's end is checked."""
     (output,), (length,) = task.outputs, task.inputs[0].shape

@@ -14,10 +14,10 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.reducers import Reducer, State
 from lanewise.ir.scope import compute_size
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.gpu.frame import GroupFrame, bits_for
-from lanewise.kernels.reducers import Reducer, State
 
 ENOUGH_GROUPS = 1024  # for the largest GPUs to hide their latency
 STEPS_PER_BLOCK = 32  # elements that a thread adds one after another; part of the error bound

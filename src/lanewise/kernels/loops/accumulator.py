@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lanewise.ir import lang
 from lanewise.ir.lang import Pointer, Val, Var
-from lanewise.kernels.reducers import Reducer, State
+from lanewise.ir.reducers import Reducer, State
 
 LEVELS = 48  # one for each bit of the number of blocks
 

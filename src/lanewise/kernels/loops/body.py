@@ -15,9 +15,9 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ir.kernel import Machine, walk
 from lanewise.ir.primitives import Check
+from lanewise.ir.reducers import Reducer
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size, Sym
-from lanewise.kernels.reducers import Reducer
 from lanewise.runtime.program import Buffer
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.lang import Val, Var
+from lanewise.ir.reducers import Reducer, State
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops.accumulator import LEVELS
-from lanewise.kernels.reducers import Reducer, State
 
 
 class Strip:

@@ -125,6 +125,14 @@ def extreme(a: Val, b: Val, largest: bool) -> Val:
     return lang.select(lang.is_nan(a) | lang.is_nan(b), float("nan"), result)
 
 
+def maximum(a: Val, b: Val) -> Val:
+    return extreme(a, b, largest=True)
+
+
+def minimum(a: Val, b: Val) -> Val:
+    return extreme(a, b, largest=False)
+
+
 def extreme_number(a: Val, b: Val, largest: bool) -> Val:
     """`fmax` or `fmin`: a NaN loses."""
     result = _extreme(a, b, largest)

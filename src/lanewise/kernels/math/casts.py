@@ -109,3 +109,8 @@ def _narrow(x: Val, dtype: DType) -> Val:
     subnormal = (size + 0.5).unsigned_bits() & 0x7FF  # at 0.5, a float32 steps by 2**-24
     magnitude = lang.select(lang.is_nan(x), 0x7E00, lang.select(size < 2.0**-14, subnormal, normal))
     return (magnitude | bits >> 16 & 0x8000).to(uint16).bitcast(float16)
+
+
+def pair(low: Val, high: Val) -> Val:
+    """Two bfloat16 in the bits of one float32, as they would lie side by side in memory."""
+    return (low.unsigned_bits().to(uint32) | high.unsigned_bits().to(uint32) << 16).bitcast(float32)

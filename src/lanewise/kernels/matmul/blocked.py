@@ -12,7 +12,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import float32, float64, int32, int64
 from lanewise.ir.lang import Val
 from lanewise.ir.sizes import Shape, Size, ceil_div, identical
 from lanewise.kernels.frame import Frame, kernel
@@ -21,15 +20,13 @@ from lanewise.kernels.matmul.operands import Matrix, Stored, stored, stored_alon
 from lanewise.kernels.matmul.packing import fetch, room_for
 from lanewise.kernels.matmul.slivers import Right
 from lanewise.kernels.matmul.tile import DEPTH, LONGEST, Tile
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 _MAX_ROWS = 256  # of an item
 _MIN_ROWS = 48  # with fewer, packing takes over a tenth of the time
 _ENOUGH_ITEMS = 8
 _FEW_PANELS = 4  # up to here, copying a transposed A for each panel beats transposing it once
-
-_DTYPES = (float32, float64, int32, int64)
 
 
 class Left(NamedTuple):
@@ -48,8 +45,6 @@ class Left(NamedTuple):
         return self.is_transposed and columns > _FEW_PANELS * tile.width
 
 
-@register("matmul", dtypes=_DTYPES)
-@register("matmul by panels", dtypes=_DTYPES)
 def blocked(task: Task) -> list[Launch]:
     launches: list[Launch] = []
     assert task.epilogue is not None

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from lanewise.ir import lang, layout, sizes
-from lanewise.ir.dtypes import float32, uint32
+from lanewise.ir.dtypes import float32
 from lanewise.ir.lang import Pointer, Val
 from lanewise.ir.sizes import Shape, Sym, identical
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops import elementwise
 from lanewise.kernels.loops.body import Apply, Body, Effect, Element, Expr, element
 from lanewise.kernels.math import casts
-from lanewise.kernels.registry import Source, Task
+from lanewise.kernels.task import Source, Task
 from lanewise.runtime.program import Buffer, Launch
 from lanewise.runtime.records import ALIGNMENT
 
@@ -68,7 +68,7 @@ def stored(source: Source, task: Task, launches: list[Launch], *, narrow: bool =
     read = expr = source.at(index)
     if narrow and isinstance(expr, Apply) and expr.function is casts.cast:
         read = expr.args[0] if expr.dtype is float32 and expr.args[0].dtype.is_half else expr
-    is_paired = isinstance(read, Apply) and read.function is pair
+    is_paired = isinstance(read, Apply) and read.function is casts.pair
     found = (_neighbours if is_paired else _strided)(read, index, source.shape)
     return found or _copied(source, layout.memory_order(len(index), source.strides), task, launches)
 
@@ -81,11 +81,6 @@ def _strided(read: Expr, index: Shape, shape: Shape) -> Stored | None:
     if len(strides) < len(index):
         return None
     return Stored(read.buffer.part(shape, read.index - sizes.dot(index, strides)), strides)
-
-
-def pair(low: Val, high: Val) -> Val:
-    """Two bfloat16 in the bits of one float32, as they would lie side by side in memory."""
-    return (low.unsigned_bits().to(uint32) | high.unsigned_bits().to(uint32) << 16).bitcast(float32)
 
 
 def _neighbours(paired: Expr, index: Shape, shape: Shape) -> Stored | None:

@@ -9,15 +9,16 @@ from __future__ import annotations
 import functools
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import DType
+from lanewise.ir.dtypes import DType, computed_in
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.sizes import Shape
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.loops.tile import transpose
 from lanewise.kernels.math import casts
 from lanewise.kernels.matmul.operands import Matrix, stored, walk_batches
-from lanewise.kernels.matmul.tile import DEPTH, Tile
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.matmul.tile import DEPTH, Tile, choose_tile
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 _ROWS_AHEAD = 8  # short rows far apart get no help from the processor's own prefetcher
@@ -90,14 +91,20 @@ def packed_length(length: sizes.Size, tile: Tile) -> sizes.Size:
     return sizes.ceil_div(length, tile.lanes) * tile.lanes
 
 
-@register("panels")
-def panels(task: Task) -> list[Launch]:
+def packed_shape(machine: Machine, dtype: DType, shape: Shape) -> Shape:
     """(..., K, N) as (..., panels, `packed_length`, width)."""
+    *batches, length, columns = shape
+    tile = choose_tile(machine, computed_in(dtype), columns)
+    return *batches, sizes.ceil_div(columns, tile.width), packed_length(length, tile), tile.width
+
+
+def panels(task: Task) -> list[Launch]:
     launches: list[Launch] = []
-    (tile,), (output,) = task.parameters, task.outputs
+    (output,) = task.outputs
     assert output is not None
     right = stored(task.inputs[0], task, launches)
     *batches, length, columns = task.inputs[0].shape
+    tile = choose_tile(task.machine, computed_in(task.inputs[0].dtype), columns)
     count, room = output.shape[-3:-1]
     with kernel("panels", task.machine) as frame:
         with lang.loop(frame.begin, frame.end) as item:

@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from lanewise.ir import lang
+from lanewise.ir.algorithms import Contraction, Matmul
 from lanewise.ir.dtypes import uint8
 from lanewise.ir.lang import Pointer, Val
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored
 from lanewise.kernels.matmul.packing import pack
-from lanewise.kernels.matmul.tile import CACHE_LINE, LONGEST, Ahead, Tile, multiply, tile_for
-from lanewise.kernels.registry import Task
+from lanewise.kernels.matmul.tile import CACHE_LINE, LONGEST, Ahead, Tile, choose_tile, multiply
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 
@@ -74,7 +75,7 @@ class Panel(NamedTuple):
 
 
 class Right(NamedTuple):
-    """A task's second input, (..., K, N). See `compiler.weights`."""
+    """A task's second input, (..., K, N). See `compiler.passes.weights`."""
 
     memory: Stored
     tile: Tile
@@ -82,9 +83,10 @@ class Right(NamedTuple):
 
     @staticmethod
     def of(task: Task, columns: Size, launches: list[Launch]) -> Right:
-        is_packed, dtype = task.name.endswith(" by panels"), task.inputs[0].dtype
-        tile = tile_for(task.parameters, task.machine, dtype, columns)
-        return Right(stored(task.inputs[1], task, launches, narrow=True), tile, is_packed)
+        algorithm = task.algorithm_as(Contraction)
+        tile = choose_tile(task.machine, task.inputs[0].dtype, columns)
+        tile = tile._replace(in_pairs=isinstance(algorithm, Matmul) and algorithm.in_pairs)
+        return Right(stored(task.inputs[1], task, launches, narrow=True), tile, algorithm.is_packed)
 
     def lines(self, frame: Frame, batch: Mapping[int, Val], number: Val) -> Matrix:
         """Those of panel `number`."""

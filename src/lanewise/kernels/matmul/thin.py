@@ -7,9 +7,8 @@ into it. An item is a strip of columns.
 from __future__ import annotations
 
 from lanewise.ir import lang, layout, sizes
-from lanewise.ir.dtypes import float32, float64
 from lanewise.ir.lang import Pointer, Val, Var
-from lanewise.ir.sizes import Size, ceil_div, identical
+from lanewise.ir.sizes import ceil_div, identical
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.body import Element, Expr, postorder
 from lanewise.kernels.loops.nest import Axis, Nest
@@ -17,23 +16,12 @@ from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.matmul.operands import stored_along, walk_batches
 from lanewise.kernels.matmul.tile import DEPTH
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
-_MAX_ROWS = 4
-_MIN_COLUMNS, _MIN_LENGTH = 128, 64
 _DOT_STRIP = 64
 _MIN_STRIP, _MAX_STRIP = 128, 1024  # of rows of B; the sums stay in the first-level cache
 _ENOUGH_ITEMS = 4
-
-
-def is_thin(rows: Size, length: Size, columns: Size) -> bool:
-    return rows <= _MAX_ROWS and length >= _MIN_LENGTH and columns >= _MIN_COLUMNS
-
-
-def _applies(task: Task) -> bool:
-    rows, length = task.inputs[0].shape[-2:]
-    return not task.parameters and is_thin(rows, length, task.inputs[1].shape[-1])
 
 
 class _Strip:
@@ -107,8 +95,7 @@ class _Strip:
                 (sums + x + row * _MAX_STRIP).store(lang.const(0, sums.dtype, self.lanes))
 
 
-@register("matmul", dtypes=(float32, float64), when=_applies, priority=1)
-def streaming(task: Task) -> list[Launch]:
+def streaming(task: Task, most_rows: int) -> list[Launch]:
     launches: list[Launch] = []
     right = task.inputs[1]
     left = stored_along(len(right.shape) - 1, task.inputs[0], task, launches)
@@ -120,7 +107,7 @@ def streaming(task: Task) -> list[Launch]:
     by_dots = layout.memory_order(2, right.strides[-2:]) == [1, 0]
     even = ceil_div(columns, _ENOUGH_ITEMS * _DOT_STRIP) * _DOT_STRIP
     width = _DOT_STRIP if by_dots else sizes.minimum(sizes.maximum(even, _MIN_STRIP), _MAX_STRIP)
-    strips, room = ceil_div(columns, width), 1 if identical(rows, 1) else _MAX_ROWS
+    strips, room = ceil_div(columns, width), 1 if identical(rows, 1) else most_rows
 
     with kernel("thin matmul", task.machine) as frame, frame.passing_literals():
         sums, run = (frame.scratch(b.dtype, room * _MAX_STRIP) for _ in range(2))

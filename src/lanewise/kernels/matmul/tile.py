@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lanewise.ir import lang
 from lanewise.ir.dtypes import DType, bool_, uint8
@@ -28,7 +28,7 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     lanes: int
-    in_pairs: bool = False  # each element of A and B holds two bfloat16. See `compiler.pairs`.
+    in_pairs: bool = False  # each element of A and B holds two bfloat16.
 
     @property
     def width(self) -> int:
@@ -47,13 +47,6 @@ def choose_tile(machine: Machine, dtype: DType, columns: Size) -> Tile:
         return Tile(dtype, 8, 1, lanes)
     is_wide = machine.registers >= 32 and columns > 2 * lanes
     return Tile(dtype, 6, 4 if is_wide else 2, lanes)
-
-
-def tile_for(parameters: Sequence[Any], machine: Machine, dtype: DType, columns: Size) -> Tile:
-    """A pass that has chosen an algorithm's tile makes it the last parameter."""
-    if parameters and isinstance(parameters[-1], Tile):
-        return parameters[-1]
-    return choose_tile(machine, dtype, columns)
 
 
 class Ahead(NamedTuple):

@@ -16,11 +16,8 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame, temporary
 from lanewise.kernels.order import quicksort
-from lanewise.kernels.order.slices import Elements, Row, Slices, row_count, slice_length
-from lanewise.kernels.registry import Task
+from lanewise.kernels.order.slices import Elements, Row, Slices
 
-_LONG = 1 << 15
-_ENOUGH_ROWS = 8  # from here on, threads take whole rows
 _SHORTEST_PIECE, _LONGEST_PIECE = 1 << 12, 1 << 16  # the longest stays in the second-level cache
 _PIECES = 32
 
@@ -29,11 +26,6 @@ COUNT = 1 << _LEVELS
 _SAMPLES = 8 * COUNT
 SAMPLE_CYCLES = 20 * _SAMPLES
 _GOLDEN_RATIO = 0x9E37_79B9_7F4A_7C15
-
-
-def is_long(task: Task) -> bool:
-    """Whether a task's slices are long, and too few to keep every thread busy."""
-    return slice_length(task) >= _LONG and row_count(task) < _ENOUGH_ROWS
 
 
 class Part(NamedTuple):

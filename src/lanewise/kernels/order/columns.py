@@ -11,9 +11,8 @@ from lanewise.ir.dtypes import DType
 from lanewise.ir.lang import Operand, Pointer, Val
 from lanewise.ir.sizes import Size
 from lanewise.kernels.order import networks
-from lanewise.kernels.order.slices import Elements, Row, Slices, rows_are_adjacent
+from lanewise.kernels.order.slices import Elements, Row, rows_are_adjacent
 from lanewise.kernels.order.tiles import SHUFFLE_BYTES, transpose, transposed
-from lanewise.kernels.registry import Task
 
 # Turns elements, and their positions, into a vector for each plane.
 Encoder: TypeAlias = Callable[[Elements, Val], Sequence[Val]]
@@ -24,15 +23,6 @@ TINY = 4  # a slice up to this long is not worth a vector of its own
 _WHOLE_NETWORKS = (TINY, 8, 12)  # longer slices are sorted in blocks
 _ROWS_AHEAD = 64  # the processor cannot foresee the order in which tiles are read
 _BLOCK = 8  # two blocks fit the registers
-
-
-def suits(task: Task, lanes: int, longest: int, longest_adjacent: int) -> bool:
-    """Whether a task's slices are short enough, and it has enough of them to fill the lanes."""
-    slices = Slices(task)
-    if slices.length <= _WHOLE_NETWORKS[-1]:
-        return True
-    limit = longest_adjacent if rows_are_adjacent(task) else longest
-    return slices.length <= limit and slices.grid()[-1] >= max(lanes // 4, 2)
 
 
 def is_one_network(length: Size) -> bool:

@@ -26,7 +26,7 @@ from lanewise.kernels.loops.body import Element, Expr
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
-from lanewise.kernels.registry import Task
+from lanewise.kernels.task import Task
 
 _LINE_BYTES = 64
 

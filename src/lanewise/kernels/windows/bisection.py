@@ -6,28 +6,16 @@ Each lane holds an output of a row, and each pass over the window settles two bi
 from __future__ import annotations
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import bool_, int8, int16, uint8, uint16
+from lanewise.ir.dtypes import uint16
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import keys
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.kernels.windows.tiles import Runs, Tiling, cover, even_part
-from lanewise.kernels.windows.window import window_of
 from lanewise.runtime.program import Launch
 
 _TILE_ROWS = 16
 _TILE_BYTES = 512  # of a row
-# What sliding would cost each output, in units of one vector of taps for one bit.
-_SLIDING, _SLIDING_PER_RUN = 128, 12
-
-
-def _is_cheaper_than_sliding(task: Task) -> bool:
-    window, dtype = window_of(task), task.inputs[0].dtype
-    width, runs = window.extents[-1], sizes.product(window.extents[:-1])
-    if len(task.dims) == 1 or width >= 1 << 8 or window.taps >= 1 << 16:
-        return False  # the counters would overflow
-    sliding = _SLIDING + _SLIDING_PER_RUN * runs
-    return window.taps * dtype.bits <= sliding * task.machine.lanes(dtype)
 
 
 def _count_below(corner: Pointer, runs: Runs, spacing: Val, limits: list[Val]) -> list[Val]:
@@ -48,12 +36,6 @@ def _count_below(corner: Pointer, runs: Runs, spacing: Val, limits: list[Val]) -
     return [total.value for total in totals]
 
 
-@register(
-    "median_filter",
-    dtypes=(bool_, int8, uint8, int16, uint16),
-    when=_is_cheaper_than_sliding,
-    priority=2,
-)
 def median_by_counting(task: Task) -> list[Launch]:
     tiling = Tiling(task, for_lanes=True)
     key, height, taps = keys.key_dtype(tiling.dtype), tiling.across.extent, tiling.window.taps
@@ -63,7 +45,7 @@ def median_by_counting(task: Task) -> list[Launch]:
     pitch = columns + tiling.margin
     plane_pitch = (rows + height - 1) * pitch
 
-    with kernel(task.name, task.machine) as frame:
+    with kernel(str(task.algorithm), task.machine) as frame:
         size, runs = frame.size, Runs(tiling, frame, pitch, plane_pitch)
         scratch, rank = frame.scratch(key, tiling.planes * plane_pitch), size(taps // 2).to(uint16)
         with tiling.walk(frame, rows, columns) as tile:

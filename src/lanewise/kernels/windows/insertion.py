@@ -18,26 +18,15 @@ from lanewise.kernels.loops.indexing import inside
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.order import keys
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.kernels.windows.statistics import STATISTICS, Statistic, counts
 from lanewise.kernels.windows.tiles import even_part
 from lanewise.kernels.windows.window import border_key, dims_in_order, window_of
 from lanewise.runtime.program import Launch
 
-_MAX_WIDTH_PER_LANE = 24  # where a step costs each output as much as ranking a tile would
 _UNROLL = 4
 _MIN_SEGMENT = 500
 _WINDOWS_PER_SEGMENT = 8  # each segment first has to fill its window
-
-
-def _lanes(task: Task) -> int:
-    return task.machine.lanes(task.inputs[0].dtype)
-
-
-def _is_moderate(task: Task) -> bool:
-    window = window_of(task)
-    is_line = len(task.dims) == 1 and window.footprint is None
-    return is_line and window.taps <= _MAX_WIDTH_PER_LANE * min(_lanes(task), 16)
 
 
 def _replace(ordered: Pointer, slots: Val, old: Val, new: Val) -> None:
@@ -70,7 +59,7 @@ def sorted_lanes(task: Task) -> list[Launch]:
     source, output, window, scope = task.inputs[0], task.outputs[0], window_of(task), task.scope
     assert output is not None
     (dim,), (width,), (before,) = window.dims, window.extents, window.before
-    dtype, length, lanes = source.dtype, output.shape[dim], _lanes(task)
+    dtype, length, lanes = source.dtype, output.shape[dim], task.machine.lanes(source.dtype)
     index = tuple(scope.variable(size) for size in source.shape)
     others = [index[d] for d in dims_in_order(task) if d != dim]
     nest = Nest([source.at(index), body.element(output, index)])
@@ -96,9 +85,9 @@ def sorted_lanes(task: Task) -> list[Launch]:
     *outer, laned = [segments, *batch] if across_lines else [*batch, segments]
     grid = [*(axis.extent for axis in outer), ceil_div(laned.extent, lanes)]
 
-    with kernel(task.name, task.machine) as frame:
+    with kernel(str(task.algorithm), task.machine) as frame:
         size, key = frame.size, keys.key_dtype(dtype)
-        statistic = STATISTICS[task.name](task, frame)
+        statistic = STATISTICS[type(task.algorithm)](task, frame)
         fill = border_key(task, frame)
         vacant = lang.const(keys.last_key(dtype), key, lanes)
         ordered, history = (frame.scratch(key, (width + _UNROLL) * lanes) for _ in range(2))
@@ -132,7 +121,3 @@ def sorted_lanes(task: Task) -> list[Launch]:
                     point.at(laned, group * lanes, lanes, exists).store(target, value)
 
     return [frame.launch(sizes.product(grid), (span + width) * (width + 6 * lanes))]
-
-
-for _name in STATISTICS:
-    register(_name, when=_is_moderate, priority=1)(sorted_lanes)

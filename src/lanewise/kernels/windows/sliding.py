@@ -16,9 +16,8 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size, maximum, minimum, show
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order import keys
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.kernels.windows.ranking import sort_positions
-from lanewise.kernels.windows.statistics import STATISTICS
 from lanewise.kernels.windows.tiles import Runs, Tile, Tiling, even_part
 from lanewise.kernels.windows.trackers import ModeTracker, RankTracker
 from lanewise.runtime.program import Launch
@@ -58,10 +57,10 @@ def _slide(task: Task, track: Callable[[Task, Frame, Size, Size], Tracker]) -> l
     capacity = tiling.planes * plane_pitch
     if capacity >= 1 << 31:
         raise UnsupportedError(
-            f"{task.name}: a window of {show(tiling.window.extents)} is too large"
+            f"{task.algorithm}: a window of {show(tiling.window.extents)} is too large"
         )
 
-    with kernel(task.name, task.machine) as frame:
+    with kernel(str(task.algorithm), task.machine) as frame:
         size, runs = frame.size, Runs(tiling, frame, pitch, plane_pitch)
         staged = frame.scratch(keys.key_dtype(tiling.dtype), capacity)
         labels = frame.scratch(int32, capacity)
@@ -98,10 +97,5 @@ def sliding_ranks(task: Task) -> list[Launch]:
     return _slide(task, RankTracker)
 
 
-@register("mode_filter")
 def sliding_counts(task: Task) -> list[Launch]:
     return _slide(task, ModeTracker)
-
-
-for _name in STATISTICS:
-    register(_name)(sliding_ranks)

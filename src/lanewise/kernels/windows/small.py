@@ -19,16 +19,10 @@ from lanewise.ir.dtypes import DType
 from lanewise.ir.lang import Val
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import keys, networks
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.kernels.windows.tiles import MAX_CHANNELS, Tiling, cover, even_part
-from lanewise.kernels.windows.window import window_of
+from lanewise.kernels.windows.window import mask_of, window_of
 from lanewise.runtime.program import Launch
-
-# Larger networks would still be faster than sliding, but take too long to compile.
-_MAX_MEDIAN_TAPS = 81
-_MAX_MODE_TAPS = 49
-_MAX_UNSHARED_TAPS = 49  # along one dim
-_MAX_BOX = 225  # around a sparse footprint
 
 _TILE_ROWS = 16
 _TILE_BYTES = 8192  # of a row; shorter pieces of a large image defeat the prefetchers
@@ -92,12 +86,6 @@ def _mode(window: _Partial, dtype: DType) -> Val:
     return best
 
 
-def _is_small(task: Task, max_taps: int) -> bool:
-    window = window_of(task)
-    limit = max_taps if len(task.dims) > 1 else _MAX_UNSHARED_TAPS
-    return window.taps <= limit and sizes.product(window.extents) <= _MAX_BOX
-
-
 def _filter(
     task: Task, statistic: Callable[[_Partial, DType], Val], rank: int | None
 ) -> list[Launch]:
@@ -105,7 +93,7 @@ def _filter(
     key = keys.key_dtype(tiling.dtype)
     lanes = task.machine.lanes(key)
     planes, height, width = map(int, (tiling.planes, tiling.across.extent, tiling.line.extent))
-    taps = np.argwhere(tiling.window.mask(planes, height, width)).tolist()
+    taps = np.argwhere(mask_of(tiling.window, planes, height, width)).tolist()
     together = 1 if height == 1 else 4 if rank is not None and len(taps) < 64 else 2
     windows = [frozenset((p, r + k, c) for p, r, c in taps) for k in range(together)]
 
@@ -116,7 +104,7 @@ def _filter(
     pitch = most_columns + (margin // lanes + 1) * lanes  # a constant, to be part of addresses
     plane_pitch = (most_rows + height - 1) * pitch
 
-    with kernel(task.name, task.machine) as frame:
+    with kernel(str(task.algorithm), task.machine) as frame:
         scratch, spacing = frame.scratch(key, planes * plane_pitch), frame.size(tiling.channels)
         with tiling.walk(frame, rows, columns) as tile:
             whole_steps = (tile.rows + (together - 1)) & -together
@@ -143,11 +131,9 @@ def _filter(
     return [frame.launch(tiling.items(rows, columns), cycles)]
 
 
-@register("median_filter", when=lambda task: _is_small(task, _MAX_MEDIAN_TAPS), priority=3)
 def median_by_network(task: Task) -> list[Launch]:
     return _filter(task, _median, int(window_of(task).taps) // 2)
 
 
-@register("mode_filter", when=lambda task: _is_small(task, _MAX_MODE_TAPS), priority=3)
 def mode_by_network(task: Task) -> list[Launch]:
     return _filter(task, _mode, None)

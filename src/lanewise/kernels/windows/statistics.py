@@ -10,13 +10,16 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from lanewise.ir import lang
+from lanewise.ir.algorithms import MedianFilter, MoveMedian, MoveQuantile
 from lanewise.ir.dtypes import DType, float64, int32
 from lanewise.ir.lang import Val
+from lanewise.ir.primitives import Algorithm
+from lanewise.ir.ranks import Nans
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.math.casts import cast
 from lanewise.kernels.order import keys
-from lanewise.kernels.order.selection.rules import Nans, NumpyQuantile, midpoint
-from lanewise.kernels.registry import Task
+from lanewise.kernels.quantiles import NumpyQuantile, midpoint
+from lanewise.kernels.task import Task
 from lanewise.kernels.windows.window import scalar_input, window_of
 
 
@@ -72,7 +75,7 @@ class MovingQuantile:
     def __init__(self, task: Task, frame: Frame) -> None:
         (output,), self._dtype = task.outputs, task.inputs[0].dtype
         assert output is not None
-        self._rule = NumpyQuantile(Nans.SKIP, task.parameters[1], output.dtype)
+        self._rule = NumpyQuantile(Nans.SKIP, task.algorithm_as(MoveQuantile).method, output.dtype)
         self._min_count, self._q = scalar_input(task, frame, 2), scalar_input(task, frame, 3)
 
     def ranks(self, count: Val) -> list[Val]:
@@ -85,8 +88,8 @@ class MovingQuantile:
         return lang.select(count < self._min_count, missing, result)
 
 
-STATISTICS: dict[str, Callable[[Task, Frame], Statistic]] = {
-    "median_filter": UpperMiddle,
-    "move_median": MovingMedian,
-    "move_quantile": MovingQuantile,
+STATISTICS: dict[type[Algorithm], Callable[[Task, Frame], Statistic]] = {
+    MedianFilter: UpperMiddle,
+    MoveMedian: MovingMedian,
+    MoveQuantile: MovingQuantile,
 }

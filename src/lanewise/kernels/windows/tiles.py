@@ -27,8 +27,8 @@ from lanewise.kernels.loops.indexing import fold_back, inside
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.order import keys
-from lanewise.kernels.registry import Task
-from lanewise.kernels.windows.window import border_key, dims_in_order, window_of
+from lanewise.kernels.task import Task
+from lanewise.kernels.windows.window import border_key, dims_in_order, mask_of, window_of
 
 MAX_CHANNELS = 16
 
@@ -194,7 +194,7 @@ class Runs:
         size, height, width = frame.size, tiling.across.extent, tiling.line.extent
         self.count: Size = tiling.planes * height
         if tiling.window.footprint is not None:
-            mask = tiling.window.mask(tiling.planes, height, width)
+            mask = mask_of(tiling.window, tiling.planes, height, width)
             edges = np.argwhere(np.diff(mask, prepend=False, append=False))
             self.count = len(edges) // 2
         self._edges = frame.scratch(int32, 2 * self.count)

@@ -8,7 +8,7 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.order import keys
-from lanewise.kernels.registry import Task
+from lanewise.kernels.task import Task
 from lanewise.kernels.windows.statistics import STATISTICS, counts
 from lanewise.kernels.windows.tiles import Tile, cover
 from lanewise.kernels.windows.window import window_of
@@ -56,7 +56,8 @@ class RankTracker:
     """
 
     def __init__(self, task: Task, frame: Frame, capacity: Size, columns: Size) -> None:
-        self._dtype, self._statistic = task.inputs[0].dtype, STATISTICS[task.name](task, frame)
+        self._dtype = task.inputs[0].dtype
+        self._statistic = STATISTICS[type(task.algorithm)](task, frame)
         self._bits = frame.scratch(uint64, ceil_div(capacity, 1 << _WORD))
         self._blocks = None
         if len(task.dims) == 1 and window_of(task).taps >= _MIN_TAPS_FOR_BLOCKS:

@@ -6,68 +6,28 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lanewise.ir import lang, sizes
+from lanewise.ir.algorithms import MedianFilter, Select, Window
 from lanewise.ir.dtypes import bool_, int32
 from lanewise.ir.lang import Val, Var
-from lanewise.ir.sizes import Shape, identical
-from lanewise.kernels import registry
+from lanewise.ir.ranks import Median
+from lanewise.ir.reducers import Extreme
+from lanewise.ir.sizes import Shape
 from lanewise.kernels.frame import kernel, temporary
 from lanewise.kernels.loops import body, reduction
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.order import keys
+from lanewise.kernels.order.selection.overlap import partners_of
 from lanewise.kernels.order.selection.request import RESULT
-from lanewise.kernels.order.selection.rules import MeanOfMiddles, Median, Nans
-from lanewise.kernels.order.slices import has_mask, slice_length
-from lanewise.kernels.reducers import Extreme
-from lanewise.kernels.registry import Source, Task
+from lanewise.kernels.order.slices import slice_length
+from lanewise.kernels.task import Task
 from lanewise.kernels.windows.tiles import cover
-from lanewise.kernels.windows.window import MAX_BOX, Window, dims_in_order
+from lanewise.kernels.windows.window import dims_in_order
 from lanewise.runtime.program import Buffer, Launch
 
 
-def _reads(source: Source, index: Shape) -> list[body.Expr]:
-    """All of an element's expression that depends on its index. Equal parts are one object."""
-    return [expr for expr in body.postorder([source.at(index)]) if isinstance(expr, body.Indexed)]
-
-
-def _partners(task: Task) -> dict[int, int] | None:
-    """For each dim that windows move along, the reduced dim that steps through a window.
-
-    Strides suggest the pairs. They hold if only the sum of a pair's indices matters.
-    """
-    source, partners = task.inputs[0], {}
-    for inner in (dim for dim in task.dims if not identical(source.shape[dim], 1)):
-        stride = source.strides[inner]
-        free = (d for d in range(len(source.shape)) if d not in task.dims and d not in partners)
-        outer = next((d for d in free if identical(source.strides[d], stride)), None)
-        if outer is None or identical(stride, 0):
-            return None
-        partners[outer] = inner
-    index = tuple(task.scope.variable(size) for size in source.shape)
-    summed = tuple(
-        0 if dim in task.dims else i + index[partners[dim]] if dim in partners else i
-        for dim, i in enumerate(index)
-    )
-    reads = _reads(source, index)
-    varies = any(expr.variables for expr in reads)
-    return partners if partners and varies and reads == _reads(source, summed) else None
-
-
-def _is_filter(task: Task) -> bool:
-    rule, source = task.parameters[0], task.inputs[0]
-    is_median = type(rule) is Median or (type(rule) is MeanOfMiddles and rule.dtype is source.dtype)
-    wanted = [number for number, buffer in enumerate(task.outputs) if buffer is not None]
-    if not is_median or rule.nans is not Nans.PROPAGATE or has_mask(task) or wanted != [RESULT]:
-        return False
-    partners, taps = _partners(task), slice_length(task)
-    if partners is None or taps % 2 == 0 or taps > MAX_BOX:
-        return False
-    return all(source.shape[outer] >= source.shape[inner] for outer, inner in partners.items())
-
-
-@registry.register("select", when=_is_filter, priority=10)
-def median_of_windows(task: Task) -> list[Launch]:
-    source, partners = task.inputs[0], _partners(task)
+def median_of_windows(task: Task, build_filter: Callable[[Task], list[Launch]]) -> list[Launch]:
+    source, partners = task.inputs[0], partners_of(task)
     assert partners is not None
     extents = {outer: source.shape[inner] for outer, inner in partners.items()}
     shape = tuple(
@@ -81,14 +41,12 @@ def median_of_windows(task: Task) -> list[Launch]:
     window = Window(tuple(extents), tuple(extents.values()), (0,) * len(extents), "replicate")
     filtering = replace(
         task,
-        name="median_filter",
-        dims=window.dims,
-        parameters=(window,),
+        algorithm=MedianFilter(window.dims, window),
         inputs=[replace(source, shape=shape, at=at)],
         outputs=[task.outputs[RESULT]],
     )
-    launches = registry.choose(filtering).build(filtering)
-    if source.dtype.is_floating_point and type(task.parameters[0]) is Median:
+    launches = build_filter(filtering)
+    if source.dtype.is_floating_point and type(task.algorithm_as(Select).rule) is Median:
         flag = temporary(bool_)
         launches += [*_find_negative_zero(filtering, flag), _sign_zeros(task, flag)]
     return launches

@@ -1,48 +1,27 @@
-"""What a window kernel is asked for.
-
-A task's first input is the array, and its second the 0-d value that a "constant" border holds.
-The output has the array's shape, or is shorter along the window's dims if the array comes padded.
-"""
+"""A `Filter` task's window and scalars, as its kernels use them."""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lanewise.ir import lang, layout, sizes
+from lanewise.ir.algorithms import Filter, Window
 from lanewise.ir.lang import Val
-from lanewise.ir.sizes import Shape, Size
+from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.order import keys
-from lanewise.kernels.registry import Task
-
-MAX_BOX = 1 << 24  # a tile holds several windows, and kernels number its elements in int32
+from lanewise.kernels.task import Task
 
 
-class Window(NamedTuple):
-    """A task's first parameter, as a plain tuple."""
-
-    dims: tuple[int, ...]
-    extents: Shape
-    before: Shape  # how far the window reaches back from the element that it is placed on
-    border: str  # "constant", or one of `sizes.BORDERS`
-    footprint: bytes | None = None  # in C order, which elements of the box count; None if all do
-
-    @property
-    def taps(self) -> Size:
-        """How many elements the window holds."""
-        return sizes.product(self.extents) if self.footprint is None else sum(self.footprint)
-
-    def mask(self, *shape: Size) -> NDArray[np.bool_]:
-        """Which elements of the box count, in a shape that this pins."""
-        pinned = tuple(map(int, shape))
-        if self.footprint is None:
-            return np.ones(pinned, np.bool_)
-        return np.frombuffer(self.footprint, np.bool_).reshape(pinned)
+def mask_of(window: Window, *shape: Size) -> NDArray[np.bool_]:
+    """Which elements of the box count, in a shape that this pins."""
+    pinned = tuple(map(int, shape))
+    if window.footprint is None:
+        return np.ones(pinned, np.bool_)
+    return np.frombuffer(window.footprint, np.bool_).reshape(pinned)
 
 
 def dims_in_order(task: Task) -> list[int]:
@@ -54,11 +33,11 @@ def dims_in_order(task: Task) -> list[int]:
 
 def window_of(task: Task) -> Window:
     """The task's window, with its dims in the order of `dims_in_order`."""
-    given = Window(*task.parameters[0])
+    given = task.algorithm_as(Filter).window
     order = [given.dims.index(dim) for dim in dims_in_order(task) if dim in given.dims]
     dims = tuple(given.dims[k] for k in order)
     extents, before = (tuple(part[k] for k in order) for part in (given.extents, given.before))
-    footprint = given.footprint and given.mask(*given.extents).transpose(order).tobytes()
+    footprint = given.footprint and mask_of(given, *given.extents).transpose(order).tobytes()
     return Window(dims, extents, before, given.border, footprint)
 
 

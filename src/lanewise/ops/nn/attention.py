@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import math
 
-import lanewise.kernels.attention  # noqa: F401  (registers the kernel)
 from lanewise.errors import ShapeError
 from lanewise.ir.dtypes import DType, bool_
 from lanewise.ir.layout import dense_strides
-from lanewise.ir.primitives import Algorithm, Pointwise
 from lanewise.ir.scope import Number, compute
-from lanewise.ir.sizes import Size, identical
-from lanewise.kernels.math import casts
+from lanewise.ir.sizes import Size
 from lanewise.ops.comparison import where
 from lanewise.ops.nn.common import counting, layer
-from lanewise.ops.primitives import add_node, broadcast_to, cast, copy, reshape
+from lanewise.ops.primitives import broadcast_to, cast, copy, reshape
 from lanewise.ops.promotion import filled, widened
-from lanewise.ops.table import on_cpu
 from lanewise.ops.value import Dim, Value
 
-_HEADS_TOGETHER = (0, 2, 1, 3)  # the order in memory that lets a token's heads merge without a copy
+HEADS_TOGETHER = (0, 2, 1, 3)  # the order in memory that lets a token's heads merge without a copy
 
 
 def _shared(x: Value, heads: Size) -> Value:
@@ -33,12 +29,12 @@ def _shared(x: Value, heads: Size) -> Value:
     return reshape(repeated, (batch, heads, *rest))
 
 
-def _scale(query: Value, scale: Number | None) -> Number:
+def scale_of(query: Value, scale: Number | None) -> Number:
     default: Number = compute(lambda n: 1 / math.sqrt(max(n, 1)), query.shape[-1])
     return default if scale is None else scale
 
 
-def _additive(mask: Value, dtype: DType) -> Value:
+def additive(mask: Value, dtype: DType) -> Value:
     return (
         where(mask, filled((), 0, dtype), -math.inf) if mask.dtype is bool_ else cast(mask, dtype)
     )
@@ -47,7 +43,7 @@ def _additive(mask: Value, dtype: DType) -> Value:
 def _scores(query: Value, key: Value, mask: Value | None, causal: bool, scale: Number) -> Value:
     scores: Value = query.matmul(key.transpose(-1, -2)) * scale
     if mask is not None:
-        scores = scores + _additive(mask, scores.dtype)
+        scores = scores + additive(mask, scores.dtype)
     if causal:
         rows, columns = scores.shape[-2:]
         scores = where(counting(columns, 1, 2) <= counting(rows, 0, 2), scores, -math.inf)
@@ -78,42 +74,11 @@ def attention(
 ) -> tuple[Value, Value]:
     """The result, and each query's logsumexp of scores. A query that sees no key gives zeros."""
     heads = query.shape[1]
-    scores = _scores(widened(query), _shared(key, heads), mask, causal, _scale(query, scale))
+    scores = _scores(widened(query), _shared(key, heads), mask, causal, scale_of(query, scale))
     weights, logsumexp = _softmax_and_logsumexp(scores, -1)
     result = weights.matmul(_shared(value, heads))
-    result = copy(result, dense_strides(result.shape, _HEADS_TOGETHER))
+    result = copy(result, dense_strides(result.shape, HEADS_TOGETHER))
     return cast(result, query.dtype), logsumexp.squeeze(-1)
-
-
-def _queries_last(mask: Value) -> Value:
-    """The same mask. If the compiler finds it worth storing, it lies as the kernel reads it."""
-    if mask.ndim < 2 or identical(mask.strides[-2], 0):
-        return mask
-    order = [*range(mask.ndim - 2), mask.ndim - 1, mask.ndim - 2]
-    result = mask.dtype, mask.shape, dense_strides(mask.shape, order)
-    return add_node(Pointwise(casts.cast, (mask.dtype,)), [mask], result)[0]
-
-
-@on_cpu(attention)
-def _(
-    query: Value, key: Value, value: Value, mask: Value | None, causal: bool, scale: Number | None
-) -> tuple[Value, Value] | None:
-    rows, keys = query.shape[:3], key.shape[2]
-    is_regular = key.shape[:2] == value.shape[:2] and key.shape[0] == query.shape[0]
-    if not is_regular or rows[2] == 1 or query.numel() == 0 or value.numel() == 0:
-        return None  # a single query's scores are few, and it would fill only one lane
-    q, k, v = map(widened, (query, key, value))
-    inputs = [q, k, v, filled((), _scale(query, scale), q.dtype)]
-    if mask is not None:
-        inputs.append(broadcast_to(_queries_last(_additive(mask, q.dtype)), (*rows, keys)))
-    shape = (*rows, value.shape[3])
-    result, logsumexp = add_node(
-        Algorithm("attention", (2, 3), (causal,), rereads=(0, 1, 2)),
-        inputs,
-        (q.dtype, shape, dense_strides(shape, _HEADS_TOGETHER)),
-        (q.dtype, rows, dense_strides(rows)),
-    )
-    return cast(result, query.dtype), logsumexp
 
 
 @layer
@@ -127,7 +92,7 @@ def attention_gradients(
     scale: Number | None,
 ) -> tuple[Value, ...]:
     """The gradients of `attention` for its query, key and value."""
-    heads, scale = query.shape[1], _scale(query, scale)
+    heads, scale = query.shape[1], scale_of(query, scale)
     grad, q, k, v = widened(grad), widened(query), _shared(key, heads), _shared(value, heads)
     weights = safe_softmax(_scores(q, k, mask, causal, scale), -1)
     of_weights = grad.matmul(v.transpose(-1, -2))

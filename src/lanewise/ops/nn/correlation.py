@@ -5,8 +5,6 @@ from __future__ import annotations
 import operator
 
 from lanewise.ir import layout, sizes
-from lanewise.ir.graph import Composite
-from lanewise.ir.primitives import is_symbolic
 from lanewise.ir.sizes import Shape, Size
 from lanewise.ops import primitives
 from lanewise.ops.nn import channels_last
@@ -15,10 +13,9 @@ from lanewise.ops.nn.common import last_dims, layer
 from lanewise.ops.nn.patches import Grid
 from lanewise.ops.primitives import reshape
 from lanewise.ops.promotion import filled, widened
-from lanewise.ops.table import on_cpu
 from lanewise.ops.value import Value
 
-_MAX_TERMS = 512  # of a sum in the depthwise kernel, which adds them in order
+MAX_TERMS = 512  # of a sum in the depthwise kernel, which adds them in order
 
 
 def _split(x: Value, dim: int, groups: Size) -> Value:
@@ -29,13 +26,13 @@ def _merged(x: Value, dim: int) -> Value:
     return reshape(x, (*x.shape[:dim], x.shape[dim] * x.shape[dim + 1], *x.shape[dim + 2 :]))
 
 
-def _is_channelwise(weight: Value, groups: Size) -> bool:
+def is_channelwise(weight: Value, groups: Size) -> bool:
     """Whether each output reads one channel, and too few share it to keep it in a register."""
     is_narrow = weight.shape[1] == 1 and weight.shape[0] < MIN_CHANNELS * groups
-    return is_narrow and sizes.product(weight.shape[2:]) <= _MAX_TERMS
+    return is_narrow and sizes.product(weight.shape[2:]) <= MAX_TERMS
 
 
-def _for_each_output(x: Value, outputs: Size) -> Value:
+def for_each_output(x: Value, outputs: Size) -> Value:
     if outputs == x.shape[1]:
         return x
     copies = (*x.shape[:2], outputs // x.shape[1], *x.shape[2:])
@@ -63,9 +60,9 @@ def correlation(
     """
     x, weight, grid = widened(x), widened(weight), Grid(weight.shape[2:], stride, padding, dilation)
     batch, outputs, depth = x.shape[0], weight.shape[0], sizes.product(weight.shape[1:])
-    if _is_channelwise(weight, groups):
+    if is_channelwise(weight, groups):
         taps = reshape(weight, (outputs, *grid.kernel, *(1,) * grid.rank))
-        terms = grid.patches(_for_each_output(x, outputs), counts) * taps
+        terms = grid.patches(for_each_output(x, outputs), counts) * taps
         result: Value = terms.sum(tuple(range(2, 2 + grid.rank)), dtype=x.dtype)
         if outputs < MIN_CHANNELS:
             return result
@@ -74,47 +71,6 @@ def correlation(
         product = reshape(weight, (groups, outputs // groups, depth)).matmul(columns)
         result = reshape(product, (batch, outputs, *counts))
     return primitives.copy(result, channels_last.strides(result.shape))
-
-
-def _unpadded(x: Value, grid: Grid) -> tuple[Value, Grid]:
-    """Zeros that a model adds with `pad`, as for TensorFlow's "same", join the grid's padding."""
-    call = x.node.op
-    if not isinstance(call, Composite) or call.name != "pad":
-        return x, grid
-    widths, mode, value, dim = map(call.arguments.get, ("pad", "mode", "value", "dim"))
-    assert widths is not None
-    if is_symbolic((widths, value)) or mode not in (None, "constant") or value or dim is not None:
-        return x, grid
-    if len(widths) > 2 * grid.rank or min(widths, default=0) < 0:
-        return x, grid
-    before = ((0,) * grid.rank + tuple(widths[::2])[::-1])[-grid.rank :]
-    padding = tuple(map(operator.add, before, grid.padding))
-    return call.arguments["input"], grid._replace(padding=padding)
-
-
-@on_cpu(correlation)
-def _(
-    x: Value,
-    weight: Value,
-    stride: Shape,
-    padding: Shape,
-    dilation: Shape,
-    counts: Shape,
-    groups: Size,
-) -> Value | None:
-    x, grid = _unpadded(x, Grid(weight.shape[2:], stride, padding, dilation))
-    if not x.dtype.is_floating_point or x.numel() == 0 or weight.numel() == 0:
-        return None
-    if _is_channelwise(weight, groups):
-        if weight.shape[0] < MIN_CHANNELS:
-            return None
-        return channels_last.depthwise(_for_each_output(x, weight.shape[0]), weight, grid, counts)
-    is_short = groups > 1 and sizes.product(weight.shape[1:]) <= _MAX_TERMS
-    if is_short and channels_last.groups_fit_lanes(x, weight):
-        return channels_last.depthwise(x, weight, grid, counts)
-    if groups == 1 and (scheme := channels_last.winograd_scheme(x, weight, grid, counts)):
-        return channels_last.winograd(x, weight, grid, counts, scheme)
-    return channels_last.direct(x, weight, grid, counts, groups)
 
 
 def spread(y: Value, weight: Value, grid: Grid, size: Shape, groups: Size) -> Value:

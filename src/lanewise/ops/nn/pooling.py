@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 from lanewise.errors import ArgumentError, ShapeError
 from lanewise.ir import layout, sizes
 from lanewise.ir.dtypes import int64
 from lanewise.ir.sizes import Shape, Size
-from lanewise.kernels.reducers import Extreme, Sum
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.nn import channels_last
@@ -16,7 +13,6 @@ from lanewise.ops.nn.common import counting, layer
 from lanewise.ops.nn.patches import Grid
 from lanewise.ops.primitives import broadcast_to, cast, rearrange, reshape
 from lanewise.ops.promotion import as_value, filled, widened
-from lanewise.ops.table import on_cpu
 from lanewise.ops.value import Value
 
 _NOWHERE = 2**62
@@ -54,24 +50,6 @@ def reduce_patches(
     if channels_last.can_pool(x, grid):
         return primitives.copy(result, channels_last.strides(result.shape))
     return result
-
-
-@on_cpu(reduce_patches)
-def _(
-    x: Value,
-    kernel: Shape,
-    stride: Shape,
-    padding: Shape,
-    dilation: Shape,
-    counts: Shape,
-    largest: bool,
-) -> Value | None:
-    grid = Grid(kernel, stride, padding, dilation)
-    if not channels_last.can_pool(x, grid):
-        return None
-    wide = widened(x)
-    reducer, fill = (Extreme(wide.dtype, True), -math.inf) if largest else (Sum(wide.dtype), 0.0)
-    return cast(channels_last.pooled(wide, grid, counts, reducer, fill), x.dtype)
 
 
 def _positions(size: Shape) -> Value:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import Generic, NamedTuple, TypeVar
 
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir import layout, sizes
@@ -29,28 +30,26 @@ class ValuesIndices(NamedTuple, Generic[T]):
 
 
 def along_slices(
-    name: str,
+    algorithm: Algorithm,
     input: Value,
-    dims: Sequence[int],
     results: Sequence[tuple[DType, Size]],
     *,
     present: Value | None = None,
     extra: Sequence[Value] = (),
-    parameters: tuple[Any, ...] = (),
 ) -> list[Value]:
-    """Run the kernel `name` on each slice, as `kernels.order.slices` presents them.
+    """Run an algorithm on each slice along its dims, through which positions count in C order.
 
     A result is a (dtype, length). It has the input's rank and order in memory, with that length
-    at the first of `dims` and 1 at the others.
+    at the first of those dims and 1 at the others.
     """
-    dims = tuple(sorted(dims))
+    dims = tuple(sorted(algorithm.dims))
     types = []
     for dtype, length in results:
         own = dict.fromkeys(dims, 1) | dict.fromkeys(dims[:1], length)
         shape = tuple(own.get(dim, size) for dim, size in enumerate(input.shape))
         types.append((dtype, shape, layout.dense_like(shape, input.strides)))
     inputs = [input, *([] if present is None else [present]), *extra]
-    return primitives.add_node(Algorithm(name, dims, parameters), inputs, *types)
+    return primitives.add_node(replace(algorithm, dims=dims), inputs, *types)
 
 
 def rounded_into_range(number: Number, dtype: DType) -> Number:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import lanewise.kernels.order.mode  # noqa: F401
+from lanewise.ir.algorithms import Mode
 from lanewise.ir.dtypes import int64
 from lanewise.ir.scope import Number
 from lanewise.ops.comparison import where as choose
@@ -22,7 +22,7 @@ def _find(
     dims = reduced_dims(dim, input.ndim)
     require_elements(input, dims)
     results = [(input.dtype, 1), (int64, 1), (int64, 1)]
-    found = along_slices("mode", input, dims, results, present=present, parameters=(skips,))
+    found = along_slices(Mode(dims, skips), input, results, present=present)
     return [drop_dims(value, dims, keepdim) for value in found]
 
 

@@ -12,9 +12,15 @@ from lanewise.errors import ArgumentError, DTypeError, ShapeError, UnsupportedEr
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType, as_dtype, bool_, float32, float64, int64
 from lanewise.ir.lang import Val
+from lanewise.ir.ranks import Nans
 from lanewise.ir.scope import Number
-from lanewise.kernels.order.selection import rules
-from lanewise.kernels.order.selection.rules import MeanOfMiddles, Nans, NumpyQuantile, Quantile
+from lanewise.kernels.quantiles import (
+    DISCRETE_METHODS,
+    METHODS,
+    MeanOfMiddles,
+    NumpyQuantile,
+    Quantile,
+)
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where as choose
 from lanewise.ops.dims import reduced_dims, require_elements
@@ -219,7 +225,7 @@ def numpy_median(
 
 def _numpy_result_type(dtype: DType, q: DType | None, method: str) -> DType:
     """`q` is None for a Python number."""
-    if method in rules.DISCRETE_METHODS:
+    if method in DISCRETE_METHODS:
         return dtype
     if dtype is bool_:
         raise DTypeError("cannot interpolate between bools; use a method such as 'lower'")
@@ -245,8 +251,8 @@ def numpy_quantile(
     As there, a Python number does not widen the result, and a tensor does, even if it is 0-d.
     `nodata` is that of `numpy_median`.
     """
-    if method not in rules.METHODS:
-        raise ArgumentError(f"method must be one of {', '.join(rules.METHODS)}, not {method!r}")
+    if method not in METHODS:
+        raise ArgumentError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     dims = _numpy_dims(dim, input.ndim)
     own = q.dtype if isinstance(q, Value) else int64 if isinstance(q, int | sizes.Sym) else float64
     if own.is_half:
@@ -254,7 +260,7 @@ def numpy_quantile(
     if method == "linear" and not own.is_floating_point:  # whole ranks need no interpolation
         method = "lower"
     dtype = _numpy_result_type(input.dtype, own if isinstance(q, Value) else None, method)
-    if not dtype.is_floating_point and method not in rules.DISCRETE_METHODS:
+    if not dtype.is_floating_point and method not in DISCRETE_METHODS:
         method = "lower"
     if sizes.product(input.shape[d] for d in dims) == 0:
         if not skip_nan:

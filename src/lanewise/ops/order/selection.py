@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-import lanewise.kernels.order.selection  # noqa: F401  (registers the kernels)
 from lanewise.errors import BoundsError
 from lanewise.ir import sizes
+from lanewise.ir.algorithms import Select
 from lanewise.ir.dtypes import DType, bool_, int64
+from lanewise.ir.ranks import Median, Nans, Rule
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Size
-from lanewise.kernels.order.selection.rules import Median, Nans, Rule
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where as choose
 from lanewise.ops.dims import drop_dims, reduced_dims, require_elements
@@ -48,13 +48,11 @@ def select(
         results = filled(shape, math.nan if dtype.is_floating_point else 0, dtype)
     else:
         has_any, results, positions = along_slices(
-            "select",
+            Select((0, *(dim + 1 for dim in dims)), rule),
             lifted(input),
-            [0, *(dim + 1 for dim in dims)],
             [(bool_, 1), (dtype, count), (int64, count)],
             present=None if present is None else lifted(present),
             extra=[points if points.ndim else lifted(points)],
-            parameters=(rule,),
         )
     if nodata is not None or (present is not None and not input.dtype.is_floating_point):
         results = fill_empty(results, ~has_any, nodata)

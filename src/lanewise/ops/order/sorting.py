@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import lanewise.kernels.order.sorting  # noqa: F401
 from lanewise.errors import BoundsError
+from lanewise.ir.algorithms import Sort
 from lanewise.ir.dtypes import int64
 from lanewise.ir.sizes import Size, product
 from lanewise.ops import primitives
@@ -26,7 +26,7 @@ def _first(input: Value, dim: Dim, descending: bool, k: Size | None = None) -> V
     elif not dims and k == 0:
         raise BoundsError("k is 0, but must be 1 for a 0-d tensor")
     results = [(input.dtype, k), (int64, k)]
-    return ValuesIndices(*along_slices("sort", input, dims, results, parameters=(descending,)))
+    return ValuesIndices(*along_slices(Sort(dims, descending), input, results))
 
 
 @operator(Naming.KEEPS, out=True)

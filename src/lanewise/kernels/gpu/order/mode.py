@@ -14,7 +14,7 @@ from lanewise.kernels.gpu.order.words import Format, Word
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.mode.elements import COUNT, INDEX, VALUE, counted
 from lanewise.kernels.order.slices import Elements, Row, Slices
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 _PLACE_BITS = 15  # hold any place in a tile
@@ -54,7 +54,6 @@ def _counting_down(place: Val) -> Val:
     return ~place & (1 << _PLACE_BITS) - 1
 
 
-@register("mode", device="gpu")
 def mode(task: Task) -> list[Launch]:
     slices = Slices(task)
     rows = Unsorted.of(slices, partial(_word, task))

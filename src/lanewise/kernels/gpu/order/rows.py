@@ -20,7 +20,7 @@ from lanewise.kernels.gpu.order import words
 from lanewise.kernels.gpu.teams import Teams
 from lanewise.kernels.loops import body
 from lanewise.kernels.order.slices import Elements, Row, Slices, has_mask
-from lanewise.kernels.registry import Source, Task
+from lanewise.kernels.task import Source, Task
 from lanewise.runtime.program import Buffer, Launch
 
 SHARED_BYTES = 32 << 10  # every GPU has this much, and taking more would leave room for few groups

@@ -14,7 +14,7 @@ from lanewise.kernels.gpu.order.tiles import Unsorted, sorted_batches
 from lanewise.kernels.gpu.order.words import Format, Stored, Word, Words
 from lanewise.kernels.order.selection.request import Pick, Request, point_count
 from lanewise.kernels.order.slices import Elements, Row
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 # A search's passes each have a fixed cost, which is about that of sorting this many per thread.
@@ -31,7 +31,6 @@ def _word(request: Request, format: Format, elements: Elements, position: Val) -
     return format.word(request.key_of(elements), position, counts)
 
 
-@register("select", device="gpu")
 def select(task: Task) -> list[Launch]:
     request = Request(task)
     rows = Unsorted.of(request.slices, partial(_word, request))

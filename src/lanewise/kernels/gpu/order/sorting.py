@@ -16,7 +16,7 @@ from lanewise.kernels.gpu.order.words import Format, Stored, Word, precedes
 from lanewise.kernels.gpu.teams import Seat
 from lanewise.kernels.order.slices import Elements, Slices
 from lanewise.kernels.order.sorting.words import is_partial, key_of, wanted_count, write
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 SPARSE = 4  # elements for each that is wanted; with fewer, sorting them all is as fast
@@ -26,7 +26,6 @@ def _word(task: Task, format: Format, elements: Elements, position: Val) -> Word
     return format.word(key_of(task, elements.values), position)
 
 
-@register("sort", device="gpu")
 def sort(task: Task) -> list[Launch]:
     slices, wanted = Slices(task), wanted_count(task)
     if wanted == 0:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from lanewise.ir import lang
+from lanewise.ir.algorithms import Mode
 from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Val, Var
 from lanewise.kernels.order import keys, ties
 from lanewise.kernels.order.slices import Elements, Row, has_mask
-from lanewise.kernels.registry import Task
+from lanewise.kernels.task import Task
 
 VALUE, INDEX, COUNT = range(3)
 
 
 def may_skip(task: Task) -> bool:
-    (skips,) = task.parameters
+    skips = task.algorithm_as(Mode).skips_nans
     return has_mask(task) or (skips and task.inputs[0].dtype.is_floating_point)
 
 

@@ -15,7 +15,7 @@ from lanewise.kernels.order.buckets import Buckets, Part, PerRow, Pieces
 from lanewise.kernels.order.mode import counting
 from lanewise.kernels.order.mode.elements import counted, report
 from lanewise.kernels.order.slices import Elements, Slices
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 _ORIGIN, _WIDTH, _FAILED = range(3)
@@ -128,7 +128,6 @@ class _LongMode:
         return frame.launch(self.slices.items(), self.slices.length // 16)
 
 
-@register("mode", when=buckets.is_long, priority=1)
 def mode_of_long_rows(task: Task) -> list[Launch]:
     mode = _LongMode(task)
     if mode.are_bytes:

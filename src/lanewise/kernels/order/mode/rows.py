@@ -10,14 +10,13 @@ from lanewise.kernels.order import histograms, quicksort
 from lanewise.kernels.order.mode import counting
 from lanewise.kernels.order.mode.elements import report
 from lanewise.kernels.order.slices import Slices
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 _MOST_BINS = 1 << 16  # they stay in the second-level cache
 _BINS_PER_ELEMENT = 8  # clearing and searching more than this costs as much as a sort
 
 
-@register("mode")
 def mode_of_rows(task: Task) -> list[Launch]:
     slices, machine = Slices(task), task.machine
     dtype, length = counting.stored_dtype(slices), slices.length

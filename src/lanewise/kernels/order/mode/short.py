@@ -12,13 +12,8 @@ from lanewise.kernels.order import columns, keys, ties
 from lanewise.kernels.order.columns import Columns
 from lanewise.kernels.order.mode.elements import COUNT, INDEX, VALUE, counted, may_skip
 from lanewise.kernels.order.slices import Elements, Row, Slices
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
-
-
-def _is_short(task: Task) -> bool:
-    lanes = task.machine.lanes(task.inputs[0].dtype)
-    return columns.suits(task, lanes, max(4 * lanes, 64), 64 * max(lanes, 8))
 
 
 def _load(row: Row, dtype: DType, key_of: Callable[[Val, Val | None], Val]) -> Columns:
@@ -105,7 +100,6 @@ def _as_labels(row: Row) -> Val:
     return ~fails.value
 
 
-@register("mode", when=_is_short, priority=2)
 def mode_across_lanes(task: Task) -> list[Launch]:
     slices, machine = Slices(task), task.machine
     own = machine.lanes(slices.dtype)

@@ -13,31 +13,17 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import bool_, int8, int16, int32
 from lanewise.ir.lang import Operand, Pointer, Val, Var
 from lanewise.ir.sizes import Size
-from lanewise.kernels import registry
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order import keys, networks
 from lanewise.kernels.order.selection.request import Pick, Request, point_count
-from lanewise.kernels.order.slices import Elements, Row, Slices, slice_length
+from lanewise.kernels.order.slices import Elements, Row, slice_length
 from lanewise.kernels.order.tiles import Tile
-from lanewise.kernels.registry import Task
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 # Size classes, as (block, blocks). A slice is padded to the first that holds it.
 SHAPES = ((3, 1), (5, 1), (9, 1), (12, 1), (16, 1), (10, 2), (13, 2))
-ALWAYS_SHORT = 48  # up to here, even one row in a vector beats the other kernels
 _MATCH = 1 << 16  # more than any position
-
-
-def longest(lanes: int) -> int:
-    """Where a network's n log(n)**2 loses to selecting row by row, whose cost is most per row."""
-    return 48 * min(lanes, 16)
-
-
-def _suits(task: Task) -> bool:
-    length, lanes = slice_length(task), task.machine.lanes(task.inputs[0].dtype)
-    if length <= ALWAYS_SHORT:
-        return True
-    return length <= longest(lanes) and 4 * Slices(task).grid()[-1] >= lanes
 
 
 def _shape(task: Task) -> tuple[int, Size]:
@@ -191,7 +177,6 @@ class _Sorter:
                 request.store(rows, slot, point, count, picks, self.element_at)
 
 
-@registry.register("select", when=_suits, priority=3)
 def select_across(task: Task) -> list[Launch]:
     request = Request(task)
     with kernel("select_across", task.machine) as frame:

@@ -19,34 +19,23 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import float64, int64
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size
-from lanewise.kernels import registry
 from lanewise.kernels.frame import Frame, kernel, temporary
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.selection import quickselect
 from lanewise.kernels.order.selection.quickselect import SLACK, Counter, Sieve
-from lanewise.kernels.order.selection.request import FEW_POINTS, RARE, Pick, Request, point_count
-from lanewise.kernels.order.slices import Elements, Row, row_count, slice_length
+from lanewise.kernels.order.selection.request import RARE, Pick, Request, point_count
+from lanewise.kernels.order.slices import Elements, Row
 from lanewise.kernels.order.tiles import read_ahead
-from lanewise.kernels.registry import Task
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
-SHORTEST = 1 << 15
-MOST_ROWS = 32  # more are shared out whole. It also bounds the pools by the slice's length.
 _PART_BYTES = 1 << 16  # stays in the cache from one point to the next
 _DEVIATIONS = 4
 
 # The words of a bracket, which has a cache line to itself, and of what one part holds of it.
 _LOW, _HIGH, _POOLED, _BRACKET_WORDS = 0, 1, 2, 8
 _VALID, _BELOW, _ON_LOW, _INSIDE, _ON_HIGH, _OFFSET, _TALLY_WORDS = range(7)
-
-
-def _suits(task: Task) -> bool:
-    return (
-        slice_length(task) >= SHORTEST
-        and row_count(task) <= MOST_ROWS
-        and point_count(task) <= FEW_POINTS
-    )
 
 
 class _Plan:
@@ -227,7 +216,6 @@ class _Plan:
         return self.request.locate(row, key, skip.value, (start.value, stop.value))
 
 
-@registry.register("select", when=_suits, priority=2)
 def select_long(task: Task) -> list[Launch]:
     plan = _Plan(task)
     slices, lanes = plan.slices, plan.request.lanes

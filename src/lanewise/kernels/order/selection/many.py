@@ -4,28 +4,21 @@ from __future__ import annotations
 
 from lanewise.ir import lang
 from lanewise.ir.lang import Pointer, Val, Var
-from lanewise.kernels import registry
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import keys, quicksort
 from lanewise.kernels.order.selection import quickselect
 from lanewise.kernels.order.selection.request import (
-    FEW_POINTS,
-    POSITION,
     RARE,
     Request,
     point_count,
 )
 from lanewise.kernels.order.selection.rows import KeyedRows
 from lanewise.kernels.order.slices import Elements, Row
-from lanewise.kernels.registry import Task
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 _CYCLES_PER_VECTOR = 100
 _CYCLES_PER_POINT = 20
-
-
-def _suits(task: Task) -> bool:
-    return task.outputs[POSITION] is None and point_count(task) > FEW_POINTS
 
 
 def _collect_zeros(request: Request, row: Row, zeros: Pointer) -> None:
@@ -39,7 +32,6 @@ def _collect_zeros(request: Request, row: Row, zeros: Pointer) -> None:
     request.in_c_order(row).scan(step, request.lanes, cycles=RARE)
 
 
-@registry.register("select", when=_suits, priority=1)
 def select_many(task: Task) -> list[Launch]:
     request = Request(task, any_order=True)
     keyed, dtype = KeyedRows(request), request.dtype

@@ -1,9 +1,4 @@
-"""A "select" task, and the parts of the work that all of its kernels share.
-
-The task's parameter is a `Rule`. Its inputs are the elements, perhaps their mask, and a vector of
-points. Its outputs are whether a slice has any element to rank, and for each point a result and
-the position of its first pick.
-"""
+"""A `Select` task, and the parts of the work that all of its kernels share."""
 
 from __future__ import annotations
 
@@ -13,19 +8,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lanewise.ir import lang, layout, sizes
+from lanewise.ir.algorithms import Select
 from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Val, Var
+from lanewise.ir.ranks import Nans
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.order import keys
-from lanewise.kernels.order.selection.rules import Nans, Rule
 from lanewise.kernels.order.slices import Elements, Row, Slices, has_mask
-from lanewise.kernels.registry import Task
+from lanewise.kernels.task import Task
 
 HAS_ANY, RESULT, POSITION = range(3)
 RARE = 100  # as the cost of a step, this keeps a seldom-run loop to one copy of its body
-FEW_POINTS = 16  # selecting for more costs as much as sorting
 
 
 class Pick(NamedTuple):
@@ -52,9 +47,10 @@ class Request:
         if any_order and not self.wants_position:
             order = layout.memory_order(len(source.shape), source.strides)
             dims = tuple(dim for dim in order if dim in task.dims)
-            self.slices = self.slices if dims == task.dims else Slices(replace(task, dims=dims))
+            if dims != task.dims:
+                self.slices = Slices(replace(task, algorithm=replace(task.algorithm, dims=dims)))
         self.is_reordered = self.slices is not self._in_c_order
-        self.rule: Rule = task.parameters[0]
+        self.rule = task.algorithm_as(Select).rule
         self.dtype, self.key_dtype = self.slices.dtype, keys.key_dtype(self.slices.dtype)
         self.lanes = task.machine.lanes(self.key_dtype)
         is_float = self.dtype.is_floating_point

@@ -9,13 +9,12 @@ from functools import partial
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Pointer, Val, Var
-from lanewise.kernels import registry
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order.selection import quickselect
 from lanewise.kernels.order.selection.request import Pick, Request, Search, point_count
 from lanewise.kernels.order.slices import Elements, Row, rows_are_adjacent
 from lanewise.kernels.order.tiles import read_ahead, transpose
-from lanewise.kernels.registry import Task
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 _CYCLES_PER_POINT = 500
@@ -108,7 +107,6 @@ def _locate(request: Request, row: Row, keys: Pointer, key: Val, skip: Val) -> V
     return search.position.value
 
 
-@registry.register("select")
 def select_rows(task: Task) -> list[Launch]:
     request = Request(task, any_order=True)
     keyed, dtype = KeyedRows(request), request.key_dtype

@@ -15,19 +15,12 @@ from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.order import buckets, histograms
 from lanewise.kernels.order.buckets import PerRow, Pieces
 from lanewise.kernels.order.histograms import BYTE_BINS, Keys
-from lanewise.kernels.order.slices import Row, Slices, slice_length
+from lanewise.kernels.order.slices import Row, Slices
 from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import INDICES, VALUES, Span
-from lanewise.kernels.registry import Task, register
 from lanewise.runtime.program import Launch
 
-_SHORTEST = 2048  # below, visiting every number costs more than quicksort
 _AHEAD = 8  # 256 streams of writes are too many for the processor to foresee
-
-
-def _suits(task: Task) -> bool:
-    is_bytes = task.inputs[0].dtype.itemsize == 1
-    return is_bytes and not words.is_partial(task) and slice_length(task) >= _SHORTEST
 
 
 def _key_memory(frame: Frame, length: Size) -> Pointer:
@@ -78,7 +71,7 @@ def _place(row: Row, span: Span, memory: Pointer, starts: Pointer) -> None:
             row.prefetch_output(INDICES, rank + _AHEAD)
 
 
-def _by_rows(slices: Slices) -> list[Launch]:
+def bytes_by_rows(slices: Slices) -> list[Launch]:
     with kernel("sort_bytes", slices.task.machine) as frame, slices.walk(frame) as row:
         memory, table = _key_memory(frame, slices.length), lang.local(int64, 2 * BYTE_BINS)
         whole = lang.const(0), frame.size(slices.length)
@@ -88,7 +81,7 @@ def _by_rows(slices: Slices) -> list[Launch]:
     return [frame.launch(slices.items(), 3 * slices.length)]
 
 
-def _by_pieces(slices: Slices) -> list[Launch]:
+def bytes_by_pieces(slices: Slices) -> list[Launch]:
     machine, pieces = slices.task.machine, Pieces(slices)
     tables = PerRow(slices, int64, (pieces.count + 1) * BYTE_BINS)
     with kernel("count_bytes", machine) as count, buckets.walk(count, slices, pieces.count) as part:
@@ -106,8 +99,3 @@ def _by_pieces(slices: Slices) -> list[Launch]:
         add.launch(slices.items(), 2 * pieces.count * BYTE_BINS),
         place.launch(slices.items() * pieces.count, 2 * pieces.length),
     ]
-
-
-@register("sort", when=_suits, priority=2)
-def sort_bytes(task: Task) -> list[Launch]:
-    return (_by_pieces if buckets.is_long(task) else _by_rows)(Slices(task))

@@ -13,7 +13,7 @@ from lanewise.kernels.order.buckets import Buckets, Part, PerRow
 from lanewise.kernels.order.slices import Elements, Slices
 from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import Packing, Survey, Words
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 # What is known of a piece, and then of the row: whether it is in order, and its `Survey`.
@@ -97,7 +97,6 @@ class _LongSort:
         return frame.launch(self.slices.items() * buckets.COUNT, cycles)
 
 
-@register("sort", when=buckets.is_long, priority=1)
 def sort_long_rows(task: Task) -> list[Launch]:
     sort = _LongSort(task)
     return [sort.survey(), sort.sample(), sort.split(), sort.sort_buckets()]

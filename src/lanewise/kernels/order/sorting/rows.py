@@ -7,11 +7,10 @@ from lanewise.kernels.frame import kernel
 from lanewise.kernels.order.slices import Slices
 from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import Packing, Words
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 
-@register("sort")
 def sort_rows(task: Task) -> list[Launch]:
     slices = Slices(task)
     packing = Packing(slices)

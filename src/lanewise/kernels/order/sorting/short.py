@@ -13,15 +13,8 @@ from lanewise.kernels.order.columns import Columns
 from lanewise.kernels.order.slices import Elements, Row, Slices, rows_are_adjacent, slice_length
 from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import INDICES, VALUES, key_of, value_of
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
-
-
-def _is_short(task: Task) -> bool:
-    """A comparator on 64-bit keys with their positions costs four times a plain one."""
-    dtype = task.inputs[0].dtype
-    is_slow = dtype.bits == 64 and task.outputs[INDICES] is not None
-    return columns.suits(task, task.machine.lanes(dtype), *((24, 256) if is_slow else (48, 1024)))
 
 
 def _indexed_dtype(task: Task) -> DType:
@@ -91,7 +84,6 @@ def _copy_if_in_order(rows: Row) -> Val:
     return in_order.value
 
 
-@register("sort", when=_is_short, priority=4)
 def sort_across_lanes(task: Task) -> list[Launch]:
     slices = Slices(task)
     has_positions = INDICES in slices.outputs

@@ -13,19 +13,14 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order import buckets, keys, quicksort
 from lanewise.kernels.order.buckets import PerRow
-from lanewise.kernels.order.slices import Elements, Row, Slices, slice_length
+from lanewise.kernels.order.slices import Elements, Row, Slices
 from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import Packing, Span, Survey, Words
 from lanewise.kernels.order.tiles import read_ahead
-from lanewise.kernels.registry import Task, register
+from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
-_SPARSE = 16  # elements for each that is wanted; with fewer, a partial quicksort is as fast
 _BLOCK_VECTORS = 32
-
-
-def _wants_few(task: Task) -> bool:
-    return words.is_partial(task) and _SPARSE * words.wanted_count(task) <= slice_length(task)
 
 
 class _Top:
@@ -103,12 +98,11 @@ class _Top:
         own.sort_out(memory, spare, count.value)
 
 
-@register("sort", when=_wants_few, priority=3)
-def top_of_rows(task: Task) -> list[Launch]:
+def top_of_rows(task: Task, *, in_pieces: bool) -> list[Launch]:
     top = _Top(task)
     slices, vector_cycles = top.slices, top.slices.load_cycles
     finish_cycles = 200 + 40 * top.wanted + 4 * top.blocks
-    if not buckets.is_long(task):
+    if not in_pieces:
         with kernel("top_of_rows", task.machine) as frame, slices.walk(frame) as row:
             minima = frame.scratch(top.dtype, top.blocks * top.lanes)
             with lang.loop(0, frame.size(top.blocks)) as block:

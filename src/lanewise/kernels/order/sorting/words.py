@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from lanewise.errors import UnsupportedError
 from lanewise.ir import lang, sizes
+from lanewise.ir.algorithms import Sort
 from lanewise.ir.dtypes import DType, int64
 from lanewise.ir.lang import Operand, Pointer, Val, Var
 from lanewise.ir.sizes import Size
@@ -19,7 +20,7 @@ from lanewise.kernels.order import keys, quicksort, ties
 from lanewise.kernels.order.histograms import Bounds
 from lanewise.kernels.order.slices import Elements, Row, Slices, slice_length
 from lanewise.kernels.order.tiles import read_ahead
-from lanewise.kernels.registry import Task
+from lanewise.kernels.task import Task
 
 VALUES, INDICES = range(2)
 Span = tuple[Val, Val]
@@ -36,12 +37,12 @@ def is_partial(task: Task) -> bool:
 
 
 def key_of(task: Task, values: Val) -> Val:
-    (descending,) = task.parameters
+    descending = task.algorithm_as(Sort).descending
     return ~keys.encode(values) if descending else keys.encode(values)
 
 
 def value_of(task: Task, key: Val) -> Val:
-    dtype, (descending,) = task.inputs[0].dtype, task.parameters
+    dtype, descending = task.inputs[0].dtype, task.algorithm_as(Sort).descending
     key = key.to(keys.key_dtype(dtype))
     return keys.decode(~key if descending else key, dtype)
 

@@ -1,0 +1,224 @@
+"""Which calls the CPU computes by an algorithm, in place of the operator's own expansion.
+
+This is the half of the choice that changes the graph. `kernels.choice` then picks the kernel.
+
+A form gets the arguments that the operator has checked, and returns the same types and layouts, or
+None to leave the call as it is. Gradients and GPUs always use the expansion.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lanewise.ir import algorithms, layout, sizes
+from lanewise.ir.dtypes import computed_in, float32
+from lanewise.ir.graph import Composite
+from lanewise.ir.kernel import Machine
+from lanewise.ir.layout import dense_strides
+from lanewise.ir.primitives import Algorithm, Pointwise, is_symbolic
+from lanewise.ir.reducers import Extreme, Sum
+from lanewise.ir.scope import Number
+from lanewise.ir.sizes import Shape, Size, identical
+from lanewise.kernels.choice import is_thin
+from lanewise.kernels.math import casts
+from lanewise.ops.contractions import by_matmul
+from lanewise.ops.nn import channels_last
+from lanewise.ops.nn.attention import HEADS_TOGETHER, additive, scale_of
+from lanewise.ops.nn.channels_last import MIN_CHANNELS
+from lanewise.ops.nn.correlation import MAX_TERMS, for_each_output, is_channelwise
+from lanewise.ops.nn.patches import Grid
+from lanewise.ops.primitives import add_node, broadcast_to, cast, copy, reshape
+from lanewise.ops.promotion import filled, widened
+from lanewise.ops.value import Value
+
+
+def _matrix_product(machine: Machine, input: Value, other: Value) -> Value | None:
+    """The CPU has a kernel for few rows, which serves few columns too."""
+    (rows, length), columns = input.shape[-2:], other.shape[-1]
+    if not input.dtype.is_floating_point or input.numel() == 0 or other.numel() == 0:
+        return None
+    if rows == 1 and is_thin(1, length, columns):
+        return by_matmul(input, other)
+    if is_thin(columns, length, rows):
+        product = by_matmul(other.transpose(-1, -2), input.transpose(-1, -2)).transpose(-1, -2)
+        return copy(product, dense_strides(product.shape))
+    return None
+
+
+def _queries_last(mask: Value) -> Value:
+    """The same mask. If the compiler finds it worth storing, it lies as the kernel reads it."""
+    if mask.ndim < 2 or identical(mask.strides[-2], 0):
+        return mask
+    order = [*range(mask.ndim - 2), mask.ndim - 1, mask.ndim - 2]
+    result = mask.dtype, mask.shape, dense_strides(mask.shape, order)
+    return add_node(Pointwise(casts.cast, (mask.dtype,)), [mask], result)[0]
+
+
+def _attention(
+    machine: Machine,
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None,
+    causal: bool,
+    scale: Number | None,
+) -> tuple[Value, Value] | None:
+    rows, keys = query.shape[:3], key.shape[2]
+    is_regular = key.shape[:2] == value.shape[:2] and key.shape[0] == query.shape[0]
+    if not is_regular or rows[2] == 1 or query.numel() == 0 or value.numel() == 0:
+        return None  # a single query's scores are few, and it would fill only one lane
+    q, k, v = map(widened, (query, key, value))
+    inputs = [q, k, v, filled((), scale_of(query, scale), q.dtype)]
+    if mask is not None:
+        inputs.append(broadcast_to(_queries_last(additive(mask, q.dtype)), (*rows, keys)))
+    shape = (*rows, value.shape[3])
+    result, logsumexp = add_node(
+        algorithms.Attention((2, 3), causal),
+        inputs,
+        (q.dtype, shape, dense_strides(shape, HEADS_TOGETHER)),
+        (q.dtype, rows, dense_strides(rows)),
+    )
+    return cast(result, query.dtype), logsumexp
+
+
+def _reduce_patches(
+    machine: Machine,
+    x: Value,
+    kernel: Shape,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    counts: Shape,
+    largest: bool,
+) -> Value | None:
+    grid = Grid(kernel, stride, padding, dilation)
+    if not channels_last.can_pool(x, grid):
+        return None
+    wide = widened(x)
+    reducer, fill = (Extreme(wide.dtype, True), -math.inf) if largest else (Sum(wide.dtype), 0.0)
+    pooling = algorithms.Pooling(_past_batch(x), *grid, reducer, fill)
+    return cast(_image(pooling, [wide], x.shape[1], counts), x.dtype)
+
+
+def _correlation(
+    machine: Machine,
+    x: Value,
+    weight: Value,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    counts: Shape,
+    groups: Size,
+) -> Value | None:
+    x, grid = _unpadded(x, Grid(weight.shape[2:], stride, padding, dilation))
+    if not x.dtype.is_floating_point or x.numel() == 0 or weight.numel() == 0:
+        return None
+    if is_channelwise(weight, groups):
+        if weight.shape[0] < MIN_CHANNELS:
+            return None
+        return _depthwise(for_each_output(x, weight.shape[0]), weight, grid, counts)
+    is_short = groups > 1 and sizes.product(weight.shape[1:]) <= MAX_TERMS
+    if is_short and _groups_fit_lanes(machine, x, weight):
+        return _depthwise(x, weight, grid, counts)
+    if groups == 1 and (points := _winograd_points(x, weight, grid, counts)):
+        return by_winograd(x, weight, grid, counts, points)
+    return _direct(x, weight, grid, counts, groups)
+
+
+def _unpadded(x: Value, grid: Grid) -> tuple[Value, Grid]:
+    """Zeros that a model adds with `pad`, as for TensorFlow's "same", join the grid's padding."""
+    call = x.node.op
+    if not isinstance(call, Composite) or call.name != "pad":
+        return x, grid
+    widths, mode, value, dim = map(call.arguments.get, ("pad", "mode", "value", "dim"))
+    assert widths is not None
+    if is_symbolic((widths, value)) or mode not in (None, "constant") or value or dim is not None:
+        return x, grid
+    if len(widths) > 2 * grid.rank or min(widths, default=0) < 0:
+        return x, grid
+    before = ((0,) * grid.rank + tuple(widths[::2])[::-1])[-grid.rank :]
+    padding = tuple(map(operator.add, before, grid.padding))
+    return call.arguments["input"], grid._replace(padding=padding)
+
+
+def _past_batch(x: Value) -> tuple[int, ...]:
+    return tuple(range(1, x.ndim))
+
+
+def _image(algorithm: Algorithm, inputs: Sequence[Value], channels: Size, counts: Shape) -> Value:
+    shape = (inputs[0].shape[0], channels, *counts)
+    return add_node(algorithm, inputs, (inputs[0].dtype, shape, channels_last.strides(shape)))[0]
+
+
+def _direct(x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size) -> Value:
+    """Each patch is summed in the order in which the weight lies, so that it needs no copy."""
+    order = tuple(dim for dim in layout.memory_order(weight.ndim, weight.strides) if dim)
+    outputs, ordered = weight.shape[0], widened(weight).permute((0, *order))
+    shape = 1, groups, outputs // groups, sizes.product(weight.shape[1:])
+    is_copied = layout.reshaped_strides(ordered.shape, ordered.strides, shape) is None
+    rereads = (0, 1) if is_copied else (0,)
+    algorithm = algorithms.Convolution(
+        _past_batch(x), grid.kernel, grid.stride, grid.dilation, order, rereads=rereads
+    )
+    inputs = [grid.padded(widened(x), counts), reshape(ordered, shape).transpose(2, 3)]
+    return _image(algorithm, inputs, outputs, counts)
+
+
+def _groups_fit_lanes(machine: Machine, x: Value, weight: Value) -> bool:
+    """Whether each vector of outputs depends on just the same vector of channels."""
+    lanes = machine.lanes(computed_in(x.dtype))
+    members, outputs = weight.shape[1], weight.shape[0]
+    return members <= lanes and lanes % members == 0 and MIN_CHANNELS <= outputs == x.shape[1]
+
+
+def _depthwise(x: Value, weight: Value, grid: Grid, counts: Shape) -> Value:
+    taps = reshape(widened(weight), (x.shape[1], sizes.product(weight.shape[1:]))).transpose(0, 1)
+    inputs = [widened(x), copy(taps, dense_strides(taps.shape))]
+    algorithm = algorithms.Depthwise(_past_batch(x), *grid, operator.index(weight.shape[1]))
+    return _image(algorithm, inputs, x.shape[1], counts)
+
+
+def _winograd_points(x: Value, weight: Value, grid: Grid, counts: Shape) -> tuple[float, ...]:
+    """Those of the quickest scheme for an ungrouped convolution, if any beats the direct way.
+
+    It records no guard. A size that varies is taken to be as in a typical image classifier.
+    """
+    if not weight.frozen or weight.dtype is not float32 or is_symbolic(grid):
+        return ()
+    outputs, channels = map(int, weight.shape[:2])
+    is_plain = (grid.kernel, grid.stride, grid.dilation) == ((3, 3), (1, 1), (1, 1))
+    if not is_plain or channels % 16 or min(channels, outputs) < 32:
+        return ()
+    from lanewise.kernels.convolution.winograd import quickest_scheme
+
+    side = sizes.ceil_div(3584, channels)
+    known = (
+        n if isinstance(n, int) else usual
+        for n, usual in zip((x.shape[0], *counts), (1, side, side))
+    )
+    scheme = quickest_scheme(channels, *map(int, known))
+    return scheme.points if scheme else ()
+
+
+def by_winograd(
+    x: Value, weight: Value, grid: Grid, counts: Shape, points: tuple[float, ...]
+) -> Value:
+    from lanewise.kernels.convolution.transforms import Scheme
+
+    outputs, channels = weight.shape[:2]
+    shape = Scheme(points).span ** 2 * channels, outputs
+    result = float32, shape, dense_strides(shape)
+    (transformed,) = add_node(algorithms.WinogradWeights((2, 3), points), [weight], result)
+    algorithm = algorithms.Winograd(_past_batch(x), points, grid.padding)
+    return _image(algorithm, [x, transformed, weight], outputs, counts)
+
+
+CPU_FORMS: dict[str, Callable[..., Any]] = {
+    "matrix_product": _matrix_product,
+    "attention": _attention,
+    "reduce_patches": _reduce_patches,
+    "correlation": _correlation,
+}

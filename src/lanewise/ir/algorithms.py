@@ -1,0 +1,196 @@
+"""The work that has kernels of its own. Each says what is computed, and nothing of how."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lanewise.ir import sizes
+from lanewise.ir.dtypes import float32, float64, int32, int64
+from lanewise.ir.primitives import Algorithm
+from lanewise.ir.ranks import Rule
+from lanewise.ir.reducers import Reducer
+from lanewise.ir.sizes import Shape, Size
+
+MAX_BOX = 1 << 24  # of a window. A tile holds several, and kernels number its elements in int32.
+
+
+@dataclass(frozen=True, eq=False)
+class Cumulative(Algorithm):
+    """Each element's reduction with all before it."""
+
+    reducer: Reducer
+    in_order: bool = False  # states may only be combined one element at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Compact(Algorithm):
+    """(vector, mask): the elements that the mask chooses."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sort(Algorithm):
+    """Each slice's values and their positions, stably. Shorter outputs hold the first few."""
+
+    descending: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Algorithm):
+    """(elements, perhaps their mask, a vector of points): elements of each slice, by rank.
+
+    The outputs are whether a slice has any element to rank, and for each point a result and the
+    position of its first pick.
+    """
+
+    rule: Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Mode(Algorithm):
+    """(elements, perhaps their mask): each slice's most frequent value, its position and count.
+
+    A slice with nothing left has position and count 0.
+    """
+
+    skips_nans: bool
+
+
+class Window(NamedTuple):
+    """A box that is placed on each element in turn."""
+
+    dims: tuple[int, ...]
+    extents: Shape
+    before: Shape  # how far the window reaches back from the element that it is placed on
+    border: str  # "constant", or one of `sizes.BORDERS`
+    footprint: bytes | None = None  # in C order, which elements of the box count; None if all do
+
+    @property
+    def taps(self) -> Size:
+        """How many elements the window holds."""
+        return sizes.product(self.extents) if self.footprint is None else sum(self.footprint)
+
+
+@dataclass(frozen=True, eq=False)
+class Filter(Algorithm):
+    """(array, the 0-d value of a "constant" border, ...): a statistic of each window.
+
+    The output has the array's shape, or is shorter along `dims` if the array comes padded.
+    """
+
+    window: Window
+
+
+@dataclass(frozen=True, eq=False)
+class MedianFilter(Filter):
+    """The upper middle. A NaN wins."""
+
+
+@dataclass(frozen=True, eq=False)
+class ModeFilter(Filter):
+    """The smallest of the most frequent values."""
+
+
+@dataclass(frozen=True, eq=False)
+class MoveMedian(Filter):
+    """(..., min_count): the mean of the two middles, of the elements that are not NaN."""
+
+
+@dataclass(frozen=True, eq=False)
+class MoveQuantile(Filter):
+    """(..., min_count, q): NumPy's quantile of the elements that are not NaN."""
+
+    method: str
+
+
+@dataclass(frozen=True, eq=False)
+class Contraction(Algorithm):
+    """Its second input is a right operand, (..., K, N), or if `is_packed` the `Panels` of one."""
+
+    is_packed: bool = field(default=False, kw_only=True)
+    rereads: tuple[int, ...] = field(default=(0,), kw_only=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Panels(Algorithm):
+    """A right operand, laid out as the target's products read it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Matmul(Contraction):
+    """(..., M, K) by (..., K, N), where a batch dim of size 1 broadcasts."""
+
+    in_pairs: bool = False  # each element of both holds two bfloat16, neighbours along K
+
+    dtypes = float32, float64, int32, int64
+    row_dim = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(Contraction):
+    """A padded (batch, channels, ...) by (1, groups, a group's channels * kernel, its outputs)."""
+
+    kernel: Shape
+    stride: Shape
+    dilation: Shape
+    order: tuple[int, ...]  # a patch's dims, as the weight numbers them, in the order of the terms
+
+    dtypes = float32, float64
+    row_dim = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Winograd(Contraction):
+    """(batch, channels, height, width) by its 3 by 3 `WinogradWeights`, and the plain ones."""
+
+    points: tuple[float, ...]  # where the polynomials are evaluated
+    padding: Shape
+
+    dtypes = (float32,)
+    row_dim = 1
+
+
+@dataclass(frozen=True, eq=False)
+class WinogradWeights(Algorithm):
+    """(outputs, channels, 3, 3) as (points * channels, outputs), rounded only once."""
+
+    points: tuple[float, ...]
+
+    dtypes = (float32,)
+
+
+@dataclass(frozen=True, eq=False)
+class Channelwise(Algorithm):
+    """Patches of (batch, channels, ...) that keep the channels apart, or in small groups."""
+
+    kernel: Shape
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+    rereads: tuple[int, ...] = field(default=(0,), kw_only=True)
+
+    dtypes = float32, float64
+    row_dim = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Depthwise(Channelwise):
+    """Their sums, by weights of (a group's channels * taps, channels)."""
+
+    group: int  # how many channels each output reads
+
+
+@dataclass(frozen=True, eq=False)
+class Pooling(Channelwise):
+    reducer: Reducer
+    fill: float  # of the padding
+
+
+@dataclass(frozen=True, eq=False)
+class Attention(Algorithm):
+    """(query, key, value, scale, perhaps a mask to add): the result, and each query's logsumexp."""
+
+    is_causal: bool
+    rereads: tuple[int, ...] = field(default=(0, 1, 2), kw_only=True)
+
+    dtypes = float32, float64

@@ -1,0 +1,224 @@
+"""Which kernel runs, for each algorithm, device and size class.
+
+Comparing a symbolic size records a guard, so each comparison here is the edge of a size class. The
+first kernel that suits is taken. A family of kernels is imported only once it is needed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import TypeAlias
+
+from lanewise.errors import UnsupportedError
+from lanewise.ir import algorithms, sizes
+from lanewise.ir.dtypes import DType
+from lanewise.ir.kernel import Machine
+from lanewise.ir.primitives import Algorithm
+from lanewise.ir.sizes import Size, Sym
+from lanewise.kernels.loops.body import Body
+from lanewise.kernels.task import Task
+from lanewise.runtime.program import Launch
+
+Builder: TypeAlias = Callable[[Task], list[Launch]]
+
+LONG = 1 << 15  # a slice from this length on is worth sharing among threads
+ALWAYS_SHORT = 48  # up to here, selecting in even one lane of a vector beats the other kernels
+FEW_POINTS = 16  # selecting for more costs as much as sorting
+_THIN_ROWS = 4
+
+
+def launches_of_task(task: Task) -> list[Launch]:
+    """It depends on nothing but the task, and on what the task's scope says of its sizes."""
+    algorithm, dtype, is_gpu = task.algorithm, task.inputs[0].dtype, task.machine.is_gpu
+    if not has_kernel(algorithm, dtype, is_gpu=is_gpu):
+        device = "a GPU" if is_gpu else "the CPU"
+        raise UnsupportedError(f"{algorithm} has no kernel for {dtype} on {device}")
+    return (ON_GPU if is_gpu else ON_CPU)[type(algorithm)](task)
+
+
+def has_kernel(algorithm: Algorithm, dtype: DType, *, is_gpu: bool) -> bool:
+    return type(algorithm) in (ON_GPU if is_gpu else ON_CPU) and dtype in algorithm.dtypes
+
+
+def launches_of_loop(body: Body, machine: Machine) -> list[Launch]:
+    if not body.effects:
+        return []
+    family = "gpu" if machine.is_gpu else "loops"
+    kind = "scatter" if body.ordered else "reduction" if body.reduced else "elementwise"
+    return _kernel(f"{family}.{kind}.schedule")(body, machine)
+
+
+def _kernel(path: str) -> Callable[..., list[Launch]]:
+    """The function at a path below this package, which is imported when it is first called."""
+    module, name = f"{__package__}.{path}".rsplit(".", 1)
+    return lambda *arguments: getattr(import_module(module), name)(*arguments)
+
+
+def _lanes(task: Task) -> int:
+    return task.machine.lanes(task.inputs[0].dtype)
+
+
+def longest_across(lanes: int) -> int:
+    """Where a network's n log(n)**2 loses to selecting row by row, whose cost is most per row."""
+    return 48 * min(lanes, 16)
+
+
+def _select(task: Task) -> list[Launch]:
+    from lanewise.kernels.order import slices
+    from lanewise.kernels.order.selection import across, long, many, overlap, request, rows
+
+    if overlap.is_median_filter(task):
+        from lanewise.kernels.windows import unfolded
+
+        return unfolded.median_of_windows(task, _median_filter)
+    length, points, lanes = slices.slice_length(task), request.point_count(task), _lanes(task)
+    if length <= ALWAYS_SHORT:
+        return across.select_across(task)
+    if length <= longest_across(lanes) and 4 * slices.Slices(task).grid()[-1] >= lanes:
+        return across.select_across(task)
+    # More rows are shared out whole. The limit also bounds the pools by the slice's length.
+    if length >= LONG and slices.row_count(task) <= 32 and points <= FEW_POINTS:
+        return long.select_long(task)
+    if task.outputs[request.POSITION] is None and points > FEW_POINTS:
+        return many.select_many(task)
+    return rows.select_rows(task)
+
+
+def _sort(task: Task) -> list[Launch]:
+    from lanewise.kernels.order.slices import Slices, slice_length
+    from lanewise.kernels.order.sorting import counting, long, rows, short, top, words
+
+    dtype, length, is_partial = task.inputs[0].dtype, slice_length(task), words.is_partial(task)
+    # A comparator on 64-bit keys with their positions costs four times a plain one.
+    is_slow = dtype.bits == 64 and task.outputs[words.INDICES] is not None
+    if _is_short(task, *((24, 256) if is_slow else (48, 1024))):
+        return short.sort_across_lanes(task)
+    if is_partial and 16 * words.wanted_count(task) <= length:  # else a partial quicksort is level
+        return top.top_of_rows(task, in_pieces=_is_long(task))
+    if dtype.itemsize == 1 and not is_partial and length >= 2048:  # repays visiting every number
+        return (counting.bytes_by_pieces if _is_long(task) else counting.bytes_by_rows)(
+            Slices(task)
+        )
+    return long.sort_long_rows(task) if _is_long(task) else rows.sort_rows(task)
+
+
+def _mode(task: Task) -> list[Launch]:
+    from lanewise.kernels.order.mode import long, rows, short
+
+    if _is_short(task, max(4 * _lanes(task), 64), 64 * max(_lanes(task), 8)):
+        return short.mode_across_lanes(task)
+    return long.mode_of_long_rows(task) if _is_long(task) else rows.mode_of_rows(task)
+
+
+def _is_short(task: Task, longest: int, longest_adjacent: int) -> bool:
+    """Whether slices are short enough to sort a lane each, and enough to fill the lanes."""
+    from lanewise.kernels.order import columns
+    from lanewise.kernels.order.slices import Slices, rows_are_adjacent
+
+    slices = Slices(task)
+    if columns.is_one_network(slices.length):
+        return True
+    limit = longest_adjacent if rows_are_adjacent(task) else longest
+    return slices.length <= limit and slices.grid()[-1] >= max(_lanes(task) // 4, 2)
+
+
+def _is_long(task: Task) -> bool:
+    """Whether slices are long, and too few to keep every thread busy."""
+    from lanewise.kernels.order.slices import row_count, slice_length
+
+    return slice_length(task) >= LONG and row_count(task) < 8
+
+
+def _median_filter(task: Task) -> list[Launch]:
+    from lanewise.kernels.windows import bisection, small
+
+    if _fits_a_network(task, 81):
+        return small.median_by_network(task)
+    if _counting_beats_sliding(task):
+        return bisection.median_by_counting(task)
+    return _ranks_of_windows(task)
+
+
+def _mode_filter(task: Task) -> list[Launch]:
+    from lanewise.kernels.windows import sliding, small
+
+    return (small.mode_by_network if _fits_a_network(task, 49) else sliding.sliding_counts)(task)
+
+
+def _ranks_of_windows(task: Task) -> list[Launch]:
+    from lanewise.kernels.windows import insertion, sliding
+
+    window = task.algorithm_as(algorithms.Filter).window
+    is_line = len(window.dims) == 1 and window.footprint is None
+    # Beyond this, a step costs each output as much as ranking a tile would.
+    if is_line and window.taps <= 24 * min(_lanes(task), 16):
+        return insertion.sorted_lanes(task)
+    return sliding.sliding_ranks(task)
+
+
+def _fits_a_network(task: Task, most_taps: int) -> bool:
+    """Larger networks would still be faster than sliding, but take too long to compile."""
+    window = task.algorithm_as(algorithms.Filter).window
+    limit = most_taps if len(window.dims) > 1 else 49  # along one dim, windows share no merges
+    return window.taps <= limit and sizes.product(window.extents) <= 225  # a sparse footprint's box
+
+
+def _counting_beats_sliding(task: Task) -> bool:
+    from lanewise.kernels.windows.window import window_of
+
+    window, dtype = window_of(task), task.inputs[0].dtype
+    width, runs = window.extents[-1], sizes.product(window.extents[:-1])
+    if dtype.is_floating_point or dtype.itemsize > 2 or len(window.dims) == 1:
+        return False
+    if width >= 1 << 8 or window.taps >= 1 << 16:
+        return False  # the counters would overflow
+    sliding = 128 + 12 * runs  # for each output, in units of one vector of taps for one bit
+    return window.taps * dtype.bits <= sliding * _lanes(task)
+
+
+def is_thin(rows: Size, length: Size, columns: Size) -> bool:
+    """Whether a product uses each element of a large right operand too little to pack it."""
+    margins = _THIN_ROWS - rows, length - 64, columns - 128
+    # A literal size that settles it spares the others a size class.
+    return all(margin >= 0 for margin in sorted(margins, key=lambda n: isinstance(n, Sym)))
+
+
+def _matmul(task: Task) -> list[Launch]:
+    from lanewise.kernels.matmul import blocked, thin
+
+    algorithm, (a, b) = task.algorithm_as(algorithms.Matmul), task.inputs
+    is_plain = a.dtype.is_floating_point and not algorithm.is_packed and not algorithm.in_pairs
+    if is_plain and is_thin(a.shape[-2], a.shape[-1], b.shape[-1]):
+        return thin.streaming(task, _THIN_ROWS)
+    return blocked.blocked(task)
+
+
+ON_CPU: dict[type[Algorithm], Builder] = {
+    algorithms.Cumulative: _kernel("scan.scan"),
+    algorithms.Compact: _kernel("compact.in_one_pass"),
+    algorithms.Select: _select,
+    algorithms.Sort: _sort,
+    algorithms.Mode: _mode,
+    algorithms.MedianFilter: _median_filter,
+    algorithms.ModeFilter: _mode_filter,
+    algorithms.MoveMedian: _ranks_of_windows,
+    algorithms.MoveQuantile: _ranks_of_windows,
+    algorithms.Matmul: _matmul,
+    algorithms.Panels: _kernel("matmul.packing.panels"),
+    algorithms.Convolution: _kernel("convolution.direct.implicit_product"),
+    algorithms.Winograd: _kernel("convolution.winograd.by_squares"),
+    algorithms.WinogradWeights: _kernel("convolution.squares.transformed_weights"),
+    algorithms.Depthwise: _kernel("convolution.depthwise.weighted"),
+    algorithms.Pooling: _kernel("convolution.depthwise.pooled"),
+    algorithms.Attention: _kernel("attention.by_blocks"),
+}
+# These serve OpenCL and CUDA alike. What is missing runs on the CPU, as a counted fallback.
+ON_GPU: dict[type[Algorithm], Builder] = {
+    algorithms.Cumulative: _kernel("gpu.scan.scan"),
+    algorithms.Compact: _kernel("gpu.scan.compact"),
+    algorithms.Select: _kernel("gpu.order.selection.select"),
+    algorithms.Sort: _kernel("gpu.order.sorting.sort"),
+    algorithms.Mode: _kernel("gpu.order.mode.mode"),
+    algorithms.Matmul: _kernel("gpu.matmul.tiled"),
+}
