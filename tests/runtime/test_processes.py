@@ -85,7 +85,7 @@ def test_ctrl_c_stops_a_long_kernel_and_writes_nothing(count):
     printed = run_python(PRELUDE + f"""
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         lw.set_num_threads({count})
-        endless = endless.reshape(1 << 17, 1 << 7, -1)  # a kernel stops only between columns
+        endless = endless.reshape(1 << 17, 1 << 7, -1)
         for dim in (2, 0):
             function = lw.jit(lambda x, target: (target.add_(1), x.amax(dim)))
             target = np.zeros(2, int)

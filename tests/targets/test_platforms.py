@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from lanewise.runtime import pool_code, runner
+from lanewise.runtime import interrupts, pool_code, runner
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
 from tests.support import run_python
@@ -23,7 +23,7 @@ from tests.support import run_python
 )
 def test_the_runtime_needs_only_symbols_that_the_system_has(target, symbols):
     called = set()
-    for build in (runner.build, pool_code.share, pool_code.serve):
+    for build in (runner.build, interrupts.attend, pool_code.share, pool_code.serve):
         text = native.assembly(print_module(build(target.machine), target), target, optimise=False)
         called.update(re.findall(r"^\s+(?:callq|bl)\s+([^*\s]+)", text, re.MULTILINE))
     assert called == symbols

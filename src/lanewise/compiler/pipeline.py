@@ -16,12 +16,14 @@ from lanewise.compiler.passes.weights import pack_weights
 from lanewise.ir.graph import Graph, format_graph, verify
 from lanewise.runtime import gpu as gpus
 from lanewise.runtime import kernel_cache
+from lanewise.runtime.float_mode import default_float_mode
 from lanewise.runtime.program import Program
 from lanewise.targets.cpu import isa
 
 GRAPH_PASSES = (decompose, pair_terms, simplify, pack_weights)
 
 
+@default_float_mode()
 def compile_graph(graph: Graph) -> Program:
     gpu = None if graph.device == "cpu" else gpus.get(graph.device)
     machine = (gpu or isa.host()).machine

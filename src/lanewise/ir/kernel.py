@@ -80,6 +80,13 @@ class Function:
     arguments: list[Instruction]
     entry: Block
     group_size: int = 0  # on a GPU, the threads that run it together
+    is_kernel: bool = False  # on a CPU: it takes a `Watch` after its arguments, and can be stopped
+
+
+class Watch:
+    """The first words of a record that each thread gives its kernels, for their checkpoints."""
+
+    ALLOWANCE, ATTEND, JOB, WORDS = range(4)  # `ATTEND(watch)` says whether to stop
 
 
 # Operands and result all have one type.
@@ -96,7 +103,7 @@ INTEGER_ONLY = frozenset(
 # Kept even if nothing uses their value.
 EFFECTS = frozenset({
     "store", "scatter", "atomic", "call", "invoke", "prefetch", "pause", "barrier",
-    "for", "forever", "if", "break", "return",
+    "set_float_mode",    "for", "forever", "if", "break", "return",
 })  # fmt: skip
 
 

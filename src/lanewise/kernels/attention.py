@@ -101,7 +101,7 @@ class _Bundle:
         """Turn a block's products into weights, and return the factor for the earlier blocks."""
         scores, scale, width = self.common.scores, self.common.scale, self.width
         peak = Var(before := self.peak.load(width))
-        with lang.loop(0, keys) as n:
+        with lang.loop(0, keys, brief=True) as n:
             product = (scores + n * width).load(width)
             score = lang.fma(product, scale, mask(n)) if mask else product * scale
             if self.common.is_causal:
@@ -110,7 +110,7 @@ class _Bundle:
             (scores + n * width).store(score)
             peak.value = lang.greater(score, peak.value)  # a NaN shows in its weight instead
         shift, total = _shift(peak.value), Var(before.like(0))
-        with lang.loop(0, keys) as n:
+        with lang.loop(0, keys, brief=True) as n:
             weight = softmax_weight((scores + n * width).load(width) - shift)
             (scores + n * width).store(weight)
             total.value += weight
@@ -122,7 +122,7 @@ class _Bundle:
     def store(self, result: Matrix) -> None:
         tile, features, lanes = self.common.tile, self.common.features, self.common.tile.lanes
         rows = lang.local(tile.dtype, lanes * lanes)
-        with lang.loop(0, self.count, lanes) as query:
+        with lang.loop(0, self.count, lanes, brief=True) as query:
             inverse = 1 / _unless_zero((self.total + query).load(lanes))
             with lang.loop(0, features, lanes) as feature:
                 corner = self.values + (feature * self.width + query)
@@ -130,7 +130,7 @@ class _Bundle:
                 for n, row in enumerate(transposing.transpose(square)):
                     (rows + n * lanes).store(row)
                 present = lang.first_lanes(features - feature, lanes)
-                with lang.loop(0, lang.lesser(self.count - query, lanes)) as row:
+                with lang.loop(0, lang.lesser(self.count - query, lanes), brief=True) as row:
                     target = result.at(self.first + query + row, feature)
                     target.store((rows + row * lanes).load(lanes), present)
 

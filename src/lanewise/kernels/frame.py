@@ -39,6 +39,7 @@ class Frame:
         self._passes_literals = False
 
     def _receive(self) -> None:
+        self.function.is_kernel = True
         self._words = lang.pointer_argument(int64)
         self.begin, self.end = lang.argument(), lang.argument()
         self._scratch = lang.pointer_argument(uint8)
@@ -97,7 +98,9 @@ class Frame:
             lang.return_(self._faults.index(fault) + 1)
 
     @contextmanager
-    def walk(self, extents: Sequence[Size], begin: Val, end: Val) -> Iterator[list[Val]]:
+    def walk(
+        self, extents: Sequence[Size], begin: Val, end: Val, *, brief: bool = False
+    ) -> Iterator[list[Val]]:
         """Loop over items `begin` to `end` of a grid in C order, yielding their coordinates.
 
         It divides once, and then counts like an odometer.
@@ -105,7 +108,7 @@ class Frame:
         moving = [k for k, extent in enumerate(extents) if not sizes.identical(extent, 1)]
         coordinates = [lang.const(0)] * len(extents)
         if len(moving) <= 1:
-            with lang.loop(begin, end) as item:
+            with lang.loop(begin, end, brief=brief) as item:
                 yield [item if k in moving else zero for k, zero in enumerate(coordinates)]
             return
         digits: dict[int, Var] = {}
@@ -114,7 +117,7 @@ class Frame:
             extent = self.size(sizes.maximum(extents[k], 1))
             digits[k], rest = Var(rest % extent), rest // extent
         digits[moving[0]] = Var(rest)
-        with lang.loop(begin, end):
+        with lang.loop(begin, end, brief=brief):
             yield [digits[k].value if k in digits else zero for k, zero in enumerate(coordinates)]
             carry = lang.const(1)
             for k in reversed(moving[1:]):

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from lanewise.ir import lang
@@ -16,11 +17,12 @@ from lanewise.ir.dtypes import float64, int32, int64
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.runtime import kernel_cache, pool_code, threads
-from lanewise.runtime.records import Loan, Pool, Seat, c_function
+from lanewise.runtime.records import Loan, c_function
 from lanewise.runtime.runner import run_job
 from lanewise.targets.cpu import isa
 
 _PENALTY = 20  # a wait in vain bars OpenMP for this many times as long, so it costs 5% at most
+_SPINS = 32 * pool_code.SPINS  # the caller stays awake about as long as OpenMP's would
 _FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
 
 
@@ -36,8 +38,11 @@ def _member(machine: Machine) -> Function:
         with lang.when(number == 0):
             pool_code.run_chunks(loan, number, is_caller=True)
             loan[Loan.IDLE_SINCE] = _nanoseconds(loan)
+            pool_code.await_chunks(loan, _SPINS)  # OpenMP's barrier is deaf to signals
         with lang.otherwise():
+            mode = lang.swap_float_mode(0)
             pool_code.run_chunks(loan, number, is_caller=False)
+            lang.swap_float_mode(mode)
     return function
 
 
@@ -49,7 +54,7 @@ def _share(machine: Machine) -> Function:
             pool_code.offer(loan, job)
             default = lang.const(0, int32)  # a team of another size would stop or start threads
             lang.call(loan[Loan.PARALLEL], loan[Loan.MEMBER], loan, default, default)
-            status.value = loan[Pool.STATUS]
+            status.value = pool_code.status_of(loan)
             with lang.when(~pool_code.was_helped(loan, job)):
                 now = _nanoseconds(loan)
                 loan[Loan.BARRED_UNTIL] = now + _PENALTY * (now - loan[Loan.IDLE_SINCE])
@@ -63,24 +68,30 @@ def _share(machine: Machine) -> Function:
     return function
 
 
-def _is_forked() -> bool:
-    """There OpenMP would wait for ever for its parent's threads. Only Linux can rule that out."""
+def _is_forked(processes: Path = Path("/proc")) -> bool:
+    """There OpenMP would wait for ever for its parent's threads. Only Linux can rule that out.
+
+    The fork may have come before this module was imported, so the system is asked too.
+    """
     try:
-        fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+        flags = int((processes / "self/stat").read_bytes().rpartition(b")")[2].split()[6])
     except OSError:
         return True
-    return bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
+    if flags == 0:  # gVisor has none. Only a fork has the addresses that its parent started with.
+        with suppress(OSError):
+            own, parents = (processes / name / "auxv" for name in ("self", str(os.getppid())))
+            return _saw_fork or own.read_bytes() == parents.read_bytes()
+    return _saw_fork or bool(flags & _FORKED_WITHOUT_EXEC)
 
 
-class _Loan:
+class _Loan(threads.PoolRecord):
     """It has a pool's form, so the runner takes it for one."""
 
     def __init__(self, openmp: ctypes.CDLL, own_pool: int) -> None:
         machine = isa.host().machine
-        self.code = [kernel_cache.load_routine(build(machine)) for build in (_share, _member)]
-        self.words = words = (ctypes.c_int64 * (Pool.SEATS + threads.MAX_THREADS * Seat.WORDS))()
-        self.address = ctypes.addressof(words)
-        words[Pool.SHARE], words[Loan.MEMBER] = (library.address for library in self.code)
+        super().__init__(_share(machine))
+        words = self.words
+        words[Loan.MEMBER] = kernel_cache.routine_address(_member(machine))
         words[Loan.OWN_POOL] = own_pool
         words[Loan.PARALLEL] = c_function("GOMP_parallel", openmp)
         words[Loan.THREAD_NUMBER] = c_function("omp_get_thread_num", openmp)
@@ -88,9 +99,17 @@ class _Loan:
 
 
 _loans: dict[str, _Loan | None] = {}
+_saw_fork = False
+
+
+def _note_fork() -> None:
+    global _saw_fork
+    _saw_fork = True
+    _loans.clear()
+
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_loans.clear)
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def ready(lender: str) -> tuple[int, int]:

@@ -19,6 +19,7 @@ DEBUG = os.environ.get("LANEWISE_DEBUG", "") not in ("", "0")
 # Code stays mapped while a program uses it, and the latest kernels stay a while longer.
 _loaded: WeakValueDictionary[str, native.Library] = WeakValueDictionary()
 _recent: deque[native.Library] = deque(maxlen=512)
+_permanent: set[native.Library] = set()
 
 
 def load(kernel: Function) -> native.Library:
@@ -33,6 +34,12 @@ def load(kernel: Function) -> native.Library:
 def load_routine(routine: Function) -> native.Library:
     """For the runtime's own few functions, which are not worth the 20 ms of optimising them."""
     return _find_or_compile(routine, optimise=False)[0]
+
+
+def routine_address(routine: Function) -> int:
+    """As `load_routine`, for code that stays mapped for good."""
+    _permanent.add(library := load_routine(routine))
+    return library.address
 
 
 def _find_or_compile(function: Function, *, optimise: bool) -> tuple[native.Library, bool]:

@@ -14,24 +14,19 @@ import numpy as np
 from lanewise.errors import CompilerBugError, LanewiseError, ShapeError
 from lanewise.ir.primitives import Check
 from lanewise.ir.scope import Evaluator
-from lanewise.runtime import borrowing, buffers, records, threads
+from lanewise.runtime import borrowing, buffers, interrupts, records, threads
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
 from lanewise.runtime.program import Buffer, Launch, Program
-from lanewise.runtime.records import ALIGNMENT, FAULT_BITS, Step, c_function
+from lanewise.runtime.records import ALIGNMENT, FAULT_BITS, Step
 from lanewise.runtime.runner import runner
 from lanewise.runtime.watching import watching
 
 # All in estimated cycles.
 _CHUNK = 12_000  # claiming a chunk costs about 200, and a late thread holds up one at most
-_MAX_CHUNKS = 256  # of a slice, for each thread; long chunks keep the prefetchers running
+_LONG_CHUNK, _ENOUGH_CHUNKS = 400_000, 256  # long chunks keep the prefetchers running
 _WORTH_SHARING = 36_000
 _WORTH_RELEASING_GIL = 10_000
-_SLICE = 100_000_000  # between looks at Ctrl-C, each of which has to take the GIL
-
-_INTERPRETER = [
-    c_function(name) for name in ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
-]
 
 
 def _aligned(size: int) -> int:
@@ -82,10 +77,9 @@ class Plan:
         for launch, code in zip(program.launches, program.code):
             items, cycles = evaluate(launch.items), max(evaluate(launch.cycles), 1)
             if items > 0:
-                polls = total // _SLICE < (total + items * cycles) // _SLICE and not launch.commits
                 total += items * cycles
                 self._launches.append(launch)
-                steps += [code.address, *self._schedule(launch, items, cycles, polls)]
+                steps += [code.address, *self._schedule(launch, items, cycles)]
                 for argument in launch.arguments:
                     if isinstance(argument, Buffer):
                         slot, start = places[argument.whole]
@@ -97,7 +91,8 @@ class Plan:
         if total >= 2**63:  # only a broadcast gets here, and its counters would wrap
             raise ShapeError("the tensors have too many elements to loop over")
         has_arena = self._arena_bytes or self._scratch_bytes
-        header = [*_INTERPRETER, total >= _WORTH_RELEASING_GIL, len(arrays) if has_arena else -1]
+        interpreter = interrupts.interpreter_address() if steps else 0
+        header = [interpreter, total >= _WORTH_RELEASING_GIL, len(arrays) if has_arena else -1]
         self._words = packed(
             "q", [*header, self._arena_bytes, len(self._launches), *steps]
         ).tobytes()
@@ -106,19 +101,18 @@ class Plan:
     def _bytes(self, buffer: Buffer) -> int:
         return int(math.prod(map(self._evaluate, buffer.shape))) * buffer.dtype.itemsize
 
-    def _schedule(self, launch: Launch, items: int, cycles: int, polls: bool) -> list[int]:
+    def _schedule(self, launch: Launch, items: int, cycles: int) -> list[int]:
         """The fields of a `Step` after the kernel's address."""
         if len(launch.arguments) > records.MAX_ARGUMENTS:
             raise CompilerBugError(f"{launch.kernel.name} has too many arguments")
         scratch = _aligned(self._evaluate(launch.scratch_bytes))
         self._scratch_bytes = max(self._scratch_bytes, scratch)
-        slice_items = min(max(_SLICE // cycles, 2), items)
         grain = items
         if items > 1 and items * cycles >= _WORTH_SHARING:
-            grain = max(_CHUNK // cycles, slice_items // _MAX_CHUNKS, 1)
+            grain = max(_CHUNK // cycles, min(items // _ENOUGH_CHUNKS, _LONG_CHUNK // cycles), 1)
             self._shares = True
             self._shared_scratch_bytes = max(self._shared_scratch_bytes, scratch)
-        return [items, grain, slice_items, polls, scratch, len(launch.arguments)]
+        return [items, grain, launch.commits, scratch, len(launch.arguments)]
 
     def run(self, arrays: list[Array], derived: Sequence[Array] = ()) -> None:
         """Run on the inputs in `arrays`, and append the outputs to it."""

@@ -10,18 +10,20 @@ from collections.abc import Callable
 
 from lanewise.ir import lang
 from lanewise.ir.dtypes import int32, int64, uint8
-from lanewise.ir.kernel import Function, Machine
+from lanewise.ir.kernel import Function, Machine, Watch
 from lanewise.ir.lang import Pointer, Val, Var
-from lanewise.runtime.records import Job, Pool, Seat
+from lanewise.runtime import interrupts
+from lanewise.runtime.records import FAULT_BITS, Job, Pool, Seat
 
 # A ticket is (threads, first, end). The caller takes chunks from the front and workers from the
 # back, so that consecutive kernels tend to find their data in the same core's cache.
 _FIELD = 24
 _FIELD_MASK = (1 << _FIELD) - 1
+_MAX_CHUNKS = 1 << 17  # those of a job that has failed or been stopped are skipped one by one
 
 # A pause takes 15 to 50 ns, so a thread stays ready for 100 us or so. That bridges the Python code
 # between two kernels, and waking a sleeper takes about half as long.
-_SPINS = 4096
+SPINS = 4096
 _SPINS_PER_YIELD = 256
 
 
@@ -45,24 +47,52 @@ def _wake(pool: Pointer, number: lang.Operand) -> None:
             lang.call(pool[Pool.RELEASE_LOCK], seat[Seat.LOCK])
 
 
-def _wait_until(ready: Callable[[], Val], pool: Pointer, seat: Pointer, *, polite: bool) -> None:
-    """Spin, then sleep. A `polite` thread offers its core to others while it spins."""
+def _wait_until(
+    ready: Callable[[], Val], pool: Pointer, seat: Pointer, limit: int, job: Pointer | None = None
+) -> None:
+    """Spin, then sleep. A worker offers its core meanwhile, and a `job`'s caller heeds signals."""
     spins = Var(0)
     with lang.forever():
         lang.break_if(ready())
         lang.pause()
         spins.value += 1
-        if polite:
+        if job is None:
             with lang.when(spins.value % _SPINS_PER_YIELD == 0):
                 lang.call(pool[Pool.YIELD], returns=int32)
-        with lang.when(spins.value == _SPINS):
+        with lang.when(spins.value == limit):
             spins.value = 0
             asleep = Var((seat + Seat.ASLEEP).atomic("exchange", 1) | 1)
             with lang.when(ready()):  # whoever clears the flag owes, or is spared, one release
                 asleep.value = (seat + Seat.ASLEEP).atomic("exchange", 0) ^ 1
             with lang.when(asleep.value != 0):
-                blocking = lang.const(1, int32)
-                lang.call(pool[Pool.ACQUIRE_LOCK], seat[Seat.LOCK], blocking, returns=int32)
+                _sleep(pool, seat, job)
+
+
+def _sleep(pool: Pointer, seat: Pointer, job: Pointer | None) -> None:
+    timeout = lang.const(-1 if job is None else interrupts.PATIENCE_MICROSECONDS // 4)
+    arguments = seat[Seat.LOCK], timeout, lang.const(0, int32)
+    with lang.forever():
+        lang.break_if(lang.call(pool[Pool.ACQUIRE_LOCK], *arguments, returns=int32) != 0)
+        if job is not None:
+            lang.call(job[Watch.ATTEND], job)
+
+
+def call_kernel(job: Pointer, begin: Val, end: Val, thread: Val, watch: Pointer) -> Val:
+    scratch = lang.pointer_to(job[Job.SCRATCH], uint8) + thread * job[Job.SCRATCH_BYTES]
+    return lang.call(job[Job.KERNEL], job[Job.ARGUMENTS], begin, end, scratch, watch)
+
+
+def _run_chunk(pool: Pointer, chunk: Val, number: Val, *, is_caller: bool) -> None:
+    """The earliest chunk that fails gives the status, as if one thread had run them in order."""
+    job, status = lang.pointer_to(pool[Pool.JOB], int64), pool + Pool.STATUS
+    precedence = _FIELD_MASK - chunk << FAULT_BITS
+    with lang.when((status.atomic("load") < precedence) & ~interrupts.is_stopped(job)):
+        begin = chunk * job[Job.GRAIN]
+        end = lang.lesser(begin + job[Job.GRAIN], job[Job.ITEMS])
+        watch = job if is_caller else interrupts.helper_watch(job)
+        fault = call_kernel(job, begin, end, number, watch)
+        with lang.when(fault != 0, rare=True):
+            status.atomic("max", precedence | fault)
 
 
 def run_chunks(pool: Pointer, number: Val, *, is_caller: bool) -> None:
@@ -74,13 +104,7 @@ def run_chunks(pool: Pointer, number: Val, *, is_caller: bool) -> None:
             threads, first, end = _fields(ticket)
             with lang.loop(2 * number + 1, lang.lesser(2 * number + 3, threads)) as helper:
                 _wake(pool, helper)  # each wakes two more, so no one pays for all the system calls
-            job = lang.pointer_to(pool[Pool.JOB], int64)
-            begin = job[Job.BEGIN] + (first if is_caller else end - 1) * job[Job.GRAIN]
-            stop = lang.lesser(begin + job[Job.GRAIN], job[Job.END])
-            scratch = lang.pointer_to(job[Job.SCRATCH], uint8) + number * job[Job.SCRATCH_BYTES]
-            status = lang.call(job[Job.KERNEL], job[Job.ARGUMENTS], begin, stop, scratch)
-            with lang.when(status != 0, rare=True):
-                (pool + Pool.STATUS).atomic("max", status)
+            _run_chunk(pool, first if is_caller else end - 1, number, is_caller=is_caller)
             was_last = (pool + Pool.PENDING).atomic("add", -1) == 1
             if not is_caller:
                 with lang.when(was_last):
@@ -88,14 +112,25 @@ def run_chunks(pool: Pointer, number: Val, *, is_caller: bool) -> None:
 
 
 def _chunks(job: Pointer) -> Val:
-    return (job[Job.END] - job[Job.BEGIN] + job[Job.GRAIN] - 1) // job[Job.GRAIN]
+    return (job[Job.ITEMS] + job[Job.GRAIN] - 1) // job[Job.GRAIN]
 
 
 def offer(pool: Pointer, job: Pointer) -> None:
+    job[Job.GRAIN] = lang.greater(job[Job.GRAIN], job[Job.ITEMS] // _MAX_CHUNKS)
     chunks = _chunks(job)
     pool[Pool.JOB], pool[Pool.STATUS], pool[Pool.PENDING] = job.address(), 0, chunks
     threads = lang.lesser(job[Job.THREADS], chunks)
     (pool + Pool.TICKET).atomic("exchange", threads << 2 * _FIELD | chunks)
+
+
+def await_chunks(pool: Pointer, spins: int = SPINS) -> None:
+    """Have the caller wait until every chunk is finished."""
+    job, pending = lang.pointer_to(pool[Pool.JOB], int64), pool + Pool.PENDING
+    _wait_until(lambda: pending.atomic("load") == 0, pool, _seat(pool, 0), spins, job)
+
+
+def status_of(pool: Pointer) -> Val:
+    return pool[Pool.STATUS] & (1 << FAULT_BITS) - 1
 
 
 def was_helped(pool: Pointer, job: Pointer) -> Val:
@@ -109,9 +144,8 @@ def share(machine: Machine) -> Function:
         pool, job = lang.pointer_argument(int64), lang.pointer_argument(int64)
         offer(pool, job)
         run_chunks(pool, lang.const(0), is_caller=True)
-        pending = pool + Pool.PENDING
-        _wait_until(lambda: pending.atomic("load") == 0, pool, _seat(pool, 0), polite=False)
-        lang.return_(pool[Pool.STATUS])
+        await_chunks(pool)
+        lang.return_(status_of(pool))
     return function
 
 
@@ -121,7 +155,8 @@ def serve(machine: Machine) -> Function:
         seat = lang.pointer_argument(int64)
         pool, number = lang.pointer_to(seat[Seat.POOL], int64), seat[Seat.NUMBER]
         ticket = pool + Pool.TICKET
+        lang.swap_float_mode(0)  # a thread inherits that of the one that starts it
         with lang.forever():
-            _wait_until(lambda: _has_chunk(ticket.atomic("load"), number), pool, seat, polite=True)
+            _wait_until(lambda: _has_chunk(ticket.atomic("load"), number), pool, seat, SPINS)
             run_chunks(pool, number, is_caller=False)
     return function

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 
+from lanewise.ir.kernel import Watch
+
 
 def c_function(name: str, library: ctypes.CDLL = ctypes.pythonapi) -> int:
     """The address of a C function. CPython's own are the same on every operating system."""
@@ -12,10 +14,23 @@ def c_function(name: str, library: ctypes.CDLL = ctypes.pythonapi) -> int:
     return address
 
 
-class Job:
-    """One kernel over a range of items. The runner fills it in, and the pool's threads read it."""
+class Interpreter:
+    """What native code needs of this process. All but the last are the addresses of functions."""
 
-    KERNEL, ARGUMENTS, BEGIN, END, GRAIN, SCRATCH, SCRATCH_BYTES, THREADS, WORDS = range(9)
+    SAVE_THREAD, RESTORE_THREAD, CHECK_SIGNALS, THREAD_IDENT, CLOCK, ATTEND, MAIN_THREAD = range(7)
+    WORDS = 7
+
+
+class Job:
+    """One kernel over a range of items. The runner fills it in, and the pool's threads read it.
+
+    One record serves a whole call. It starts with the caller's `Watch`, and what only that uses.
+    """
+
+    THREAD_STATE, FLOAT_MODE, LOOKED_AT = range(Watch.WORDS, Watch.WORDS + 3)
+    COMMITS = 8  # the caller's arrays are being written, so signals must wait
+    KERNEL, ARGUMENTS, ITEMS, GRAIN, SCRATCH, SCRATCH_BYTES, THREADS = range(16, 23)
+    INTERPRETER, STOPPED, WORDS = range(23, 26)
 
 
 class Pool:
@@ -47,15 +62,13 @@ class Seat:
 class Plan:
     """A program's launches for one set of sizes. `Step`s follow this header."""
 
-    SAVE_THREAD, RESTORE_THREAD, CHECK_SIGNALS, RELEASES_GIL, ARENA, SCRATCH, STEPS, WORDS = range(
-        8
-    )
+    INTERPRETER, RELEASES_GIL, ARENA, SCRATCH, STEPS, WORDS = range(6)
 
 
 class Step:
     """One launch. A (slot, addend) pair for each of the kernel's arguments follows."""
 
-    KERNEL, ITEMS, GRAIN, SLICE, POLLS, SCRATCH_BYTES, ARGUMENTS, WORDS = range(8)
+    KERNEL, ITEMS, GRAIN, COMMITS, SCRATCH_BYTES, ARGUMENTS, WORDS = range(7)
     NUMBER, IN_ARENA = -1, -2  # the slots that are not an array of the call
 
 

@@ -7,10 +7,10 @@ import functools
 from collections.abc import Callable
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import int32, int64
+from lanewise.ir.dtypes import int64
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
-from lanewise.runtime import kernel_cache
+from lanewise.runtime import interrupts, kernel_cache, pool_code
 from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.records import ALIGNMENT, FAULT_BITS, MAX_ARGUMENTS, Job, Plan, Pool, Step
 from lanewise.targets.cpu import isa
@@ -48,9 +48,10 @@ def run_job(job: Pointer, pool: Pointer) -> Val:
     """Share the job if it is large and the pool is free. A second caller works by itself.
 
     Other callers take up cores too, so they count against the threads that a job is shared among.
+    The status means nothing if the job `is_stopped`.
     """
     owned, status, threads = Var(0), Var(0), job[Job.THREADS]
-    is_large = (threads > 1) & (job[Job.GRAIN] < job[Job.END] - job[Job.BEGIN])
+    is_large = (threads > 1) & (job[Job.GRAIN] < job[Job.ITEMS])
     with lang.when(is_large):
         job[Job.THREADS] = spare = threads - (pool + Pool.CALLERS).atomic("add", 1)
         with lang.when(spare > 1):
@@ -59,8 +60,7 @@ def run_job(job: Pointer, pool: Pointer) -> Val:
         status.value = lang.call(pool[Pool.SHARE], pool, job)
         (pool + Pool.BUSY).atomic("exchange", 0)
     with lang.otherwise():
-        fields = (Job.ARGUMENTS, Job.BEGIN, Job.END, Job.SCRATCH)
-        status.value = lang.call(job[Job.KERNEL], *(job[field] for field in fields))
+        status.value = pool_code.call_kernel(job, lang.const(0), job[Job.ITEMS], lang.const(0), job)
     with lang.when(is_large):
         job[Job.THREADS] = threads
         (pool + Pool.CALLERS).atomic("add", -1)
@@ -72,37 +72,24 @@ def build(machine: Machine) -> Function:
     with lang.function("run", machine) as function:
         plan, arrays, pool = (lang.pointer_argument(int64) for _ in range(3))
         threads = lang.argument()
-        job, arguments = lang.local(int64, Job.WORDS), lang.local(int64, MAX_ARGUMENTS)
-        arena, interpreter, status = Var(0), Var(0), Var(0)
+        arguments, arena, status = lang.local(int64, MAX_ARGUMENTS), Var(0), Var(0)
         with lang.when(plan[Plan.ARENA] >= 0):
             arena.value = (_data(arrays, plan[Plan.ARENA]) + ALIGNMENT - 1) & -ALIGNMENT
-        job[Job.ARGUMENTS], job[Job.THREADS] = arguments.address(), threads
-        job[Job.SCRATCH] = arena.value + plan[Plan.SCRATCH]
-        with lang.when(plan[Plan.RELEASES_GIL] != 0):
-            interpreter.value = lang.call(plan[Plan.SAVE_THREAD])
-
-        position = Var(Plan.WORDS)
-        with lang.loop(0, plan[Plan.STEPS]) as number:
-            step = plan + position.value
-            position.value += Step.WORDS + 2 * step[Step.ARGUMENTS]
-            _resolve_arguments(step, arrays, arena.value, arguments)
-            job[Job.KERNEL], job[Job.GRAIN] = step[Step.KERNEL], step[Step.GRAIN]
-            job[Job.SCRATCH_BYTES] = step[Step.SCRATCH_BYTES]
-            items, slice_items = step[Step.ITEMS], step[Step.SLICE] * threads
-            with lang.loop(0, items, slice_items) as begin:
-                job[Job.BEGIN], job[Job.END] = begin, lang.lesser(begin + slice_items, items)
+        interpreter = lang.pointer_to(plan[Plan.INTERPRETER], int64)
+        with interrupts.native_call(interpreter, plan[Plan.RELEASES_GIL] != 0) as job:
+            job[Job.ARGUMENTS], job[Job.THREADS] = arguments.address(), threads
+            job[Job.SCRATCH] = arena.value + plan[Plan.SCRATCH]
+            position = Var(Plan.WORDS)
+            with lang.loop(0, plan[Plan.STEPS]) as number:
+                step = plan + position.value
+                position.value += Step.WORDS + 2 * step[Step.ARGUMENTS]
+                _resolve_arguments(step, arrays, arena.value, arguments)
+                job[Job.KERNEL], job[Job.ITEMS] = step[Step.KERNEL], step[Step.ITEMS]
+                job[Job.GRAIN], job[Job.SCRATCH_BYTES] = step[Step.GRAIN], step[Step.SCRATCH_BYTES]
+                job[Job.COMMITS] = step[Step.COMMITS]
                 fault = run_job(job, pool)
                 status.value = lang.select(fault == 0, 0, number << FAULT_BITS | fault)
-                with lang.when((fault == 0) & (step[Step.POLLS] != 0), rare=True):
-                    lang.call(plan[Plan.RESTORE_THREAD], interpreter.value)
-                    with lang.when(lang.call(plan[Plan.CHECK_SIGNALS], returns=int32) != 0):
-                        lang.return_()  # ctypes raises the handler's exception
-                    lang.call(plan[Plan.SAVE_THREAD])
-                lang.break_if(fault != 0)
-            lang.break_if(status.value != 0)
-
-        with lang.when(interpreter.value != 0):
-            lang.call(plan[Plan.RESTORE_THREAD], interpreter.value)
+                lang.break_if((fault != 0) | interrupts.is_stopped(job))
         lang.return_(status.value)
     return function
 

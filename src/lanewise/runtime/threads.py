@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
 
 from lanewise.errors import ArgumentError, DTypeError
+from lanewise.ir.kernel import Function
 from lanewise.runtime import kernel_cache, pool_code
 from lanewise.runtime.records import Pool, Seat, c_function
 from lanewise.targets.cpu import isa, native
@@ -29,33 +30,43 @@ _start = ctypes.PYFUNCTYPE(ctypes.c_long, _word, _word)(c_function("PyThread_sta
 _keep_forever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(c_function("Py_IncRef"))
 
 
-class _Workers:
+class PoolRecord:
+    """A `Pool` in memory."""
+
+    def __init__(self, share: Function) -> None:
+        self.words = (ctypes.c_int64 * (Pool.SEATS + MAX_THREADS * Seat.WORDS))()
+        self.address = ctypes.addressof(self.words)
+        self.words[Pool.SHARE] = kernel_cache.routine_address(share)
+        self.words[Pool.ACQUIRE_LOCK] = c_function("PyThread_acquire_lock_timed")
+        self.words[Pool.RELEASE_LOCK] = c_function("PyThread_release_lock")
+        system, name = ("kernel32", "SwitchToThread") if os.name == "nt" else (None, "sched_yield")
+        self.words[Pool.YIELD] = c_function(name, ctypes.CDLL(system))
+        self.furnish(0)
+
+    def furnish(self, number: int) -> int:
+        """Make a seat ready for its thread, and return its address."""
+        seat = Pool.SEATS + number * Seat.WORDS
+        self.words[seat + Seat.LOCK] = lock = _new_lock()
+        _acquire(lock, 1)  # from now on it is a semaphore that the seat's thread sleeps on
+        self.words[seat + Seat.NUMBER], self.words[seat + Seat.POOL] = number, self.address
+        return self.address + 8 * seat
+
+
+class _Workers(PoolRecord):
     """Native threads that never touch the interpreter, so exit need not wait for them."""
 
     def __init__(self) -> None:
         machine = isa.host().machine
-        self.share = kernel_cache.load_routine(pool_code.share(machine))
+        super().__init__(pool_code.share(machine))
         self.serve = kernel_cache.load_routine(pool_code.serve(machine))
-        self.words = (ctypes.c_int64 * (Pool.SEATS + MAX_THREADS * Seat.WORDS))()
-        self.address = ctypes.addressof(self.words)
-        self.seats = 0
-        self.words[Pool.SHARE] = self.share.address
-        self.words[Pool.ACQUIRE_LOCK] = c_function("PyThread_acquire_lock")
-        self.words[Pool.RELEASE_LOCK] = c_function("PyThread_release_lock")
-        system, name = ("kernel32", "SwitchToThread") if os.name == "nt" else (None, "sched_yield")
-        self.words[Pool.YIELD] = c_function(name, ctypes.CDLL(system))
+        self.seats = 1
         _keep_forever(self)  # workers outlive even the interpreter's teardown
 
     def grow(self, count: int) -> None:
         while self.seats < count:
-            seat = Pool.SEATS + self.seats * Seat.WORDS
-            self.words[seat + Seat.LOCK] = lock = _new_lock()
-            _acquire(lock, 1)  # from now on it is a semaphore that the seat's thread sleeps on
-            self.words[seat + Seat.NUMBER] = self.seats
-            self.words[seat + Seat.POOL] = self.address
+            seat = self.furnish(self.seats)
             self.seats += 1  # first, so that Ctrl-C cannot leave two threads in one seat
-            if self.seats > 1:  # if the system refuses a thread, the others take its chunks
-                _start(self.serve.address, self.address + 8 * seat)
+            _start(self.serve.address, seat)  # if the system refuses, the others take its chunks
 
 
 _count: int | None = None

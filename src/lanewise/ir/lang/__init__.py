@@ -19,6 +19,7 @@ from lanewise.ir.lang.control import (
     otherwise,
     pause,
     return_,
+    swap_float_mode,
     when,
 )
 from lanewise.ir.lang.groups import barrier, group_number, high_product, shared, thread_number
@@ -136,6 +137,7 @@ __all__ = [
     "spill",
     "splat",
     "sqrt",
+    "swap_float_mode",
     "table",
     "thread_number",
     "trailing_zeros",

@@ -43,16 +43,21 @@ def _nested(op: str, kind: str, *args: Instruction, attr: object = None) -> Iter
 
 
 @contextmanager
-def loop(start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Val]:
-    """`for i in range(start, stop, step)` over int64, with a positive step."""
-    with _nested("for", "loop", *(as_value(x).to(int64) for x in (start, stop, step))) as index:
+def loop(start: Operand, stop: Operand, step: Operand = 1, *, brief: bool = False) -> Iterator[Val]:
+    """`for i in range(start, stop, step)` over int64, with a positive step.
+
+    A kernel can be stopped within any loop. A `brief` one is spared the cost of that: it promises
+    no more than some hundreds of rounds, for a reason that its bounds do not show.
+    """
+    bounds = (as_value(x).to(int64) for x in (start, stop, step))
+    with _nested("for", "loop", *bounds, attr="brief" if brief else None) as index:
         yield index
 
 
 @contextmanager
-def forever() -> Iterator[None]:
+def forever(*, brief: bool = False) -> Iterator[None]:
     """`while True`. Leave it with `break_if`."""
-    with _nested("forever", "loop"):
+    with _nested("forever", "loop", attr="brief" if brief else None):
         yield
 
 
@@ -105,6 +110,14 @@ def invoke(callee: Function, *args: Instruction | int) -> Val:
 def call(address: Val, *args: Instruction, returns: DType = int64) -> Val:
     """Call the C function at an address."""
     return current().emit(Val, "call", Type(returns), address, *args)
+
+
+def swap_float_mode(mode: Operand) -> Val:
+    """Set how this thread rounds, flushes and traps, and return how it did. 0 is IEEE's default."""
+    mode, before = as_value(mode), current().emit(Val, "float_mode", Type(int64))
+    with when(before != mode, rare=True):
+        current().emit(Instruction, "set_float_mode", VOID, mode)
+    return before
 
 
 def pause() -> None:

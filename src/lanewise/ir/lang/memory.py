@@ -161,7 +161,7 @@ class Pointer(Instruction):
         bits = self.cast(UNSIGNED[self.dtype.bits])
         wanted = iota(lanes, bits.dtype) * stride.to(bits.dtype)
         picked = Var(const(0, bits.dtype, lanes))
-        with loop(0, stride) as number:
+        with loop(0, stride, brief=True) as number:
             start = lesser(number * lanes, (lanes - 1) * (stride - 1))
             own = wanted - start.to(bits.dtype)
             found = by_instruction((bits + start).load(lanes), own & lanes - 1)
@@ -188,7 +188,7 @@ def each_lane(lanes: int, mask: Val | None = None) -> Iterator[Val]:
             yield lane
         return
     remaining = Var(mask_bits(splat(mask, lanes)))
-    with forever():
+    with forever(brief=True):
         bits = remaining.value
         break_if(bits == 0)
         yield trailing_zeros(bits).to(int64)

@@ -97,7 +97,7 @@ class _Stencil:
             for axis, position in zip(axes, at):
                 first = position * axis.stride - axis.padding
                 spread = along if axis is axes[-1] else 0
-                first += loops.enter_context(lang.loop(0, axis.runs)) * axis.dilation
+                first += loops.enter_context(lang.loop(0, axis.runs, brief=True)) * axis.dilation
                 address = spread * axis.step + (address + first * axis.step)
                 is_inside &= inside(first + spread, axis.size)
             (table + end.value).store(lang.select(is_inside, address, blank.address()))

@@ -58,7 +58,7 @@ class Accumulator:
     def total(self, lanes: int) -> State:
         """Everything added so far, with the lanes combined until `lanes` are left."""
         if self._stack:
-            with lang.loop(0, self._top.value, self.lanes):
+            with lang.loop(0, self._top.value, self.lanes, brief=True):
                 self._absorb_top()
         state = self.state
         while state[0].lanes > lanes:

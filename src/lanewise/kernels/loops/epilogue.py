@@ -113,7 +113,7 @@ class Epilogue:
         (top, left), (height, width), exprs = corner, size, self.body.exprs
         lanes = min(lanes_for(exprs, lang.machine()), stride)
         wide = min(interleaved_lanes(exprs, lanes), stride & -stride)
-        with lang.loop(0, height) as y:
+        with lang.loop(0, height, brief=True) as y:
             finish = self.at_row(frame, top + y)
 
             def step(x: Val, mask: Val | None, lanes: int = lanes) -> None:

@@ -60,7 +60,7 @@ class _Schedule(RowGrid):
         kept: dict[Expr, Pointer] = {}
         for level, work in enumerate(self.passes):
             place = Var(0)
-            with self.walk(origin.frame, first, last) as (positions, number, part):
+            with self.walk(origin.frame, first, last, brief=True) as (positions, number, part):
                 row = origin.at_each(self.outer, positions)
                 row.known.update((result, memory[place.value]) for result, memory in kept.items())
                 self.emit_level(row, level, number, part, partial(self.emit_pass, part=part))
@@ -101,7 +101,8 @@ class _Schedule(RowGrid):
                     for variable, memory in zip(total, kept):
                         (memory + (first_slot + part) * lanes).store(variable.value)
                 with lang.when(launched_for > level):
-                    with lang.loop(first_slot, first_slot + frame.size(self.parts)) as slot:
+                    last_slot = first_slot + frame.size(self.parts)
+                    with lang.loop(first_slot, last_slot, brief=True) as slot:
                         saved = tuple((memory + slot * lanes).load(lanes) for memory in kept)
                         merged = reduction.reducer.combine(tuple(v.value for v in total), saved)
                         for variable, value in zip(total, merged):
@@ -180,7 +181,7 @@ class _Schedule(RowGrid):
                 accumulators = [Accumulator(strip.reducer, lanes) for strip in strips]
                 for accumulator, strip in zip(accumulators, strips):
                     accumulator.state = strip.load(place * lanes)
-                with lang.loop(start, lang.lesser(start + visit, stop)) as position:
+                with lang.loop(start, lang.lesser(start + visit, stop), brief=True) as position:
                     _emit_step(line.at(along, position), work, accumulators)
                 for accumulator, strip in zip(accumulators, strips):
                     strip.store(place * lanes, accumulator.state)

@@ -106,9 +106,11 @@ class RowGrid:
         return in_order + (1 - in_order) * sizes.maximum(STEPS_PER_BLOCK // self.places, 8)
 
     @contextmanager
-    def walk(self, frame: Frame, begin: Val, end: Val) -> Iterator[tuple[list[Val], Val, Val]]:
+    def walk(
+        self, frame: Frame, begin: Val, end: Val, *, brief: bool = False
+    ) -> Iterator[tuple[list[Val], Val, Val]]:
         """Loop over items, yielding the row's coordinates, its number, and the part of it."""
-        with frame.walk([self.parts, *self.rows], begin, end) as (part, *positions):
+        with frame.walk([self.parts, *self.rows], begin, end, brief=brief) as (part, *positions):
             number = lang.const(0)
             for position, extent in zip(positions, self.rows):
                 number = number * frame.size(extent) + position

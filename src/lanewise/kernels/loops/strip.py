@@ -46,12 +46,12 @@ class Strip:
             self._merge(lang.popcount(self._blocks.value))
 
     def _clear(self) -> None:
-        with lang.loop(0, self._width, self.lanes) as offset:
+        with lang.loop(0, self._width, self.lanes, brief=True) as offset:
             self.store(offset, self._identity)
 
     def _merge(self, levels: Val) -> None:
         with lang.loop(0, levels):
             self._top.value -= self._width
-            with lang.loop(0, self._width, self.lanes) as offset:
+            with lang.loop(0, self._width, self.lanes, brief=True) as offset:
                 later = self.load(offset + self._width)
                 self.store(offset, self.reducer.combine(self.load(offset), later))

@@ -63,7 +63,7 @@ def _float_fmod(a: Val, b: Val) -> Val:
         too_long &= (top <= largest) & (bottom > 0)
         left = Var(lang.select(too_long, top, 0))
         divisor = lang.select(too_long, bottom, 1)
-        with lang.forever():
+        with lang.forever(brief=True):
             multiple = _multiple_below(left.value, divisor, fraction_bits)
             left.value = _reduce_once(left.value, multiple, lang.floor(left.value / multiple))
             lang.break_if(lang.all_lanes(left.value < divisor))

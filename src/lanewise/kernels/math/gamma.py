@@ -119,7 +119,7 @@ def polygamma(x: Val, order: int) -> Val:
     series = horner(inverse * inverse, [math.factorial(order - 1), *map(float, weights)])
     total = Var(fma(inverse, math.factorial(order) / 2, series) * raised(inverse, order))
     offset = Var(x.like(count))
-    with lang.loop(0, count):
+    with lang.loop(0, count, brief=True):
         offset.value -= 1
         term = raised(1 / (start + offset.value), order + 1)
         total.value = fma(term, math.factorial(order), total.value)

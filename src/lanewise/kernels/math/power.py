@@ -35,7 +35,7 @@ def _special_power(x: Val, y: Val, size: Val) -> Val:
 def _integer_power(x: Val, y: Val) -> Val:
     """By squaring, wrapping. A negative exponent gives 1 / x**-y rounded toward zero."""
     result, factor, left = Var(x.like(1)), Var(x), Var(abs(y).unsigned_bits())
-    with lang.forever():
+    with lang.forever(brief=True):
         result.value = select(left.value & 1 != 0, result.value * factor.value, result.value)
         left.value >>= 1
         lang.break_if(~lang.any_lane(left.value != 0))

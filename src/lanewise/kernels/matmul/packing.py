@@ -52,7 +52,7 @@ def _read(start: Pointer, lanes: int, count: Val, dtype: DType, stride: lang.Ope
 
 
 def _pack_rows(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Tile) -> None:
-    with lang.loop(0, depth) as k:
+    with lang.loop(0, depth, brief=True) as k:
         for column in range(0, tile.width, tile.lanes):
             vector = _read(b.at(k, column), tile.lanes, columns - column, sliver.dtype, b.across)
             (sliver + k * tile.width + column).store(vector)
@@ -63,7 +63,7 @@ def _pack_columns(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Ti
     """For a B whose columns are contiguous, as the weight of a linear layer is."""
     lanes = tile.lanes
     with lang.loop(0, tile.width, lanes) as column:
-        with lang.loop(0, depth, lanes) as k:
+        with lang.loop(0, depth, lanes, brief=True) as k:
             starts = (b.at(k, lang.lesser(column + lane, columns - 1)) for lane in range(lanes))
             square = transpose([_read(x, lanes, depth - k, sliver.dtype) for x in starts])
             corner = sliver + (k * tile.width + column)
@@ -79,7 +79,7 @@ def room_for(frame: Frame, rows: int, columns: sizes.Size, tile: Tile) -> Matrix
 
 def fetch(target: Matrix, source: Matrix, rows: Val, columns: Val, tile: Tile) -> None:
     """Copy a block of a left operand, which the micro-kernel is to read down its columns."""
-    with lang.loop(0, rows) as row, lang.loop(0, columns, tile.lanes) as column:
+    with lang.loop(0, rows) as row, lang.loop(0, columns, tile.lanes, brief=True) as column:
         start = source.at(row, column)
         source.at(row + _ROWS_AHEAD, column).prefetch()
         vector = _read(start, tile.lanes, columns - column, tile.dtype, source.across)

@@ -54,7 +54,7 @@ class Panel(NamedTuple):
             pack(sliver, self.lines.corner(k, 0), depth, self.width, tile)
         tiles = (rows + tile.rows - 1) // tile.rows
         step = (tile.width * self.lines.start.dtype.itemsize + tiles - 1) // tiles
-        with lang.loop(0, tiles) as number:
+        with lang.loop(0, tiles, brief=True) as number:
             row, ahead = number * tile.rows, self._ahead(k, depth, number * step, step)
             height = lang.lesser(rows - row, tile.rows)
             yield Step(tile, row, height, self.width, sliver, depth, ahead)

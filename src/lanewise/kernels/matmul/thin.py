@@ -66,18 +66,18 @@ class _Strip:
             stop = lang.lesser(start + DEPTH, self.length)
             rest = stop - (stop & self.streams - 1)
             self.clear(run)
-            with lang.loop(start, rest, self.streams) as k:
+            with lang.loop(start, rest, self.streams, brief=True) as k:
                 self._add_rows(run, k, self.streams)
-            with lang.loop(rest, stop) as k:
+            with lang.loop(rest, stop, brief=True) as k:
                 self._add_rows(run, k, 1)
             with lang.loop(0, len(self.rows) * _MAX_STRIP, _MAX_STRIP) as row:
-                with lang.loop(row, row + self.width, self.lanes) as x:
+                with lang.loop(row, row + self.width, self.lanes, brief=True) as x:
                     (sums + x).store((sums + x).load(self.lanes) + (run + x).load(self.lanes))
 
     def _add_rows(self, run: Pointer, k: Val, count: int) -> None:
         lanes = self.lanes
         factors = [[x[k + n] for x in self.rows] for n in range(count)]
-        with lang.loop(0, self.width, lanes) as x:
+        with lang.loop(0, self.width, lanes, brief=True) as x:
             mask = lang.first_lanes(self.width - x, lanes)
             places = [run + x + row * _MAX_STRIP for row in range(len(self.rows))]
             totals = [place.load(lanes) for place in places]
@@ -90,7 +90,7 @@ class _Strip:
                 place.store(total)
 
     def clear(self, sums: Pointer) -> None:
-        with lang.loop(0, self.width, self.lanes) as x:
+        with lang.loop(0, self.width, self.lanes, brief=True) as x:
             for row in range(len(self.rows)):
                 (sums + x + row * _MAX_STRIP).store(lang.const(0, sums.dtype, self.lanes))
 

@@ -79,7 +79,7 @@ class Totals:
         If `across` is a table, A's offset is `across[k]`.
         """
         lanes = self.tile.lanes
-        with lang.loop(0, depth) as k:
+        with lang.loop(0, depth, brief=True) as k:
             line = sliver + k * down
             factors = [(line + v * lanes).load(lanes) for v in range(len(self._rows[0]))]
             for ahead in aheads:

@@ -107,14 +107,14 @@ class Columns:
         row, width = self.row, SHUFFLE_BYTES // self.dtype.itemsize
         pitch = max(width, min(self.lanes, 16) if self._is_one_block else self.lanes)
         tiles = [lang.local(self.dtype, pitch * self.lanes) for _ in range(self._planes)]
-        with lang.loop(0, self.length, pitch) as start:
+        with lang.loop(0, self.length, pitch, brief=True) as start:
             mask = lang.first_lanes(self.length - start, pitch)
             with lang.loop(0, lang.lesser(row.remaining, self.lanes)) as lane:
                 row.shifted(lane + _ROWS_AHEAD).prefetch(start, pitch)
                 elements = row.shifted(lane).load(start, pitch, mask)
                 for tile, vector in zip(tiles, encode(elements, start + lang.iota(pitch))):
                     (tile + lane * pitch).store(vector)
-            with lang.loop(0, lang.lesser(self.length - start, pitch), width) as offset:
+            with lang.loop(0, lang.lesser(self.length - start, pitch), width, brief=True) as offset:
                 planes = [transposed(tile + offset, pitch, self.lanes) for tile in tiles]
                 for position, vectors in enumerate(zip(*planes)):
                     self._write(start + offset + position, vectors)
@@ -135,7 +135,7 @@ class Columns:
             write(low, merged[:block])
             write(high, merged[block:])
 
-        with lang.loop(0, self.length, block) as first:
+        with lang.loop(0, self.length, block, brief=True) as first:
             write(first, networks.sort(read(self, first), _lexicographic))
         if not self._is_one_block:
             blocks = self.row.frame.size(sizes.ceil_div(self.row.slices.length, block))
@@ -146,12 +146,12 @@ class Columns:
         """Write the first `count` positions, at most `widest` of a row at a time."""
         row, lanes, total = self.row, self.lanes, self.row.frame.size(count)
         if not self._transposes(count):
-            with lang.loop(0, total) as position:
+            with lang.loop(0, total, brief=True) as position:
                 write(row, self.read(position), position, None)
             return
         tiles = [lang.local(self.dtype, lanes * lanes) for _ in range(self._planes)]
         rows, step = lang.lesser(row.remaining, lanes), min(lanes, widest)
-        with lang.loop(0, total, lanes) as start:
+        with lang.loop(0, total, lanes, brief=True) as start:
             for plane, tile in enumerate(tiles):
                 transpose(self._at(start, plane), self._planes * lanes, tile, lanes, rows)
             with lang.loop(0, lang.lesser(total - start, lanes), step) as offset:

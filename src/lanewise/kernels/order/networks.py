@@ -79,12 +79,12 @@ def each_comparator(count: Val) -> Iterator[tuple[Val, Val]]:
     It sorts blocks too, if each is sorted and a comparator merges two.
     """
     levels = 64 - lang.leading_zeros(count - 1)
-    with lang.loop(0, levels) as level:
+    with lang.loop(0, levels, brief=True) as level:
         bit = 1 << levels - 1 - level
-        with lang.loop(0, level + 1) as turn:
+        with lang.loop(0, level + 1, brief=True) as turn:
             distance = lang.select(turn == 0, bit, (1 << levels - turn) - bit)
             odd, clear = lang.select(turn == 0, 0, bit), Var(0)
-            with lang.forever():
+            with lang.forever(brief=True):
                 i = clear.value | odd
                 lang.break_if(i + distance >= count)
                 yield i, i + distance

@@ -43,7 +43,7 @@ def transpose(
 ) -> None:
     """Turn a vector's worth of rows, and their `columns` rounded up to whole `SHUFFLE_BYTES`."""
     lanes = lang.machine().lanes(source.dtype)
-    with lang.loop(0, columns, SHUFFLE_BYTES // source.dtype.itemsize) as column:
+    with lang.loop(0, columns, SHUFFLE_BYTES // source.dtype.itemsize, brief=True) as column:
         for offset, vector in enumerate(transposed(source + column, source_pitch, lanes)):
             (target + column * target_pitch + offset * target_pitch).store(vector)
 

@@ -33,7 +33,7 @@ def _replace(ordered: Pointer, slots: Val, old: Val, new: Val) -> None:
     """In each lane of an ascending list of vectors, which the last key follows."""
     lanes = new.lanes
     before, following = Var(new.like(new.dtype.lowest)), Var(ordered.load(lanes))
-    with lang.loop(0, slots * lanes, _UNROLL * lanes) as first:
+    with lang.loop(0, slots * lanes, _UNROLL * lanes, brief=True) as first:
         below, current = before.value, following.value
         for offset in range(0, _UNROLL * lanes, lanes):
             above = (ordered + first + (offset + lanes)).load(lanes)

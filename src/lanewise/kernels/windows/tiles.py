@@ -210,5 +210,5 @@ class Runs:
         self._edge_count = size(2 * self.count)
 
     def each(self, visit: Callable[[Val, Val], None]) -> None:
-        with lang.loop(0, self._edge_count, 2) as edge:
+        with lang.loop(0, self._edge_count, 2, brief=True) as edge:
             visit(self._edges[edge], self._edges[edge + 1])

@@ -97,7 +97,7 @@ class RankTracker:
         if self._blocks is None:
             return
         with lang.when(cursor.rank.value & (1 << _BLOCK) - 1 == 0, rare=True):
-            with lang.forever():
+            with lang.forever(brief=True):
                 block = (cursor.rank.value >> _BLOCK) - (direction < 0)
                 below = cursor.below.value + direction * self._blocks[block]
                 lang.break_if(below <= wanted if direction < 0 else below > wanted)
@@ -106,12 +106,12 @@ class RankTracker:
 
     def _seek(self, cursor: _Cursor, wanted: Val) -> None:
         """Move to the word of the member that has `wanted` others below it."""
-        with lang.forever():
+        with lang.forever(brief=True):
             lang.break_if(cursor.below.value <= wanted)
             self._leap(cursor, wanted, -1)
             cursor.rank.value -= 1 << _WORD
             cursor.below.value -= self._members(cursor.rank.value)
-        with lang.forever():
+        with lang.forever(brief=True):
             through = cursor.below.value + self._members(cursor.rank.value)
             lang.break_if(through > wanted)
             cursor.rank.value += 1 << _WORD

@@ -41,6 +41,7 @@ _SPELLINGS = {
     "leading_zeros": ("", "@ctlz", "@ctlz"),
     "trailing_zeros": ("", "@cttz", "@cttz"),
 }
+_DEFAULT_MXCSR, _MXCSR_CONTROLS = 0x1F80, 0xFFC0  # the lowest bits only record what has happened
 _TAKES_POISON_FLAG = ("@abs", "@ctlz", "@cttz")
 _ONE_TABLE_SUFFIXES = {8: "qi", 16: "hi", 32: "si", 64: "di"}
 _TWO_TABLE_SUFFIXES = {8: "qi", 16: "hi", 32: "d", 64: "q"}
@@ -287,6 +288,27 @@ class InstructionPrinter:
     def print_call(self, i: Instruction) -> str:
         callee = self.define(f"inttoptr {self.typed(i.args[0])} to ptr")
         return self.define(f"call {type_name(i.type)} {callee}({self.typed(*i.args[1:])})")
+
+    def _mxcsr_slot(self) -> str:
+        name = self.fresh()
+        self.allocas.append(f"  {name} = alloca i32")
+        return name
+
+    def print_float_mode(self, i: Instruction) -> str:
+        if not self.isa.is_x86:
+            return self.intrinsic("aarch64.get.fpcr", "i64")
+        self.intrinsic("x86.sse.stmxcsr", "void", ("ptr", slot := self._mxcsr_slot()))
+        controls = self.define(f"and i32 {self.define(f'load i32, ptr {slot}')}, {_MXCSR_CONTROLS}")
+        mode = self.define(f"xor i32 {controls}, {_DEFAULT_MXCSR}")
+        return self.define(f"zext i32 {mode} to i64")
+
+    def print_set_float_mode(self, i: Instruction) -> str:
+        if not self.isa.is_x86:
+            return self.intrinsic("aarch64.set.fpcr", "void", self.pair(i.args[0]))
+        mode, slot = self.define(f"trunc {self.typed(i.args[0])} to i32"), self._mxcsr_slot()
+        controls = self.define(f"xor i32 {mode}, {_DEFAULT_MXCSR}")
+        self.lines.append(f"  store i32 {controls}, ptr {slot}")
+        return self.intrinsic("x86.sse.ldmxcsr", "void", ("ptr", slot))
 
     def print_pause(self, i: Instruction) -> str:
         if self.isa.is_x86:

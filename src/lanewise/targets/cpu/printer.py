@@ -6,9 +6,12 @@ has nothing left to find, since the builder has already shared, hoisted and vect
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from lanewise.ir.kernel import Block, Function, Instruction, walk
+from lanewise.ir.kernel import Block, Function, Instruction, Watch, walk
+from lanewise.targets.cpu.checkpoints import Checkpoints
 from lanewise.targets.cpu.instructions import InstructionPrinter
 from lanewise.targets.cpu.isa import Isa
 from lanewise.targets.cpu.syntax import type_name
@@ -18,6 +21,8 @@ ENTRY_POINT = "kernel"
 # Touching the stack at once keeps LLVM from making the frame later. There, the loop that probes a
 # large frame would overwrite r11 without asking whether it holds a value.
 _FRAME = ["  %frame = alloca i8", "  store volatile i8 0, ptr %frame"]
+_RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
+_WATCH = "ptr %watch"
 
 
 class _Edge(NamedTuple):
@@ -28,9 +33,11 @@ class _Edge(NamedTuple):
 
 
 class _FunctionPrinter(InstructionPrinter):
-    def __init__(self, isa: Isa, declarations: dict[str, str], callees: list[Function]) -> None:
+    def __init__(
+        self, isa: Isa, declarations: dict[str, str], callees: list[Function], checks: Checkpoints
+    ) -> None:
         super().__init__(isa, declarations)
-        self.callees = callees
+        self.callees, self.checks = callees, checks
         self.label: str | None = "entry"  # None after a jump, where nothing is reachable
         self.variables: dict[int, str] = {}
         self.exits: list[tuple[str, list[_Edge]]] = []  # of the enclosing loops
@@ -40,8 +47,14 @@ class _FunctionPrinter(InstructionPrinter):
             self.names[argument.number] = self.fresh("%a")
         self.print_block(function.entry)
         ending = ["  ret i64 0"] if self.label else []
-        signature = f"define {header}({self.typed(*function.arguments)}) #0 {{"
+        ending += ["stop:", "  ret i64 0"] * (function in self.checks.stoppable)
+        signature = f"define {header}({self.arguments(function, *function.arguments)}) #0 {{"
         return "\n".join([signature, "entry:", *_FRAME, *self.allocas, *self.lines, *ending, "}"])
+
+    def arguments(self, function: Function, *values: Instruction) -> str:
+        return ", ".join(
+            [*map(self.typed, values), *[_WATCH] * (function in self.checks.stoppable)]
+        )
 
     def print_block(self, block: Block) -> None:
         for instruction in block.instructions:
@@ -91,7 +104,7 @@ class _FunctionPrinter(InstructionPrinter):
     def print_if(self, i: Instruction) -> str:
         changed = self.changed_by(i)
         taken, skipped, end = self.fresh("then"), self.fresh("else"), self.fresh("end")
-        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if i.attr == "rare" else ""
+        weights = _RARELY if i.attr == "rare" else ""
         branch = f"{self.typed(i.args[0])}, label %{taken}, label %{skipped}{weights}"
         (before,) = self.leave(branch, changed)
         edges = []
@@ -104,37 +117,86 @@ class _FunctionPrinter(InstructionPrinter):
         self.join(end, edges, changed)
         return ""
 
-    def print_for(self, i: Instruction) -> str:
-        """A loop tested at its foot. `forever` is the same without a counter."""
-        changed = self.changed_by(i)
-        head, end = self.fresh("loop"), self.fresh("done")
-        counter = [i] if i.op == "for" else []
-        exits: list[_Edge] = []
+    def pay(self, price: int | str) -> None:
+        """A checkpoint: take from the thread's allowance, and ask the runtime once it is spent."""
+        spent, paid = self.fresh("spent"), self.fresh("paid")
+        left = self.define(f"sub i64 {self.define(f'load i64, {_WATCH}')}, {price}")
+        self.lines.append(f"  store i64 {left}, {_WATCH}")
+        is_spent = self.define(f"icmp slt i64 {left}, 0")
+        self.leave(f"i1 {is_spent}, label %{spent}, label %{paid}{_RARELY}", [])
+        self.start(spent)
+        field = self.define(f"getelementptr i64, {_WATCH}, i64 {Watch.ATTEND}")
+        answer = self.define(f"call i64 {self.define(f'load ptr, ptr {field}')}({_WATCH}) cold")
+        self.leave(f"i1 {self.define(f'icmp ne i64 {answer}, 0')}, label %stop, label %{paid}", [])
+        self.start(paid)
 
-        def repeat(position: str) -> list[_Edge]:
-            if not counter:
-                return self.leave(f"label %{head}", changed)
-            self.variables[i.number] = position
-            more = self.define(f"icmp slt i64 {position}, {self.ref(i.args[1])}")
-            edges = self.leave(f"i1 {more}, label %{head}, label %{end}", changed + counter)
-            exits.extend(edges)
-            return edges
-
-        entries = repeat(self.ref(i.args[0]) if counter else "")
-        self.start(head)
-        phis = [(cell, self.fresh()) for cell in changed + counter]
+    @contextmanager
+    def head(self, label: str, entries: list[_Edge], cells: list[Instruction]) -> Iterator[None]:
+        """The top of a loop. Add the jumps back to `entries` within the block."""
+        self.start(label)
+        phis = [(cell, self.fresh()) for cell in cells]
         place = len(self.lines)
         self.variables.update((cell.number, name) for cell, name in phis)
-        index = self.names[i.number] = self.variables.get(i.number, "")
-        self.exits.append((end, exits))
-        self.print_block(i.bodies[0])
-        self.exits.pop()
-        if self.label and counter:
-            index = self.define(f"add nsw i64 {index}, {self.ref(i.args[2])}")
-        entries += repeat(index) if self.label else []
+        yield
         self.lines[place:place] = [f"  {name} = {self.phi(cell, entries)}" for cell, name in phis]
+
+    def repeat(
+        self, loop: Instruction, stop: str, head: str, end: str, cells: list[Instruction]
+    ) -> list[_Edge]:
+        """Jump to `head` if the loop has more rounds before `stop`, and else to `end`."""
+        if loop.op == "forever" or not self.label:
+            return self.leave(f"label %{head}", cells)
+        more = self.define(f"icmp slt i64 {self.variables[loop.number]}, {stop}")
+        return self.leave(f"i1 {more}, label %{head}, label %{end}", cells)
+
+    def print_for(self, i: Instruction) -> str:
+        """A loop tested at its foot. `forever` is the same without a counter."""
+        changed, (body,) = self.changed_by(i), i.bodies
+        cells, stop = changed, ""
+        if is_counted := i.op == "for":
+            cells, stop = [*changed, i], self.ref(i.args[1])
+            self.variables[i.number] = self.ref(i.args[0])
+        head, end = self.fresh("loop"), self.fresh("done")
+        entries = self.repeat(i, stop, head, end, cells)
+        exits = entries * is_counted
+        self.exits.append((end, exits))
+        with self.head(head, entries, cells):
+            is_stretched = body in self.checks.stretches
+            self.print_stretch(i, cells) if is_stretched else self.print_round(i)
+            pays = body in self.checks.prices and not is_stretched
+            onward = self.fresh("again") if pays else head
+            edges = self.repeat(i, stop, onward, end, cells)
+            exits += edges * is_counted
+            if pays and edges:
+                self.start(onward)
+                self.pay(self.checks.prices[body])
+                edges = self.leave(f"label %{head}", cells)
+            entries += edges
+        self.exits.pop()
         self.join(end, exits, changed)
         return ""
+
+    def print_round(self, loop: Instruction) -> None:
+        index = self.names[loop.number] = self.variables.get(loop.number, "")
+        self.print_block(loop.bodies[0])
+        if self.label and loop.op == "for":
+            step = self.ref(loop.args[2])
+            self.variables[loop.number] = self.define(f"add nsw i64 {index}, {step}")
+
+    def print_stretch(self, loop: Instruction, cells: list[Instruction]) -> None:
+        """Many rounds for one payment, as a loop of their own."""
+        first, step, (body,) = self.variables[loop.number], loop.args[2].attr, loop.bodies
+        rest = self.define(f"sub i64 {self.ref(loop.args[1])}, {first}")
+        longest = str(self.checks.stretches[body] * step)
+        span = self.intrinsic("umin.i64", "i64", ("i64", rest), ("i64", longest))
+        self.pay(self.define(f"mul i64 {span}, {-(-self.checks.prices[body] // step)}"))
+        stop = self.define(f"add nsw i64 {first}, {span}")
+        head, end = self.fresh("stretch"), self.fresh("done")
+        entries = self.leave(f"label %{head}", cells)
+        with self.head(head, entries, cells):
+            self.print_round(loop)
+            entries += self.repeat(loop, stop, head, end, cells)
+        self.join(end, entries[1:], cells)
 
     print_forever = print_for
 
@@ -153,16 +215,20 @@ class _FunctionPrinter(InstructionPrinter):
     def print_invoke(self, i: Instruction) -> str:
         if i.attr not in self.callees:
             self.callees.append(i.attr)
-        return self.define(f"call i64 @f{self.callees.index(i.attr)}({self.typed(*i.args)})")
+        arguments = self.arguments(i.attr, *i.args)
+        result = self.define(f"call i64 @f{self.callees.index(i.attr)}({arguments})")
+        if i.attr in self.checks.stoppable:
+            self.pay(0)  # if it was stopped, what it left must not be used
+        return result
 
 
 def print_module(kernel: Function, isa: Isa) -> str:
     """The kernel and the functions that it invokes. No name or text of the user's appears."""
     declarations: dict[str, str] = {}
-    functions, bodies = [kernel], []
+    functions, bodies, checks = [kernel], [], Checkpoints(kernel)
     for position, function in enumerate(functions):  # grows as callees are found
         header = f"internal i64 @f{position}" if position else f"i64 @{ENTRY_POINT}"
-        printer = _FunctionPrinter(isa, declarations, functions)
+        printer = _FunctionPrinter(isa, declarations, functions, checks)
         bodies.append(printer.print_function(function, header))
     width = 8 * isa.machine.vector_bytes
     # Windows has a probing routine of its own, and there LLVM would take this for another's name.

@@ -38,11 +38,11 @@ def _longest_runs(loaded: Columns, zero: Val) -> tuple[Val, Val]:
     loaded.sort_into(ordered)
     remaining = Var(zero) if may_skip(loaded.row.slices.task) else None
     if remaining is not None:
-        with lang.loop(0, loaded.length) as position:
+        with lang.loop(0, loaded.length, brief=True) as position:
             remaining.value += loaded.read(position)[1].to(zero.dtype)
     (first,) = ordered.read(0)
     previous, winner, run, longest = Var(first), Var(first), Var(zero), Var(zero)
-    with lang.loop(0, loaded.length) as position:
+    with lang.loop(0, loaded.length, brief=True) as position:
         (key,) = ordered.read(position)
         run.value = lang.select(key == previous.value, run.value, 0) + 1
         length = run.value
@@ -56,7 +56,7 @@ def _longest_runs(loaded: Columns, zero: Val) -> tuple[Val, Val]:
 
 def _last_positions(loaded: Columns, winner: Val, zero: Val) -> Val:
     found = Var(zero)
-    with lang.loop(0, loaded.length) as position:
+    with lang.loop(0, loaded.length, brief=True) as position:
         key, *counts = loaded.read(position)
         hit = (key == winner) & (counts[0] != 0) if counts else key == winner
         found.value = lang.select(hit, position.to(zero.dtype), found.value)

@@ -66,10 +66,10 @@ class _Sorter:
         """Return how many elements of each row are valid."""
         request, tile, lanes = self.request, self.tile, self.lanes
         padding = keys.decode(lang.const(request.missing_key, request.key_dtype), request.dtype)
-        with lang.loop(self.length, self.end) as position:
+        with lang.loop(self.length, self.end, brief=True) as position:
             tile[position] = Elements(padding, lang.const(False, bool_))
         valid = Var(self.zeros)
-        with lang.loop(0, self.end, self.block) as start:
+        with lang.loop(0, self.end, self.block, brief=True) as start:
             block = []
             for offset in range(self.block):
                 elements = tile[start + offset]
@@ -115,7 +115,7 @@ class _Sorter:
             with lang.when(start + rank < stop):
                 key.value = lang.lesser(key.value, self._sorted(start + rank))
         first = lang.greater(rank + middle - self.end, 0)
-        with lang.loop(first, lang.lesser(rank, middle)) as lower:
+        with lang.loop(first, lang.lesser(rank, middle), brief=True) as lower:
             highest = lang.greater(self._sorted(lower), self._sorted(middle + rank - 1 - lower))
             key.value = lang.lesser(key.value, highest)
         return key.value
@@ -126,7 +126,7 @@ class _Sorter:
         if not dtype.is_floating_point or dtype.is_half or self.unordered is None:
             return self._locate_among_ties(key, rank)
         total = Var(self.zeros)
-        with lang.loop(0, self.end, self.block) as start:
+        with lang.loop(0, self.end, self.block, brief=True) as start:
             found = self.zeros
             for offset in range(self.block):
                 found = _plus(found, self._unsorted(start + offset) == key, _MATCH + offset)
@@ -141,12 +141,14 @@ class _Sorter:
         """Equal keys keep their order, so skip as many as rank before this one."""
         request, skip, position = self.request, Var(self.zeros), Var(self.zeros)
         skip.value = rank.to(self.zeros.dtype)
-        with lang.loop(0, self.length if self.in_halves or rank.lanes > 1 else rank) as number:
+        with lang.loop(
+            0, self.length if self.in_halves or rank.lanes > 1 else rank, brief=True
+        ) as number:
             lower = self._unsorted(number) if self.in_halves else self._sorted(number)
             skip.value = _plus(skip.value, lower < key, -1)
         if request.propagates:
             skip.value = lang.select(key == request.missing_key, 0, skip.value)
-        with lang.loop(0, self.length) as number:
+        with lang.loop(0, self.length, brief=True) as number:
             matches = self._unsorted(number) == key
             if request.is_ambiguous:
                 matches &= request.is_valid(self.tile[number])
@@ -156,7 +158,7 @@ class _Sorter:
 
     def element_at(self, position: Val) -> Val:
         element, ahead = Var(self.tile[0].values), Var(position)
-        with lang.loop(1, self.length) as number:
+        with lang.loop(1, self.length, brief=True) as number:
             ahead.value -= 1
             element.value = lang.select(ahead.value == 0, self.tile[number].values, element.value)
         return element.value
