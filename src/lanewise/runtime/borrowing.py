@@ -17,7 +17,7 @@ from lanewise.ir.dtypes import float64, int32, int64
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.runtime import kernel_cache, pool_code, threads
-from lanewise.runtime.records import Loan, c_function
+from lanewise.runtime.records import Job, Loan, c_function
 from lanewise.runtime.runner import run_job
 from lanewise.targets.cpu import isa
 
@@ -35,14 +35,14 @@ def _member(machine: Machine) -> Function:
     with lang.function("member", machine) as function:
         loan = lang.pointer_argument(int64)
         number = lang.call(loan[Loan.THREAD_NUMBER], returns=int32).to(int64)
+        mode = lang.swap_float_mode(0)
         with lang.when(number == 0):
             pool_code.run_chunks(loan, number, is_caller=True)
             loan[Loan.IDLE_SINCE] = _nanoseconds(loan)
             pool_code.await_chunks(loan, _SPINS)  # OpenMP's barrier is deaf to signals
         with lang.otherwise():
-            mode = lang.swap_float_mode(0)
             pool_code.run_chunks(loan, number, is_caller=False)
-            lang.swap_float_mode(mode)
+        lang.swap_float_mode(mode)
     return function
 
 
@@ -53,7 +53,9 @@ def _share(machine: Machine) -> Function:
         with lang.when(loan[Loan.IS_BORROWING] != 0):
             pool_code.offer(loan, job)
             default = lang.const(0, int32)  # a team of another size would stop or start threads
+            lang.swap_float_mode(job[Job.FLOAT_MODE])  # for threads that this starts to inherit
             lang.call(loan[Loan.PARALLEL], loan[Loan.MEMBER], loan, default, default)
+            lang.swap_float_mode(0)
             status.value = pool_code.status_of(loan)
             with lang.when(~pool_code.was_helped(loan, job)):
                 now = _nanoseconds(loan)
