@@ -130,7 +130,7 @@ def _one_call(rng, folder):
     node = {"operator": name, "results": [], "origin": ""}
     graph |= {"nodes": [node], "outputs": {}, "returns": {"constant": None}}
     for _ in range(30):  # the refusal of no results tells what they should be
-        node["arguments"] = {key: _argument(rng, rng.choice(kinds[key])) for key in kinds}
+        node["arguments"] = {key: _argument(rng, rng.choice(kinds[key]).value) for key in kinds}
         found = _load(folder, put_together(header, graph, data))
         if isinstance(found, str) and ": gives " in found:
             types = found.partition(": gives ")[2].partition(", where")[0][:-1].split("), ")

@@ -42,7 +42,7 @@ SECTIONS = {
     "Naming, merging and splitting dims": "renaming",
     "Views": "views",
     "Rearranging and joining": "rearranging concatenation padding",
-    "Indexing": "indexing tensor.selection",
+    "Indexing": "indexing api.selection",
     "Arithmetic": "arithmetic blends powers rounding",
     "Comparisons and bits": "comparison bitwise equality",
     "Mathematical functions": "exponential trigonometric special activations",

@@ -14,6 +14,7 @@ from typing import Any
 from reference import reference
 
 from lanewise.ops import TABLE
+from lanewise.ops.kinds import Kind
 from lanewise.tensor.api.spellings import WITH_TWO_TENSORS
 from lanewise.tensor.api.surface import FUNCTIONS, METHODS
 
@@ -29,7 +30,8 @@ from lanewise.tensor.api.annotations import *
 from lanewise.tensor.base import TensorBase
 from lanewise.tensor.tensor import Tensor
 """
-ELEMENTS = {"TensorLike]": "TensorLike", "str": "int | str", "int": "int"}  # of a spread argument
+# What each of a spread argument is.
+ELEMENTS = {Kind.VALUES: "TensorLike", Kind.DIMS: "int | str", Kind.SHAPE: "int"}
 
 
 def forms(name: str, function: Callable[..., Any]) -> Iterator[Signature]:
@@ -54,7 +56,7 @@ def forms(name: str, function: Callable[..., Any]) -> Iterator[Signature]:
         yield signature
         if name in TABLE and TABLE[name].spread:
             last = [p for p in parameters if p.kind is not p.KEYWORD_ONLY][-1]
-            element = next(kind for sign, kind in ELEMENTS.items() if sign in last.annotation)
+            element = ELEMENTS[TABLE[name].kinds[last.name][0]]
             each = Parameter(last.name, last.VAR_POSITIONAL, annotation=element)
             yield signature.replace(parameters=[each if p is last else p for p in parameters])
 

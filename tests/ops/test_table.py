@@ -9,7 +9,8 @@ import pytest
 
 import lanewise as lw
 from lanewise.ops import TABLE
-from lanewise.ops.table import Naming, kinds_of
+from lanewise.ops.kinds import Kind
+from lanewise.ops.table import Naming
 from lanewise.tensor.naming import RULES
 
 SIZES = {"A": 2, "B": 3, "C": 5}
@@ -17,8 +18,7 @@ PUBLIC = [name for name, operator in TABLE.items() if operator.public]
 
 
 def dim_parameters(name):
-    parameters = TABLE[name].signature.parameters
-    return [key for key in parameters if {"Dim", "Dims"} & set(kinds_of(parameters[key]))]
+    return [key for key, kinds in TABLE[name].kinds.items() if {Kind.DIM, Kind.DIMS} & set(kinds)]
 
 
 def test_every_operator_has_a_naming_rule():
@@ -39,19 +39,19 @@ def test_whatever_sounds_like_a_dim_is_declared_as_one():
 
 def candidates(key, kinds, x):
     """Values to try for a required parameter that is not a dim."""
-    if "Sequence[Value]" in kinds:
+    if Kind.VALUES in kinds:
         return [[x, x]]
-    if "Value" in kinds or "Operand" in kinds:
+    if Kind.VALUE in kinds or Kind.OPERAND in kinds:
         scalar, vector = x.new_zeros(()), x.new_zeros(SIZES["B"])
         tensors = [x, x.long(), x.bool(), vector.long(), vector, scalar]
         return {"input": tensors[:3], "q": [scalar]}.get(key, tensors)
-    return [(1, 1), 1, (SIZES["C"],)] if "Shape" in kinds else [1]
+    return [(1, 1), 1, (SIZES["C"],)] if Kind.SHAPE in kinds else [1]
 
 
 def call_somehow(name, x, fixed):
     """The results for the first of the candidate arguments that the operator accepts."""
     required = {
-        key: candidates(key, kinds_of(parameter), x)
+        key: candidates(key, TABLE[name].kinds[key], x)
         for key, parameter in TABLE[name].signature.parameters.items()
         if key not in fixed and (parameter.default is parameter.empty or key in ("src", "min"))
     }

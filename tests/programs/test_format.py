@@ -24,10 +24,14 @@ from tests.support.saved_programs import (
 HERE = Path(__file__).parent
 
 
+def spelled(kinds):
+    return " | ".join(kind.value for kind in kinds)
+
+
 def test_saved_operators_keep_their_names_and_parameters():
     """A new operator gets a line in that file. No line may ever change or go."""
     lines = [
-        f"{name}({', '.join(f'{key}: ' + ' | '.join(kinds) for key, kinds in parameters.items())})"
+        f"{name}({', '.join(f'{key}: ' + spelled(kinds) for key, kinds in parameters.items())})"
         for name in sorted(vocabulary.OPERATORS)
         for parameters in [vocabulary.parameters_of(name)]
     ]

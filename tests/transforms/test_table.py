@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from lanewise.ops import TABLE
-from lanewise.ops.table import TENSOR_KINDS, kinds_of
+from lanewise.ops.kinds import takes_tensors
 from tests.support.gradcheck import Call, check_gradients, float_results, torch_function
 
 
@@ -152,10 +152,6 @@ CALLS = {
 DOMAINS = [(-3, 3), (-0.9, 0.9), (0.2, 3), (0.1, 0.9), (1.2, 3)]
 
 
-def takes_tensors(parameter):
-    return bool(TENSOR_KINDS.intersection(kinds_of(parameter)))
-
-
 def calls_from_signature(name):
     """Tensors that broadcast and a dim. If the dim is optional, one call with and one without."""
     parameters = TABLE[name].signature.parameters
@@ -163,9 +159,10 @@ def calls_from_signature(name):
     required = []
     for parameter in parameters.values():
         if parameter.default is parameter.empty:
-            if not takes_tensors(parameter) and parameter.name != "dim":
+            is_tensor = takes_tensors(TABLE[name].kinds[parameter.name])
+            if not is_tensor and parameter.name != "dim":
                 pytest.fail(f"{name} needs an entry in CALLS, for its {parameter.name!r}")
-            required.append(next(tensors) if takes_tensors(parameter) else 1)
+            required.append(next(tensors) if is_tensor else 1)
     yield Call(*required)
     if "dim" in parameters and parameters["dim"].default is not parameters["dim"].empty:
         yield Call(*required, dim=0)
@@ -192,8 +189,7 @@ def draw(name, call, with_torch):
 OPERATORS = [
     name
     for name, operator in TABLE.items()
-    if name not in NOT_DIFFERENTIABLE
-    and any(map(takes_tensors, operator.signature.parameters.values()))
+    if name not in NOT_DIFFERENTIABLE and any(map(takes_tensors, operator.kinds.values()))
 ]
 
 

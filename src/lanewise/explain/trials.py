@@ -6,7 +6,6 @@ Only arguments that must fit each other, or keep the result small, are spelled o
 from __future__ import annotations
 
 import functools
-import inspect
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,6 +15,7 @@ import numpy as np
 from lanewise.errors import LanewiseError
 from lanewise.ir import dtypes
 from lanewise.ops import TABLE
+from lanewise.ops.kinds import Kind, Kinds
 from lanewise.tensor.api.derive import derive
 from lanewise.tensor.tensor import Tensor, asarray
 
@@ -34,24 +34,23 @@ def _tensors(side: int) -> list[Tensor]:
     return [asarray(array) for array in arrays]
 
 
-def _candidates(parameter: inspect.Parameter, side: int) -> list[Any]:
+def _candidates(kinds: Kinds, side: int) -> list[Any]:
     tensors = _tensors(side)
-    by_kind: dict[str, list[Any]] = {
-        "Value": tensors,
-        "Operand": [*tensors, 0.5],
-        "Sequence[Value]": [tensors[:1] * 2, tensors[4:5]],
-        "Dim": [-1, 0],
-        "Dims": [-1, (1, 0)],
-        "Shape": [(side, side), (side,), (3, 3), (1, 1), (0, 0), (3,), (0,)],
-        "Size": [5, 1, 0, side],
-        "int": [1, 0, 2],
-        "Number": [0.5, 2],
-        "DType": [dtypes.float64, dtypes.int32],
-        "bool": [False],
-        "str": ["constant", "linear", "ij,jk->ik"],
-        "None": [None],
+    by_kind: dict[Kind, list[Any]] = {
+        Kind.VALUE: tensors,
+        Kind.OPERAND: [*tensors, 0.5],
+        Kind.VALUES: [tensors[:1] * 2, tensors[4:5]],
+        Kind.DIM: [-1, 0],
+        Kind.DIMS: [-1, (1, 0)],
+        Kind.SHAPE: [(side, side), (side,), (3, 3), (1, 1), (0, 0), (3,), (0,)],
+        Kind.SIZE: [5, 1, 0, side],
+        Kind.INT: [1, 0, 2],
+        Kind.NUMBER: [0.5, 2],
+        Kind.DTYPE: [dtypes.float64, dtypes.int32],
+        Kind.BOOL: [False],
+        Kind.STR: ["constant", "linear", "ij,jk->ik"],
+        Kind.NONE: [None],
     }
-    kinds = parameter.annotation.split(" | ")
     return [value for kind in kinds for value in by_kind.get(kind, [])] or [(1, 0), ()]
 
 
@@ -137,15 +136,17 @@ def valid_arguments(
     name: str, attempt: Callable[..., Any], side: int
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Labelled keywords that `attempt` accepts: for the last and the first dim, if it takes one."""
-    parameters = TABLE[name].signature.parameters
-    choices = {k: _candidates(p, side) for k, p in parameters.items() if p.default is p.empty}
+    parameters, kinds = TABLE[name].signature.parameters, TABLE[name].kinds
+    choices = {
+        k: _candidates(kinds[k], side) for k, p in parameters.items() if p.default is p.empty
+    }
     hints = {key: [value] for key, value in _hints(side).get(name, {}).items()}
     choices |= hints
     dims = (-1, 0) if "dim" in parameters.keys() - hints else ()
     variants = {f"{name}, dim {dim}": {"dim": [dim]} for dim in dims}
     found = {label: _find(attempt, choices | extra) for label, extra in variants.items()}
     if not any(found.values()):
-        optional = {k: [p.default, *_candidates(p, side)] for k, p in parameters.items()}
+        optional = {k: [p.default, *_candidates(kinds[k], side)] for k, p in parameters.items()}
         found = {name: _find(attempt, choices) or _find(attempt, optional | choices)}
     return ((label, arguments) for label, arguments in found.items() if arguments is not None)
 

@@ -16,11 +16,11 @@ from typing import Any, TypeAlias, TypeVar, cast
 from lanewise.ir import layout
 from lanewise.ir.graph import Composite, Node, Transcript, current_graph
 from lanewise.ops import primitives
+from lanewise.ops.kinds import Kinds, kinds_in
 from lanewise.ops.value import TABLE, Value
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
 Gradients: TypeAlias = "tuple[Value | None, ...]"  # what a derivative rule returns
-TENSOR_KINDS = frozenset(["Value", "Operand", "Sequence[Value]"])  # annotations that take tensors
 
 
 class Naming(enum.Enum):
@@ -39,6 +39,7 @@ class Operator:
     name: str
     definition: Callable[..., Any]
     signature: inspect.Signature
+    kinds: dict[str, Kinds]  # of each parameter
     naming: Naming
     may_alias: bool  # the result may share memory with `input`; otherwise it never does
     in_place: bool  # also exists as `name_`
@@ -76,11 +77,6 @@ class Operator:
         return result if is_settled else primitives.copy(result)
 
 
-def kinds_of(parameter: inspect.Parameter) -> list[str]:
-    """The alternatives in a parameter's annotation, such as ["Dims", "None"]."""
-    return str(parameter.annotation).split(" | ")
-
-
 def values_in(item: Any) -> Iterator[Value]:
     if isinstance(item, Value):
         yield item
@@ -104,8 +100,9 @@ def operator(
     def declare(definition: Definition) -> Definition:
         key, signature = name or definition.__name__, inspect.signature(definition)
         assert key not in TABLE, f"{key} is declared twice"
+        kinds = kinds_in(signature)
         TABLE[key] = Operator(
-            key, definition, signature, naming, may_alias, in_place, out, spread, public
+            key, definition, signature, kinds, naming, may_alias, in_place, out, spread, public
         )
         return cast(Definition, TABLE[key])
 

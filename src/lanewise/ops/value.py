@@ -11,7 +11,7 @@ from lanewise.ir.scope import Number
 if TYPE_CHECKING:
     from lanewise.ops.table import Operator
 
-# Annotating a parameter with one of these tells `tensor/` what to accept for it.
+# Annotating a parameter with one of these tells `tensor/` what to accept. See `ops.kinds`.
 Operand: TypeAlias = "Value | Number"
 Dim: TypeAlias = int
 Dims: TypeAlias = "int | tuple[int, ...]"

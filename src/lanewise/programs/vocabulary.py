@@ -18,7 +18,9 @@ from lanewise.ir.dtypes import DType
 from lanewise.ir.scope import Number, Real
 from lanewise.ir.sizes import Sym, hint
 from lanewise.ops import TABLE
+from lanewise.ops.kinds import Kind, Kinds, kinds_in
 from lanewise.ops.promotion import as_value
+from lanewise.ops.table import Operator
 from lanewise.ops.value import Value
 from lanewise.programs import limits
 
@@ -68,35 +70,33 @@ def _tuple_of(*types: type) -> Callable[[Any], bool]:
 
 
 _NUMBERS = (bool, int, float, Sym, Real)
-_KINDS: dict[str, Callable[[Any], bool]] = {
-    "Value": _is_a(Value),
-    "Operand": _is_a(Value, *_NUMBERS),
-    "Sequence[Value]": _tuple_of(Value),
-    "Number": _is_a(*_NUMBERS),
-    "Sequence[float]": _tuple_of(*_NUMBERS),
-    "Size": _is_a(int, Sym),
-    "Shape": _tuple_of(int, Sym),
-    "Dim": _is_a(int),
-    "Dims": lambda item: type(item) is int or _tuple_of(int)(item),
-    "int": _is_a(int),
-    "bool": _is_a(bool),
-    "str": _is_a(str),
-    "DType": _is_a(DType),
-    "None": _is_a(type(None)),
-    "tuple[Any, ...]": _is_a(tuple),
-    "tuple[int | None, ...]": _tuple_of(int, type(None)),
+_KINDS: dict[Kind, Callable[[Any], bool]] = {
+    Kind.VALUE: _is_a(Value),
+    Kind.OPERAND: _is_a(Value, *_NUMBERS),
+    Kind.VALUES: _tuple_of(Value),
+    Kind.NUMBER: _is_a(*_NUMBERS),
+    Kind.NUMBERS: _tuple_of(*_NUMBERS),
+    Kind.SIZE: _is_a(int, Sym),
+    Kind.SHAPE: _tuple_of(int, Sym),
+    Kind.DIM: _is_a(int),
+    Kind.DIMS: lambda item: type(item) is int or _tuple_of(int)(item),
+    Kind.INT: _is_a(int),
+    Kind.BOOL: _is_a(bool),
+    Kind.STR: _is_a(str),
+    Kind.DTYPE: _is_a(DType),
+    Kind.NONE: _is_a(type(None)),
+    Kind.SUBSCRIPT: _is_a(tuple),
+    Kind.ORIGINS: _tuple_of(int, type(None)),
 }
 
 
 @functools.cache
-def parameters_of(name: str) -> dict[str, list[str]]:
+def parameters_of(name: str) -> dict[str, Kinds]:
     """Each parameter of an operator, with the kinds of argument that it takes."""
     operator = OPERATORS[name]
-    signature = getattr(operator, "signature", None) or inspect.signature(operator)
-    annotations = {key: p.annotation for key, p in signature.parameters.items()}
-    return {
-        key: [text] if text in _KINDS else text.split(" | ") for key, text in annotations.items()
-    }
+    return (
+        operator.kinds if isinstance(operator, Operator) else kinds_in(inspect.signature(operator))
+    )
 
 
 def check_call(name: str, arguments: dict[str, Any]) -> None:
@@ -106,8 +106,8 @@ def check_call(name: str, arguments: dict[str, Any]) -> None:
         raise FormatError(f"its arguments must be {', '.join(parameters)}")
     for key, kinds in parameters.items():
         if not any(_KINDS[kind](arguments[key]) for kind in kinds):
-            shown = reprlib.repr(arguments[key])
-            raise FormatError(f"{key} must be of kind {' or '.join(kinds)}, not {shown}")
+            wanted, shown = " or ".join(kind.value for kind in kinds), reprlib.repr(arguments[key])
+            raise FormatError(f"{key} must be of kind {wanted}, not {shown}")
     if _pieces(name, arguments) > limits.PIECES:
         raise FormatError(f"it would have more than {limits.PIECES} results")
 

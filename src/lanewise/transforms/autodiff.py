@@ -14,8 +14,8 @@ from lanewise.ir import graph
 from lanewise.ir.graph import Composite, Node, current_graph
 from lanewise.ir.primitives import Detach
 from lanewise.ops import TABLE, primitives
+from lanewise.ops.kinds import takes_tensors
 from lanewise.ops.promotion import filled
-from lanewise.ops.table import TENSOR_KINDS, kinds_of
 from lanewise.ops.value import Value
 from lanewise.transforms.adjoints import adjoint, sum_over
 
@@ -104,9 +104,7 @@ def _by_rule(
     leading: tuple[Any, Any] = (grads, results) if len(results) > 1 else (grads[0], results[0])
     found = operator.derivative(*leading, **bound.arguments)
     operands = [
-        bound.arguments[name]
-        for name, parameter in operator.signature.parameters.items()
-        if TENSOR_KINDS.intersection(kinds_of(parameter))
+        bound.arguments[name] for name, kinds in operator.kinds.items() if takes_tensors(kinds)
     ]
     for operand, gradient in zip(operands, found, strict=True):
         if isinstance(operand, Value):

@@ -14,6 +14,7 @@ from lanewise.ir.kernel import walk
 from lanewise.ir.primitives import Pointwise
 from lanewise.kernels.math import basic, casts, division
 from lanewise.ops import TABLE, primitives
+from lanewise.ops.kinds import Kind
 from lanewise.ops.table import Naming
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
@@ -61,7 +62,9 @@ def functions():
     found = {(casts.cast, (a,), (b,)) for a in dtypes.ALL for b in dtypes.ALL if a is not b}
     for name, operator in TABLE.items():
         required = [p for p in operator.signature.parameters.values() if p.default is p.empty]
-        takes_elements = all(p.annotation.split(" | ")[0] in ("Value", "Operand") for p in required)
+        takes_elements = all(
+            operator.kinds[p.name][0] in (Kind.VALUE, Kind.OPERAND) for p in required
+        )
         if operator.naming is Naming.UNIFIES and takes_elements:
             own = set()
             for options in [{}, *OPTIONS.get(name, ())]:

@@ -1,4 +1,4 @@
-"""Converts a call's arguments to what an operator's definition takes, going by its annotations."""
+"""Converts a call's arguments to what an operator's definition takes, going by their kinds."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from lanewise.errors import DTypeError
 from lanewise.ir import dtypes
 from lanewise.ir.scope import Number, Real
 from lanewise.ir.sizes import Sym
-from lanewise.ops.table import TENSOR_KINDS, Operator, kinds_of
+from lanewise.ops.kinds import Kind, Kinds, takes_tensors
+from lanewise.ops.table import Operator
 from lanewise.tensor import (
     names,
     naming,
@@ -58,14 +59,13 @@ def _size(item: Any, key: str) -> Any:
 
 def prepare(operator: Operator, given: dict[str, Any]) -> naming.Call:
     """Tensors come first, since a `dim` refers to their names once they are aligned."""
-    parameters = operator.signature.parameters
-    call = naming.Call(operator, {key: given[key] for key in parameters if key in given})
+    call = naming.Call(operator, {key: given[key] for key in operator.kinds if key in given})
     attributes = {}
     for key, item in call.values.items():
-        kinds = kinds_of(parameters[key])
-        if item is None and "None" in kinds:
+        kinds = operator.kinds[key]
+        if item is None and Kind.NONE in kinds:
             continue
-        if TENSOR_KINDS.isdisjoint(kinds):
+        if not takes_tensors(kinds):
             _check_type(key, item, kinds)
             attributes[key] = kinds
         else:
@@ -76,44 +76,44 @@ def prepare(operator: Operator, given: dict[str, Any]) -> naming.Call:
     return call
 
 
-def _operand(call: naming.Call, key: str, item: Any, kinds: list[str]) -> Any:
-    if "Sequence[Value]" in kinds:
+def _operand(call: naming.Call, key: str, item: Any, kinds: Kinds) -> Any:
+    if Kind.VALUES in kinds:
         if not isinstance(item, tuple | list):
             raise DTypeError(f"{key} must be a tuple or list of tensors")
         call.operands[key] = []
-        return [_operand(call, key, part, ["Value"]) for part in item]
+        return [_operand(call, key, part, (Kind.VALUE,)) for part in item]
     if (alias := as_alias(item)) is not None:
         call.operands.setdefault(key, []).append(alias.names)
         call.aliases.append((key, alias))
         return alias.read()
-    if kinds[0] == "Value":
+    if kinds[0] is Kind.VALUE:
         advice = "; use lanewise.asarray" * isinstance(item, tuple | list | int | float)
         raise DTypeError(f"{key} must be a tensor, not {item.__class__.__name__}{advice}")
     return as_number(item, key)
 
 
-def _check_type(key: str, item: Any, kinds: list[str]) -> None:
-    if kinds[0] == "bool" and not isinstance(item, bool | np.bool_):
+def _check_type(key: str, item: Any, kinds: Kinds) -> None:
+    if kinds[0] is Kind.BOOL and not isinstance(item, bool | np.bool_):
         raise DTypeError(f"{key} must be True or False, not {item!r}")
-    if kinds[0] == "str" and not isinstance(item, str):
+    if kinds[0] is Kind.STR and not isinstance(item, str):
         raise DTypeError(f"{key} must be a string, not {item!r}")
-    if set(kinds) <= {"Number", "None"} and not isinstance(item, int | float | np.generic):
+    if set(kinds) <= {Kind.NUMBER, Kind.NONE} and not isinstance(item, int | float | np.generic):
         advice = "; use .item()" * isinstance(item, TensorBase)
         raise DTypeError(f"{key} must be a number, not {type(item).__name__}{advice}")
 
 
-def _attribute(key: str, item: Any, kinds: list[str], labels: Names) -> Any:
+def _attribute(key: str, item: Any, kinds: Kinds, labels: Names) -> Any:
     is_sequence = names.is_sequence(item)
-    if "Dims" in kinds and is_sequence:
+    if Kind.DIMS in kinds and is_sequence:
         return names.find_each(item, labels)
-    if "Dim" in kinds or "Dims" in kinds:
+    if Kind.DIM in kinds or Kind.DIMS in kinds:
         return names.find(item, labels)
-    if "DType" in kinds and ("Shape" not in kinds or is_dtype(item)):
+    if Kind.DTYPE in kinds and (Kind.SHAPE not in kinds or is_dtype(item)):
         return dtypes.as_dtype(item)
-    if "Shape" in kinds and (is_sequence or "Size" not in kinds):
+    if Kind.SHAPE in kinds and (is_sequence or Kind.SIZE not in kinds):
         return tuple(_size(part, key) for part in (item if is_sequence else [item]))
-    if "Size" in kinds or kinds[0] == "int":
-        return _size(item if "Size" in kinds else pinned(item), key)
+    if Kind.SIZE in kinds or kinds[0] is Kind.INT:
+        return _size(item if Kind.SIZE in kinds else pinned(item), key)
     return tree.map_leaves(_number, item)
 
 

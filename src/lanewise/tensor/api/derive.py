@@ -11,29 +11,30 @@ from typing import Any
 import numpy as np
 
 from lanewise.errors import DeviceError, DTypeError
-from lanewise.ops.table import Naming, Operator, kinds_of
+from lanewise.ops.kinds import Kind, Kinds
+from lanewise.ops.table import Naming, Operator
 from lanewise.tensor.api import spellings
 from lanewise.tensor.api.apply import apply
 from lanewise.tensor.base import TensorBase, active_trace
 from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.names import is_sequence
 
-# How the types that definitions are annotated with look from outside.
-PUBLIC_TYPES = {
-    "Value": "TensorLike",
-    "Sequence[Value]": "Sequence[TensorLike]",
-    "Operand": "TensorLike | float",
-    "Number": "float",
-    "Dim": "int | str",
-    "Dims": "int | str | Sequence[int | str]",
-    "Size": "int",
-    "Shape": "int | Sequence[int]",
-    "DType": "DTypeLike",
+# How the kinds of parameter look from outside.
+_PUBLIC_TYPES = {
+    Kind.VALUE: "TensorLike",
+    Kind.VALUES: "Sequence[TensorLike]",
+    Kind.OPERAND: "TensorLike | float",
+    Kind.NUMBER: "float",
+    Kind.DIM: "int | str",
+    Kind.DIMS: "int | str | Sequence[int | str]",
+    Kind.SIZE: "int",
+    Kind.SHAPE: "int | Sequence[int]",
+    Kind.DTYPE: "DTypeLike",
 }
 
 
-def _public_type(parameter: Parameter) -> str:
-    spelled = " | ".join(PUBLIC_TYPES.get(kind, kind) for kind in kinds_of(parameter))
+def _public_type(kinds: Kinds) -> str:
+    spelled = " | ".join(_PUBLIC_TYPES.get(kind, kind.value) for kind in kinds)
     return spelled.replace("int | int |", "int |")
 
 
@@ -42,7 +43,7 @@ def public_signature(
 ) -> inspect.Signature:
     """A method's `self` stands for `input`, wherever that is in the function's signature."""
     parameters = [
-        p.replace(annotation=_public_type(p))
+        p.replace(annotation=_public_type(operator.kinds[p.name]))
         for p in operator.signature.parameters.values()
         if not (method and p.name == "input")
     ]
@@ -88,9 +89,8 @@ def derive(
     name = name or operator.name + "_" * in_place
     signature = public_signature(operator, method=method, in_place=in_place)
     fixed = sum(p.kind is not p.KEYWORD_ONLY for p in signature.parameters.values()) - 1
-    takes_tensors = (
-        operator.spread and "TensorLike]" in [*signature.parameters.values()][fixed].annotation
-    )
+    kinds = [operator.kinds.get(key, ()) for key in signature.parameters]
+    takes_tensors = operator.spread and Kind.VALUES in kinds[fixed]
 
     def record(*args: Any, **kwargs: Any) -> Any:
         is_lone = takes_tensors and len(args) == fixed + 1 and not is_sequence(args[-1])
@@ -106,9 +106,9 @@ def derive(
         return apply(cls, name, *spellings.overload(operator, arguments), in_place=in_place)
 
     call = Compiled(record, name, cls, is_operator=True).call
-    for place, parameter in enumerate(signature.parameters.values()):
-        if "Sequence[float]" in str(parameter.annotation):
-            call = _taking_numbers(call, name, place, parameter.name)
+    for place, key in enumerate(signature.parameters):
+        if Kind.NUMBERS in kinds[place]:
+            call = _taking_numbers(call, name, place, key)
 
     def function(*args: Any, **kwargs: Any) -> Any:
         if kwargs and _needs_room(out := kwargs.get("out")):
