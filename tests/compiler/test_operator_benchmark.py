@@ -2,7 +2,7 @@ import lanewise as lw
 from benchmarks.operators import regressions
 from lanewise.explain.trials import calls
 from lanewise.ops import TABLE
-from lanewise.tensor import tree
+from lanewise.tracing import tree
 
 
 def test_every_operator_can_be_called_from_its_signature():

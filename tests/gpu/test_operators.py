@@ -15,7 +15,7 @@ import pytest
 import lanewise as lw
 from lanewise.explain.trials import calls
 from lanewise.ops import TABLE
-from lanewise.tensor import tree
+from lanewise.tracing import tree
 from tests.support.devices import on
 
 pytestmark = pytest.mark.usefixtures("unoptimised")

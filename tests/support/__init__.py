@@ -16,7 +16,7 @@ import lanewise as lw
 from lanewise.ir import dtypes
 from lanewise.runtime import kernel_cache
 from lanewise.targets.cpu import isa
-from lanewise.tensor import compiled
+from lanewise.tracing import cache
 
 ALL = [dtype.dtype for dtype in dtypes.ALL]
 FLOATS = [dtype.dtype for dtype in dtypes.FLOATS]
@@ -87,8 +87,8 @@ def counting():
 
 
 def forget_programs():
-    for function in compiled.EVERY:
-        function.clear()
+    for calls in cache.EVERY:
+        calls.clear()
 
 
 @contextmanager

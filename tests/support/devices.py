@@ -8,7 +8,7 @@ import numpy as np
 
 import lanewise as lw
 from lanewise.runtime import gpu
-from lanewise.tensor import tree
+from lanewise.tracing import tree
 from tests.support import forget_programs
 
 

@@ -8,8 +8,8 @@ import torch
 
 import lanewise as lw
 from lanewise.ops import TABLE
-from lanewise.tensor import tree
 from lanewise.tensor.api.derive import derive
+from lanewise.tracing import tree
 
 
 def _our_function(name):

@@ -6,8 +6,8 @@ import torch
 
 import lanewise as lw
 from lanewise.ops import primitives
-from lanewise.tensor import trace
 from lanewise.tensor.tensor import internal
+from lanewise.tracing import trace
 from tests.support import counting
 from tests.support.gradcheck import check_gradients
 

@@ -19,11 +19,10 @@ from lanewise.ir.primitives import Algorithm
 from lanewise.kernels.choice import has_kernel
 from lanewise.ops import TABLE
 from lanewise.targets.cpu import isa
-from lanewise.tensor import tree
 from lanewise.tensor.api.derive import derive
-from lanewise.tensor.base import active_trace
 from lanewise.tensor.tensor import Tensor, asarray
-from lanewise.tensor.trace import Trace
+from lanewise.tracing import tree
+from lanewise.tracing.trace import Trace, trace
 
 _SIDE = 16
 
@@ -75,15 +74,8 @@ def _example(name: str) -> tuple[Callable[..., Any], dict[str, Any]]:
 
 
 def _traced(function: Callable[..., Any], device: str, /, **arguments: Any) -> Graph:
-    trace = Trace(function.__name__)
-    trace.graph.device = device
-    token = active_trace.set(trace)
-    try:
-        with trace.graph.recording():
-            function(**arguments)
-    finally:
-        active_trace.reset(token)
-    return trace.graph
+    recording = Trace(function.__name__, Graph(device=device))
+    return trace(recording, lambda: function(**arguments)).graph
 
 
 def _has_kernels(graph: Graph) -> bool:

@@ -16,8 +16,7 @@ from lanewise.runtime import gpu
 from lanewise.runtime.watching import watched_by
 from lanewise.targets.cpu import isa
 from lanewise.tensor import names
-from lanewise.tensor.base import TensorBase, active_trace
-from lanewise.tensor.interop import convert
+from lanewise.tracing.tensor_base import TensorBase, active_trace, is_array
 
 _MAX_ARGUMENTS = 8  # in a title
 
@@ -63,7 +62,7 @@ def _title(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
 def _argument(item: Any) -> str:
     if isinstance(item, int | float | None) or (isinstance(item, str) and len(item) <= 40):
         return repr(item)
-    if not (convert.is_array(item) and hasattr(item, "dtype") and hasattr(item, "shape")):
+    if not (is_array(item) and hasattr(item, "dtype") and hasattr(item, "shape")):
         return type(item).__name__
     labels = item._signature[3] if isinstance(item, TensorBase) else (None,) * len(item.shape)
     return names.describe(str(item.dtype).removeprefix("torch."), item.shape, labels)

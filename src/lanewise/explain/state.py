@@ -16,9 +16,8 @@ from lanewise.runtime.buffers import Array, owner_of
 from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.program import Buffer
 from lanewise.runtime.runner import address_of
-from lanewise.tensor import tree
-from lanewise.tensor.base import TensorBase
-from lanewise.tensor.interop import convert
+from lanewise.tracing import tree
+from lanewise.tracing.tensor_base import TensorBase, is_array
 
 _MAX_DEPTH = 8  # at which tensors are looked for in an argument
 
@@ -92,7 +91,7 @@ class StandIns:
             return item if item._alias else item._wrap(item._array, item._signature[3])
         if type(item) is np.ndarray and item.flags.writeable and not item.dtype.hasobject:
             self.arrays.append(item)
-        if convert.is_array(item):
+        if is_array(item):
             return item
         if (parts := tree.split(item)) is not None:
             children = [self.of(child, depth - 1) for child in parts[1]]
@@ -112,7 +111,7 @@ def _is_holder(item: Any) -> bool:
         kind.__new__ is object.__new__
         and not (callable(item) or hasattr(kind, "__del__"))
         and any(
-            isinstance(x, list | dict) or convert.is_array(x)
+            isinstance(x, list | dict) or is_array(x)
             for x in getattr(item, "__dict__", {}).values()
         )
     )

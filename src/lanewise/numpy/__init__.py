@@ -14,7 +14,7 @@ from lanewise.numpy.quantiles import (
     quantile,
 )
 from lanewise.numpy.sorting import ModeResult, argsort, mode, sort
-from lanewise.tensor.base import TensorBase
+from lanewise.tracing.tensor_base import TensorBase
 
 TensorBase._numpy_door = protocols
 

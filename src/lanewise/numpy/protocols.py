@@ -16,9 +16,10 @@ from lanewise.errors import DTypeError, TracingError, UnsupportedError
 from lanewise.numpy.functions import FUNCTIONS
 from lanewise.numpy.translation import is_weak
 from lanewise.numpy.ufuncs import UFUNCS
-from lanewise.tensor import names, tree
-from lanewise.tensor.base import active_trace
+from lanewise.tensor import names
 from lanewise.tensor.tensor import Tensor
+from lanewise.tracing import tree
+from lanewise.tracing.tensor_base import active_trace
 
 _OWN = {Tensor, np.ndarray}
 _ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power}

@@ -12,13 +12,15 @@ import numpy as np
 
 from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from lanewise.ops import TABLE
-from lanewise.tensor import names, tree
+from lanewise.runtime.buffers import readable
+from lanewise.tensor import names
 from lanewise.tensor.api.derive import derive
-from lanewise.tensor.base import active_trace
-from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.interop import convert
-from lanewise.tensor.symbolic import pinned
 from lanewise.tensor.tensor import Tensor, asarray
+from lanewise.tracing import tree
+from lanewise.tracing.compiled import Compiled
+from lanewise.tracing.symbolic import pinned
+from lanewise.tracing.tensor_base import active_trace
 
 # As in NumPy, a Python number adapts to the other operands' dtype, and a NumPy scalar does not.
 Operand: TypeAlias = Tensor | bool | int | float
@@ -137,7 +139,7 @@ def deliver(result: Tensor, out: Tensor) -> None:
 def _addressable(out: Any) -> Iterator[Any]:
     """Kernels cannot write to a big-endian array, or to a packed field. They get a stand-in."""
     is_writable = type(out) is np.ndarray and out.flags.writeable
-    target = convert.readable(out) if is_writable else out
+    target = readable(out) if is_writable else out
     if target is not out:
         target.flags.writeable = True
     yield target

@@ -14,7 +14,7 @@ from lanewise.ir.scope import Number, Real, example, rounded_size
 from lanewise.ir.sizes import Atom, Size, Sym
 from lanewise.programs import limits
 from lanewise.programs.fields import checked, named, tagged
-from lanewise.tensor.symbolic import as_in_python, unwrap, wrap
+from lanewise.tracing.symbolic import as_in_python, unwrap, wrap
 
 
 def _floordiv(a: Any, b: Any) -> Any:

@@ -25,13 +25,15 @@ from lanewise.programs.interface import Dim, Interface, SavedType, TensorType
 from lanewise.programs.replay import Replay
 from lanewise.programs.validate import validate
 from lanewise.runtime import gpu, threads
+from lanewise.runtime.buffers import readable
 from lanewise.runtime.frozen import DerivedValues
 from lanewise.runtime.runner import address_of, runner
-from lanewise.tensor import trace
-from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.interop import convert, placement
-from lanewise.tensor.symbolic import wrap
 from lanewise.tensor.tensor import Tensor
+from lanewise.tracing import trace
+from lanewise.tracing.compiled import Compiled
+from lanewise.tracing.symbolic import wrap
+from lanewise.tracing.tensor_base import is_array
 
 # One for all programs, so that a jitted function which calls several shares their packed weights.
 _derived = DerivedValues(memory.release)
@@ -211,11 +213,11 @@ def _as_tensor(name: str, item: Any) -> Any:
     if isinstance(item, Tensor):
         return item
     item = lossless.from_python(item)
-    if not convert.is_array(item):
+    if not is_array(item):
         raise DTypeError(f"{name} must be an array or a tensor, not {type(item).__name__}")
     with _prefixed(name):
         source = np.asarray(item) if isinstance(item, np.generic) else item
-        array = convert.readable(convert.shared_array(source))
+        array = readable(convert.shared_array(source))
         return array if type(array) is np.ndarray else Tensor._wrap(array, (None,) * array.ndim)
 
 

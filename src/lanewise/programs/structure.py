@@ -12,7 +12,7 @@ from typing import Any
 from lanewise.errors import ArgumentError, DTypeError, FormatError
 from lanewise.programs import limits
 from lanewise.programs.fields import checked, tagged
-from lanewise.tensor.tree import Record
+from lanewise.tracing.tree import Record
 
 _SEQUENCES = {"tuple": tuple, "list": list}
 _KEYED = ("dict", "record", "namedtuple")

@@ -22,6 +22,7 @@ from lanewise.ops.value import Value
 from lanewise.programs import expressions, limits
 from lanewise.programs.interface import Dim
 from lanewise.programs.vocabulary import OPERATORS
+from lanewise.tracing.trace import Results, Trace, trace
 
 
 class _OpenScope(Scope):
@@ -44,7 +45,7 @@ class _OpenScope(Scope):
 
 
 class Transcriber:
-    """A door records into `graph`, calls `take` after each of its steps, and then `finish`."""
+    """A door gives `record` a function that calls `take` after each step, and then `finish`."""
 
     def __init__(self) -> None:
         self._scope = _OpenScope()
@@ -56,6 +57,9 @@ class Transcriber:
         self._conditions: list[Any] = []
         self._sources: dict[graph.Value, dict[str, Any]] = {}
         self._calls: list[tuple[Node, str, dict[str, Any]]] = []
+
+    def record(self, name: str, function: Callable[[], Results]) -> Results:
+        return trace(Trace(name, self.graph), function).results
 
     def dim(self, name: str, dim: Dim) -> Sym:
         sym = self.dims[name] = self._scope.symbol(dim.example, low=dim.min)

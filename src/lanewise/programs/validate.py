@@ -8,7 +8,7 @@ from typing import Any
 
 from lanewise.errors import FormatError, LanewiseError
 from lanewise.ir import dtypes, layout
-from lanewise.ir.graph import Composite, Graph, Node, current_graph
+from lanewise.ir.graph import Composite, Node, current_graph
 from lanewise.ir.primitives import View
 from lanewise.ir.sizes import hint
 from lanewise.ops import primitives
@@ -19,6 +19,7 @@ from lanewise.programs.fields import field, named
 from lanewise.programs.interface import Interface, SavedType
 from lanewise.programs.replay import Replay
 from lanewise.runtime.buffers import Array
+from lanewise.tracing.trace import Trace, trace
 
 
 class _CheckedReplay(Replay):
@@ -63,7 +64,8 @@ def validate(graph: dict[str, Any], interface: Interface, weights: Mapping[str, 
     dims, shapes = interface.example, interface.shapes_for({})
     types = {name: (saved.dtype, shapes[name]) for name, saved in interface.inputs.items()}
     fixed = {name: (dtypes.FROM_NUMPY[x.dtype], x.shape) for name, x in weights.items()}
-    with Graph().recording():
+
+    def record() -> Replay:
         inputs, constants = (
             {
                 name: primitives.add_input(dtype, shape, layout.dense_strides(shape))
@@ -73,6 +75,9 @@ def validate(graph: dict[str, Any], interface: Interface, weights: Mapping[str, 
         )
         replay = _CheckedReplay(dims, inputs, constants)
         replay.run(nodes)
+        return replay
+
+    replay = trace(Trace(field(graph, "name", str)), record).results
     for name, entry in outputs.items():
         value, saved = replay.decode(field(entry, "value", dict)), SavedType.of(entry)
         stated = saved.dtype, saved.shape_for(dims)

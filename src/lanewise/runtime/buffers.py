@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lanewise.errors import ShapeError
+from lanewise.ir import dtypes
 from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.records import ALIGNMENT
 from lanewise.runtime.runner import address_of
@@ -114,3 +115,17 @@ def overlaps_itself(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
             return 0 not in shape
         reach += stride * (size - 1)
     return False
+
+
+def readable(array: Array) -> Array:
+    """The array if kernels can address it, and otherwise a copy that refuses writes."""
+    dtype = array.dtype
+    if array.device != "cpu":
+        return array
+    if dtype in dtypes.FROM_NUMPY or dtypes.as_dtype(dtype).dtype == dtype:
+        size = dtype.itemsize
+        if array.flags.forc or not any(stride % size for stride in array.strides):
+            return array
+    copy = array.astype(dtypes.as_dtype(dtype).dtype)
+    copy.flags.writeable = False
+    return copy

@@ -15,12 +15,13 @@ from lanewise.ir.graph import Node
 from lanewise.ops import primitives
 from lanewise.ops.promotion import as_value
 from lanewise.ops.value import Value
-from lanewise.tensor import names, trace, tree
+from lanewise.tensor import names
 from lanewise.tensor.api import apply
 from lanewise.tensor.api.arguments import as_alias, as_number
-from lanewise.tensor.immediate import Immediate
 from lanewise.tensor.tensor import Tensor
-from lanewise.tensor.trace import Alias
+from lanewise.tracing import trace, tree
+from lanewise.tracing.aliases import Alias
+from lanewise.tracing.immediate import Immediate
 from lanewise.transforms.autodiff import gradients
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from lanewise.errors import DTypeError
-from lanewise.tensor.compiled import Compiled, Function
 from lanewise.tensor.tensor import Tensor
+from lanewise.tracing.compiled import Compiled, Function
 
 Result = TypeVar("Result")
 

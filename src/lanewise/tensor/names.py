@@ -5,13 +5,12 @@ from __future__ import annotations
 import difflib
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from lanewise.errors import DTypeError, NamingError
-
-Names: TypeAlias = tuple[str | None, ...]
+from lanewise.tracing.tensor_base import Names
 
 
 def checked(names: Any, rank: int) -> Names:

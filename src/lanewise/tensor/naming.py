@@ -14,8 +14,8 @@ from lanewise.ops.dims import position, reduced_dims
 from lanewise.ops.table import Naming, Operator
 from lanewise.ops.value import Value
 from lanewise.tensor import names
-from lanewise.tensor.names import Names
-from lanewise.tensor.trace import Alias
+from lanewise.tracing.aliases import Alias
+from lanewise.tracing.tensor_base import Names
 
 # An operator that keeps or removes names aligns its other operands to `input`, except for these.
 _UNALIGNED = ("q", "index")

@@ -9,8 +9,8 @@ from lanewise.ops import TABLE, subscripts
 from lanewise.ops.dims import position, positions
 from lanewise.ops.indexing import joint_position
 from lanewise.tensor import names
-from lanewise.tensor.names import Names
 from lanewise.tensor.naming import RULES, Call, reshaped
+from lanewise.tracing.tensor_base import Names
 
 Rule = Callable[[Call], Names]
 

@@ -11,8 +11,8 @@ from lanewise.ops.dims import position
 from lanewise.tensor import names as naming
 from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.api.apply import explaining
-from lanewise.tensor.names import Names
 from lanewise.tensor.tensor import Tensor, as_tensor, internal, rename_in_place, renamed
+from lanewise.tracing.tensor_base import Names
 
 _arrange = internal("arrange")
 _flatten = internal("flatten")

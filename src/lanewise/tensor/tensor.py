@@ -14,16 +14,16 @@ from lanewise.ir.dtypes import DType
 from lanewise.ops import TABLE
 from lanewise.ops.dims import position
 from lanewise.runtime import gpu
-from lanewise.runtime.buffers import Array
+from lanewise.runtime.buffers import Array, readable
 from lanewise.runtime.device_array import DeviceArray
-from lanewise.tensor import names, symbolic, trace
+from lanewise.tensor import names
 from lanewise.tensor.api import apply
 from lanewise.tensor.api.derive import derive
 from lanewise.tensor.api.methods import Methods
-from lanewise.tensor.base import active_trace
-from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.interop import convert, dlpack, placement
-from lanewise.tensor.names import Names
+from lanewise.tracing import symbolic, trace
+from lanewise.tracing.compiled import Compiled
+from lanewise.tracing.tensor_base import Names, active_trace
 
 
 class Tensor(Methods):
@@ -34,6 +34,10 @@ class Tensor(Methods):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise DTypeError("make a Tensor with lanewise.asarray, or a factory such as lanewise.zeros")
+
+    @classmethod
+    def _adopt(cls, item: Any) -> Any:
+        return convert.python_number(item) if isinstance(item, np.generic) else asarray(item)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -338,7 +342,7 @@ def asarray(
         tensor, is_shared = data, True
     else:
         given = convert.shared_array(data) if from_memory else convert.literal_array(data, dtype)
-        array = convert.readable(given)
+        array = readable(given)
         is_shared = from_memory and array is given
         own = convert.names_of(data if names is None else None, array.ndim)
         recording = active_trace.get()

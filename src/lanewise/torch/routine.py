@@ -13,52 +13,27 @@ from typing import Any, TypeAlias
 
 import torch
 
-from lanewise.compiler.pipeline import compile_graph
 from lanewise.errors import LanewiseError, UnsupportedError, WriteError
-from lanewise.ir.graph import Graph
+from lanewise.ir.dtypes import DType
+from lanewise.ir.graph import Graph, current_graph
 from lanewise.ir.scope import Evaluator
 from lanewise.ir.sizes import Shape
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
 from lanewise.runtime import buffers
-from lanewise.runtime.gpu import canonical, plan_for
+from lanewise.runtime.gpu import canonical
 from lanewise.runtime.runner import memory_at
-from lanewise.tensor import layouts
 from lanewise.torch import frozen, private
 from lanewise.torch.aten.dtypes import FROM_TORCH, TO_TORCH
-
-_MAX_CALLS = 256
-_MAX_VARIANTS = 64
+from lanewise.tracing import layout_classes
+from lanewise.tracing.cache import CallCache, Variant
+from lanewise.tracing.trace import Trace, trace
 
 Ints: TypeAlias = tuple[int, ...]
 # The plan of a variant for the sizes and the frozen tensors of one call; the shape, strides and
 # dtype of each result; and, if anything is frozen, the memory to launch on.
-_Call: TypeAlias = tuple[Any, list[tuple[Ints, Ints, torch.dtype]], list[Any]]
-
-
-class _Variant:
-    """One trace of a routine, compiled. It serves a kind of arguments while its guards hold."""
-
-    def __init__(self, routine: Routine, tensors: Sequence[Any], numbers: Sequence[Any]) -> None:
-        graph = Graph(device=canonical(routine.device))
-        self.scope = scope = graph.scope
-        found = [layouts.symbolise(tuple(x.shape), x.stride(), 1, scope) for x in tensors]
-        makers: dict[type, Callable[[Any], Any]] = {int: scope.symbol, float: scope.real}
-        symbols = [makers.get(type(number), bool)(number) for number in numbers]
-        routine.assume([shape for shape, _ in found], symbols)
-        for slot in routine.frozen:
-            for size in (*found[slot][0], *found[slot][1]):
-                operator.index(size)  # a guard, which makes it a plain int
-        with graph.recording():
-            for slot, (x, pair) in enumerate(zip(tensors, found)):
-                shape, strides = (tuple(map(scope.resolve, part)) for part in pair)
-                primitives.add_input(
-                    FROM_TORCH[x.dtype], shape, strides, frozen=slot in routine.frozen
-                )
-            graph.outputs += routine.trace([*graph.inputs, *map(scope.resolve, symbols)])
-        self.written = [k for k, value in enumerate(graph.inputs) if value in graph.writes]
-        self.results = [(value.dtype, value.shape) for value in graph.outputs]
-        self.program = compile_graph(graph)
+_Bound: TypeAlias = tuple[Any, list[tuple[Ints, Ints, torch.dtype]], list[Any]]
+_Types: TypeAlias = list[tuple[DType, Shape]]
 
 
 class Routine(ABC):
@@ -67,9 +42,9 @@ class Routine(ABC):
     def __init__(self, tensor_count: int, device: torch.device) -> None:
         self._tensor_count, self.device = tensor_count, device
         self.frozen: set[int] = set()  # the positions of the tensors that will not change
-        self._calls: dict[tuple[Any, ...], _Call] = {}
-        self._refusals: dict[tuple[Any, ...], str] = {}  # so that they are not traced again
-        self._variants: list[tuple[Any, _Variant]] = []
+        self._cache: CallCache[_Types, _Bound] = CallCache()
+        self._calls = self._cache.calls
+        self._refusals: CallCache[None, str] = CallCache()  # so that they are not traced again
 
     @abstractmethod
     def assume(self, shapes: list[Shape], numbers: list[Any]) -> None:
@@ -144,21 +119,18 @@ class Routine(ABC):
 
         return routine
 
-    def _bind(self, key: tuple[Any, ...], args: Sequence[Any]) -> _Call:
+    def _bind(self, key: tuple[Any, ...], args: Sequence[Any]) -> _Bound:
         tensors = args[: self._tensor_count]
         if any(x.is_neg() for x in tensors):
             raise UnsupportedError("a tensor is lazily negated")
         if any(x.numel() and not x.data_ptr() for x in tensors):
             raise UnsupportedError("a tensor has no memory")
-        if len(self._calls) + len(self._refusals) >= _MAX_CALLS:
-            self._calls.clear()
-            self._refusals.clear()
-        if refusal := self._refusals.get(key):
+        if refusal := self._refusals.calls.get(key):
             raise UnsupportedError(refusal)
         try:
             variant, evaluate = self.variant_for(tensors, args[self._tensor_count :])
         except LanewiseError as error:
-            self._refusals[key] = str(error)
+            self._refusals.remember(key, str(error))
             raise
         written = (tensors[slot] for slot in variant.written)
         if any(buffers.overlaps_itself(x.shape, x.stride()) for x in written):
@@ -171,26 +143,40 @@ class Routine(ABC):
         if self.frozen:
             prepared += [*(memory_at(x.data_ptr()) for x in tensors), *[None] * len(types)]
             prepared += frozen.derive(variant.program, tensors, self.frozen, self)
-        call = self._calls[key] = plan_for(variant.program, evaluate), types, prepared
-        return call
+        return self._cache.remember(key, (variant.plan(evaluate), types, prepared))
 
     def release(self) -> None:
         self._calls.clear()
 
     def variant_for(
         self, tensors: Sequence[Any], numbers: Sequence[Any]
-    ) -> tuple[_Variant, Evaluator]:
+    ) -> tuple[Variant[_Types], Evaluator]:
         values: list[int | float] = []
         kind: list[Any] = [
-            (x.dtype, layouts.classify(tuple(x.shape), x.stride(), 1, values)) for x in tensors
+            (x.dtype, layout_classes.classify(tuple(x.shape), x.stride(), 1, values))
+            for x in tensors
         ]
         kind += [number if type(number) is bool else type(number) for number in numbers]
         values += [number for number in numbers if type(number) is not bool]
-        for its_kind, variant in self._variants:
-            if its_kind == kind and (evaluate := variant.scope.bind(values)) is not None:
-                return variant, evaluate
-        variant = _Variant(self, tensors, numbers)
-        self._variants = [(kind, variant), *self._variants[: _MAX_VARIANTS - 1]]
-        evaluate = variant.scope.bind(values)
-        assert evaluate is not None
-        return variant, evaluate
+
+        def make() -> Variant[_Types]:
+            recording = Trace("a region", Graph(device=canonical(self.device)))
+            return Variant(trace(recording, lambda: self._record(tensors, numbers)))
+
+        return self._cache.variant_for(tuple(kind), values, make)
+
+    def _record(self, tensors: Sequence[Any], numbers: Sequence[Any]) -> _Types:
+        graph = current_graph()
+        scope = graph.scope
+        found = [layout_classes.symbolise(tuple(x.shape), x.stride(), 1, scope) for x in tensors]
+        makers: dict[type, Callable[[Any], Any]] = {int: scope.symbol, float: scope.real}
+        symbols = [makers.get(type(number), bool)(number) for number in numbers]
+        self.assume([shape for shape, _ in found], symbols)
+        for slot in self.frozen:
+            for size in (*found[slot][0], *found[slot][1]):
+                operator.index(size)  # a guard, which makes it a plain int
+        for slot, (x, pair) in enumerate(zip(tensors, found)):
+            shape, strides = (tuple(map(scope.resolve, part)) for part in pair)
+            primitives.add_input(FROM_TORCH[x.dtype], shape, strides, frozen=slot in self.frozen)
+        graph.outputs += self.trace([*graph.inputs, *map(scope.resolve, symbols)])
+        return [(value.dtype, value.shape) for value in graph.outputs]

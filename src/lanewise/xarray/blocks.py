@@ -19,10 +19,10 @@ from lanewise.ir import dtypes, layout, sizes
 from lanewise.ir.sizes import Sym
 from lanewise.ops import primitives
 from lanewise.runtime.buffers import Array
-from lanewise.tensor import names, trace
-from lanewise.tensor.base import active_trace
+from lanewise.tensor import names
 from lanewise.tensor.tensor import Tensor
-from lanewise.tensor.trace import Alias, Trace
+from lanewise.tracing.aliases import Alias
+from lanewise.tracing.trace import Trace, trace, traced
 from lanewise.transforms.independence import is_independent, place_of
 from lanewise.xarray import chunks
 from lanewise.xarray.calls import Call
@@ -72,28 +72,27 @@ def _on_blocks(call: Call, *blocks: Array) -> tuple[Array, ...]:
 def _trace(call: Call, arrays: Sequence[Any]) -> tuple[list[Alias], bool, dict[str, Sym]]:
     """The results, whether they are a tuple, and the size of each dim that may be cut."""
     recording = Trace("apply")
-    graph, symbols = recording.graph, {}
-    token = active_trace.set(recording)
+    graph = recording.graph
+    symbols: dict[str, Sym] = {}
+
+    def record() -> tuple[list[Alias], bool]:
+        tensors = []
+        for array, dims in zip(arrays, call.dims.values()):
+            for dim, size in zip(dims, array.shape):
+                if dim not in symbols and size > 1:
+                    symbols[dim] = graph.scope.symbol(size, low=1)
+            shape = tuple(symbols.get(dim, size) for dim, size in zip(dims, array.shape))
+            dtype = dtypes.as_dtype(array.dtype)
+            value = primitives.add_input(dtype, shape, layout.dense_strides(shape))
+            tensors.append(traced(Tensor, recording.fresh(value, names.checked(dims, array.ndim))))
+        returned, is_tuple = call.on_tensors(tensors)
+        results = [recording.alias_of(tensor) for tensor in returned]
+        graph.outputs += [result.read() for result in results]
+        return results, is_tuple
+
     try:
-        with graph.recording():
-            tensors = []
-            for array, dims in zip(arrays, call.dims.values()):
-                for dim, size in zip(dims, array.shape):
-                    if dim not in symbols and size > 1:
-                        symbols[dim] = graph.scope.symbol(size, low=1)
-                shape = tuple(symbols.get(dim, size) for dim, size in zip(dims, array.shape))
-                dtype = dtypes.as_dtype(array.dtype)
-                value = primitives.add_input(dtype, shape, layout.dense_strides(shape))
-                alias = recording.fresh(value, names.checked(dims, array.ndim))
-                tensors.append(trace.traced(Tensor, alias))
-            returned, is_tuple = call.on_tensors(tensors)
-            results = [recording.alias_of(tensor) for tensor in returned]
-            graph.outputs += [result.read() for result in results]
+        results, is_tuple = trace(recording, record).results
     except TracingError as error:
         raise TracingError(f"apply: on Dask arrays the function is traced, and {error}") from error
-    finally:
-        active_trace.reset(token)
-        graph.scope.is_tracing = False
-    has_state = any(storage.value is not storage.input for storage in recording.storages)
-    cut = {dim: n for dim, n in symbols.items() if not has_state and is_independent(graph, n)}
+    cut = {dim: n for dim, n in symbols.items() if not graph.writes and is_independent(graph, n)}
     return results, is_tuple, cut

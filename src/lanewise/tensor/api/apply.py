@@ -17,24 +17,24 @@ from lanewise.ops.indexing import assignable
 from lanewise.ops.promotion import checked_value
 from lanewise.ops.table import Naming, Operator, values_in
 from lanewise.ops.value import Value
-from lanewise.tensor import names, naming, trace
+from lanewise.tensor import names, naming
 from lanewise.tensor.api.arguments import as_alias, as_number, prepare
-from lanewise.tensor.base import TensorBase, active_trace
 from lanewise.tensor.interop import placement
-from lanewise.tensor.trace import Alias
-from lanewise.tensor.variant import Variant
+from lanewise.tracing import trace
+from lanewise.tracing.aliases import Alias
+from lanewise.tracing.tensor_base import TensorBase, active_trace
 
-_NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, contextlib.__file__)
+_NOT_THE_USERS = (str(Path(__file__).parents[2]) + os.sep, contextlib.__file__)
 
 
 def user_line() -> str:
     """Empty if all that is being traced is Lanewise's own code, whose program every line shares."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
-        if frame.f_code is Variant.__init__.__code__:
-            return ""
+    frame, root = sys._getframe(1), trace.current().root
+    while frame is not root:
+        if not frame.f_back or not frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
         frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    return ""
 
 
 def _summary(tensor: TensorBase) -> str:

@@ -13,25 +13,19 @@ from lanewise.ir.scope import Number, Real
 from lanewise.ir.sizes import Sym
 from lanewise.ops.kinds import Kind, Kinds, takes_tensors
 from lanewise.ops.table import Operator
-from lanewise.tensor import (
-    names,
-    naming,
-    naming_rules,  # noqa: F401
-    trace,
-    tree,
-)
-from lanewise.tensor.base import TensorBase
+from lanewise.tensor import names, naming, naming_rules  # noqa: F401
 from lanewise.tensor.interop import convert
-from lanewise.tensor.names import Names
-from lanewise.tensor.symbolic import pinned, unwrap
-from lanewise.tensor.trace import Alias
+from lanewise.tracing import trace, tree
+from lanewise.tracing.aliases import Alias
+from lanewise.tracing.symbolic import pinned, unwrap
+from lanewise.tracing.tensor_base import Names, TensorBase, is_foreign_array
 
 
 def as_alias(item: Any) -> Alias | None:
     """A tensor or an array in the current trace; None for anything else."""
     if isinstance(item, TensorBase):
         return trace.current().alias_of(item)
-    if convert.is_foreign_array(item):
+    if is_foreign_array(item):
         array = convert.shared_array(item)
         return trace.current().constant(array, convert.names_of(item, array.ndim))
     return None

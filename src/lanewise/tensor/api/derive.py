@@ -15,9 +15,9 @@ from lanewise.ops.kinds import Kind, Kinds
 from lanewise.ops.table import Naming, Operator
 from lanewise.tensor.api import spellings
 from lanewise.tensor.api.apply import apply
-from lanewise.tensor.base import TensorBase, active_trace
-from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.names import is_sequence
+from lanewise.tracing.compiled import Compiled
+from lanewise.tracing.tensor_base import TensorBase, active_trace
 
 # How the kinds of parameter look from outside.
 _PUBLIC_TYPES = {

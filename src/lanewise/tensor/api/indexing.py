@@ -14,14 +14,14 @@ from lanewise.errors import BoundsError, DTypeError
 from lanewise.ir.dtypes import bool_, int64
 from lanewise.ops.dims import positions
 from lanewise.ops.writing import Pick
-from lanewise.tensor import names, trace
+from lanewise.tensor import names
 from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.api.apply import explaining
 from lanewise.tensor.api.selection import masked_select, true_indices
-from lanewise.tensor.base import active_trace
-from lanewise.tensor.interop import convert
-from lanewise.tensor.symbolic import Symbolic
 from lanewise.tensor.tensor import Tensor, as_tensor, asarray, internal
+from lanewise.tracing import trace
+from lanewise.tracing.symbolic import Symbolic
+from lanewise.tracing.tensor_base import active_trace, is_array, is_foreign_array
 
 _subscript = internal("subscript", "indexing")
 _take = internal("take_at", "indexing")
@@ -63,7 +63,7 @@ def _as_index(item: Any) -> Any:
     if isinstance(item, slice):
         parts = item.start, item.stop, item.step
         return slice(*(operator.index(x) if isinstance(x, Tensor) else x for x in parts))
-    item = asarray(item) if convert.is_foreign_array(item) else item
+    item = asarray(item) if is_foreign_array(item) else item
     return int(item) if _is_position(item) and active_trace.get() is None else item
 
 
@@ -103,7 +103,7 @@ def _separate(tensor: Tensor, key: Sequence[Any]) -> tuple[Tensor, dict[int, Ten
 
 def _beside(tensor: Tensor, item: Any) -> Any:
     """Indices and values may come from the host, whatever the device of the tensor."""
-    if tensor.device == "cpu" or not convert.is_array(item) or not getattr(item, "ndim", 1):
+    if tensor.device == "cpu" or not is_array(item) or not getattr(item, "ndim", 1):
         return item
     item = as_tensor(item)
     return item.to(tensor.device) if item.device == "cpu" else item
@@ -183,11 +183,7 @@ def index_put_(
     accumulate: bool = False,
 ) -> Tensor:
     """The in-place form of `index_put`. It returns the tensor itself."""
-    if (
-        not isinstance(indices, tuple | list)
-        or not indices
-        or not all(map(convert.is_array, indices))
-    ):
+    if not isinstance(indices, tuple | list) or not indices or not all(map(is_array, indices)):
         raise DTypeError("index_put: indices must be a tuple or list of one or more tensors")
     _assign(self, tuple(map(as_tensor, indices)), values, accumulate=accumulate)
     return self

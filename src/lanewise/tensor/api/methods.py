@@ -1,5 +1,5 @@
 """Where editors find `Tensor`'s operator methods: in `methods.pyi`. `surface.py` installs them."""
 
-from lanewise.tensor.base import TensorBase as Methods
+from lanewise.tracing.tensor_base import TensorBase as Methods
 
 __all__ = ["Methods"]

@@ -5,7 +5,7 @@ from types import EllipsisType
 from typing import Any, Literal, overload
 
 from lanewise.tensor.api.annotations import *
-from lanewise.tensor.base import TensorBase
+from lanewise.tracing.tensor_base import TensorBase
 from lanewise.tensor.tensor import Tensor
 
 class Methods(TensorBase):

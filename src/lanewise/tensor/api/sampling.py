@@ -9,12 +9,12 @@ from typing import Any
 
 from lanewise.errors import ArgumentError, DTypeError, TracingError
 from lanewise.ir.dtypes import uint64
-from lanewise.tensor import trace
 from lanewise.tensor.api.annotations import DTypeLike, TensorLike
-from lanewise.tensor.base import active_trace
-from lanewise.tensor.compiled import Compiled
 from lanewise.tensor.names import is_sequence
 from lanewise.tensor.tensor import Tensor, as_tensor, asarray, internal
+from lanewise.tracing import trace
+from lanewise.tracing.compiled import Compiled
+from lanewise.tracing.tensor_base import active_trace
 
 _rand, _randn, _randint = internal("rand"), internal("randn"), internal("randint")
 

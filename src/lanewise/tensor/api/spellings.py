@@ -8,8 +8,7 @@ from typing import Any
 from lanewise.errors import DTypeError
 from lanewise.ops import TABLE
 from lanewise.ops.table import Operator
-from lanewise.tensor.base import TensorBase
-from lanewise.tensor.interop.convert import is_foreign_array
+from lanewise.tracing.tensor_base import TensorBase, is_foreign_array
 
 ALIASES = {"clip": "clamp", "concat": "cat", "concatenate": "cat"}
 WITH_TWO_TENSORS = {"max": "maximum", "min": "minimum"}

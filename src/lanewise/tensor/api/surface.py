@@ -20,9 +20,8 @@ from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.api.arguments import is_dtype
 from lanewise.tensor.api.derive import derive, has_function, has_method
 from lanewise.tensor.api.spellings import ALIASES
-from lanewise.tensor.base import active_trace
-from lanewise.tensor.interop import convert
 from lanewise.tensor.tensor import Tensor
+from lanewise.tracing.tensor_base import active_trace, is_array
 
 Function = Callable[..., Any]
 
@@ -54,7 +53,7 @@ FUNCTIONS: dict[str, Function] = {
 def _binary(function: Function, swap: bool = False) -> Function:
     def method(self: Tensor, other: TensorLike | float, /) -> Tensor:
         if type(other) not in (Tensor, int, float) and not (
-            isinstance(other, int | float) or convert.is_array(other)
+            isinstance(other, int | float) or is_array(other)
         ):
             if isinstance(other, list | tuple):  # `==` would answer False instead
                 raise DTypeError("cannot combine a tensor with a list; use lanewise.asarray")

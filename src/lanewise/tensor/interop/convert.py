@@ -10,34 +10,11 @@ from lanewise.errors import DTypeError, NamingError, ScalarOverflowError, ShapeE
 from lanewise.ir import dtypes
 from lanewise.ir.dtypes import DType
 from lanewise.runtime.buffers import Array
-from lanewise.tensor.base import TensorBase
 from lanewise.tensor.interop import dlpack
-from lanewise.tensor.names import Names, checked
+from lanewise.tensor.names import checked
+from lanewise.tracing.tensor_base import Names, TensorBase
 
 _NUMBERS = {bool, int, float}
-
-
-def is_array(item: Any) -> bool:
-    kind = type(item)
-    return any(hasattr(kind, protocol) for protocol in ("__dlpack__", "__array__"))
-
-
-def is_foreign_array(item: Any) -> bool:
-    return is_array(item) and not isinstance(item, TensorBase | np.generic | int | float)
-
-
-def readable(array: Array) -> Array:
-    """The array if kernels can address it, and otherwise a copy that refuses writes."""
-    dtype = array.dtype
-    if array.device != "cpu":
-        return array
-    if dtype in dtypes.FROM_NUMPY or dtypes.as_dtype(dtype).dtype == dtype:
-        size = dtype.itemsize
-        if array.flags.forc or not any(stride % size for stride in array.strides):
-            return array
-    copy = array.astype(dtypes.as_dtype(dtype).dtype)
-    copy.flags.writeable = False
-    return copy
 
 
 def _refuse_masked(item: Any) -> None:

@@ -10,10 +10,10 @@ from lanewise.ir import layout
 from lanewise.ops import primitives
 from lanewise.runtime import gpu
 from lanewise.runtime.buffers import Array, allocator
-from lanewise.tensor import trace
-from lanewise.tensor.base import TensorBase, active_trace
 from lanewise.tensor.naming import Call
-from lanewise.tensor.trace import Alias
+from lanewise.tracing import trace
+from lanewise.tracing.aliases import Alias
+from lanewise.tracing.tensor_base import TensorBase, active_trace
 
 T = TypeVar("T", bound=TensorBase)
 

@@ -6,16 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from lanewise.errors import DTypeError, UnsupportedError
-from lanewise.ir.graph import current_graph
 from lanewise.ops.value import Value
-from lanewise.tensor import tree
-from lanewise.tensor.base import active_trace
-from lanewise.tensor.symbolic import wrap
 from lanewise.tensor.tensor import Tensor
-from lanewise.tensor.trace import Trace, traced
 from lanewise.torch import private
 from lanewise.torch.aten.conversions.table import CONVERSIONS, Conversion, Function, key_of
 from lanewise.torch.aten.decompositions import decompositions
+from lanewise.tracing import trace, tree
+from lanewise.tracing.symbolic import wrap
 
 
 def register_conversion(op: Any) -> Callable[[Function], Function]:
@@ -44,8 +41,8 @@ def register_conversion(op: Any) -> Callable[[Function], Function]:
 
 def _on_values(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     def convert(*args: Any, **kwargs: Any) -> Any:
-        trace = Trace(name)
-        trace.graph = current_graph()
+        recording = trace.current()
+        captured = len(recording.captures)
         given = []
 
         def stand_in(item: Any) -> Any:
@@ -53,21 +50,17 @@ def _on_values(function: Callable[..., Any], name: str) -> Callable[..., Any]:
                 return tuple(map(stand_in, item))
             if not isinstance(item, Value):
                 return wrap(item)
-            given.append((alias := trace.fresh(item, (None,) * item.ndim), item))
-            return traced(Tensor, alias)
+            given.append((alias := recording.fresh(item, (None,) * item.ndim), item))
+            return trace.traced(Tensor, alias)
 
         def value_of(item: Any) -> Value:
             if not isinstance(item, Tensor):
                 raise DTypeError(f"{name} must return tensors, not {item.__class__.__name__}")
-            return trace.alias_of(item).read()
+            return recording.alias_of(item).read()
 
-        token = active_trace.set(trace)
-        try:
-            keywords = {key: stand_in(item) for key, item in kwargs.items()}
-            results = tree.map_leaves(value_of, function(*stand_in(args), **keywords))
-        finally:
-            active_trace.reset(token)
-        if trace.captures:
+        keywords = {key: stand_in(item) for key, item in kwargs.items()}
+        results = tree.map_leaves(value_of, function(*stand_in(args), **keywords))
+        if len(recording.captures) > captured:
             raise UnsupportedError(
                 f"{name} uses an array of its own; pass that to the operator, or compute it with "
                 "Lanewise's operators"

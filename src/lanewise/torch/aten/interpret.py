@@ -17,11 +17,11 @@ from lanewise.ir.graph import current_graph
 from lanewise.ops import TABLE, primitives
 from lanewise.ops.value import Value
 from lanewise.programs.expressions import FUNCTIONS
-from lanewise.tensor.symbolic import as_in_python
 from lanewise.torch import private
 from lanewise.torch.aten.conversions import conversion_of
 from lanewise.torch.aten.dtypes import FROM_TORCH, obstacle
 from lanewise.torch.aten.origins import origin_of
+from lanewise.tracing.symbolic import as_in_python
 
 # Where a result is to live, and how. The example of the result answers for all of these.
 _PLACEMENT = {"layout", "device", "pin_memory", "memory_format", "non_blocking"}

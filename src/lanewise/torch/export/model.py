@@ -70,10 +70,13 @@ def _program(exported: ExportedProgram, name: str, dynamic_shapes: Any = None) -
         node.target = aten.as_strided_copy.default  # the backend leaves this view to PyTorch
     _refuse_what_is_missing(lowered)
     importer = _Importer(lowered)
-    with importer.transcriber.graph.recording():
+
+    def record() -> dict[str, Any]:
         guards = [*private.guards_of(exported), *private.guards_of(lowered)]
-        graph = {"name": name, **importer.parameters(exported, dynamic_shapes, guards)}
-        graph |= importer.body()
+        parameters = importer.parameters(exported, dynamic_shapes, guards)
+        return {"name": name, **parameters} | importer.body()
+
+    graph = importer.transcriber.record(name, record)
     try:
         return Program(archive.pack(graph, importer.weights))
     except LanewiseError as error:

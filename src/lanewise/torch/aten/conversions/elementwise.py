@@ -13,9 +13,9 @@ from lanewise.ir.scope import Number
 from lanewise.ops import TABLE
 from lanewise.ops.promotion import as_value, checked_value, dtype_of, fits, result_type
 from lanewise.ops.value import Operand, Value
-from lanewise.tensor.symbolic import pinned, wrap
 from lanewise.torch.aten.conversions.table import converts, same
 from lanewise.torch.aten.dtypes import FROM_TORCH, TO_TORCH
+from lanewise.tracing.symbolic import pinned, wrap
 
 same(
     """

@@ -18,27 +18,26 @@ from lanewise.ops.writing import Pick
 from lanewise.runtime import buffers
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.device_array import DeviceArray
-from lanewise.tensor.base import TensorBase
-from lanewise.tensor.names import Names
-from lanewise.tensor.symbolic import Symbolic
-from lanewise.tensor.trace import Alias, Storage, Trace
+from lanewise.tracing.aliases import Alias, Storage
+from lanewise.tracing.symbolic import Symbolic
+from lanewise.tracing.tensor_base import Names, TensorBase
+from lanewise.tracing.trace import Trace
 
 # From a call's arrays (inputs, then outputs), its tensor arguments and the leaves made so far.
 Maker: TypeAlias = Callable[[list[Array], list[Any], list[Any]], Any]
-Recipe: TypeAlias = Callable[[Evaluator], Maker]
 
 
 @dataclass(frozen=True)
-class _Window:
+class Window:
     """A tensor on one of the call's arrays."""
 
     cls: type[TensorBase]
     slot: int
     names: Names
     place: tuple[Shape, Shape, Size, DType] | None  # shape, strides, offset, dtype; None for all
-    view: Callable[..., Any] = buffers.view
+    is_on_gpu: bool = False
 
-    def __call__(self, evaluate: Evaluator) -> Maker:
+    def bind(self, evaluate: Evaluator) -> Maker:
         wrap, slot, names = self.cls._wrap, self.slot, self.names
         if self.place is None:
             return lambda arrays, tensors, made: wrap(arrays[slot], names)
@@ -46,19 +45,19 @@ class _Window:
         shape = tuple(map(evaluate, self.place[0]))
         # A slice may have any step at all if it never takes one.
         strides = tuple(size * evaluate(step) * (n > 1) for step, n in zip(self.place[1], shape))
-        view, offset = self.view, 0 if 0 in shape else size * evaluate(self.place[2])
+        view: Callable[..., Any] = DeviceArray.window if self.is_on_gpu else buffers.view
+        offset = 0 if 0 in shape else size * evaluate(self.place[2])
         return lambda arrays, tensors, made: wrap(
             view(arrays[slot], shape, strides, offset).view(dtype), names
         )
 
 
-def _fixed(maker: Maker) -> Recipe:
-    return lambda evaluate: maker
+@dataclass(frozen=True)
+class ReadOnly:
+    window: Window
 
-
-def _read_only(window: _Window) -> Recipe:
-    def bind(evaluate: Evaluator) -> Maker:
-        make = window(evaluate)
+    def bind(self, evaluate: Evaluator) -> Maker:
+        make = self.window.bind(evaluate)
 
         def protect(arrays: list[Array], tensors: list[Any], made: list[Any]) -> Any:
             tensor = make(arrays, tensors, made)
@@ -67,23 +66,39 @@ def _read_only(window: _Window) -> Recipe:
 
         return protect
 
-    return bind
+
+@dataclass(frozen=True)
+class Argument:
+    """One of the call's own tensors."""
+
+    position: int
+
+    def bind(self, evaluate: Evaluator) -> Maker:
+        return lambda arrays, tensors, made: tensors[self.position]
 
 
-def _argument(position: int) -> Recipe:
-    return _fixed(lambda arrays, tensors, made: tensors[position])
+@dataclass(frozen=True)
+class Repeat:
+    """An earlier leaf."""
+
+    position: int
+
+    def bind(self, evaluate: Evaluator) -> Maker:
+        return lambda arrays, tensors, made: made[self.position]
 
 
-def _repeat(position: int) -> Recipe:
-    return _fixed(lambda arrays, tensors, made: made[position])
+@dataclass(frozen=True, eq=False)
+class Other:
+    """A number, which may be symbolic, or an object that every call returns."""
 
+    leaf: Any
 
-def _number(number: Any) -> Recipe:
-    def bind(evaluate: Evaluator) -> Maker:
-        value = evaluate(number)
+    def bind(self, evaluate: Evaluator) -> Maker:
+        value = evaluate(self.leaf)
         return lambda arrays, tensors, made: value
 
-    return bind
+
+Recipe: TypeAlias = Window | ReadOnly | Argument | Repeat | Other
 
 
 def _is_mutable(item: Any) -> bool:
@@ -103,7 +118,7 @@ class Results:
         traced = {id(x): x for x in leaves if isinstance(x, TensorBase) and x._alias is not None}
         self._sharers = Counter(trace.alias_of(tensor).storage for tensor in traced.values())
         self._slots = {s: slot for slot, s in enumerate(trace.storages) if not s.is_constant}
-        known = {id(tensor): _argument(position) for position, tensor in enumerate(arguments)}
+        known: dict[int, Recipe] = {id(x): Argument(k) for k, x in enumerate(arguments)}
         self.recipes: list[Recipe] = []
         self.to_host: list[int] = []  # the outputs that belong on the CPU, wherever they are made
         for position, leaf in enumerate(leaves):
@@ -111,37 +126,37 @@ class Results:
                 self.recipes.append(known[id(leaf)])
             elif id(leaf) in traced:
                 self.recipes.append(self.tensor(leaf))
-                known[id(leaf)] = _repeat(position)
+                known[id(leaf)] = Repeat(position)
             else:
                 self.recipes.append(self._other(leaf))
 
     def _other(self, leaf: Any) -> Recipe:
         if type(leaf) is Symbolic:
-            return _number(leaf.number)
+            return Other(leaf.number)
         if _is_mutable(leaf) and not isinstance(leaf, TensorBase):
             raise TracingError(
                 f"{self._trace.name} returned a {type(leaf).__name__}, which every call would "
                 "share; return tensors and numbers, in tuples, lists, dicts or dataclasses"
             )
-        return _fixed(lambda arrays, tensors, made: leaf)
+        return Other(leaf)
 
     def tensor(self, tensor: TensorBase) -> Recipe:
         alias: Alias = tensor._alias
         if alias.type.ndim > buffers.MAX_DIMS:
             raise ShapeError(f"a tensor has at most {buffers.MAX_DIMS} dims, not {alias.type.ndim}")
         if alias.storage not in self._slots and self._sharers[alias.storage] <= 1:
-            return _Window(type(tensor), self._output(alias.read(), alias), alias.names, None)
+            return Window(type(tensor), self._output(alias.read(), alias), alias.names, None)
         view, offset, strides = alias.type, 0, alias.storage.value.strides
         for step in alias.path:
             if isinstance(step, Pick):  # a copy has to stand in, and a write to it would be lost
                 copy = self._output(primitives.copy(alias.read()), alias)
-                return _read_only(_Window(type(tensor), copy, alias.names, None))
+                return ReadOnly(Window(type(tensor), copy, alias.names, None))
             if isinstance(step.node.op, View):
                 offset += sizes.dot(step.node.op.starts, strides)  # type: ignore[assignment]
             strides = step.strides
         place = view.shape, view.strides, offset, view.dtype
-        window = buffers.view if alias.device in (None, "cpu") else DeviceArray.window
-        return _Window(type(tensor), self._slot(alias.storage), alias.names, place, window)
+        is_on_gpu = alias.device not in (None, "cpu")
+        return Window(type(tensor), self._slot(alias.storage), alias.names, place, is_on_gpu)
 
     def _slot(self, storage: Storage) -> int:
         if storage not in self._slots:

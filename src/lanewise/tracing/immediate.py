@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.compiler.recall import recall_or_compile
 from lanewise.errors import TracingError
-from lanewise.ir.scope import Evaluator
 from lanewise.ops import primitives
 from lanewise.runtime.buffers import Array
-from lanewise.runtime.gpu import plan_for
-from lanewise.runtime.program import Program
-from lanewise.tensor import tree
-from lanewise.tensor.compiled import Compiled
-from lanewise.tensor.names import Names
-from lanewise.tensor.symbolic import Symbolic
-from lanewise.tensor.trace import Alias, Trace
+from lanewise.tracing import tree
+from lanewise.tracing.aliases import Alias
+from lanewise.tracing.cache import Variant
+from lanewise.tracing.compiled import Compiled
+from lanewise.tracing.symbolic import Symbolic
+from lanewise.tracing.tensor_base import Names
+from lanewise.tracing.trace import Closed, Trace
 from lanewise.transforms.autodiff import dependents
 
 _FLOATS = (float, np.float32, np.float64)
@@ -26,6 +24,8 @@ _FLOATS = (float, np.float32, np.float64)
 
 class ImmediateTrace(Trace):
     """Serves one call. It holds that call's arrays, so it can show Python a tensor's data."""
+
+    serves_one_call = True
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -45,9 +45,6 @@ class ImmediateTrace(Trace):
             return Symbolic(self.graph.scope.symbol(leaf, low=2))
         return Symbolic(self.graph.scope.real(float(leaf))) if type(leaf) in _FLOATS else leaf
 
-    def compile(self) -> tuple[Program, Evaluator]:
-        return recall_or_compile(self.graph)
-
     def data(self, alias: Alias, purpose: str) -> Array:
         """Run what has been traced so far, without its writes."""
         value = alias.read()
@@ -59,7 +56,8 @@ class ImmediateTrace(Trace):
         output = primitives.copy(value)
         so_far = replace(self.graph, outputs=[output], writes={})
         arrays = self._arrays.copy()
-        plan_for(*recall_or_compile(so_far), to_host=[0]).run(arrays)
+        variant = Variant(Closed(so_far, self.captures, None), to_host=[0], once=True)
+        variant.plan(variant.as_traced).run(arrays)
         arrays[-1].flags.writeable = False  # it is a copy, so a write would be lost
         return arrays[-1]
 

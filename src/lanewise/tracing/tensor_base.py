@@ -9,11 +9,11 @@ import numpy as np
 from numpy import ndarray
 
 from lanewise.runtime.buffers import Array
-from lanewise.tensor.names import Names
 
 if TYPE_CHECKING:
-    from lanewise.tensor.trace import Trace
+    from lanewise.tracing.trace import Trace
 
+Names: TypeAlias = tuple[str | None, ...]
 # All that a call needs to know of a tensor besides its address: dtype, shape, strides in bytes,
 # names and device.
 Signature: TypeAlias = tuple[np.dtype[Any], tuple[int, ...], tuple[int, ...], Names, str]
@@ -50,8 +50,22 @@ class TensorBase:
         tensor._signature = array.dtype, array.shape, array.strides, names, device
         return tensor
 
+    @classmethod
+    def _adopt(cls, item: Any) -> Any:
+        """Another library's array as a tensor, or a NumPy scalar as Python's number."""
+        raise NotImplementedError
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return self._numpy_door.call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return self._numpy_door.call_function(function, types, args, kwargs)
+
+
+def is_array(item: Any) -> bool:
+    kind = type(item)
+    return any(hasattr(kind, protocol) for protocol in ("__dlpack__", "__array__"))
+
+
+def is_foreign_array(item: Any) -> bool:
+    return is_array(item) and not isinstance(item, TensorBase | np.generic | int | float)

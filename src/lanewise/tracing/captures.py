@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.runtime.buffers import Array
-from lanewise.tensor.base import Signature, TensorBase
-from lanewise.tensor.interop import convert
+from lanewise.runtime.buffers import Array, readable
+from lanewise.tracing.tensor_base import Signature, TensorBase
 
 
 class Captures:
@@ -36,11 +35,11 @@ class Captures:
         self._arrays.append(array)
         if not isinstance(array, np.ndarray):  # a saved program's weight on a GPU
             return array
-        readable = convert.readable(array)
-        self._needs_copies |= readable is not array
+        seen = readable(array)
+        self._needs_copies |= seen is not array
         if array.flags.writeable:
             self._checksums.append((array, _checksum(array)))
-        return readable
+        return seen
 
     def note_read(self, array: Array) -> None:
         """Python has seen these elements, so the trace is good only while they stay the same."""
@@ -59,7 +58,7 @@ class Captures:
     def arrays(self) -> list[Any]:
         if not self._needs_copies:
             return self._arrays
-        return [convert.readable(x) if isinstance(x, np.ndarray) else x for x in self._arrays]
+        return [readable(x) if isinstance(x, np.ndarray) else x for x in self._arrays]
 
 
 def _checksum(array: Array) -> int:

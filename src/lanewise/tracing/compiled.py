@@ -1,18 +1,9 @@
-"""Calls a Python function as a compiled program. `jit` and every eager operator go through here.
-
-A call looks for work that it can reuse, from the cheapest up:
-
-1. A `Call`: the same sizes, strides and numbers as before. Only addresses are new.
-2. A `Variant` whose guards hold: the same dtypes, names and layout classes. It is bound anew.
-3. Otherwise the function is traced and compiled, and its kernels may still be in the cache.
-"""
+"""Calls a Python function as a compiled program. `jit` and all eager operators go through here."""
 
 from __future__ import annotations
 
 import enum
 import types
-import weakref
-from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -21,17 +12,14 @@ import numpy as np
 from lanewise.errors import DTypeError, WriteError
 from lanewise.ir.dtypes import DType
 from lanewise.runtime import buffers
-from lanewise.runtime.buffers import Array
+from lanewise.runtime.buffers import Array, readable
 from lanewise.runtime.runner import address_of
-from lanewise.tensor import layouts, tree
-from lanewise.tensor.base import TensorBase, active_trace
-from lanewise.tensor.interop import convert
-from lanewise.tensor.trace import Trace, current, escaped, traced
-from lanewise.tensor.variant import Call, Variant
+from lanewise.tracing import layout_classes, tree
+from lanewise.tracing.cache import CallCache, Variant
+from lanewise.tracing.function import Bound, Outcome, variant_of
+from lanewise.tracing.tensor_base import TensorBase, active_trace, is_foreign_array
+from lanewise.tracing.trace import Trace, current, escaped
 
-_MAX_CALLS = 256
-_MAX_CLASSES = 256
-_MAX_VARIANTS = 64  # of one class
 _FEW_WRITES = 2  # with more, sorting by address is faster than comparing every pair
 
 
@@ -46,32 +34,17 @@ _IMMUTABLE = (
 )  # fmt: skip
 
 
-EVERY: weakref.WeakSet[Compiled] = weakref.WeakSet()
-
-
-def _remember(cache: dict[Any, Any], key: Any, value: Any, limit: int) -> None:
-    if len(cache) >= limit:
-        for old in list(cache)[: limit // 4]:
-            cache.pop(old, None)
-    cache[key] = value
-
-
 class Compiled:
     """With `is_operator`, an input that overlaps a destination is copied rather than refused."""
 
-    trace_type = Trace
+    trace_type: type[Trace] = Trace
 
     def __init__(
         self, function: Callable[..., Any], name: str, cls: type[TensorBase], *, is_operator: bool
     ) -> None:
         self._function, self._name, self._cls, self._is_operator = function, name, cls, is_operator
-        self._calls: dict[tuple[Any, ...], Call] = {}
-        self._variants: dict[tuple[Any, ...], deque[Variant]] = {}
-        EVERY.add(self)
-
-    def clear(self) -> None:
-        self._calls.clear()
-        self._variants.clear()
+        self._cache: CallCache[Outcome, Bound] = CallCache()
+        self._calls = self._cache.calls
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if active_trace.get() is not None:
@@ -106,14 +79,10 @@ class Compiled:
             return self._function(*args, **kwargs)
         leaves: list[Any] = []
         structure = tree.flatten((args, kwargs), leaves)
-        if any(map(convert.is_foreign_array, leaves)):
-            leaves = [self._constant(x) if convert.is_foreign_array(x) else x for x in leaves]
+        if any(map(is_foreign_array, leaves)):
+            leaves = [self._cls._adopt(x) if is_foreign_array(x) else x for x in leaves]
             args, kwargs = tree.unflatten(structure, iter(leaves))
         return self._function(*args, **kwargs)
-
-    def _constant(self, source: Any) -> TensorBase:
-        array = convert.shared_array(source)
-        return traced(self._cls, current().constant(array, convert.names_of(source, array.ndim)))
 
     def _prepare(
         self,
@@ -122,7 +91,7 @@ class Compiled:
         kwargs: dict[str, Any],
         tensors: list[Any],
         same_as: tuple[int, ...],
-    ) -> tuple[Call, list[Array]]:
+    ) -> tuple[Bound, list[Array]]:
         """The call for these arguments, and its input arrays."""
         call = self._calls.get(key)
         if call is None or (call.captures is not None and not call.captures.are_current()):
@@ -144,7 +113,7 @@ class Compiled:
                 key.append(item._signature)
                 tensors.append(item)
             elif kind is np.ndarray:
-                array = convert.readable(item)
+                array = readable(item)
                 tensors.append(self._cls._wrap(array.view(), (None,) * array.ndim))
                 key.append(tensors[-1]._signature)
             elif (parts := tree.split(item)) is not None:
@@ -164,13 +133,10 @@ class Compiled:
             if item._alias is not None:
                 raise escaped(item._alias)
             return self._cls._wrap(item._array, item._signature[3])
-        if isinstance(item, np.generic):
-            return convert.python_number(item)
+        if isinstance(item, np.generic) or is_foreign_array(item):
+            return self._cls._adopt(item)
         if isinstance(item, int | float):
             return int(item) if isinstance(item, int) else float(item)
-        if convert.is_array(item):
-            array = convert.readable(convert.shared_array(item))
-            return self._cls._wrap(array, convert.names_of(item, array.ndim))
         raise DTypeError(
             f"{self._name}: cannot take a {type(item).__name__}; pass tensors, arrays, numbers and "
             "strings, nested in tuples, lists, dicts or dataclasses, and close over the rest"
@@ -183,21 +149,15 @@ class Compiled:
         kwargs: dict[str, Any],
         tensors: list[Any],
         same_as: tuple[int, ...],
-    ) -> Call:
+    ) -> Bound:
         numbers: list[int | float] = []
-        general = tuple([_generalise(part, numbers) for part in key])
-        for variant in tuple(self._variants.get(general, ())):
-            evaluate = variant.scope.bind(numbers)
-            if evaluate is not None and (not variant.captures or variant.captures.are_current()):
-                break
-        else:
+        kind = tuple([_generalise(part, numbers) for part in key])
+
+        def make() -> Variant[Outcome]:
             arguments = self._with_tensors(args, kwargs, tensors)
-            variant = Variant(self._function, self.trace_type(self._name), arguments, same_as)
-            evaluate = variant.as_traced
-            if general not in self._variants:
-                _remember(self._variants, general, deque(maxlen=_MAX_VARIANTS), _MAX_CLASSES)
-            self._variants.get(general, deque()).appendleft(variant)
-        call = Call(variant, evaluate)
+            return variant_of(self._function, self.trace_type(self._name), arguments, same_as)
+
+        call = Bound(*self._cache.variant_for(kind, numbers, make))
         arrays = [x._array for x in tensors] + (call.captures.arrays() if call.captures else [])
         for slot in call.written:
             if buffers.overlaps_itself(arrays[slot].shape, arrays[slot].strides):
@@ -205,10 +165,9 @@ class Compiled:
                     f"{self._name}: cannot write to a tensor whose elements share memory, such as "
                     "a broadcast or a view of windows; write to a clone"
                 )
-        _remember(self._calls, key, call, _MAX_CALLS)
-        return call
+        return self._cache.remember(key, call)
 
-    def _conflicts(self, call: Call, arrays: list[Array]) -> list[int]:
+    def _conflicts(self, call: Bound, arrays: list[Array]) -> list[int]:
         """The inputs that overlap another, which gets written."""
         for slot in call.written:
             if not arrays[slot].flags.writeable:
@@ -227,7 +186,7 @@ class Compiled:
             if other != slot and buffers.overlap(arrays[slot], arrays[other])
         ]
 
-    def _refuse_repeats(self, call: Call, tensors: list[Any]) -> None:
+    def _refuse_repeats(self, call: Bound, tensors: list[Any]) -> None:
         if any(sum(x is tensors[slot] for x in tensors) > 1 for slot, _ in call.updates):
             raise WriteError(
                 f"{self._name}: changes the shape or names of a tensor that is passed twice; "
@@ -235,7 +194,7 @@ class Compiled:
             )
 
     def _call_on_copies(
-        self, call: Call, conflicts: list[int], args: Any, kwargs: Any, tensors: list[Any]
+        self, call: Bound, conflicts: list[int], args: Any, kwargs: Any, tensors: list[Any]
     ) -> Any:
         if not self._is_operator or not set(conflicts).isdisjoint(call.written):
             raise WriteError(
@@ -253,8 +212,8 @@ class Compiled:
         remaining = iter(tensors)
 
         def leaf(item: Any) -> Any:
-            is_array = isinstance(item, TensorBase) or convert.is_foreign_array(item)
-            return next(remaining) if is_array else self._leaf(item)
+            is_tensor = isinstance(item, TensorBase) or is_foreign_array(item)
+            return next(remaining) if is_tensor else self._leaf(item)
 
         return tree.map_leaves(leaf, (args, kwargs))
 
@@ -279,5 +238,5 @@ def _generalise(part: Any, numbers: list[int | float]) -> Any:
             return float
         if isinstance(part[0], np.dtype):
             dtype, shape, strides, *rest = part
-            return dtype, layouts.classify(shape, strides, dtype.itemsize, numbers), *rest
+            return dtype, layout_classes.classify(shape, strides, dtype.itemsize, numbers), *rest
     return part

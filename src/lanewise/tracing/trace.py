@@ -1,97 +1,67 @@
-"""Records a function as a pure graph, turning its writes into values."""
+"""Records a function as a closed graph. Every door does so through `trace`."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any, Generic, TypeVar
 
-from lanewise.compiler.pipeline import compile_graph
-from lanewise.errors import DeviceError, TracingError, WriteError
-from lanewise.ir import dtypes, graph
+from lanewise.errors import DeviceError, TracingError
+from lanewise.ir import dtypes
 from lanewise.ir.graph import Graph
-from lanewise.ir.scope import Evaluator
-from lanewise.ops import primitives, writing
+from lanewise.ops import primitives
 from lanewise.ops.value import Value
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.frozen import DerivedValues
-from lanewise.runtime.program import Program
-from lanewise.tensor import layouts
-from lanewise.tensor.base import TensorBase, active_trace
-from lanewise.tensor.captures import Captures
-from lanewise.tensor.names import Names
+from lanewise.tracing import layout_classes
+from lanewise.tracing.aliases import Alias, Storage
+from lanewise.tracing.captures import Captures
+from lanewise.tracing.tensor_base import Names, TensorBase, active_trace
 
 T = TypeVar("T", bound=TensorBase)
+Results = TypeVar("Results")
 
 
-@dataclass(eq=False)
-class Storage:
-    """The memory that a tensor and its views share, as it would be in an eager run."""
+@dataclass(frozen=True)
+class Closed(Generic[Results]):
+    """A traced function. Its graph has the inputs, outputs and writes, and its scope the guards."""
 
-    value: Value  # what it holds now
-    device: str | None  # None if the function made it, and named no device: it goes with any
-    input: Value | None = None  # what it held on entry, if it is the caller's
-    is_constant: bool = False  # an array that the function itself brought in
-    is_exclusive: bool = False  # threads that share it take turns at running the program
-
-
-@dataclass(eq=False)
-class Alias:
-    """A traced tensor: views taken one after another of a storage."""
-
-    trace: Trace
-    storage: Storage
-    path: tuple[graph.Value | writing.Pick, ...]
-    names: Names
-    _value: Value
-    _of: Value = field(init=False)  # the storage's contents that `_value` shows
-
-    def __post_init__(self) -> None:
-        self._of = self.storage.value
-
-    def _chain(self) -> list[Value]:
-        chain = [self.storage.value]
-        for view in self.path:
-            chain.append(writing.replay(view, chain[-1]))
-        return chain
+    graph: Graph
+    captures: Captures  # the last of the inputs
+    results: Results  # what the door needs to make sense of the outputs
 
     @property
-    def type(self) -> Value:
-        """A value with this tensor's dtype, shape and strides. Its contents may be stale."""
-        return self._value
+    def written(self) -> list[int]:
+        return [slot for slot, value in enumerate(self.graph.inputs) if value in self.graph.writes]
 
-    @property
-    def device(self) -> str | None:
-        return self.storage.device
 
-    def read(self) -> Value:
-        if self._of is not self.storage.value:
-            self._value, self._of = self._chain()[-1], self.storage.value
-        return self._value
-
-    def renamed(self, names: Names) -> Alias:
-        return Alias(self.trace, self.storage, self.path, names, self.read())
-
-    def picked(self, pick: writing.Pick) -> Alias:
-        names = tuple(name for dim, name in enumerate(self.names) if dim not in pick.dims)
-        value = writing.replay(pick, self.read())
-        return Alias(self.trace, self.storage, (*self.path, pick), names, value)
-
-    def write(self, contents: Value) -> None:
-        """`contents` has this tensor's dtype and shape."""
-        if self.storage.is_constant:
-            raise WriteError(
-                "cannot write to an array that is not an argument of the jitted function; "
-                "pass it in, or write to a clone"
-            )
-        for view, base in reversed(list(zip(self.path, self._chain()))):
-            contents = writing.write_through(view, base, contents)
-        self.storage.value = primitives.copy(contents, self.storage.value.strides)
+def trace(recording: Trace, record: Callable[[], Results]) -> Closed[Results]:
+    """Run `record`, which adds inputs, calls operators and adds outputs, and close its graph."""
+    graph, recording.root = recording.graph, sys._getframe()
+    token = active_trace.set(recording)
+    try:
+        with graph.recording():
+            results = record()
+    finally:
+        active_trace.reset(token)
+        graph.scope.is_tracing, recording.root = False, None
+    for storage in recording.storages:
+        if storage.input is not None and storage.value is not storage.input:
+            graph.writes[storage.input] = storage.value
+    return Closed(graph, recording.captures, results)
 
 
 class Trace:
-    def __init__(self, name: str) -> None:
+    """The state of a trace that is under way."""
+
+    serves_one_call = False
+
+    def __init__(self, name: str, graph: Graph | None = None) -> None:
         self.name = name
-        self.graph = Graph()
+        self.graph = graph or Graph()
+        self.root: FrameType | None = None  # the frames from this one out are not being traced
         self.storages: list[Storage] = []  # one for each of the graph's inputs
         self.captures = Captures()  # the inputs that are not arguments
         self.derived = DerivedValues()  # from the frozen inputs; traces may share one
@@ -101,7 +71,9 @@ class Trace:
     def _input(self, array: Array, names: Names, *, symbolic: bool, frozen: bool = False) -> Alias:
         size = array.itemsize
         if symbolic:
-            shape, strides = layouts.symbolise(array.shape, array.strides, size, self.graph.scope)
+            shape, strides = layout_classes.symbolise(
+                array.shape, array.strides, size, self.graph.scope
+            )
         else:
             shape = array.shape
             strides = tuple(step // size * (n != 1) for step, n in zip(array.strides, shape))
@@ -160,10 +132,6 @@ class Trace:
             "function. Choose between values with lanewise.where, pass what Python must branch "
             "on as a plain argument, or return the tensor and decide outside the function"
         )
-
-    def compile(self) -> tuple[Program, Evaluator]:
-        """The program, and the values of its symbols in the call that was traced."""
-        return compile_graph(self.graph), self.graph.scope.as_traced()
 
 
 def escaped(alias: Alias) -> TracingError:

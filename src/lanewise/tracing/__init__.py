@@ -1,0 +1,1 @@
+"""Function to graph: the one trace, guards, the call cache."""

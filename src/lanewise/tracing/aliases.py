@@ -1,0 +1,80 @@
+"""A tensor while it is traced: views of a storage, to which a write gives a new value."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from lanewise.errors import WriteError
+from lanewise.ir import graph
+from lanewise.ops import primitives, writing
+from lanewise.ops.value import Value
+from lanewise.tracing.tensor_base import Names
+
+if TYPE_CHECKING:
+    from lanewise.tracing.trace import Trace
+
+
+@dataclass(eq=False)
+class Storage:
+    """The memory that a tensor and its views share, as it would be in an eager run."""
+
+    value: Value  # what it holds now
+    device: str | None  # None if the function made it, and named no device: it goes with any
+    input: Value | None = None  # what it held on entry, if it is the caller's
+    is_constant: bool = False  # an array that the function itself brought in
+    is_exclusive: bool = False  # threads that share it take turns at running the program
+
+
+@dataclass(eq=False)
+class Alias:
+    """A traced tensor: views taken one after another of a storage."""
+
+    trace: Trace
+    storage: Storage
+    path: tuple[graph.Value | writing.Pick, ...]
+    names: Names
+    _value: Value
+    _of: Value = field(init=False)  # the storage's contents that `_value` shows
+
+    def __post_init__(self) -> None:
+        self._of = self.storage.value
+
+    def _chain(self) -> list[Value]:
+        chain = [self.storage.value]
+        for view in self.path:
+            chain.append(writing.replay(view, chain[-1]))
+        return chain
+
+    @property
+    def type(self) -> Value:
+        """A value with this tensor's dtype, shape and strides. Its contents may be stale."""
+        return self._value
+
+    @property
+    def device(self) -> str | None:
+        return self.storage.device
+
+    def read(self) -> Value:
+        if self._of is not self.storage.value:
+            self._value, self._of = self._chain()[-1], self.storage.value
+        return self._value
+
+    def renamed(self, names: Names) -> Alias:
+        return Alias(self.trace, self.storage, self.path, names, self.read())
+
+    def picked(self, pick: writing.Pick) -> Alias:
+        names = tuple(name for dim, name in enumerate(self.names) if dim not in pick.dims)
+        value = writing.replay(pick, self.read())
+        return Alias(self.trace, self.storage, (*self.path, pick), names, value)
+
+    def write(self, contents: Value) -> None:
+        """`contents` has this tensor's dtype and shape."""
+        if self.storage.is_constant:
+            raise WriteError(
+                "cannot write to an array that is not an argument of the jitted function; "
+                "pass it in, or write to a clone"
+            )
+        for view, base in reversed(list(zip(self.path, self._chain()))):
+            contents = writing.write_through(view, base, contents)
+        self.storage.value = primitives.copy(contents, self.storage.value.strides)
