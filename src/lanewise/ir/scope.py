@@ -115,10 +115,6 @@ def _hint(number: Number) -> Any:
     return number.hint if isinstance(number, Sym | Real) else number
 
 
-def _is_nonnegative(size: int) -> bool:
-    return size >= 0
-
-
 def _gives(function: Callable[..., Any], required: Any, *args: Any) -> int:
     return int(function(*args) == required)
 
@@ -250,8 +246,8 @@ class Scope:
         if isinstance(size, Sym) and guard.function is bool:
             distance = sizes.positive(size) + sizes.positive(-size)
             return [distance - 1] if guard.hint else [size, -size]
-        if isinstance(size, Sym) and guard.function is _is_nonnegative:
-            return [size if guard.hint else -size - 1]
+        if isinstance(size, Sym) and guard.function is operator.ge and type(guard.args[1]) is int:
+            return [size - guard.args[1] if guard.hint else guard.args[1] - size - 1]
         assert guard.function is not None
         holds = Real(self, partial(_gives, guard.function, guard.hint), guard.args, 1)
         return [self.host_size(holds) - 1]
@@ -289,7 +285,7 @@ class Scope:
         low, high = sizes.bounds(size)
         if low >= 0 or high < 0:
             return low >= 0
-        return bool(self.observe(_is_nonnegative, size))
+        return bool(self.observe(operator.ge, size, 0))
 
     def _eliminate(self, zero: Sym) -> None:
         """Solve `zero == 0` for its newest lone symbol, so that equal sizes get one spelling."""
