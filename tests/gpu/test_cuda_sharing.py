@@ -107,6 +107,9 @@ def test_writes_are_shared_unless_a_copy_is_needed_or_asked_for(device):
     reversed_ = x[::-1]
     assert_same(lw.asarray(Foreign(reversed_)), NUMBERS[::-1] * 2)
     assert lw.asarray(Foreign(reversed_)).stride() == (1,)
+    for copy in (False, True):
+        capsule = x.__dlpack__(max_version=(1, 0), copy=copy)
+        assert dlpack._flags_of(capsule).value == 2 * copy
     with pytest.raises(BufferError, match="only be exported as a copy"):
         reversed_.__dlpack__(copy=False)
     for stream in (0, -2, 1.0, True, "side"):

@@ -21,7 +21,7 @@ def rain():
 def test_a_data_array_brings_its_dims_as_names(rain):
     x = lw.asarray(rain)
     assert x.names == rain.dims and np.shares_memory(x.numpy(), rain.values)
-    assert lw.asarray(rain.chunk()).names == lw.jit(lambda x: x)(rain).names == rain.dims
+    assert lw.asarray(rain.chunk()).names == lw.neg(rain).names == rain.dims
     assert lw.asarray(rain, names=("a", None, "c")).names == ("a", None, "c")
     assert lw.asarray(xr.DataArray(np.eye(2), dims=(0, "x"))).names == (None, "x")
     gauge = rain[:, 0, 0]

@@ -17,6 +17,8 @@ from lanewise.numpy.functions import FUNCTIONS
 from lanewise.numpy.translation import is_weak
 from lanewise.numpy.ufuncs import UFUNCS
 from lanewise.tensor import names
+from lanewise.tensor.interop import meaning
+from lanewise.tensor.interop.convert import names_of
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import tree
 from lanewise.tracing.tensor_base import active_trace
@@ -90,5 +92,6 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any
         except (UnsupportedError, DTypeError) as error:
             why = error
     if method == "__call__" and ufunc.signature is None:  # NumPy will pair dims by position
-        names.unify([x.names for x in inputs if isinstance(x, Tensor)])
+        named = [x for x in inputs if isinstance(x, Tensor) or meaning.has_dims(x)]
+        names.unify([x.names if isinstance(x, Tensor) else names_of(x, x.ndim) for x in named])
     return _in_numpy(getattr(ufunc, method), ufunc.__name__, inputs, options, why)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from lanewise.errors import ArgumentError, UnsupportedError
 from lanewise.ir.dtypes import float64
+from lanewise.numpy.subclasses import Gives
 from lanewise.numpy.translation import Axes, Operand, Translation, operator, reduced
 from lanewise.tensor.tensor import Tensor
 
@@ -16,7 +17,7 @@ def _median(name: str, skip_nan: bool) -> Translation:
     def translate(a: Tensor, axis: Axes, keepdims: bool) -> Any:
         return reduced(operator("numpy_median"), a, axis, keepdims, skip_nan=skip_nan)
 
-    return Translation(translate, name)
+    return Translation(translate, name, gives=Gives.MEAN)
 
 
 def _fraction(name: str, percent: Operand) -> Operand:
@@ -46,7 +47,7 @@ def _quantile(name: str, skip_nan: bool, in_percent: bool) -> Translation:
         result = reduced(select, a, axis, keepdims)
         return result.reshape(*grid, *result.shape[1:]) if grid else result
 
-    return Translation(translate, name)
+    return Translation(translate, name, gives=Gives.BLEND)
 
 
 _MEDIAN, _NANMEDIAN = _median("median", False), _median("nanmedian", True)

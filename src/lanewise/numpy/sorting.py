@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from lanewise.errors import ArgumentError
 from lanewise.numpy.promotion import averaged_in
+from lanewise.numpy.subclasses import Gives
 from lanewise.numpy.translation import Axes, Axis, Translation, flattened, operator, reduced
 from lanewise.tensor.tensor import Tensor
 
@@ -29,7 +30,7 @@ def _sorting(name: str) -> Translation:
             return operator("sort")(*flattened(a, axis)).values
         return operator("argsort")(*flattened(a if a.ndim else a.reshape(1), axis))
 
-    return Translation(translate, name)
+    return Translation(translate, name, gives=Gives.ELEMENTS if name == "sort" else Gives.POSITIONS)
 
 
 _SORT, _ARGSORT = _sorting("sort"), _sorting("argsort")

@@ -11,11 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError
+from lanewise.numpy import subclasses
+from lanewise.numpy.subclasses import Gives
 from lanewise.ops import TABLE
 from lanewise.runtime.buffers import readable
 from lanewise.tensor import names
 from lanewise.tensor.api.derive import derive
-from lanewise.tensor.interop import convert
+from lanewise.tensor.interop import convert, meaning
 from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tracing import tree
 from lanewise.tracing.compiled import Compiled
@@ -80,6 +82,11 @@ def _array(item: Any) -> Any:
     """Lists get NumPy's dtypes here, not PyTorch's."""
     if type(item) in (np.ndarray, Tensor):
         return item
+    if isinstance(item, list | tuple):
+        convert.listed_leaves(item)
+        return np.asarray(item)
+    if hasattr(type(item), "__array_function__") and not meaning.is_labelled(item):
+        meaning.refuse_own_arithmetic(item)  # NumPy's functions would follow it
     array = convert.shared_array(item)
     return array if type(array) is np.ndarray else Tensor._wrap(array, (None,) * array.ndim)
 
@@ -158,8 +165,9 @@ class Translation:
         function: Callable[..., Any],
         name: str,
         deliver: Callable[[Tensor, Tensor], None] = deliver,
+        gives: Gives = Gives.PLAIN,
     ) -> None:
-        self._function, self._name, self._deliver = function, name, deliver
+        self._function, self._name, self._deliver, self._gives = function, name, deliver, gives
         self._signature = inspect.signature(function)
         self._converters = {
             key: _CONVERTERS.get(parameter.annotation, _setting)
@@ -191,8 +199,14 @@ class Translation:
         return out
 
     def __call__(self, a: Any, *args: Any, out: Any = None) -> Any:
-        """Call it, and give arrays unless `a` is a tensor or `jit` is tracing."""
-        result = self.on_tensors(a, *args, out=out)
+        """Call it, and give arrays like `a`, unless that is a tensor or `jit` is tracing.
+
+        Of several results, the first is made of elements.
+        """
         if out is not None or type(a) is Tensor or active_trace.get() is not None:
-            return result
-        return _as_array(result) if type(result) is Tensor else result._make(map(_as_array, result))
+            return self.on_tensors(a, *args, out=out)
+        is_plain = type(a) is np.ndarray
+        result = self.on_tensors(a if is_plain else subclasses.without_unit(a), *args)
+        first, *rest = map(_as_array, [result] if type(result) is Tensor else result)
+        first = first if is_plain else subclasses.like(a, first, self._gives)
+        return result._make([first, *rest]) if rest else first

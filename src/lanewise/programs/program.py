@@ -28,7 +28,7 @@ from lanewise.runtime import gpu, threads
 from lanewise.runtime.buffers import readable
 from lanewise.runtime.frozen import DerivedValues
 from lanewise.runtime.runner import address_of, runner
-from lanewise.tensor.interop import convert, placement
+from lanewise.tensor.interop import convert, meaning, placement
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace
 from lanewise.tracing.compiled import Compiled
@@ -93,6 +93,7 @@ class Program:
             return self._call(inputs)[0]
 
     def _call(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Tensor], list[Any]]:
+        meaning.require_same_labels(inputs.values(), broadcasts=False)
         tensors = [
             lossless.on_host(name, _as_tensor(name, inputs[name]), saved.dtype)
             for name, saved in self._interface.inputs.items()

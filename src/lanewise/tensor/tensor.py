@@ -20,10 +20,10 @@ from lanewise.tensor import names
 from lanewise.tensor.api import apply
 from lanewise.tensor.api.derive import derive
 from lanewise.tensor.api.methods import Methods
-from lanewise.tensor.interop import convert, dlpack, placement
+from lanewise.tensor.interop import convert, dlpack, meaning, placement
 from lanewise.tracing import symbolic, trace
 from lanewise.tracing.compiled import Compiled
-from lanewise.tracing.tensor_base import Names, active_trace
+from lanewise.tracing.tensor_base import Names, active_trace, is_foreign_array
 
 
 class Tensor(Methods):
@@ -34,6 +34,8 @@ class Tensor(Methods):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise DTypeError("make a Tensor with lanewise.asarray, or a factory such as lanewise.zeros")
+
+    _admit = staticmethod(meaning.admit)
 
     @classmethod
     def _adopt(cls, item: Any) -> Any:
@@ -274,7 +276,8 @@ class Tensor(Methods):
 
             lent = self.clone() if dlpack.needs_copy(self._memory("DLPack export"), copy) else self
             if type(array := lent._memory("DLPack export")) is DeviceArray:
-                return to_capsule(array, options.get("stream"), options.get("max_version"))
+                capsule = to_capsule(array, options.get("stream"), options.get("max_version"))
+                return capsule if lent is self else dlpack.as_copy(capsule)
         if self.device != "cpu" and (copy is False or asked != dlpack.CPU):
             raise BufferError(f"a tensor on {self.device} cannot be shared; call `.cpu()` first")
         return dlpack.to_capsule(self._data("DLPack export"), copy, **options)
@@ -334,14 +337,18 @@ def asarray(
     number. An array keeps its dtype; Python floats become float32. A big-endian array, or one whose
     strides are not whole elements, is copied, and the copy is read-only. `copy=True` always gives
     fresh, writable memory, and `copy=False` raises rather than copy. Without `names`, an xarray
-    `DataArray` gives its dims as the names.
+    `DataArray` gives its dims as the names. Coordinates and indexes are dropped, and an array with
+    a mask or a unit is refused.
     """
     from_memory = not isinstance(data, list | tuple | range | int | float | np.generic)
     dtype = None if dtype is None else dtypes.as_dtype(dtype)
     if isinstance(data, Tensor):
         tensor, is_shared = data, True
     else:
-        given = convert.shared_array(data) if from_memory else convert.literal_array(data, dtype)
+        if from_memory:
+            given = convert.shared_array(data, may_copy=copy is not False)
+        else:
+            given = convert.literal_array(data, dtype)
         array = readable(given)
         is_shared = from_memory and array is given
         own = convert.names_of(data if names is None else None, array.ndim)
@@ -371,7 +378,13 @@ def tensor(
 
 
 def as_tensor(data: Any) -> Tensor:
-    return data if isinstance(data, Tensor) else asarray(data)
+    return data if isinstance(data, Tensor) else as_tensors(data)[0]
+
+
+def as_tensors(*operands: Any) -> list[Tensor]:
+    """For operands that get paired. Unlike `asarray`, this refuses what an operator would."""
+    meaning.admit([x for x in operands if is_foreign_array(x)], broadcasts=True)
+    return [x if isinstance(x, Tensor) else asarray(x) for x in operands]
 
 
 def renamed(tensor: Tensor, labels: Sequence[str | None] | None) -> Tensor:

@@ -38,6 +38,7 @@ class Compiled:
     """With `is_operator`, an input that overlaps a destination is copied rather than refused."""
 
     trace_type: type[Trace] = Trace
+    takes_labelled = False  # whether a function sees a DataArray as a tensor, as an operator does
 
     def __init__(
         self, function: Callable[..., Any], name: str, cls: type[TensorBase], *, is_operator: bool
@@ -51,10 +52,12 @@ class Compiled:
             return self._inline(args, kwargs)
         key: list[Any] = []
         tensors: list[Any] = []
-        self._scan(args, key, tensors)
+        has_others = self._scan(args, key, tensors)
         if kwargs:
             key.append(("keywords", *kwargs))
-            self._scan(kwargs.values(), key, tensors)
+            has_others |= self._scan(kwargs.values(), key, tensors)
+        if has_others:
+            self._admit(args, kwargs)
         call, arrays = self._prepare(tuple(key), args, kwargs, tensors, ())
         if call.updates and not self._is_operator:
             self._refuse_repeats(call, tensors)
@@ -72,8 +75,18 @@ class Compiled:
         self._scan(args, key, tensors)
         self._prepare(tuple(key), args, {}, tensors, ())
 
+    def _admit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        leaves: list[Any] = []
+        tree.flatten((args, kwargs), leaves)
+        self._cls._admit(
+            [leaf for leaf in leaves if is_foreign_array(leaf)],
+            broadcasts=self._is_operator,
+            takes_labelled=self._is_operator or self.takes_labelled,
+        )
+
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Become part of the caller's trace. The function still sees arrays as tensors."""
+        self._admit(args, kwargs)
         if self._is_operator:
             args, kwargs = current().for_operator((args, kwargs))
             return self._function(*args, **kwargs)
@@ -101,8 +114,12 @@ class Compiled:
             arrays += call.captures.arrays()
         return call, arrays
 
-    def _scan(self, items: Iterable[Any], key: list[Any], tensors: list[Any]) -> None:
-        """Append what tells these arguments from any others, and collect their tensors."""
+    def _scan(self, items: Iterable[Any], key: list[Any], tensors: list[Any]) -> bool:
+        """Append what tells these arguments from any others, and collect their tensors.
+
+        Returns whether any is an array of another type than NumPy's own.
+        """
+        has_others = False
         for item in items:
             kind = type(item)
             if kind is int or kind is str or item is None:
@@ -118,12 +135,14 @@ class Compiled:
                 key.append(tensors[-1]._signature)
             elif (parts := tree.split(item)) is not None:
                 key.append((kind, parts[0], *map(type, parts[0] or ())))  # 1 == 1.0 == True
-                self._scan(parts[1], key, tensors)
+                has_others |= self._scan(parts[1], key, tensors)
                 key.append(())
             elif isinstance(leaf := self._leaf(item), _IMMUTABLE):
                 key.append((kind, leaf, kind in (range, frozenset) and repr(leaf)))
             else:
                 self._scan([leaf], key, tensors)
+                has_others |= isinstance(leaf, TensorBase)
+        return has_others
 
     def _leaf(self, item: Any) -> Any:
         """An argument as a tensor, a Python number or something immutable."""

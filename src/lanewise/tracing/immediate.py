@@ -66,3 +66,4 @@ class Immediate(Compiled):
     """Make one for each call."""
 
     trace_type = ImmediateTrace
+    takes_labelled = True

@@ -50,6 +50,11 @@ class TensorBase:
         tensor._signature = array.dtype, array.shape, array.strides, names, device
         return tensor
 
+    @staticmethod
+    def _admit(arrays: list[Any], *, broadcasts: bool, takes_labelled: bool = True) -> None:
+        """Refuse a call whose arrays, of other libraries, would mean something else as tensors."""
+        raise NotImplementedError
+
     @classmethod
     def _adopt(cls, item: Any) -> Any:
         """Another library's array as a tensor, or a NumPy scalar as Python's number."""

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from lanewise.errors import ArgumentError, DTypeError, LanewiseError, NamingError
+from lanewise.tensor.interop import meaning
 
 Labelled: TypeAlias = Any  # a DataArray or a Dataset
 Dims: TypeAlias = Hashable | Iterable[Hashable] | EllipsisType | None
@@ -54,10 +55,10 @@ def map_variables(
 
 
 def data_of(variable: xr.Variable) -> Any:
-    """A NumPy array, or a Dask array of those. Any other would lose its units or its device."""
+    """A NumPy array, or a Dask array of those. Any other would lose its mask, units or device."""
     data = variable.data
     block = data._meta if hasattr(data, "__dask_graph__") else data
-    if not isinstance(block, np.ndarray) or hasattr(type(block), "unit"):
+    if meaning.has_own_arithmetic(block.__class__) or not isinstance(block, np.ndarray):
         raise DTypeError(f"the data must be NumPy or Dask arrays, not {type(block).__name__}")
     return data
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from lanewise.tensor.api.annotations import TensorLike
-from lanewise.tensor.tensor import as_tensor
+from lanewise.tensor.tensor import as_tensor, as_tensors
+from lanewise.tracing.tensor_base import is_foreign_array
 
 
 def equal(input: TensorLike, other: TensorLike) -> bool:
     """Return whether two tensors have one shape and equal elements. Not under `jit`."""
-    a, b = as_tensor(input), as_tensor(other)
+    a, b = as_tensors(input, other)
     if all(a.names) and set(a.names) == set(b.names):
         b = b.align_as(a)
     return a.shape == b.shape and bool(a.eq(b).all())
@@ -22,4 +23,5 @@ def allclose(
     equal_nan: bool = False,
 ) -> bool:
     """Return whether `isclose` holds everywhere. Not under `jit`."""
-    return bool(as_tensor(input).isclose(other, rtol, atol, equal_nan).all())
+    a, b = as_tensors(input, other) if is_foreign_array(other) else (as_tensor(input), other)
+    return bool(a.isclose(b, rtol, atol, equal_nan).all())

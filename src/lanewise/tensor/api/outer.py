@@ -10,7 +10,7 @@ from lanewise.errors import ArgumentError, ShapeError
 from lanewise.ops.dims import positions
 from lanewise.tensor import names
 from lanewise.tensor.api.annotations import TensorLike
-from lanewise.tensor.tensor import Tensor, as_tensor, internal
+from lanewise.tensor.tensor import Tensor, as_tensor, as_tensors, internal
 
 _einsum = internal("einsum", "tensordot")
 
@@ -39,7 +39,7 @@ def tensordot(
     a: TensorLike, b: TensorLike, dims: int | Sequence[Sequence[int | str]] = 2
 ) -> Tensor:
     """Contract the last `dims` dims of `a` with the first of `b`, or two lists of dims in pairs."""
-    a, b = as_tensor(a), as_tensor(b)
+    a, b = as_tensors(a, b)
     if isinstance(dims, int):
         if not 0 <= dims <= min(a.ndim, b.ndim):
             raise ArgumentError(f"tensordot: dims must be 0 to {min(a.ndim, b.ndim)}, not {dims}")

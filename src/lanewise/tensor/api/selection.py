@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir.dtypes import bool_, float32, float64, int64
 from lanewise.tensor.api.annotations import TensorLike
-from lanewise.tensor.tensor import Tensor, as_tensor, internal
+from lanewise.tensor.tensor import Tensor, as_tensor, as_tensors, internal
 
 _count_masked = internal("count_masked", "masked_select")
 _masked_select = internal("masked_select")
@@ -71,6 +71,8 @@ def repeat_interleave(
 
     Under `jit`, a vector of counts needs their sum as `output_size`.
     """
+    if not isinstance(repeats, int):
+        input, repeats = as_tensors(input, repeats)
     tensor = as_tensor(input)
     if dim is None:
         tensor, dim = tensor.flatten(), 0
@@ -116,6 +118,8 @@ def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: in
 
     Not under `jit`, where `index_add` does this for a known number of bins.
     """
+    if weights is not None:
+        input, weights = as_tensors(input, weights)
     bins = as_tensor(input).rename(None)
     if not bins.dtype.is_integer:
         raise DTypeError(f"bincount: input must have an integer dtype, not {bins.dtype}")

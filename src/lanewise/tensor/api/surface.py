@@ -20,7 +20,8 @@ from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.api.arguments import is_dtype
 from lanewise.tensor.api.derive import derive, has_function, has_method
 from lanewise.tensor.api.spellings import ALIASES
-from lanewise.tensor.tensor import Tensor
+from lanewise.tensor.interop import meaning
+from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tracing.tensor_base import active_trace, is_array
 
 Function = Callable[..., Any]
@@ -50,13 +51,37 @@ FUNCTIONS: dict[str, Function] = {
 } | {function.__name__: function for function in _BY_HAND + _ONLY_FUNCTIONS}
 
 
-def _binary(function: Function, swap: bool = False) -> Function:
+def _joining(cat: Function) -> Function:
+    """Lets labelled arrays differ along the dim that they are joined on."""
+
+    @functools.wraps(cat)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        pieces = args[0] if args and isinstance(args[0], tuple | list) else ()
+        if any(type(x) is not Tensor and meaning.is_labelled(x) for x in pieces):
+            dim = args[1] if args[1:] else kwargs.get("dim", kwargs.get("axis", 0))
+            meaning.require_same_labels(pieces, broadcasts=True, joined=dim)
+            args = [asarray(x) if meaning.is_labelled(x) else x for x in pieces], *args[1:]
+        return cat(*args, **kwargs)
+
+    return function
+
+
+FUNCTIONS |= {name: _joining(FUNCTIONS[name]) for name, op in _PUBLIC.items() if op.name == "cat"}
+
+
+def _is_operand(other: Any) -> bool:
+    """`__array_ufunc__ = None` is how an array asks to handle operators itself."""
+    opts_out = getattr(type(other), "__array_ufunc__", ...) is None
+    return isinstance(other, int | float) or (is_array(other) and not opts_out)
+
+
+def _binary(function: Function, swap: bool = False, in_place: bool = False) -> Function:
     def method(self: Tensor, other: TensorLike | float, /) -> Tensor:
-        if type(other) not in (Tensor, int, float) and not (
-            isinstance(other, int | float) or is_array(other)
-        ):
+        if type(other) not in (Tensor, int, float) and not _is_operand(other):
             if isinstance(other, list | tuple):  # `==` would answer False instead
                 raise DTypeError("cannot combine a tensor with a list; use lanewise.asarray")
+            if in_place and is_array(other):  # Python would bind a new object instead
+                raise DTypeError(f"cannot update a tensor in place by a {type(other).__name__}")
             return NotImplemented  # type: ignore[no-any-return]
         return function(other, self) if swap else function(self, other)  # type: ignore[no-any-return]
 
@@ -105,7 +130,7 @@ def _methods() -> dict[str, Function]:
         methods[f"__{symbol}__"] = _binary(FUNCTIONS[name])
         methods[f"__r{symbol}__"] = _binary(FUNCTIONS[name], swap=True)
         if TABLE[name].in_place:
-            methods[f"__i{symbol}__"] = _binary(methods[f"{name}_"])
+            methods[f"__i{symbol}__"] = _binary(methods[f"{name}_"], in_place=True)
     for symbol, name in syntax.COMPARISON_SYNTAX.items():
         methods[f"__{symbol}__"] = _binary(FUNCTIONS[name])
     for symbol, name in syntax.UNARY_SYNTAX.items():

@@ -6,11 +6,14 @@ import pickle
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 import lanewise as lw
-from tests.support import ALL, BFLOAT16, assert_same, sample
+import lanewise.numpy as lnp
+from lanewise.tensor.interop import dlpack
+from tests.support import ALL, BFLOAT16, assert_same, run_python, sample
 
 CLEAN = np.arange(35 * 18, dtype=np.float32).reshape(35, 18)
 
@@ -103,7 +106,8 @@ def test_buffers_are_shared():
 
 
 def test_copy_false_raises_rather_than_copy():
-    for data, dtype in [(CLEAN.astype(">f4"), None), (CLEAN, lw.float64), ([1], None)]:
+    mixed = pd.DataFrame({"a": [1], "b": [0.5]})
+    for data, dtype in [(CLEAN.astype(">f4"), None), (CLEAN, np.int8), ([1], None), (mixed, None)]:
         with pytest.raises(lw.ArgumentError, match="copy"):
             lw.asarray(data, dtype=dtype, copy=False)
 
@@ -238,3 +242,70 @@ def test_pickling_keeps_names_and_dtype():
     y = pickle.loads(pickle.dumps(x))
     assert y.names == ("x", "y")
     assert_same(y, x)
+
+
+def test_an_exported_copy_says_so():
+    def is_copied(array, **options):
+        capsule = lw.asarray(array).__dlpack__(max_version=(1, 0), **options)
+        return dlpack._flags_of(capsule).value == 2
+
+    assert is_copied(CLEAN, copy=True) and is_copied(CLEAN[::-1]) and not is_copied(CLEAN)
+    capsule = CLEAN.__dlpack__(max_version=(1, 0), copy=True)
+    assert dlpack._flags_of(capsule).value == 2  # NumPy agrees on where the flag is
+
+
+def test_a_producers_copy_refuses_writes():
+    class Copying:
+        def __dlpack__(self, **options):
+            return CLEAN.__dlpack__(**options | {"copy": True})
+
+    with pytest.raises(lw.WriteError):
+        lw.asarray(Copying()).add_(1)
+
+
+def test_managed_memory_is_read_after_its_queued_work():
+    class Managed:
+        """As in CuPy, only a request for the CPU waits."""
+
+        array = np.zeros(3)
+
+        def __dlpack_device__(self):
+            return 13, 0
+
+        def __dlpack__(self, *, dl_device=None, **options):
+            if dl_device == (1, 0):
+                self.array[:] = 1
+            capsule = self.array.__dlpack__(**options)
+            dlpack.label_of(capsule).device[:] = self.__dlpack_device__()
+            return capsule
+
+    assert lw.sum(Managed()).item() == 3
+    lw.asarray(Managed()).add_(1)
+    assert Managed.array.tolist() == [2, 2, 2]
+
+
+def test_a_sharded_jax_array_is_gathered():
+    code = """
+    import jax, numpy as np, pytest
+    import lanewise as lw, lanewise.numpy as lnp
+
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), "x")
+    a = jax.device_put(np.arange(4.0), jax.NamedSharding(mesh, jax.sharding.PartitionSpec("x")))
+    print(len(a.devices()), (lw.ones(4) + a).tolist(), lnp.median(a))
+    with pytest.raises(lw.WriteError):
+        lw.asarray(a).add_(1)
+    """
+    assert run_python(code, JAX_NUM_CPU_DEVICES=2).strip() == "2 [1.0, 2.0, 3.0, 4.0] 1.5"
+
+
+def test_numpys_strings_are_strings():
+    y, x, lower, hazen, wrap = np.array(["y", "x", "lower", "hazen", "wrap"])
+    named = lw.asarray(CLEAN, names=(y, x), dtype=np.str_("float64"), device=np.str_("cpu"))
+    assert named.quantile(0.5, x, interpolation=lower)[{y: 0}].item() == 8
+    assert lw.einsum(np.str_("ij->"), named).item() == CLEAN.sum()
+    assert lw.jit(lambda a, dim: a.sum(dim))(named, y).names == ("x",)
+    assert lnp.percentile([1.0, 2.0], 50, method=hazen) == 1.5
+    assert lnp.median_filter([1, 5, 2], 3, mode=wrap).tolist() == [2, 2, 2]
+    assert lnp.median(named, axis=y).names == ("x",)
+    with pytest.raises(lw.DTypeError):
+        lw.add(named, np.str_("1"))
