@@ -193,6 +193,7 @@ def test_interpolation_is_eagers_whether_or_not_a_size_changes():
     assert exported.graph_module.code == code
     for image in (x, torch.rand(1, 2, 13, 20)):
         same(program(image), function(image))
+    same(lw.from_torch(Calls(function), (image,), dynamic_shapes=dims)(x), function(x))
     with pytest.raises(lw.UnsupportedError, match="interpolate_uint8"):
         lw.from_torch(Calls(function), torch.ones(1, 1, 2, 2, dtype=torch.uint8))
 

@@ -84,6 +84,28 @@ def test_interpolation_keeps_infinities_and_sizes_that_do_not_change():
     assert_like_eager(f, x.requires_grad_())
 
 
+@pytest.mark.parametrize("transform", ["vmap", "grad", "jvp"])
+def test_interpolation_under_a_transform(transform):
+    def resized(x):
+        return F.interpolate(x, scale_factor=(1.1, 2), mode="bilinear")
+
+    f = {
+        "vmap": lambda x: torch.vmap(resized, 1)(torch.stack([x, -x], 1)),
+        "grad": lambda x: torch.func.grad(lambda x: resized(x).square().sum())(x),
+        "jvp": lambda x: torch.func.jvp(resized, (x,), (x * x,)),
+    }[transform]
+    assert_like_eager(f, randn(2, 3, 5, 7))
+
+
+def test_interpolation_has_a_gradient_at_any_size():
+    def f(x):
+        return F.interpolate(x, scale_factor=1.1, mode="bilinear")
+
+    run = compiled(f, dynamic=True)
+    for shape in (8, 20), (13, 9):
+        assert_like_eager(f, randn(2, 3, *shape).requires_grad_(), run=run)
+
+
 def test_interpolation_to_a_size_that_depends_on_data():
     def f(x, size):
         return F.interpolate(x, size.tolist(), mode="bilinear")

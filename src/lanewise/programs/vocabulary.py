@@ -41,10 +41,10 @@ _FROM_THE_TABLE = """
     nanmode nanquantile nansum narrow ne neg new_empty new_full new_ones new_zeros norm one_hot ones
     ones_like outer pad pair_distances permute polygamma positive pow prod put_at quantile
     quantile_ranked_in_float64
-    reciprocal relu relu6 remainder repeat repeat_each repeat_unevenly require reshape reshape_as
-    roll round rsqrt safe_softmax scatter scatter_add scatter_reduce search_sorted select selu
-    sigmoid sign signbit silu sin sinh softmax softplus sort split sqrt square squeeze stack std
-    std_mean sub subscript sum t take_at tan tanh tile to_columns topk transpose tril triu trunc
+    reciprocal relu relu6 remainder repeat repeat_each repeat_unevenly require resample reshape
+    reshape_as roll round rsqrt safe_softmax scatter scatter_add scatter_reduce search_sorted select
+    selu sigmoid sign signbit silu sin sinh softmax softplus sort split sqrt square squeeze stack
+    std std_mean sub subscript sum t take_at tan tanh tile to_columns topk transpose tril triu trunc
     unbind unflatten unfold unsqueeze var var_mean view view_as where with_diagonal with_subscript
     xlogy zeros zeros_like
 """

@@ -8,4 +8,5 @@ from lanewise.ops.nn import (  # noqa: F401
     lookups,
     norms,
     pooling,
+    resampling,
 )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -22,41 +22,64 @@ _LINEAR = ("linear", "bilinear", "trilinear")
 
 
 def _in_pytorch(x: Any, size: Any, scales: Any, mode: str, align_corners: bool) -> Any:
-    return F.interpolate(x, None if scales else size, scales, mode, align_corners)
+    result = F.interpolate(x, None if scales else size, scales, mode, align_corners)
+    return result.contiguous(memory_format=private.format_of(x))
+
+
+def _gradient_in_pytorch(grad: Any, size: Any, scales: Any, mode: str, align_corners: bool) -> Any:
+    """PyTorch cannot trace these operators at symbolic sizes. `size` is the input's."""
+    adjoint = getattr(torch.ops.aten, f"upsample_{mode}{len(size)}d_backward")
+    result = adjoint(grad, grad.shape[2:], [*grad.shape[:2], *size], align_corners, *scales or ())
+    return result.contiguous(memory_format=private.format_of(grad))
+
+
+def _fake(x: Any, size: Any, *_: Any) -> Any:
+    shape, layout = (*x.shape[:2], *size), private.format_of(x)
+    return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=layout)
 
 
 _library = torch.library.Library("lanewise", "FRAGMENT")
-_library.define(
-    "interpolate_uint8(Tensor x, SymInt[] size, float[]? scales, str mode, bool align_corners)"
-    " -> Tensor"
-)
-_library.impl("interpolate_uint8", _in_pytorch, "CPU")
-torch.library.register_fake("lanewise::interpolate_uint8", _in_pytorch, lib=_library)
+for _name, _eager in (
+    ("interpolate_uint8", _in_pytorch),
+    ("interpolate_linear", _in_pytorch),
+    ("interpolate_gradient", _gradient_in_pytorch),
+):
+    _library.define(
+        f"{_name}(Tensor x, SymInt[] size, float[]? scales, str mode, bool align_corners) -> Tensor"
+    )
+    for _key in ("CPU", "CUDA"):
+        _library.impl(_name, _eager, _key)
+    torch.library.register_fake(f"lanewise::{_name}", _fake, lib=_library)
 
 
-def _along(x: Any, dim: int, count: Any, scale: Any, align_corners: bool) -> Any:
-    """Each of `count` points as the weighted sum of its two neighbours."""
-    length = x.shape[dim]
-    if private.is_known(count == length):
-        return x
-    steps = torch.arange(count, dtype=x.dtype, device=x.device)
-    if align_corners:
-        places = steps * ((length - 1) / torch.sym_max(count - 1, 1))
-    else:
-        places = ((steps + 0.5) * (1 / scale if scale else length / count) - 0.5).clamp(min=0)
-    # A guard would make an imported model refuse the sizes that answer differently.
-    stays = None if private.is_known(count != length) else _is_zero(count - length, x)
-    places = places if stays is None else torch.where(stays, steps, places)
-    before = places.long().clamp(max=length - 1)
-    after = (before + 1).clamp(max=length - 1)
-    share = (places - before).clamp(0, 1).reshape(count, *[1] * (x.ndim - 1 - dim))
-    first = x.index_select(dim, before)
-    blend = first * (1 - share) + x.index_select(dim, after) * share
-    return blend if stays is None else torch.where(stays, first, blend)
+class _Linear(torch.autograd.Function):  # type: ignore[misc]
+    """Interpolation or its adjoint, with the rules that autograd and `torch.func` need of it."""
+
+    @staticmethod
+    def forward(x: Any, is_adjoint: bool, *options: Any) -> Any:
+        ours = torch.ops.lanewise
+        return (ours.interpolate_gradient if is_adjoint else ours.interpolate_linear)(x, *options)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.size, ctx.options = [*inputs[0].shape[2:]], inputs[1:]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Any) -> Any:
+        is_adjoint, _, *rest = ctx.options
+        return _linear(grad, not is_adjoint, ctx.size, *rest), *[None] * len(ctx.options)
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Any, *_: Any) -> Any:
+        return _linear(tangent, *ctx.options)
+
+    @staticmethod
+    def vmap(info: Any, dims: Any, x: Any, *options: Any) -> Any:
+        x = x.movedim(dims[0], 0)
+        return _linear(x.flatten(0, 1), *options).unflatten(0, x.shape[:2]), 0
 
 
-def _is_zero(size: Any, x: Any) -> Any:
-    return x.new_full((), size, dtype=torch.int64) == 0
+_linear: Callable[..., Any] = _Linear.apply
 
 
 def _interpolate(*args: Any, **kwargs: Any) -> Any:
@@ -74,10 +97,7 @@ def _interpolate(*args: Any, **kwargs: Any) -> Any:
         )
     if mode not in _LINEAR or not x.is_floating_point():
         return traced
-    result = x.to(torch.promote_types(x.dtype, torch.float32))
-    for dim in reversed(range(2, x.ndim)):
-        result = _along(result, dim, traced.shape[dim], scales and scales[dim - 2], align_corners)
-    return result.to(traced.dtype).clone(memory_format=private.format_of(x))
+    return _linear(x.to(traced.dtype), False, [*traced.shape[2:]], scales, mode, align_corners)
 
 
 def _upsample_bilinear(input: Any, size: Any = None, scale_factor: Any = None) -> Any:

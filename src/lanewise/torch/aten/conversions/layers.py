@@ -10,7 +10,8 @@ from lanewise.ir.graph import current_graph
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size
 from lanewise.ops import TABLE
-from lanewise.ops.nn import attention, convolution, distances, lookups, norms, pooling
+from lanewise.ops.nn import attention, convolution, distances, lookups, norms, pooling, resampling
+from lanewise.ops.promotion import widened
 from lanewise.ops.value import Value
 from lanewise.torch.aten.conversions.table import converts, same
 
@@ -179,3 +180,17 @@ def nll_loss_backward(grad: Value, x: Value, target: Value, *settings: Any) -> A
     rest = weight, _REDUCTIONS[reduction], ignored, total
     found = _batched(lambda *args: lookups.label_loss_gradient(grad, *args), x, target, *rest)
     return found.reshape(x.shape)
+
+
+def _along_each_dim(resample: Callable[..., Value]) -> Callable[..., Value]:
+    def convert(x: Value, size: Shape, scales: Any, mode: str, align_corners: bool) -> Value:
+        x = widened(x)
+        for k in reversed(range(len(size))):
+            x = resample(x, 2 + k, size[k], scales and scales[k], align_corners)
+        return x
+
+    return convert
+
+
+converts("lanewise::interpolate_linear")(_along_each_dim(resampling.resample))
+converts("lanewise::interpolate_gradient")(_along_each_dim(resampling.resample_gradient))
