@@ -39,7 +39,7 @@ SECTIONS = {
     "Random numbers": "sampling",
     "Compiling and differentiating": "jit grad detaching explanation",
     "Models and saved programs": "importer programs.program",
-    "Naming, merging and splitting dims": "renaming",
+    "Naming, merging and splitting dims": "names.methods",
     "Views": "views",
     "Rearranging and joining": "rearranging concatenation padding",
     "Indexing": "indexing api.selection",

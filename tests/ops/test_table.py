@@ -11,7 +11,6 @@ import lanewise as lw
 from lanewise.ops import TABLE
 from lanewise.ops.kinds import Kind
 from lanewise.ops.table import Naming
-from lanewise.tensor.naming import RULES
 
 SIZES = {"A": 2, "B": 3, "C": 5}
 PUBLIC = [name for name, operator in TABLE.items() if operator.public]
@@ -21,8 +20,8 @@ def dim_parameters(name):
     return [key for key, kinds in TABLE[name].kinds.items() if {Kind.DIM, Kind.DIMS} & set(kinds)]
 
 
-def test_every_operator_has_a_naming_rule():
-    assert {name for name, op in TABLE.items() if op.naming is Naming.OWN} == set(RULES)
+def test_every_operator_has_the_parameters_that_its_naming_reads():
+    assert all(set(op.along_dim) <= op.kinds.keys() for op in TABLE.values())
     for name in PUBLIC:  # the doors give the others no names
         operator, parameters = TABLE[name], TABLE[name].signature.parameters
         if operator.naming in (Naming.KEEPS, Naming.REMOVES, Naming.FOLLOWS):

@@ -33,7 +33,7 @@ def _(grad: Value, result: Value, input: Value, mask: Value, count: Size) -> Gra
     return primitives.scatter(filled(input.shape, 0, grad.dtype), 0, places, grad), None
 
 
-@operator(Naming.OWN, public=False)
+@operator(Naming.DROPS, public=False)
 def count_masked(input: Value, mask: Value) -> Value:
     """How many elements `masked_select` gives."""
     shape = broadcast_shape(input.shape, mask.shape)
@@ -41,7 +41,7 @@ def count_masked(input: Value, mask: Value) -> Value:
     return count
 
 
-@operator(Naming.OWN, public=False)
+@operator(Naming.DROPS, public=False)
 def masked_select(input: Value, mask: Value, count: Size) -> Value:
     """The elements at which a mask is true, in C order."""
     if mask.dtype is not bool_:
@@ -53,7 +53,7 @@ def masked_select(input: Value, mask: Value, count: Size) -> Value:
     return compact(values, chosen, count)
 
 
-@operator(Naming.OWN, public=False)
+@operator(Naming.DROPS, public=False)
 def nonzero(input: Value, count: Size) -> Value:
     """A row for each element that is not zero, which holds its index."""
     if not input.ndim or count == 0:
@@ -67,7 +67,7 @@ def nonzero(input: Value, count: Size) -> Value:
     return rearrange(stack([rest, *columns]), [1, 0])  # as in PyTorch, each column is contiguous
 
 
-@operator(Naming.OWN, public=False)
+@operator(Naming.LEADS, public=False)
 def repeat_unevenly(input: Value, repeats: Value, dim: Dim, total: Size) -> Value:
     """`repeat_interleave`, with a count for each element of a dim, which add up to `total`."""
     size = input.shape[indexed_dim(input, dim)]

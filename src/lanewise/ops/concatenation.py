@@ -39,7 +39,7 @@ def cat(tensors: Sequence[Value], dim: Dim = 0) -> Value:
     return primitives.concat([primitives.cast(x, dtype) for x in pieces], dim)
 
 
-@operator(Naming.KEEPS, out=True)
+@operator(Naming.KEEPS, out=True, along_dim=("index",))
 def gather(input: Value, dim: Dim, index: Value) -> Value:
     """Return, in the shape of `index`, the elements of `input` at those positions along a dim."""
     if max(index.ndim, 1) != max(input.ndim, 1):

@@ -17,7 +17,7 @@ from lanewise.ops.promotion import dtype_of, filled, refuse_bool
 from lanewise.ops.table import Naming, derivative, operator
 from lanewise.ops.value import Dims, Value
 
-contraction_operator = operator(Naming.OWN, out=True)
+product_operator = operator(Naming.MULTIPLIES, out=True)
 
 _LONG, _FEW, _PARTS = 8192, 128, 32
 
@@ -43,7 +43,7 @@ def _require_ranks(**operands: tuple[Value, int]) -> None:
             raise ShapeError(f"{name} must have {rank} dims, not {x.ndim}; matmul takes any number")
 
 
-@operator(Naming.OWN, public=False)
+@operator(Naming.MULTIPLIES, public=False)
 def matrix_product(input: Value, other: Value) -> Value:
     """The product of (..., M, K) and (..., K, N), of equal rank and in a working type."""
     batch = broadcast_shape(input.shape[:-2], other.shape[:-2])
@@ -107,7 +107,7 @@ def _matmul(a: Value, b: Value) -> Value:
     return product.squeeze(-2) if a.ndim == 1 else product
 
 
-@contraction_operator
+@product_operator
 def matmul(input: Value, other: Value) -> Value:
     """Return the matrix product `input @ other`. Dims before the last two broadcast.
 
@@ -117,28 +117,28 @@ def matmul(input: Value, other: Value) -> Value:
     return cast(_matmul(*_widened(input, other)), input.dtype)
 
 
-@contraction_operator
+@product_operator
 def mm(input: Value, mat2: Value) -> Value:
     """Return the product of two matrices."""
     _require_ranks(input=(input, 2), mat2=(mat2, 2))
     return matmul(input, mat2)
 
 
-@contraction_operator
+@product_operator
 def mv(input: Value, vec: Value) -> Value:
     """Return the product of a matrix and a vector."""
     _require_ranks(input=(input, 2), vec=(vec, 1))
     return matmul(input, vec)
 
 
-@contraction_operator
+@product_operator
 def dot(input: Value, tensor: Value) -> Value:
     """Return the inner product of two vectors."""
     _require_ranks(input=(input, 1), tensor=(tensor, 1))
     return matmul(input, tensor)
 
 
-@contraction_operator
+@product_operator
 def bmm(input: Value, mat2: Value) -> Value:
     """Return the products of two equally long stacks of matrices."""
     _require_ranks(input=(input, 3), mat2=(mat2, 3))
@@ -147,7 +147,7 @@ def bmm(input: Value, mat2: Value) -> Value:
     return matmul(input, mat2)
 
 
-@contraction_operator
+@operator(Naming.JOINS, out=True)
 def outer(input: Value, vec2: Value) -> Value:
     """Return the matrix of all products of the elements of two vectors."""
     if input.ndim != 1 or vec2.ndim != 1:
@@ -161,21 +161,21 @@ def _require_addend(name: str, addend: Value, shape: Shape) -> None:
         raise ShapeError(f"{name} does not broadcast to the product's shape {show(shape)}")
 
 
-@operator(Naming.OWN, in_place=True, out=True)
+@operator(Naming.MULTIPLIES, in_place=True, out=True)
 def addmm(input: Value, mat1: Value, mat2: Value, *, beta: Number = 1, alpha: Number = 1) -> Value:
     """Return `beta * input + alpha * (mat1 @ mat2)`. If beta is 0, even NaNs of `input` vanish."""
     _require_ranks(mat1=(mat1, 2), mat2=(mat2, 2))
     return _add_product(input, mat1, mat2, beta, alpha)
 
 
-@operator(Naming.OWN, in_place=True, out=True)
+@operator(Naming.MULTIPLIES, in_place=True, out=True)
 def addmv(input: Value, mat: Value, vec: Value, *, beta: Number = 1, alpha: Number = 1) -> Value:
     """`addmm` for a matrix and a vector."""
     _require_ranks(mat=(mat, 2), vec=(vec, 1))
     return _add_product(input, mat, vec, beta, alpha)
 
 
-@operator(Naming.OWN, in_place=True, out=True)
+@operator(Naming.MULTIPLIES, in_place=True, out=True)
 def baddbmm(
     input: Value, batch1: Value, batch2: Value, *, beta: Number = 1, alpha: Number = 1
 ) -> Value:
@@ -198,7 +198,7 @@ def _add_product(input: Value, mat1: Value, mat2: Value, beta: Number, alpha: Nu
     return cast(total, input.dtype)
 
 
-@operator(Naming.OWN)
+@operator(Naming.PROJECTS)
 def linear(input: Value, weight: Value, bias: Value | None = None) -> Value:
     """Return `input @ weight.T + bias`, for a weight of shape (outputs, inputs)."""
     if weight.ndim > 2:
@@ -238,7 +238,7 @@ def _sum_of_products(a: Value, b: Value, dims: Sequence[int]) -> Value:
     return rearrange(product, [order.index(d) if d in order else None for d in range(a.ndim)])
 
 
-@contraction_operator
+@operator(Naming.CONTRACTS, out=True)
 def contract(input: Value, other: Value, dims: Dims) -> Value:
     """Return the sum over `dims` of the product of two tensors whose dims are paired by name.
 
@@ -271,7 +271,7 @@ def _labelled(x: Value, own: subscripts.Labels, order: subscripts.Labels) -> Val
     )
 
 
-@operator(Naming.OWN, spread=True)
+@operator(Naming.SUBSCRIPTS, spread=True)
 def einsum(equation: str, operands: Sequence[Value]) -> Value:
     """Return the sum of products that Einstein's notation describes, such as "ij,jk->ik".
 

@@ -20,8 +20,6 @@ from lanewise.ops.promotion import checked_value, filled
 from lanewise.ops.table import Naming, operator
 from lanewise.ops.value import Dim, Dims, Operand, Value
 
-update_operator = operator(Naming.KEEPS, in_place=True, out=True)
-
 
 def checked_index(name: str, index: Value, dim: int, size: Size, *, negative: bool) -> Value:
     """Indices as int64 in range(size). With `negative`, they may count from the end."""
@@ -75,7 +73,7 @@ def index_select(input: Value, dim: Dim, index: Value) -> Value:
     return _lowered(picked, input)
 
 
-@update_operator
+@operator(Naming.KEEPS, in_place=True, out=True)
 def index_fill(input: Value, dim: Dim, index: Value, value: Operand) -> Value:
     """Return `input` with `value`, a number or a 0-d tensor, at the given indices of a dim."""
     dim, base = position(dim, input.ndim), _lifted(input)
@@ -94,14 +92,14 @@ def _write_slices(
     return _lowered(primitives.scatter(base, dim, targets, patch, accumulate), input)
 
 
-@update_operator
+@operator(Naming.KEEPS, in_place=True, out=True, along_dim=("source",))
 def index_copy(input: Value, dim: Dim, index: Value, source: Value) -> Value:
     """Return `input` with the slices of `source` at `index`. Of equal indices the last wins."""
     _require_dtype("source", source, input)
     return _write_slices("index_copy", input, dim, index, source, accumulate=False)
 
 
-@update_operator
+@operator(Naming.KEEPS, in_place=True, out=True, along_dim=("source",))
 def index_add(
     input: Value, dim: Dim, index: Value, source: Value, *, alpha: Number | None = None
 ) -> Value:
@@ -137,7 +135,7 @@ def _write_elements(
     return _lowered(written, input)
 
 
-@update_operator
+@operator(Naming.KEEPS, in_place=True, out=True, along_dim=("index", "src"))
 def scatter(
     input: Value, dim: Dim, index: Value, src: Operand | None = None, *, value: Number | None = None
 ) -> Value:
@@ -152,7 +150,7 @@ def scatter(
     return _write_elements("scatter", input, dim, index, patch)
 
 
-@update_operator
+@operator(Naming.KEEPS, in_place=True, out=True, along_dim=("index", "src"))
 def scatter_add(input: Value, dim: Dim, index: Value, src: Value) -> Value:
     """Return `input` with `src` added to where `gather` would read, in the order of `index`."""
     return _write_elements("scatter_add", input, dim, index, src, basic.add)
@@ -233,7 +231,7 @@ class _Points:
             self.indices[dim] = broadcast_to(along, spread)
 
 
-@operator(Naming.OWN, public=False)
+@operator(Naming.TAKES, public=False)
 def take_at(input: Value, dims: Dims, indices: Sequence[Value]) -> Value:
     """`input[key]`, for a key with integer tensors at `dims`, which ascend, and `:` elsewhere."""
     points = _Points("indexing", input, dims, indices)
@@ -241,7 +239,7 @@ def take_at(input: Value, dims: Dims, indices: Sequence[Value]) -> Value:
     return primitives.reshape(rearrange(picked, points.order), points.shape)
 
 
-@operator(Naming.OWN, in_place=True, public=False)
+@operator(Naming.PUTS, in_place=True, public=False)
 def put_at(
     input: Value,
     dims: Dims,
@@ -270,7 +268,7 @@ def assignable(source: Value, shape: Shape) -> Value:
     return broadcast_to(fitted, shape)
 
 
-@operator(Naming.OWN, public=False)
+@operator(Naming.LEADS, public=False)
 def one_hot(input: Value, num_classes: Size) -> Value:
     """1 at each class of `input` along a new last dim, and 0 elsewhere."""
     if num_classes < 0:

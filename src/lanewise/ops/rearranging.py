@@ -114,7 +114,7 @@ def unbind(input: Value, dim: Dim = 0) -> tuple[Value, ...]:
     return tuple(select(input, dim, i) for i in range(input.shape[indexed_dim(input, dim)]))
 
 
-@operator(Naming.OWN, out=True)
+@operator(Naming.STACKS, out=True)
 def stack(tensors: Sequence[Value], dim: Dim = 0) -> Value:
     """Return tensors of one shape joined along a new dim.
 
@@ -148,7 +148,7 @@ def triu(input: Value, diagonal: Size = 0) -> Value:
     return where(_offsets(input) >= diagonal, input, as_value(0, input.dtype))
 
 
-@operator(Naming.OWN, out=True)
+@operator(Naming.DROPS, out=True)
 def diag(input: Value, diagonal: Size = 0) -> Value:
     """Return a copy of a matrix's diagonal, or a matrix of zeros with a vector on that diagonal."""
     if input.ndim == 2:
@@ -162,7 +162,7 @@ def diag(input: Value, diagonal: Size = 0) -> Value:
     )
 
 
-@operator(Naming.OWN)
+@operator(Naming.DROPS)
 def trace(input: Value) -> Value:
     """Return the sum of a matrix's diagonal."""
     if input.ndim != 2:

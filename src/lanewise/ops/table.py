@@ -24,14 +24,25 @@ Gradients: TypeAlias = "tuple[Value | None, ...]"  # what a derivative rule retu
 
 
 class Naming(enum.Enum):
-    """What becomes of dimension names. `tensor/` applies it."""
+    """What becomes of dimension names. `tensor.names.rules` applies it."""
 
     KEEPS = "keeps"  # the result has the names of `input`
     UNIFIES = "unifies"  # operands are aligned, and their names merged
     REMOVES = "removes"  # the names of `dim` go, unless `keepdim`
     FOLLOWS = "follows"  # a dim that is only moved or sliced keeps its name
     CREATES = "creates"  # the result has the names given as `names`
-    OWN = "own"  # by a rule that `tensor/` has for this operator
+    DROPS = "drops"  # operands are aligned, and the result has no names
+    LEADS = "leads"  # the names of `input` come first, and later dims have none
+    STACKS = "stacks"  # operands are aligned, and a `dim` that none has names the new one
+    EXPANDS = "expands"  # `input` is aligned to `other`
+    RESHAPES = "reshapes"  # the names that follow a reshape are merged with those of `other`
+    TAKES = "takes"  # the indices' names replace those of `dims`
+    PUTS = "puts"  # `values` is aligned to what would be taken, and `input` keeps its names
+    MULTIPLIES = "multiplies"  # a matrix product of the last two operands; a first is added to it
+    PROJECTS = "projects"  # `input` by the transpose of `weight`, and `bias` is added
+    JOINS = "joins"  # the names of both operands, one after the other
+    CONTRACTS = "contracts"  # dims pair by name, and `dims` go
+    SUBSCRIPTS = "subscripts"  # each subscript of an equation's result has the name of its dims
 
 
 @dataclass(eq=False)
@@ -41,6 +52,7 @@ class Operator:
     signature: inspect.Signature
     kinds: dict[str, Kinds]  # of each parameter
     naming: Naming
+    along_dim: tuple[str, ...]  # operands with the dims of `input`, which may call `dim` anything
     may_alias: bool  # the result may share memory with `input`; otherwise it never does
     in_place: bool  # also exists as `name_`
     out: bool  # takes `out=`
@@ -89,6 +101,7 @@ def operator(
     naming: Naming,
     *,
     name: str | None = None,
+    along_dim: tuple[str, ...] = (),
     may_alias: bool = False,
     in_place: bool = False,
     out: bool = False,
@@ -102,7 +115,17 @@ def operator(
         assert key not in TABLE, f"{key} is declared twice"
         kinds = kinds_in(signature)
         TABLE[key] = Operator(
-            key, definition, signature, kinds, naming, may_alias, in_place, out, spread, public
+            key,
+            definition,
+            signature,
+            kinds,
+            naming,
+            along_dim,
+            may_alias,
+            in_place,
+            out,
+            spread,
+            public,
         )
         return cast(Definition, TABLE[key])
 

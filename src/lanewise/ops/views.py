@@ -88,7 +88,7 @@ def broadcast_to(input: Value, size: Shape) -> Value:
     return expand(input, size)
 
 
-@operator(Naming.OWN, may_alias=True)
+@operator(Naming.EXPANDS, may_alias=True)
 def expand_as(input: Value, other: Value) -> Value:
     """Return a view that is broadcast to the shape of `other`, after aligning to it by name."""
     return expand(input, other.shape)
@@ -137,13 +137,13 @@ def view(input: Value, shape: Shape | DType) -> Value:
     return primitives.reshape(input, shape)
 
 
-@operator(Naming.OWN, may_alias=True)
+@operator(Naming.RESHAPES, may_alias=True)
 def view_as(input: Value, other: Value) -> Value:
     """Return a view with the shape and names of `other`, or fail rather than copy."""
     return view(input, other.shape)
 
 
-@operator(Naming.OWN, may_alias=True)
+@operator(Naming.RESHAPES, may_alias=True)
 def reshape_as(input: Value, other: Value) -> Value:
     """Return the elements in C order with the shape and names of `other`."""
     return reshape(input, other.shape)

@@ -17,9 +17,11 @@ from lanewise.ops.indexing import assignable
 from lanewise.ops.promotion import checked_value
 from lanewise.ops.table import Naming, Operator, values_in
 from lanewise.ops.value import Value
-from lanewise.tensor import names, naming
+from lanewise.tensor import names
 from lanewise.tensor.api.arguments import as_alias, as_number, prepare
 from lanewise.tensor.interop import placement
+from lanewise.tensor.names.alignment import conformed
+from lanewise.tensor.names.rules import result_names
 from lanewise.tracing import trace
 from lanewise.tracing.aliases import Alias
 from lanewise.tracing.tensor_base import TensorBase, active_trace
@@ -75,7 +77,7 @@ def call_operator(
     for value in values_in(returned):
         if operator.naming is Naming.CREATES:
             call.result = names.checked(given_names, value.ndim)
-        labels = naming.result_names(call, value)
+        labels = result_names(call, value)
         path = None if parent is None else primitives.view_path(value, [parent.read()])
         if parent is None or path is None:
             aliases.append(trace.current().fresh(value, labels, device))
@@ -125,7 +127,7 @@ def copy(target: TensorBase, source: Any) -> None:
         if origin is None:
             value = checked_value(as_number(source, "source"), into.dtype)
         else:
-            value, labels = naming.conformed(origin.read(), origin.names, labels)
+            value, labels = conformed(origin.read(), origin.names, labels)
         value, labels = assignable(value, into.shape), labels[len(labels) - into.ndim :]
         assign(target, trace.current().fresh(value, labels), casting="any")
 

@@ -13,8 +13,10 @@ from lanewise.ir.scope import Number, Real
 from lanewise.ir.sizes import Sym
 from lanewise.ops.kinds import Kind, Kinds, takes_tensors
 from lanewise.ops.table import Operator
-from lanewise.tensor import names, naming, naming_rules  # noqa: F401
+from lanewise.tensor import names
 from lanewise.tensor.interop import convert
+from lanewise.tensor.names.alignment import NamedCall
+from lanewise.tensor.names.rules import align
 from lanewise.tracing import trace, tree
 from lanewise.tracing.aliases import Alias
 from lanewise.tracing.symbolic import pinned, unwrap
@@ -51,9 +53,9 @@ def _size(item: Any, key: str) -> Any:
     return item if isinstance(item, Sym) else python.index(item)
 
 
-def prepare(operator: Operator, given: dict[str, Any]) -> naming.Call:
+def prepare(operator: Operator, given: dict[str, Any]) -> NamedCall:
     """Tensors come first, since a `dim` refers to their names once they are aligned."""
-    call = naming.Call(operator, {key: given[key] for key in operator.kinds if key in given})
+    call = NamedCall(operator, {key: given[key] for key in operator.kinds if key in given})
     attributes = {}
     for key, item in call.values.items():
         kinds = operator.kinds[key]
@@ -64,13 +66,13 @@ def prepare(operator: Operator, given: dict[str, Any]) -> naming.Call:
             attributes[key] = kinds
         else:
             call.values[key] = _operand(call, key, item, kinds)
-    naming.align(call)
+    align(call)
     for key, kinds in attributes.items():
         call.values[key] = _attribute(key, call.values[key], kinds, call.names)
     return call
 
 
-def _operand(call: naming.Call, key: str, item: Any, kinds: Kinds) -> Any:
+def _operand(call: NamedCall, key: str, item: Any, kinds: Kinds) -> Any:
     if Kind.VALUES in kinds:
         if not isinstance(item, tuple | list):
             raise DTypeError(f"{key} must be a tuple or list of tensors")

@@ -14,26 +14,26 @@ from lanewise.ir import dtypes
 from lanewise.ir.dtypes import DType
 from lanewise.ops import TABLE
 from lanewise.ops import value as syntax
-from lanewise.tensor import renaming
 from lanewise.tensor.api import equality, indexing, outer, selection
 from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.api.arguments import is_dtype
 from lanewise.tensor.api.derive import derive, has_function, has_method
 from lanewise.tensor.api.spellings import ALIASES
 from lanewise.tensor.interop import meaning
+from lanewise.tensor.names import methods as named
 from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tracing.tensor_base import active_trace, is_array
 
 Function = Callable[..., Any]
 
 _BY_HAND: list[Function] = [
-    renaming.flatten, renaming.unflatten, indexing.index_put, selection.masked_select,
+    named.flatten, named.unflatten, indexing.index_put, selection.masked_select,
     selection.nonzero, selection.repeat_interleave, selection.unique, selection.bincount,
     equality.equal, equality.allclose,
 ]  # fmt: skip
 _ONLY_FUNCTIONS: list[Function] = [selection.one_hot, outer.meshgrid, outer.tensordot]
 _ONLY_METHODS: list[Function] = [
-    renaming.rename, renaming.rename_, renaming.refine_names, renaming.align_to, renaming.align_as,
+    named.rename, named.rename_, named.refine_names, named.align_to, named.align_as,
     indexing.index_put_,
 ]  # fmt: skip
 _CONVERTERS = {

@@ -10,7 +10,7 @@ from lanewise.ir import layout
 from lanewise.ops import primitives
 from lanewise.runtime import gpu
 from lanewise.runtime.buffers import Array, allocator
-from lanewise.tensor.naming import Call
+from lanewise.tensor.names.alignment import NamedCall
 from lanewise.tracing import trace
 from lanewise.tracing.aliases import Alias
 from lanewise.tracing.tensor_base import TensorBase, active_trace
@@ -27,7 +27,7 @@ def is_device(target: Any) -> bool:
     return isinstance(name, str) and (":" in name or name.lower() in _DEVICE_WORDS)
 
 
-def of_result(call: Call, asked: Any) -> str | None:
+def of_result(call: NamedCall, asked: Any) -> str | None:
     """The device that was asked for, or else that of the operands."""
     device = shared_by(call.aliases)
     return device if asked is None else gpu.canonical(asked)

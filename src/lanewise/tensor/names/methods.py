@@ -8,9 +8,9 @@ from typing import Any, overload
 
 from lanewise.errors import ArgumentError, DTypeError, NamingError, ShapeError
 from lanewise.ops.dims import position
-from lanewise.tensor import names as naming
 from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.api.apply import explaining
+from lanewise.tensor.names import checked, find, find_each, is_sequence
 from lanewise.tensor.tensor import Tensor, as_tensor, internal, rename_in_place, renamed
 from lanewise.tracing.tensor_base import Names
 
@@ -34,7 +34,7 @@ def _completed(given: Sequence[Any], old: Names) -> Names:
     if (ends := _around_ellipsis(given)) is not None:
         head, tail = ends
         given = (*head, *old[len(head) : max(len(old) - len(tail), 0)], *tail)
-    return naming.checked(given, len(old))
+    return checked(given, len(old))
 
 
 def _replaced(old: Names, given: Sequence[Any], changes: dict[str, str | None]) -> Names:
@@ -44,8 +44,8 @@ def _replaced(old: Names, given: Sequence[Any], changes: dict[str, str | None]) 
         return (None,) * len(old)
     if not changes:
         return _completed(given, old)
-    new = {naming.find(name, old): replacement for name, replacement in changes.items()}
-    return naming.checked([new.get(dim, name) for dim, name in enumerate(old)], len(old))
+    new = {find(name, old): replacement for name, replacement in changes.items()}
+    return checked([new.get(dim, name) for dim, name in enumerate(old)], len(old))
 
 
 def rename(self: Tensor, /, *names: str | EllipsisType | None, **changes: str | None) -> Tensor:
@@ -81,7 +81,7 @@ def _ordered(name: str, tensor: Tensor, order: Sequence[Any], *, verbatim: bool 
     with explaining(name, {"input": tensor}):
         own, ends = tensor.names, None if verbatim else _around_ellipsis(order)
         head, tail = (tuple(order), ()) if ends is None else ends
-        listed = naming.checked(head + tail, len(head + tail))
+        listed = checked(head + tail, len(head + tail))
         rest = [dim for dim, label in enumerate(own) if label is None or label not in listed]
         if ends is None and rest:
             missing = repr(own[rest[0]]) if own[rest[0]] else f"unnamed dim {rest[0]}"
@@ -122,7 +122,7 @@ def flatten(input: TensorLike, *args: Any, **kwargs: Any) -> Tensor:
     tensor = as_tensor(input)
     own = tensor.names
     with explaining("flatten", {"input": tensor}):
-        is_listed = naming.is_sequence(args[0]) if args else "dims" in kwargs
+        is_listed = is_sequence(args[0]) if args else "dims" in kwargs
         try:
             read = _listed_run if is_listed else _bounded_run
             start, end, label = read(own, *args, **kwargs)
@@ -135,19 +135,19 @@ def flatten(input: TensorLike, *args: Any, **kwargs: Any) -> Tensor:
         if label is None and start == end and own:
             label = own[start]
         merged = (*own[:start], label, *own[end + 1 :])
-        naming.checked(merged, len(merged))
+        checked(merged, len(merged))
     return renamed(_flatten(tensor, start, end), merged)
 
 
 def _bounded_run(
     own: Names, start_dim: Any = 0, end_dim: Any = -1, out_dim: Any = None
 ) -> tuple[int, int, Any]:
-    start, end = (position(naming.find(dim, own), len(own)) for dim in (start_dim, end_dim))
+    start, end = (position(find(dim, own), len(own)) for dim in (start_dim, end_dim))
     return start, end, out_dim
 
 
 def _listed_run(own: Names, dims: Any, out_dim: Any = None) -> tuple[int, int, Any]:
-    run = [position(dim, len(own)) for dim in naming.find_each(dims, own)]
+    run = [position(dim, len(own)) for dim in find_each(dims, own)]
     if not run or run != list(range(run[0], run[-1] + 1)):
         raise NamingError(f"dims {dims} must be adjacent and in order; use align_to first")
     return run[0], run[-1], out_dim
@@ -163,12 +163,12 @@ def unflatten(
     tensor = as_tensor(input)
     own = tensor.names
     with explaining("unflatten", {"input": tensor}):
-        place = position(naming.find(dim, own), len(own))
-        if not naming.is_sequence(sizes):
+        place = position(find(dim, own), len(own))
+        if not is_sequence(sizes):
             raise DTypeError(f"sizes must be a tuple or list, not {sizes!r}")
-        parts: list[Any] = [part if naming.is_sequence(part) else (None, part) for part in sizes]
+        parts: list[Any] = [part if is_sequence(part) else (None, part) for part in sizes]
         if any(len(part) != 2 for part in parts):
             raise ShapeError(f"each of sizes must be a size or a (name, size) pair: {sizes}")
         split = (*own[:place], *(label for label, _ in parts), *own[place + 1 :])
-        naming.checked(split, len(split))
+        checked(split, len(split))
     return renamed(_unflatten(tensor, place, tuple(size for _, size in parts)), split)
