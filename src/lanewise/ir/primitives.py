@@ -121,6 +121,18 @@ class View(Primitive):
             for start, terms in zip(self.starts, self.steps)
         )
 
+    def then(self, second: View) -> View:
+        """The one view that shows what `second` shows of this one."""
+        steps = []
+        for terms in self.steps:
+            total: dict[int, Size] = {}
+            for k, step in terms:
+                for j, inner in second.steps[k]:
+                    total[j] = total.get(j, 0) + step * inner
+            steps.append(tuple((j, s) for j, s in total.items() if not sizes.identical(s, 0)))
+        origins = tuple(None if k is None else self.origins[k] for k in second.origins)
+        return View(self.source_index(second.starts), tuple(steps), origins)
+
     def strides(self, source: Shape) -> Shape:
         result: list[Size] = [0] * len(self.origins)
         for stride, terms in zip(source, self.steps):

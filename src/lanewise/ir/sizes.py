@@ -297,6 +297,11 @@ def identical(a: Size, b: Size) -> bool:
     return a is b or (not isinstance(a, Sym) and not isinstance(b, Sym) and a == b)
 
 
+def equal_early(a: Size, b: Size) -> bool:
+    """`a == b`, for a shortcut. A late size takes the general way, and so records no guard."""
+    return identical(a, b) if any(isinstance(n, Sym) and n.late for n in (a, b)) else a == b
+
+
 def all_identical(a: Sequence[Size], b: Sequence[Size]) -> bool:
     return len(a) == len(b) and all(map(identical, a, b))
 

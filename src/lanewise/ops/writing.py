@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 from lanewise.errors import ShapeError, WriteError
-from lanewise.ir import graph, sizes
-from lanewise.ir.primitives import Detach, Primitive, Reinterpret, View
-from lanewise.ir.sizes import Size, identical
+from lanewise.ir import graph, layout, sizes
+from lanewise.ir.graph import Composite
+from lanewise.ir.primitives import Detach, Embed, Primitive, Reinterpret, Scatter, View
+from lanewise.ir.sizes import Shape, Size, identical
 from lanewise.ops import primitives
 from lanewise.ops.detaching import overwrite
-from lanewise.ops.indexing import put_at, take_at
+from lanewise.ops.indexing import checked_index, put_at, take_at
+from lanewise.ops.primitives import broadcast_to, rearrange
 from lanewise.ops.table import Naming, operator
-from lanewise.ops.value import Dim, Value
+from lanewise.ops.value import TABLE, Dim, Value
 
 
 @dataclass(eq=False)
@@ -24,7 +28,28 @@ class Pick:
     indices: list[Value]
 
 
-def replay(view: graph.Value | Pick, base: Value) -> Value:
+Step: TypeAlias = "graph.Value | Pick"  # a view, of whatever the step before it shows
+
+
+def extended(path: tuple[Step, ...], views: Sequence[graph.Value]) -> tuple[Step, ...]:
+    """A path with more views at its end. Affine views in a row become one."""
+    steps = list(path)
+    for view in views:
+        first, second = _affine(steps[-1]) if steps else None, _affine(view)
+        if first and second:
+            node = graph.Node(first.then(second), (), view.node.origin)
+            steps[-1] = Value(node, view.dtype, view.shape, view.strides)
+        else:
+            steps.append(view)
+    return tuple(steps)
+
+
+def _affine(step: Step) -> View | None:
+    op = None if isinstance(step, Pick) else step.node.op
+    return op if type(op) is View else None
+
+
+def replay(view: Step, base: Value) -> Value:
     """The view that `view` is of its input, taken of `base` instead."""
     if isinstance(view, Pick):  # the strides decide whether a later reshape is a view too
         strides = tuple(step for dim, step in enumerate(base.strides) if dim not in view.dims)
@@ -33,22 +58,107 @@ def replay(view: graph.Value | Pick, base: Value) -> Value:
     return primitives.add_node(view.node.op, [base], (view.dtype, view.shape, view.strides))[0]
 
 
-def _write_diagonal(op: View, base: Value, contents: Value) -> Value:
-    """The last dim of the view runs through two of `base`, and the others are whole."""
-    last = contents.ndim - 1
-    first, second = (dim for dim, terms in enumerate(op.steps) if terms and terms[0][0] == last)
-    order = [op.origins.index(d) if d in op.origins else None for d in range(base.ndim)]
-    order[first] = last
-    patch = primitives.rearrange(contents, order)
-    along = [0 if dim == first else None for dim in range(base.ndim)]
-    steps = primitives.rearrange(primitives.iota(contents.shape[last]), along)
-    indices = {
-        d: primitives.broadcast_to(steps + op.starts[d], patch.shape) for d in (first, second)
-    }
-    return primitives.scatter_at(base, indices, patch)
+def written(base: Value, path: Sequence[Step], shown: Value, contents: Value) -> Value:
+    """`base`, once the view at the end of `path`, which was `shown`, holds `contents`.
+
+    A patch to a view becomes a patch to `base`, so that it costs no more than its own elements.
+    """
+    bases = list(itertools.accumulate(path[:-1], lambda x, step: replay(step, x), initial=base))
+    for step, base in reversed(list(zip(path, bases))):
+        patch = _Patch.made_by(contents, shown)
+        if isinstance(step, Pick) and step is not path[-1]:
+            patch = patch or _Patch.embedded_by(contents, shown)
+        if patch and (moved := patch.through(step, base)):
+            contents = moved.applied_to(base)
+        else:
+            contents = write_through(step, base, contents)
+        shown = base
+    return contents
 
 
-def write_through(view: graph.Value | Pick, base: Value, contents: Value) -> Value:
+@dataclass
+class _Patch:
+    """The operands of a `Scatter`, but for its base."""
+
+    elements: Value
+    indices: dict[int, Value]
+    combine: Callable[..., Any] | None = None
+
+    @classmethod
+    def made_by(cls, value: graph.Value, base: Value) -> _Patch | None:
+        while isinstance(op := value.node.op, Composite) and not TABLE[op.name].derivative:
+            value = op.results[value.node.outputs.index(value)]
+        if not isinstance(op, Scatter) or value.node.inputs[0] is not base:
+            return None
+        _, *indices, elements = cast(tuple[Value, ...], value.node.inputs)
+        return cls(elements, dict(zip(op.dims, indices)), op.combine)
+
+    @classmethod
+    def embedded_by(cls, value: Value, base: Value) -> _Patch | None:
+        op, inputs = value.node.op, cast(tuple[Value, ...], value.node.inputs)
+        if not isinstance(op, Embed) or inputs[0] is not base:
+            return None
+        steps = tuple(((dim, step),) for dim, step in enumerate(op.steps))
+        return cls(inputs[1], {}).through_view(View(op.starts, steps, tuple(range(base.ndim))))
+
+    def through(self, step: Step, base: Value) -> _Patch | None:
+        """The same write, to what `step` is a view of."""
+        if not isinstance(step, Pick):
+            view = _affine(step)
+            if view is None or not _is_one_to_one(view, step.shape):
+                return None
+            dropped = set(range(step.ndim)).difference(_drivers(view))
+            fits = all(k not in self.indices and self.elements.shape[k] == 1 for k in dropped)
+            return self.through_view(view) if fits else None
+        kept = [dim for dim in range(base.ndim) if dim not in step.dims]
+        order = [kept.index(dim) if dim in kept else None for dim in range(base.ndim)]
+        elements = rearrange(self.elements, order)
+        indices = {kept[dim]: rearrange(index, order) for dim, index in self.indices.items()}
+        for dim, index in zip(step.dims, step.indices):
+            index = checked_index("indexing", index, dim, base.shape[dim], negative=True)
+            indices[dim] = broadcast_to(index, elements.shape)
+        return _Patch(elements, dict(sorted(indices.items())), self.combine)
+
+    def through_view(self, view: View) -> _Patch:
+        drivers = _drivers(view)
+        order = [None if k in drivers[:dim] else k for dim, k in enumerate(drivers)]
+        elements, indices = rearrange(self.elements, order), {}
+        for dim, (start, terms) in enumerate(zip(view.starts, view.steps)):
+            k, step = terms[0] if terms else (None, 1)
+            if k in self.indices:
+                index = rearrange(self.indices[k], order)
+            elif identical(start, 0) and identical(step, 1) and order[dim] == k:
+                continue
+            else:
+                along = [0 if k is not None and own == k else None for own in order]
+                index = rearrange(
+                    primitives.iota(1 if k is None else self.elements.shape[k]), along
+                )
+            index = index if identical(step, 1) else index * step
+            indices[dim] = broadcast_to(
+                index if identical(start, 0) else index + start, elements.shape
+            )
+        return _Patch(elements, indices, self.combine)
+
+    def applied_to(self, base: Value) -> Value:
+        op = Scatter(tuple(self.indices), self.combine)
+        result = base.dtype, base.shape, layout.dense_like(base.shape, base.strides)
+        return primitives.add_node(op, [base, *self.indices.values(), self.elements], result)[0]
+
+
+def _drivers(view: View) -> list[int | None]:
+    """For each dim of the source, the dim of the view that runs along it."""
+    return [terms[0][0] if terms else None for terms in view.steps]
+
+
+def _is_one_to_one(view: View, shape: Shape) -> bool:
+    drivers = _drivers(view)
+    return all(len(terms) <= 1 for terms in view.steps) and all(
+        k in drivers or size <= 1 for k, size in enumerate(shape)
+    )
+
+
+def write_through(view: Step, base: Value, contents: Value) -> Value:
     """`base`, after `contents` has been written to that same view of it."""
     if isinstance(view, Pick):
         return put_at(base, view.dims, view.indices, contents)
@@ -59,18 +169,17 @@ def write_through(view: graph.Value | Pick, base: Value, contents: Value) -> Val
         return primitives.reinterpret(contents, base.dtype)
     if not isinstance(op, View):
         return primitives.reshape(contents, base.shape)
-    drivers = [terms[0][0] if terms else None for terms in op.steps]
-    one_to_one = all(k in drivers or size <= 1 for k, size in enumerate(view.shape))
-    if sizes.product(view.shape) == 0:
+    if sizes.equal_early(sizes.product(view.shape), 0):
         return base
-    if not one_to_one or any(len(terms) > 1 for terms in op.steps):
+    if not _is_one_to_one(op, view.shape):
         raise WriteError(
             "cannot write through a broadcast or a view of windows, whose elements may share "
             "memory; write to the tensor itself, or to a clone"
         )
+    drivers = _drivers(op)
     if any(k is not None and drivers.count(k) > 1 for k in drivers):
-        return _write_diagonal(op, base, contents)
-    patch = primitives.rearrange(contents, drivers)
+        return _Patch(contents, {}).through_view(op).applied_to(base)
+    patch = rearrange(contents, drivers)
     starts = list(op.starts)
     steps: list[Size] = [terms[0][1] if terms else 1 for terms in op.steps]
     for dim, length in enumerate(patch.shape):

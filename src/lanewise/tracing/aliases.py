@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -32,19 +33,13 @@ class Alias:
 
     trace: Trace
     storage: Storage
-    path: tuple[graph.Value | writing.Pick, ...]
+    path: tuple[writing.Step, ...]
     names: Names
     _value: Value
     _of: Value = field(init=False)  # the storage's contents that `_value` shows
 
     def __post_init__(self) -> None:
         self._of = self.storage.value
-
-    def _chain(self) -> list[Value]:
-        chain = [self.storage.value]
-        for view in self.path:
-            chain.append(writing.replay(view, chain[-1]))
-        return chain
 
     @property
     def type(self) -> Value:
@@ -57,11 +52,17 @@ class Alias:
 
     def read(self) -> Value:
         if self._of is not self.storage.value:
-            self._value, self._of = self._chain()[-1], self.storage.value
+            self._value = self._of = self.storage.value
+            for step in self.path:
+                self._value = writing.replay(step, self._value)
         return self._value
 
     def renamed(self, names: Names) -> Alias:
         return Alias(self.trace, self.storage, self.path, names, self.read())
+
+    def viewed(self, views: Sequence[graph.Value], names: Names, value: Value) -> Alias:
+        """`value` is the result of taking these views, one after another."""
+        return Alias(self.trace, self.storage, writing.extended(self.path, views), names, value)
 
     def picked(self, pick: writing.Pick) -> Alias:
         names = tuple(name for dim, name in enumerate(self.names) if dim not in pick.dims)
@@ -75,6 +76,5 @@ class Alias:
                 "cannot write to an array that is not an argument of the jitted function; "
                 "pass it in, or write to a clone"
             )
-        for view, base in reversed(list(zip(self.path, self._chain()))):
-            contents = writing.write_through(view, base, contents)
+        contents = writing.written(self.storage.value, self.path, self.read(), contents)
         self.storage.value = primitives.copy(contents, self.storage.value.strides)

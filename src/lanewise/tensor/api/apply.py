@@ -82,9 +82,7 @@ def call_operator(
         if parent is None or path is None:
             aliases.append(trace.current().fresh(value, labels, device))
         else:
-            aliases.append(
-                Alias(parent.trace, parent.storage, (*parent.path, *path[1:]), labels, value)
-            )
+            aliases.append(parent.viewed(path[1:], labels, value))
     return returned, aliases
 
 
