@@ -8,7 +8,7 @@ import lanewise as lw
 import lanewise.numpy as lnp
 from checks.xarray_cases import assert_same, cube, dataset, staying_lazy
 from lanewise.xarray import blocks
-from lanewise.xarray.calls import Call
+from lanewise.xarray.calls import PartialCall
 
 CHUNKS = {"time": 15, "y": 4, "x": 3}
 
@@ -144,5 +144,5 @@ def test_only_dims_that_the_function_does_not_work_along_stay_cut(function, may_
             for y in (results if isinstance(results, tuple) else [results])
         )
 
-    _, _, cut = blocks._trace(Call.of(named, [rain.variable]), [rain.values])
+    _, _, cut = blocks._trace(PartialCall.of(named, [rain.variable]), [rain.values])
     assert " ".join(cut) == may_be_cut

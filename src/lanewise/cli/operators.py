@@ -19,7 +19,7 @@ _MARKS = {Support.RUNS: "yes", Support.FALLS_BACK: "cpu", Support.REFUSED: "-"}
 _LEGEND = "yes: runs on the device    cpu: falls back to the CPU    -: does not take the dtype"
 
 
-class Device(enum.StrEnum):
+class DeviceKind(enum.StrEnum):
     CPU, OPENCL, CUDA = "cpu", "opencl", "cuda"
 
 
@@ -27,11 +27,11 @@ def ops(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="OPERATORS", help="Only these operators.")
     ] = None,
-    device: Annotated[Device | None, typer.Option(help="Only this device.")] = None,
+    device: Annotated[DeviceKind | None, typer.Option(help="Only this device.")] = None,
 ) -> None:
     """List the operators by device and dtype. No GPU is needed."""
     chosen = [*map(_in_table, names)] if names else sorted(filter(_is_known_to_users, TABLE))
-    devices = {device: device} if device else {"cpu": Device.CPU, "gpu": Device.OPENCL}
+    devices = {device: device} if device else {"cpu": DeviceKind.CPU, "gpu": DeviceKind.OPENCL}
     width = max(map(len, ["operator", *chosen]))
 
     def show(name: str, label: str, cells: list[str]) -> None:

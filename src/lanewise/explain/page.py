@@ -13,7 +13,7 @@ from lanewise.explain.code import Code
 from lanewise.explain.markup import Content, Markup, joined, preformatted, tag
 from lanewise.explain.sources import Line
 from lanewise.explain.steps import Fallback, GraphBreak, Kernel, Step
-from lanewise.explain.summary import Kind, Summary
+from lanewise.explain.summary import AlikeSteps, Summary
 
 _HEAD = (
     '<!doctype html><html lang="en"><meta charset="utf-8">'
@@ -90,7 +90,7 @@ class _Page:
             more = tag("summary.dim", words.counted(len(rest), "more kind"))
             yield tag("details", more, tag("table", rest))
 
-    def _kind(self, kind: Kind) -> Markup:
+    def _kind(self, kind: AlikeSteps) -> Markup:
         share, count = f"{self._summary.share(kind.seconds):.1%}", str(len(kind.steps))
         cells = words.duration(kind.seconds), share, count, words.moved(kind.steps)
         swatch = tag(f"i.swatch.{self._colours[kind.steps[0]]}")

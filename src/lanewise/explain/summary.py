@@ -88,7 +88,7 @@ def moved(steps: Iterable[Step]) -> str:
     return size(sum(counts)) if counts else ""
 
 
-class Kind(NamedTuple):
+class AlikeSteps(NamedTuple):
     """Steps that do the same thing, as the layers of a model do."""
 
     name: str
@@ -133,10 +133,10 @@ class Summary:
         calls = f" in {step.calls:,} calls" if step.calls > 1 else ""
         return f"{duration(step.seconds)}{calls} ({self.share(step.seconds):.0%})"
 
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[AlikeSteps]:
         """The slowest first."""
-        kinds: dict[tuple[str, str], Kind] = {}
+        kinds: dict[tuple[str, str], AlikeSteps] = {}
         for step in self.timed:
             key = heading(step)
-            kinds.setdefault(key, Kind(*key, [])).steps.append(step)
+            kinds.setdefault(key, AlikeSteps(*key, [])).steps.append(step)
         return sorted(kinds.values(), key=lambda kind: -kind.seconds)

@@ -61,7 +61,7 @@ def _order(rank: int, arguments: Sequence[Any]) -> list[int]:
     return [*range(1, rank), 0] if has_points else [*range(rank)]
 
 
-class _Statistic(Routine):
+class _StatisticCall(Routine):
     """A conversion with its settings, as a function of the input and of any `k` or `q`."""
 
     def __init__(
@@ -91,7 +91,7 @@ class _Statistic(Routine):
 def _statistic(
     name: str, tensor_count: int, settings: tuple[Any, ...], device: torch.device
 ) -> Callable[..., Any]:
-    return _Statistic(name, tensor_count, settings, device).entry()
+    return _StatisticCall(name, tensor_count, settings, device).entry()
 
 
 def _is_covered(x: torch.Tensor, smallest: int) -> bool:

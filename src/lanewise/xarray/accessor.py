@@ -11,7 +11,7 @@ from xarray.groupers import Grouper
 
 from lanewise.errors import ArgumentError, DTypeError
 from lanewise.xarray import functions, objects, reductions
-from lanewise.xarray.coarsening import Grid
+from lanewise.xarray.coarsening import CoarseGrid
 from lanewise.xarray.groups import Groups
 from lanewise.xarray.objects import Dims, Labelled, refusals
 from lanewise.xarray.rolling import Windows
@@ -159,7 +159,9 @@ class Accessor(OverDims):
         """Cut into windows that do not overlap, as xarray's `coarsen` does."""
         with refusals("coarsen"):
             coord_func = dict(coord_func) if isinstance(coord_func, Mapping) else coord_func
-            grid = Grid(self._source.coarsen(_either(dim, windows), boundary, side, coord_func))
+            grid = CoarseGrid(
+                self._source.coarsen(_either(dim, windows), boundary, side, coord_func)
+            )
         return OverTiles(self._source, grid.reduce)
 
     def rolling(

@@ -25,10 +25,10 @@ from lanewise.tracing.aliases import Alias
 from lanewise.tracing.trace import Trace, trace, traced
 from lanewise.transforms.independence import is_independent, place_of
 from lanewise.xarray import chunks
-from lanewise.xarray.calls import Call
+from lanewise.xarray.calls import PartialCall
 
 
-def lazily(call: Call, arrays: Sequence[Any]) -> tuple[list[xr.Variable], bool]:
+def lazily(call: PartialCall, arrays: Sequence[Any]) -> tuple[list[xr.Variable], bool]:
     """The results, and whether they came as a tuple."""
     import dask.array
 
@@ -65,11 +65,11 @@ def lazily(call: Call, arrays: Sequence[Any]) -> tuple[list[xr.Variable], bool]:
     return variables, is_tuple
 
 
-def _on_blocks(call: Call, *blocks: Array) -> tuple[Array, ...]:
+def _on_blocks(call: PartialCall, *blocks: Array) -> tuple[Array, ...]:
     return tuple(tensor.numpy() for tensor in call.on_arrays([*map(np.asarray, blocks)])[0])
 
 
-def _trace(call: Call, arrays: Sequence[Any]) -> tuple[list[Alias], bool, dict[str, Sym]]:
+def _trace(call: PartialCall, arrays: Sequence[Any]) -> tuple[list[Alias], bool, dict[str, Sym]]:
     """The results, whether they are a tuple, and the size of each dim that may be cut."""
     recording = Trace("apply")
     graph = recording.graph

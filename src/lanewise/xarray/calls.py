@@ -16,13 +16,13 @@ from lanewise.tensor.tensor import Tensor, asarray
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class PartialCall:
     function: Callable[..., Any]
     arguments: Sequence[Any]  # with None for each array
     dims: dict[int, tuple[str, ...]]  # of the arrays, by their places among the arguments
 
     @classmethod
-    def of(cls, function: Callable[..., Any], arguments: Sequence[Any]) -> Call:
+    def of(cls, function: Callable[..., Any], arguments: Sequence[Any]) -> PartialCall:
         dims: Any = {k: x.dims for k, x in enumerate(arguments) if isinstance(x, xr.Variable)}
         return cls(function, [None if k in dims else x for k, x in enumerate(arguments)], dims)
 
@@ -59,5 +59,5 @@ class Call:
 
 
 @functools.lru_cache(maxsize=8)
-def _restore(sent: bytes) -> Call:
-    return Call(*pickle.loads(sent))
+def _restore(sent: bytes) -> PartialCall:
+    return PartialCall(*pickle.loads(sent))

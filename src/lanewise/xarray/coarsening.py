@@ -35,7 +35,7 @@ class _Tiles(NamedTuple):
         return tuple(np.diff([0, *range(step - short, length, step), length]).tolist())
 
 
-class Grid:
+class CoarseGrid:
     """`coarsen` is xarray's own object."""
 
     def __init__(self, coarsen: Any) -> None:

@@ -10,7 +10,7 @@ import xarray as xr
 from lanewise.errors import ArgumentError, DTypeError, NamingError
 from lanewise.xarray import chunks, objects
 from lanewise.xarray.blocks import lazily
-from lanewise.xarray.calls import Call
+from lanewise.xarray.calls import PartialCall
 from lanewise.xarray.objects import Labelled
 
 
@@ -93,7 +93,7 @@ def _variable(item: Any, name: Hashable) -> Any:
 
 def _call(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[list[xr.Variable], bool]:
     """The results, and whether they came as a tuple."""
-    call = Call.of(function, arguments)
+    call = PartialCall.of(function, arguments)
     variables = [item for item in arguments if isinstance(item, xr.Variable)]
     arrays = list(map(objects.data_of, variables))
     if any(map(chunks.is_lazy, arrays)):

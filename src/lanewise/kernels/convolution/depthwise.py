@@ -43,7 +43,7 @@ def pooled(task: Task) -> list[Launch]:
     return _slide(task, pooling.reducer, pooling.fill)
 
 
-class _Axis(NamedTuple):
+class _ImageDim(NamedTuple):
     size: Val
     step: Val  # in bytes
     runs: Val
@@ -88,7 +88,12 @@ class _Stencil:
         return 1 << (len(self.readers) - 1).bit_length()
 
     def list_addresses(
-        self, table: Pointer, sample: Pointer, blank: Pointer, axes: list[_Axis], at: Sequence[Val]
+        self,
+        table: Pointer,
+        sample: Pointer,
+        blank: Pointer,
+        axes: list[_ImageDim],
+        at: Sequence[Val],
     ) -> None:
         """For each run of the window, where the tile whose first pixel is `at` reads."""
         along = lang.vector([*self.readers, *[0] * self.room][: self.room], int64)
@@ -153,7 +158,7 @@ def _slide(
 
     with kernel(str(patches), task.machine) as frame, frame.passing_literals():
         described = zip(task.inputs[0].shape[2:], steps, runs, *spacing)
-        axes = [_Axis(*map(frame.passed, axis)) for axis in described]
+        axes = [_ImageDim(*map(frame.passed, axis)) for axis in described]
         depth, length, all_runs = map(frame.passed, (channels, counts[-1], sizes.product(runs)))
         table = frame.scratch(int64, sizes.product(runs) * stencil.room)
         blank = frame.scratch(tile.dtype, channels + tile.lanes)

@@ -11,7 +11,7 @@ from lanewise.ir.kernel import Machine
 from lanewise.ir.reducers import Reducer, State
 from lanewise.kernels.frame import temporary
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
-from lanewise.kernels.gpu.teams import STEPS_PER_BLOCK, Running, Seat, Teams
+from lanewise.kernels.gpu.teams import STEPS_PER_BLOCK, Running, Teams, TeamSeat
 from lanewise.kernels.loops.accumulator import Accumulator
 from lanewise.kernels.loops.body import Body
 from lanewise.kernels.loops.nest import Axis, Nest
@@ -23,7 +23,7 @@ from lanewise.runtime.program import Launch
 class Partials:
     """A reducer's state for each part of each row, kept from one launch to the next."""
 
-    def __init__(self, frame: GroupFrame, teams: Teams, seat: Seat, reducer: Reducer) -> None:
+    def __init__(self, frame: GroupFrame, teams: Teams, seat: TeamSeat, reducer: Reducer) -> None:
         count = teams.row_count * teams.parts * teams.is_cut
         memory = [frame.pointer(temporary(part.dtype, count)) for part in reducer.identity()]
         self._rows = [each + seat.row * frame.size(teams.parts) for each in memory]
@@ -48,7 +48,7 @@ def schedule(body: Body, machine: Machine) -> list[Launch]:
     teams = Teams(machine, rows, length, across=body.variables[-1] not in body.reduced)
 
     with kernel("reduction", machine) as frame:
-        seat = Seat(frame, teams)
+        seat = TeamSeat(frame, teams)
         row = Point(frame, nest).at_each(outer, seat.coordinates)
         for level, work in enumerate(passes):
             _emit_level(frame, teams, seat, row, inner, level, work)
@@ -65,7 +65,7 @@ def schedule(body: Body, machine: Machine) -> list[Launch]:
 def _emit_level(
     frame: GroupFrame,
     teams: Teams,
-    seat: Seat,
+    seat: TeamSeat,
     row: Point,
     inner: list[Axis],
     level: int,
@@ -92,7 +92,7 @@ def _emit_level(
 
 
 def _emit_pass(
-    frame: GroupFrame, seat: Seat, row: Point, inner: list[Axis], work: Pass
+    frame: GroupFrame, seat: TeamSeat, row: Point, inner: list[Axis], work: Pass
 ) -> list[State]:
     """One pass over this member's elements of its part. Returns the totals of the reductions."""
     row.prepare(work.values)

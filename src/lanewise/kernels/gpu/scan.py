@@ -16,7 +16,7 @@ from lanewise.ir.kernel import Machine
 from lanewise.ir.reducers import Product, Reducer, State, Sum
 from lanewise.kernels.gpu.frame import kernel
 from lanewise.kernels.gpu.reduction import Partials
-from lanewise.kernels.gpu.teams import Running, Seat, Teams
+from lanewise.kernels.gpu.teams import Running, Teams, TeamSeat
 from lanewise.kernels.loops import body
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
@@ -40,7 +40,7 @@ def running(
     """Scan along the last of `axes`. `deliver` gets each element's state with all before it."""
     *outer, along = axes
     with kernel(name, machine) as frame:
-        seat, is_final = Seat(frame, teams), frame.setting("is_final") != 0
+        seat, is_final = TeamSeat(frame, teams), frame.setting("is_final") != 0
         row, partials = (
             Point(frame, nest).at_each(outer, seat.coordinates),
             Partials(frame, teams, seat, reducer),

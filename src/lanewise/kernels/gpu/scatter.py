@@ -16,7 +16,7 @@ from lanewise.ir.scope import compute_size
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import temporary
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
-from lanewise.kernels.gpu.teams import Seat, Teams
+from lanewise.kernels.gpu.teams import Teams, TeamSeat
 from lanewise.kernels.loops.body import Body, Element
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
@@ -36,14 +36,14 @@ def _suits_claims(length: int, count: int, span: int) -> int:
 
 
 @dataclass
-class _Store:
+class _PendingStore:
     offset: Val
     is_valid: Val
     value: Val
     turn: Val  # its place in the order of those that it may meet
 
 
-class _Scatter:
+class _ScatterLoop:
     def __init__(self, body: Body, machine: Machine) -> None:
         (effect,), is_ordered = body.effects, frozenset(body.ordered).__contains__
         assert isinstance(effect.target, Element)
@@ -63,11 +63,13 @@ class _Scatter:
             return [frame.launch(sizes.ceil_div(self.count, self.machine.group_size))]
         return [self.in_order(1)]
 
-    def store_at(self, row: Point, turn: Val, exists: Val) -> _Store:
+    def store_at(self, row: Point, turn: Val, exists: Val) -> _PendingStore:
         point = row.at(self.along, turn).where(exists)
-        return _Store(*point.locate(self.target), point.value(self.patch), turn)
+        return _PendingStore(*point.locate(self.target), point.value(self.patch), turn)
 
-    def in_parallel(self, name: str, act: Callable[[GroupFrame, _Store], None]) -> GroupFrame:
+    def in_parallel(
+        self, name: str, act: Callable[[GroupFrame, _PendingStore], None]
+    ) -> GroupFrame:
         """A kernel with a thread for each store."""
         place = 0 if self.across else len(self.rows)
         extents = [*self.rows[:place], self.along.extent, *self.rows[place:]]
@@ -81,7 +83,7 @@ class _Scatter:
                 act(frame, store)
         return frame
 
-    def add(self, frame: GroupFrame, store: _Store) -> None:
+    def add(self, frame: GroupFrame, store: _PendingStore) -> None:
         (frame.pointer(self.target.buffer) + store.offset).atomic("add", store.value)
 
     def by_claims(self) -> list[Launch]:
@@ -93,7 +95,7 @@ class _Scatter:
         is_used = compute_size(_suits_claims, self.along.extent, self.count, span)
         claims = temporary(uint32, span * is_used)
 
-        def act(frame: GroupFrame, store: _Store) -> None:
+        def act(frame: GroupFrame, store: _PendingStore) -> None:
             claim = frame.pointer(claims) + frame.size(before) + store.offset
             phase, turn = frame.setting("phase"), store.turn.to(uint32)
             with lang.when(phase == 0):
@@ -114,7 +116,7 @@ class _Scatter:
             across=self.across, widest=_WIDEST_TEAM, may_cut=False,
         )  # fmt: skip
         with kernel("scatter", self.machine) as frame:
-            seat, memory = Seat(frame, teams), frame.pointer(self.target.buffer)
+            seat, memory = TeamSeat(frame, teams), frame.pointer(self.target.buffer)
             row = Point(frame, self.nest).at_each(self.outer, seat.coordinates)
             with lang.loop(0, seat.end, seat.size) as first:
                 turn = first + seat.member
@@ -140,4 +142,4 @@ class _Scatter:
 
 
 def schedule(body: Body, machine: Machine) -> list[Launch]:
-    return _Scatter(body, machine).launches()
+    return _ScatterLoop(body, machine).launches()

@@ -71,7 +71,7 @@ class Teams:
         self.part_length = ceil_div(ceil_div(length, self.parts), self.size) * self.size
 
 
-class Seat:
+class TeamSeat:
     """One thread's place. The groups of part 0 come first."""
 
     def __init__(self, frame: GroupFrame, teams: Teams) -> None:

@@ -10,7 +10,7 @@ from lanewise.kernels.loops.body import Body, Element, cycles_per_vector, lanes_
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import interleaved_lanes, interleaved_sweep, sweep
-from lanewise.kernels.loops.tile import Tile, crossing
+from lanewise.kernels.loops.tile import TransposedTile, crossing
 from lanewise.runtime.program import Launch
 
 _VECTORS_PER_ITEM = 128
@@ -66,7 +66,7 @@ def _by_tiles(
 
     with kernel("tiled", machine) as frame:
         origin = Point(frame, nest).prepare_effects(body.effects)
-        tile = Tile(elements, down, _TILE_HEIGHT, inner, _TILE_WIDTH)
+        tile = TransposedTile(elements, down, _TILE_HEIGHT, inner, _TILE_WIDTH)
         with frame.walk(grid, frame.begin, frame.end) as (*positions, tile_row, tile_column):
             plane = origin.at_each(outer, positions).prepare_effects(body.effects)
             top, left = tile_row * _TILE_HEIGHT, tile_column * _TILE_WIDTH

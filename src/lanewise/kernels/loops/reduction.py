@@ -33,7 +33,7 @@ from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.row_grid import MAX_BATCH, MAX_PARTS, STEPS_PER_BLOCK, RowGrid
 from lanewise.kernels.loops.strip import Strip
 from lanewise.kernels.loops.sweep import sweep
-from lanewise.kernels.loops.tile import Tile, crossing
+from lanewise.kernels.loops.tile import TransposedTile, crossing
 from lanewise.runtime.program import Launch
 
 _ROWS_AHEAD = 8  # the hardware does not prefetch across pages
@@ -123,7 +123,7 @@ class _Schedule(RowGrid):
         if self.row_lanes > 1 and sizes.bounds(along.extent)[1] >= STEPS_PER_BLOCK:
             elements = crossing(work.values, self.nest, self.outer[-1], along)
             tile = (
-                Tile(elements, along, self.block, self.outer[-1], self.row_lanes)
+                TransposedTile(elements, along, self.block, self.outer[-1], self.row_lanes)
                 if elements
                 else None
             )

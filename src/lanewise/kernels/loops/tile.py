@@ -43,7 +43,7 @@ def transpose(rows: list[Val]) -> list[Val]:
     return rows
 
 
-class Tile:
+class TransposedTile:
     """Local copies of some elements: `height` positions of `down`, by `width` of `across`.
 
     They are read from memory with lanes running down, and from the tile with lanes running across.

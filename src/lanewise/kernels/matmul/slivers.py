@@ -19,7 +19,7 @@ from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
 
-class Step(NamedTuple):
+class Meeting(NamedTuple):
     """One tile's meeting with one sliver."""
 
     tile: Tile
@@ -46,7 +46,7 @@ class Panel(NamedTuple):
     is_ready: bool  # for the micro-kernel, as it lies
 
     @contextmanager
-    def sweep(self, frame: Frame, k: Val, depth: Val, rows: Val) -> Iterator[Step]:
+    def sweep(self, frame: Frame, k: Val, depth: Val, rows: Val) -> Iterator[Meeting]:
         """Loop over the tiles of `rows` rows, with the sliver of `depth` lines from `k` on."""
         tile, sliver = self.tile, self.lines.at(k, 0)
         if not self.is_ready:
@@ -57,7 +57,7 @@ class Panel(NamedTuple):
         with lang.loop(0, tiles, brief=True) as number:
             row, ahead = number * tile.rows, self._ahead(k, depth, number * step, step)
             height = lang.lesser(rows - row, tile.rows)
-            yield Step(tile, row, height, self.width, sliver, depth, ahead)
+            yield Meeting(tile, row, height, self.width, sliver, depth, ahead)
 
     def _ahead(self, k: Val, depth: Val, done: Val, step: Val) -> Ahead:
         """A tile's share in fetching what comes next: `step` bytes a line, after `done`."""

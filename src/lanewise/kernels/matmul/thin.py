@@ -24,7 +24,7 @@ _MIN_STRIP, _MAX_STRIP = 128, 1024  # of rows of B; the sums stay in the first-l
 _ENOUGH_ITEMS = 4
 
 
-class _Strip:
+class _Columns:
     """`width` columns of one product, from `left` on. Their sums go to rows of `_MAX_STRIP`."""
 
     def __init__(
@@ -117,7 +117,7 @@ def streaming(task: Task, most_rows: int) -> list[Launch]:
             at, own = walk_batches(frame, tuple(batches), batch), lang.lesser(n - first, full)
             plane = Point(frame, nest).at_each([outer[dim] for dim in at], at.values())
             a = left.matrix(frame, at)
-            strip = _Strip(a.rows(room, m), b, plane, [down, across], first, own)
+            strip = _Columns(a.rows(room, m), b, plane, [down, across], first, own)
             strip.clear(sums)
             if by_dots:
                 strip.add_dots(sums)

@@ -28,7 +28,7 @@ SAMPLE_CYCLES = 20 * _SAMPLES
 _GOLDEN_RATIO = 0x9E37_79B9_7F4A_7C15
 
 
-class Part(NamedTuple):
+class RowPart(NamedTuple):
     """One of the parts into which a launch divides the work on a row."""
 
     row: Row
@@ -37,14 +37,14 @@ class Part(NamedTuple):
 
 
 @contextmanager
-def walk(frame: Frame, slices: Slices, parts: Size = 1) -> Iterator[Part]:
+def walk(frame: Frame, slices: Slices, parts: Size = 1) -> Iterator[RowPart]:
     """Loop over the kernel's items, of which each row has `parts`."""
     grid = slices.grid()
     with frame.walk([*grid, parts], frame.begin, frame.end) as (*coordinates, part):
         number = lang.const(0)
         for coordinate, extent in zip(coordinates, grid):
             number = number * frame.size(extent) + coordinate
-        yield Part(slices.row(frame, coordinates), number, part)
+        yield RowPart(slices.row(frame, coordinates), number, part)
 
 
 class PerRow:
@@ -53,7 +53,7 @@ class PerRow:
     def __init__(self, slices: Slices, dtype: DType, count: Size) -> None:
         self._count, self._buffer = count, temporary(dtype, slices.items() * count)
 
-    def of(self, part: Part) -> Pointer:
+    def of(self, part: RowPart) -> Pointer:
         frame = part.row.frame
         return frame.pointer(self._buffer) + part.row_number * frame.size(self._count)
 
@@ -65,7 +65,7 @@ class Pieces:
         self.length = sizes.maximum(sizes.minimum(even, _LONGEST_PIECE), _SHORTEST_PIECE)
         self.count = sizes.ceil_div(slices.length, self.length)
 
-    def span(self, piece: Part) -> tuple[Val, Val]:
+    def span(self, piece: RowPart) -> tuple[Val, Val]:
         size = piece.row.frame.size
         start = piece.number * size(self.length)
         return start, lang.lesser(start + size(self.length), size(self._total))
@@ -90,7 +90,7 @@ class Buckets:
         self._overflow = PerRow(slices, dtype, 2 * (slices.length + COUNT * self._slack))
 
     def choose_splitters(
-        self, part: Part, word_of: Callable[[Elements, Val], tuple[Val, Val | None]]
+        self, part: RowPart, word_of: Callable[[Elements, Val], tuple[Val, Val | None]]
     ) -> tuple[Val, Val]:
         """Sample the row, and return the lowest and highest word that it met.
 
@@ -120,11 +120,11 @@ class Buckets:
         splitters[COUNT - 1] = self.dtype.highest
         return sample[0], sample[count - 1]
 
-    def staging(self, piece: Part) -> Pointer:
+    def staging(self, piece: RowPart) -> Pointer:
         """Where a piece's words must be for `split`. A vector's surplus lanes may follow them."""
         return self._words.of(piece) + piece.number * piece.row.frame.size(self._pitch)
 
-    def split(self, piece: Part, count: Val, tied_bits: Val | None = None) -> None:
+    def split(self, piece: RowPart, count: Val, tied_bits: Val | None = None) -> None:
         """Order a piece's words by bucket. Those that differ only in `tied_bits` share one."""
         words, spare = self.staging(piece), piece.row.frame.scratch(self.dtype, self.pieces.length)
         bounds = self._bounds.of(piece) + piece.number * (COUNT + 1)
@@ -140,13 +140,13 @@ class Buckets:
                 bounds[first + half] = start + lows
 
     @contextmanager
-    def _shares(self, bucket: Part) -> Iterator[tuple[Val, Val, Val]]:
+    def _shares(self, bucket: RowPart) -> Iterator[tuple[Val, Val, Val]]:
         """Loop over the pieces, yielding each one's number and the span of a bucket in it."""
         with lang.loop(0, bucket.row.frame.size(self.pieces.count)) as piece:
             bounds = self._bounds.of(bucket) + piece * (COUNT + 1) + bucket.number
             yield piece, bounds[0], bounds[1]
 
-    def measure(self, bucket: Part) -> Bucket:
+    def measure(self, bucket: RowPart) -> Bucket:
         before, through = Var(0), Var(0)
         with self._shares(bucket) as (_, start, stop):
             before.value += start
@@ -156,7 +156,7 @@ class Buckets:
         lowest = lang.select(bucket.number == 0, self.dtype.lowest, below + 1)
         return Bucket(before.value, through.value - before.value, highest, lowest == highest)
 
-    def collect(self, bucket: Part, measured: Bucket) -> tuple[Pointer, Pointer]:
+    def collect(self, bucket: RowPart, measured: Bucket) -> tuple[Pointer, Pointer]:
         """A bucket's words, and spare memory to sort them with."""
         frame, lanes = bucket.row.frame, lang.machine().lanes(self.dtype)
         capacity = self.slices.length // (COUNT // 4)

@@ -62,7 +62,7 @@ def _as_integers(elements: Elements) -> list[Val]:
     return [bits] if present is None else [bits, present.to(integer)]
 
 
-class Tile:
+class SliceTile:
     """The slices of a vector of rows: `tile[position]`. `capacity` bounds the positions used.
 
     Where rows lie side by side, an item loads several tiles together. It then reads a long run at

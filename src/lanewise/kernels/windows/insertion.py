@@ -19,7 +19,7 @@ from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.order import keys
 from lanewise.kernels.task import Task
-from lanewise.kernels.windows.statistics import STATISTICS, Statistic, counts
+from lanewise.kernels.windows.statistics import STATISTICS, RankStatistic, counts
 from lanewise.kernels.windows.tiles import even_part
 from lanewise.kernels.windows.window import border_key, dims_in_order, window_of
 from lanewise.runtime.program import Launch
@@ -43,7 +43,7 @@ def _replace(ordered: Pointer, slots: Val, old: Val, new: Val) -> None:
         before.value, following.value = below, current
 
 
-def _pick(statistic: Statistic, ordered: Pointer, count: Val) -> list[Val]:
+def _pick(statistic: RankStatistic, ordered: Pointer, count: Val) -> list[Val]:
     """The keys that the statistic needs. Without NaNs all lanes agree on where those are."""
     lanes, first = count.lanes, lang.lane(count, 0)
     found = [Var((ordered + rank * lanes).load(lanes)) for rank in statistic.ranks(first)]

@@ -18,7 +18,7 @@ from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order import keys
 from lanewise.kernels.task import Task
 from lanewise.kernels.windows.ranking import sort_positions
-from lanewise.kernels.windows.tiles import Runs, Tile, Tiling, even_part
+from lanewise.kernels.windows.tiles import ImageTile, Runs, Tiling, even_part
 from lanewise.kernels.windows.trackers import ModeTracker, RankTracker
 from lanewise.runtime.program import Launch
 
@@ -39,10 +39,10 @@ class Tracker(Protocol):
     def change(self, label: Val, by: int) -> None:
         """Put an element in (1), or take it out (-1)."""
 
-    def record(self, tile: Tile, row: Val, column: Val) -> None:
+    def record(self, tile: ImageTile, row: Val, column: Val) -> None:
         """The window is that of this output."""
 
-    def end_row(self, tile: Tile, row: Val) -> None: ...
+    def end_row(self, tile: ImageTile, row: Val) -> None: ...
 
 
 def _slide(task: Task, track: Callable[[Task, Frame, Size, Size], Tracker]) -> list[Launch]:

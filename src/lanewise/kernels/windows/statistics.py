@@ -23,7 +23,7 @@ from lanewise.kernels.task import Task
 from lanewise.kernels.windows.window import scalar_input, window_of
 
 
-class Statistic(Protocol):
+class RankStatistic(Protocol):
     def ranks(self, count: Val) -> list[Val]:
         """The ranks that it needs, from 0. They lie in the window even if `count` is 0."""
 
@@ -88,7 +88,7 @@ class MovingQuantile:
         return lang.select(count < self._min_count, missing, result)
 
 
-STATISTICS: dict[type[Algorithm], Callable[[Task, Frame], Statistic]] = {
+STATISTICS: dict[type[Algorithm], Callable[[Task, Frame], RankStatistic]] = {
     MedianFilter: UpperMiddle,
     MoveMedian: MovingMedian,
     MoveQuantile: MovingQuantile,

@@ -107,17 +107,19 @@ class Tiling:
         return sizes.product([*(axis.extent for axis in self.batch), *self.grid(rows, columns)])
 
     @contextmanager
-    def walk(self, frame: Frame, rows: Size, columns: Size) -> Iterator[Tile]:
+    def walk(self, frame: Frame, rows: Size, columns: Size) -> Iterator[ImageTile]:
         """Loop over the kernel's items, each of which is a tile of at most this many outputs."""
         fill = border_key(self.task, frame)
         origin, count = Point(frame, self.nest).prepare([self.source]), len(self.batch)
         grid = [*(axis.extent for axis in self.batch), *self.grid(rows, columns)]
         with frame.walk(grid, frame.begin, frame.end) as positions:
             point = origin.at_each(self.batch, positions)
-            yield Tile(self, point, positions[count:], frame.size(rows), frame.size(columns), fill)
+            yield ImageTile(
+                self, point, positions[count:], frame.size(rows), frame.size(columns), fill
+            )
 
 
-class Tile:
+class ImageTile:
     def __init__(
         self, tiling: Tiling, point: Point, place: list[Val], rows: Val, columns: Val, fill: Val
     ) -> None:

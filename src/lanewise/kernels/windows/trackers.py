@@ -10,7 +10,7 @@ from lanewise.kernels.frame import Frame
 from lanewise.kernels.order import keys
 from lanewise.kernels.task import Task
 from lanewise.kernels.windows.statistics import STATISTICS, counts
-from lanewise.kernels.windows.tiles import Tile, cover
+from lanewise.kernels.windows.tiles import ImageTile, cover
 from lanewise.kernels.windows.window import window_of
 
 _WORD = 6  # log2 of the ranks in a word
@@ -118,14 +118,14 @@ class RankTracker:
             cursor.below.value = through
             self._leap(cursor, wanted, 1)
 
-    def record(self, tile: Tile, row: Val, column: Val) -> None:
+    def record(self, tile: ImageTile, row: Val, column: Val) -> None:
         self._counts[column] = count = self._count.value
         for cursor, wanted in zip(self._cursors, self._statistic.ranks(count)):
             self._seek(cursor, wanted)
             cursor.words[column] = self._bits[cursor.rank.value >> _WORD]
             cursor.places[column] = cursor.rank.value + wanted - cursor.below.value
 
-    def end_row(self, tile: Tile, row: Val) -> None:
+    def end_row(self, tile: ImageTile, row: Val) -> None:
         lanes, within = lang.machine().lanes(uint32), (1 << _WORD) - 1
 
         def finish(column: Val, mask: Val) -> None:
@@ -185,7 +185,7 @@ class ModeTracker:
         if by > 0:
             self._bounds[label >> _GROUP] = lang.greater(self._bounds[label >> _GROUP], score)
 
-    def record(self, tile: Tile, row: Val, column: Val) -> None:
+    def record(self, tile: ImageTile, row: Val, column: Val) -> None:
         mode = Var(0)
         with lang.forever():
             bound = _highest(self._bounds, self._groups)
@@ -195,5 +195,5 @@ class ModeTracker:
             self._bounds[group] = _highest(self._scores + (group << _GROUP), 1 << _GROUP)
         tile.store(row, column, keys.decode(self._keys[mode.value], self._dtype))
 
-    def end_row(self, tile: Tile, row: Val) -> None:
+    def end_row(self, tile: ImageTile, row: Val) -> None:
         pass

@@ -15,14 +15,14 @@ from lanewise.ir.dtypes import int32, int64
 from lanewise.ir.lang import Val
 from lanewise.ir.sizes import Size
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
-from lanewise.kernels.gpu.order.tiles import RUN, Tile, Unsorted, merge_path, sorted_batches
-from lanewise.kernels.gpu.order.words import Stored, Word, choose
+from lanewise.kernels.gpu.order.tiles import RUN, SharedTile, Unsorted, merge_path, sorted_batches
+from lanewise.kernels.gpu.order.words import StoredWords, Word, choose
 from lanewise.runtime.program import Launch
 
 Deliver: TypeAlias = Callable[[GroupFrame, Val, Val, Word], None]  # a row's number, and a rank
 
 
-def into(target: Stored) -> Deliver:
+def into(target: StoredWords) -> Deliver:
     def deliver(frame: GroupFrame, number: Val, rank: Val, word: Word) -> None:
         target.row(frame, number)[rank] = word
 
@@ -52,7 +52,7 @@ class _Merges:
         rows, last = self._rows, 0
         while rows.length > self._size << last + 1:
             last += 1
-        stores = [Stored(rows.format, rows.count, self._padded) for _ in range(2)]
+        stores = [StoredWords(rows.format, rows.count, self._padded) for _ in range(2)]
         turns = [
             self._merge(stores[k], self._padded, into(stores[1 - k])) for k in range(min(last, 2))
         ]
@@ -64,10 +64,10 @@ class _Merges:
         merges = [frame.launch(groups, stretch=1 << k) for k, frame in enumerate(frames)]
         return [self._sort_tiles(stores[0]).launch(groups), *merges]
 
-    def _sort_tiles(self, target: Stored) -> GroupFrame:
+    def _sort_tiles(self, target: StoredWords) -> GroupFrame:
         rows = self._rows
         with kernel("sort_tiles", rows.machine, self._threads) as frame:
-            tile, length = Tile(frame, rows.format), frame.size(rows.length)
+            tile, length = SharedTile(frame, rows.format), frame.size(rows.length)
             number, part = frame.unravel(frame.group, [rows.count, self._tiles])
             with tile.each_place() as place:
                 position = part * tile.size + place.to(int64)
@@ -78,11 +78,11 @@ class _Merges:
                 (target.row(frame, number) + part * tile.size)[place] = tile.words[place]
         return frame
 
-    def _merge(self, source: Stored, wanted: Size, deliver: Deliver) -> GroupFrame:
+    def _merge(self, source: StoredWords, wanted: Size, deliver: Deliver) -> GroupFrame:
         """The setting `stretch` is how many tiles are already in order."""
         rows = self._rows
         with kernel("merge", rows.machine, self._threads) as frame:
-            tile, cuts = Tile(frame, rows.format), lang.shared(int64, 2)
+            tile, cuts = SharedTile(frame, rows.format), lang.shared(int64, 2)
             number, part = frame.unravel(frame.group, [rows.count, self._tiles])
             words, stretch = source.row(frame, number), frame.setting("stretch")
             first, begin = part * tile.size, (part & -2 * stretch) * tile.size

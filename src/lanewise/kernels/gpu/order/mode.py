@@ -10,7 +10,7 @@ from lanewise.ir.lang import Val
 from lanewise.kernels.gpu.order import tally
 from lanewise.kernels.gpu.order.rows import bisect, row_at
 from lanewise.kernels.gpu.order.tiles import Batch, Unsorted, sorted_batches
-from lanewise.kernels.gpu.order.words import Format, Word
+from lanewise.kernels.gpu.order.words import Word, WordFormat
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.mode.elements import COUNT, INDEX, VALUE, counted
 from lanewise.kernels.order.slices import Elements, Row, Slices
@@ -20,7 +20,7 @@ from lanewise.runtime.program import Launch
 _PLACE_BITS = 15  # hold any place in a tile
 
 
-def _word(task: Task, format: Format, elements: Elements, position: Val) -> Word:
+def _word(task: Task, format: WordFormat, elements: Elements, position: Val) -> Word:
     key, counts = keys.encode(elements.values), counted(task, elements)
     key = key if counts is None else lang.select(counts, key, keys.last_key(key.dtype))
     return format.word(key, position, counts)
@@ -33,7 +33,7 @@ def _report(row: Row, position: Val, count: Val) -> None:
     row.store(COUNT, count)
 
 
-def _best_of_thread(batch: Batch, format: Format, row: Val) -> Val:
+def _best_of_thread(batch: Batch, format: WordFormat, row: Val) -> Val:
     """The highest score in this thread's run: how many of a key there are so far, above a place.
 
     The places count down, so of equally frequent keys the lowest wins, at its last position.

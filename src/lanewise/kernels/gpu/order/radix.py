@@ -19,8 +19,8 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import temporary
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
-from lanewise.kernels.gpu.order.rows import Loaded, batches, cleared, counter_dtype, in_parts
-from lanewise.kernels.gpu.teams import Running, Seat
+from lanewise.kernels.gpu.order.rows import Fetched, batches, cleared, counter_dtype, in_parts
+from lanewise.kernels.gpu.teams import Running, TeamSeat
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.slices import Elements, Row, Slices
 from lanewise.runtime.program import Launch
@@ -43,7 +43,7 @@ class Query:
     ranks_invalid: bool = True  # if not, a valid element may have that key too
 
 
-class Found(NamedTuple):
+class FoundPositions(NamedTuple):
     row: Row
     number: Val  # counts through rows and slots
     slot: Val
@@ -51,7 +51,7 @@ class Found(NamedTuple):
     positions: list[Val]  # 0, if nothing ranks
 
 
-Deliver: TypeAlias = Callable[[Found], None]
+Deliver: TypeAlias = Callable[[FoundPositions], None]
 
 
 class _Candidates(NamedTuple):
@@ -69,7 +69,7 @@ class _Candidates(NamedTuple):
 _FIELDS = len(_Candidates._fields)
 
 
-class _Search:
+class _RadixSearch:
     """All of the group's threads must come to each method. An extra bin counts the invalid."""
 
     def __init__(self, frame: GroupFrame, query: Query, row: Row, slot: Val, bits: int) -> None:
@@ -97,7 +97,7 @@ class _Search:
         left = lang.select(of_key, now.key_bits, now.position_bits)
         return of_key, lang.greater(left - self._bits, 0)
 
-    def _visit(self, begin: Val, end: Val, visit: Callable[[Loaded, Val, Val], None]) -> None:
+    def _visit(self, begin: Val, end: Val, visit: Callable[[Fetched, Val, Val], None]) -> None:
         """Pass on each element, its key's distance from `low`, and whether it is a candidate."""
         query, now = self._query, self.candidates
         ones = lang.select(now.key_bits < 64, (1 << (now.key_bits & 63)) - 1, -1)
@@ -117,7 +117,7 @@ class _Search:
         of_key, shift = self._next_digit(now)
         key_shift, invalid = lang.select(of_key, shift, 0), Var(lang.const(0, self.bins.dtype))
 
-        def visit(loaded: Loaded, above: Val, is_candidate: Val) -> None:
+        def visit(loaded: Fetched, above: Val, is_candidate: Val) -> None:
             if is_valid:
                 invalid.value += (loaded.is_inside & ~is_valid(loaded.elements)).to(self.bins.dtype)
             with lang.when(is_candidate):
@@ -176,7 +176,7 @@ class _Search:
             self.narrow(pick)
             lang.break_if(self.candidates.size <= 1)
 
-        def visit(loaded: Loaded, _: Val, is_candidate: Val) -> None:
+        def visit(loaded: Fetched, _: Val, is_candidate: Val) -> None:
             with lang.when(is_candidate):
                 self._position[0] = loaded.position
 
@@ -225,7 +225,9 @@ class _HeadStart:
         candidates, bins = map(frame.pointer, (self._candidates, self._bins))
         return candidates + at * _FIELDS, bins + at * self._bin_count
 
-    def resume(self, frame: GroupFrame, search: _Search, number: Val, level: lang.Operand) -> None:
+    def resume(
+        self, frame: GroupFrame, search: _RadixSearch, number: Val, level: lang.Operand
+    ) -> None:
         """Go on from the end of a pass."""
         candidates, bins = self._record(frame, number, level)
         search.state.state = _load(candidates)
@@ -237,10 +239,10 @@ class _HeadStart:
     def launches(self) -> list[Launch]:
         query, machine = self._query, self._query.slices.task.machine
         with kernel("count_digits", machine) as frame:
-            seat, level = Seat(frame, self.teams), frame.setting("level")
+            seat, level = TeamSeat(frame, self.teams), frame.setting("level")
             *coordinates, copy = seat.coordinates
             row = query.slices.row(frame, coordinates)
-            search = _Search(frame, query, row, copy // query.picks, _LAUNCHED_DIGIT_BITS)
+            search = _RadixSearch(frame, query, row, copy // query.picks, _LAUNCHED_DIGIT_BITS)
             with lang.when(level > 0):
                 self.resume(frame, search, seat.row, level - 1)
             search.count(seat.begin, seat.end)
@@ -263,7 +265,7 @@ def find(query: Query, deliver: Deliver) -> list[Launch]:
         row = slices.row(frame, coordinates)
         valid, positions = Var(0), [Var(0) for _ in range(query.picks)]
         with lang.loop(0, query.picks) if query.picks > 1 else nullcontext(lang.const(0)) as pick:
-            search = _Search(
+            search = _RadixSearch(
                 frame, query, row, slot, _LAUNCHED_DIGIT_BITS if is_cut else _DIGIT_BITS
             )
             if is_cut:
@@ -274,5 +276,7 @@ def find(query: Query, deliver: Deliver) -> list[Launch]:
             for k, each in enumerate(positions):
                 each.value = lang.select(pick == k, position, each.value)
         with lang.when(frame.thread == 0):
-            deliver(Found(row, frame.group, slot, valid.value, [x.value for x in positions]))
+            deliver(
+                FoundPositions(row, frame.group, slot, valid.value, [x.value for x in positions])
+            )
     return [*(head_start.launches() if is_cut else []), frame.launch(slices.items() * query.slots)]

@@ -65,19 +65,19 @@ def lined_up(task: Task) -> tuple[Task, list[Launch]]:
     return replace(task, inputs=inputs), copy
 
 
-class Loaded(NamedTuple):
+class Fetched(NamedTuple):
     position: Val
     elements: Elements
     is_inside: Val
 
 
 @contextmanager
-def batches(frame: GroupFrame, row: Row, begin: Val, end: Val) -> Iterator[list[Loaded]]:
+def batches(frame: GroupFrame, row: Row, begin: Val, end: Val) -> Iterator[list[Fetched]]:
     """The group reads range(begin, end) of a row. Every thread takes every step."""
     span = _LOADS_IN_FLIGHT * frame.group_size
     with lang.loop(begin, end, span) as first:
         positions = [first + frame.thread + k for k in range(0, span, frame.group_size)]
-        yield [Loaded(i, row.load(lang.lesser(i, end - 1)), i < end) for i in positions]
+        yield [Fetched(i, row.load(lang.lesser(i, end - 1)), i < end) for i in positions]
 
 
 def cleared(machine: Machine, buffer: Buffer) -> Launch:

@@ -11,8 +11,8 @@ from lanewise.kernels.gpu.frame import GroupFrame, kernel
 from lanewise.kernels.gpu.order import merges, radix
 from lanewise.kernels.gpu.order.rows import bisect, lined_up, row_at
 from lanewise.kernels.gpu.order.tiles import Unsorted, sorted_batches
-from lanewise.kernels.gpu.order.words import Format, Stored, Word, Words
-from lanewise.kernels.order.selection.request import Pick, Request, point_count
+from lanewise.kernels.gpu.order.words import StoredWords, Word, WordFormat, WordPointer
+from lanewise.kernels.order.selection.request import FoundElement, Request, point_count
 from lanewise.kernels.order.slices import Elements, Row
 from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
@@ -26,7 +26,7 @@ def _counts_valid(request: Request) -> bool:
     return request.skips or request.propagates
 
 
-def _word(request: Request, format: Format, elements: Elements, position: Val) -> Word:
+def _word(request: Request, format: WordFormat, elements: Elements, position: Val) -> Word:
     counts = request.is_valid(elements) if _counts_valid(request) else None
     return format.word(request.key_of(elements), position, counts)
 
@@ -46,7 +46,7 @@ def _report(
     request: Request, row: Row, slot: Val, valid: Val, found: Sequence[tuple[Val, Val]]
 ) -> None:
     """`found` has the key and position of each pick."""
-    picks = [Pick(key, partial(lang.as_value, position)) for key, position in found]
+    picks = [FoundElement(key, partial(lang.as_value, position)) for key, position in found]
     point, count = request.point(row.frame, slot), request.count(row.frame, valid)
     request.store(row, slot, point, count, picks, partial(request.element_at, row))
 
@@ -55,7 +55,7 @@ def _by_searching(request: Request) -> list[Launch]:
     def ranks(frame: GroupFrame, slot: Val, valid: Val) -> list[Val]:
         return request.ranks_in_row(frame, valid, request.point(frame, slot))
 
-    def deliver(found: radix.Found) -> None:
+    def deliver(found: radix.FoundPositions) -> None:
         picks = [(request.key_of(found.row.load(i)), i) for i in found.positions]
         _report(request, found.row, found.slot, found.valid, picks)
 
@@ -71,7 +71,7 @@ def _by_searching(request: Request) -> list[Launch]:
     return radix.find(query, deliver)
 
 
-def _pick(request: Request, format: Format, row: Row, words: Words, slot: Val) -> None:
+def _pick(request: Request, format: WordFormat, row: Row, words: WordPointer, slot: Val) -> None:
     """Write one result of a row whose words are sorted."""
     frame = row.frame
     valid = frame.size(request.slices.length)
@@ -91,7 +91,7 @@ def _in_tiles(request: Request, rows: Unsorted) -> list[Launch]:
 
 def _by_merging(request: Request, rows: Unsorted) -> list[Launch]:
     ordered, grid = (
-        Stored(rows.format, rows.count, rows.length),
+        StoredWords(rows.format, rows.count, rows.length),
         [rows.count, point_count(request.task)],
     )
     with kernel("pick", rows.machine) as frame:

@@ -12,8 +12,8 @@ from lanewise.kernels.gpu.frame import GroupFrame, kernel
 from lanewise.kernels.gpu.order import merges, radix
 from lanewise.kernels.gpu.order.rows import batches, counter_dtype, in_parts, lined_up, row_at
 from lanewise.kernels.gpu.order.tiles import Unsorted
-from lanewise.kernels.gpu.order.words import Format, Stored, Word, precedes
-from lanewise.kernels.gpu.teams import Seat
+from lanewise.kernels.gpu.order.words import StoredWords, Word, WordFormat, precedes
+from lanewise.kernels.gpu.teams import TeamSeat
 from lanewise.kernels.order.slices import Elements, Slices
 from lanewise.kernels.order.sorting.words import is_partial, key_of, wanted_count, write
 from lanewise.kernels.task import Task
@@ -22,7 +22,7 @@ from lanewise.runtime.program import Launch
 SPARSE = 4  # elements for each that is wanted; with fewer, sorting them all is as fast
 
 
-def _word(task: Task, format: Format, elements: Elements, position: Val) -> Word:
+def _word(task: Task, format: WordFormat, elements: Elements, position: Val) -> Word:
     return format.word(key_of(task, elements.values), position)
 
 
@@ -41,15 +41,15 @@ def sort(task: Task) -> list[Launch]:
     return launches + merges.sort(rows, wanted, deliver)
 
 
-def _first_few(task: Task, format: Format) -> tuple[Unsorted, list[Launch]]:
+def _first_few(task: Task, format: WordFormat) -> tuple[Unsorted, list[Launch]]:
     """Find the last word that is wanted, and collect those up to it in any order."""
     task, copy = lined_up(task)
     slices, wanted = Slices(task), wanted_count(task)
     count = slices.items()
-    last, chosen = Stored(format, count, 1), Stored(format, count, wanted)
+    last, chosen = StoredWords(format, count, 1), StoredWords(format, count, wanted)
     taken = temporary(counter_dtype(slices.length), count)
 
-    def note(found: radix.Found) -> None:
+    def note(found: radix.FoundPositions) -> None:
         row, (position,) = found.row, found.positions
         last.row(row.frame, found.number)[0] = _word(task, format, row.load(position), position)
         row.frame.pointer(taken)[found.number] = 0
@@ -61,7 +61,7 @@ def _first_few(task: Task, format: Format) -> tuple[Unsorted, list[Launch]]:
     )
     teams = in_parts(slices)
     with kernel("collect", task.machine) as frame:
-        seat = Seat(frame, teams)
+        seat = TeamSeat(frame, teams)
         row, limit = slices.row(frame, seat.coordinates[:-1]), last.row(frame, seat.row)[0]
         with batches(frame, row, seat.begin, seat.end) as batch:
             for position, elements, is_inside in batch:

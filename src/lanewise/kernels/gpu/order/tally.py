@@ -21,7 +21,7 @@ from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import temporary
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
 from lanewise.kernels.gpu.order.rows import SHARED_BYTES, batches, cleared, counter_dtype, in_parts
-from lanewise.kernels.gpu.teams import Running, Seat, Teams
+from lanewise.kernels.gpu.teams import Running, Teams, TeamSeat
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.mode.elements import counted
 from lanewise.kernels.order.slices import Row, Slices
@@ -141,14 +141,14 @@ def find_modes(slices: Slices, report: Callable[[Row, Val, Val], None]) -> list[
         for dtype in (fullest.counter, fullest.dtype, int64)
     ]
 
-    def entries_of(frame: GroupFrame, seat: Seat) -> Pointer:
+    def entries_of(frame: GroupFrame, seat: TeamSeat) -> Pointer:
         return frame.pointer(entries) + seat.row * frame.size(2 * size)
 
-    def bests_of(frame: GroupFrame, seat: Seat) -> list[Pointer]:
+    def bests_of(frame: GroupFrame, seat: TeamSeat) -> list[Pointer]:
         return [frame.pointer(each) + seat.row * frame.size(teams.parts) for each in bests]
 
     with kernel("tally", machine) as counting:
-        seat = Seat(counting, teams)
+        seat = TeamSeat(counting, teams)
         row = slices.row(counting, seat.coordinates[:-1])
         table = _Table(row, entries_of(counting, seat), counting.size(size), fullest)
         _count(counting, seat, row, table, _Cache(counting, fullest.dtype, fullest.counter))
@@ -159,7 +159,7 @@ def find_modes(slices: Slices, report: Callable[[Row, Val, Val], None]) -> list[
 
     judges = Teams(machine, slices.grid(), teams.parts, across=False, may_cut=False)
     with kernel("fullest", machine) as judging:
-        seat, own = Seat(judging, judges), Running(fullest.identity())
+        seat, own = TeamSeat(judging, judges), Running(fullest.identity())
         parts = lang.select(seat.has_row, judging.size(teams.parts), 0)
         with lang.loop(seat.member, parts, seat.size) as part:
             own.state = fullest.combine(own.state, tuple(x[part] for x in bests_of(judging, seat)))
@@ -172,7 +172,7 @@ def find_modes(slices: Slices, report: Callable[[Row, Val, Val], None]) -> list[
     return [cleared(machine, entries), counts, judging.launch(judges.groups)]
 
 
-def _count(frame: GroupFrame, seat: Seat, row: Row, table: _Table, cache: _Cache) -> None:
+def _count(frame: GroupFrame, seat: TeamSeat, row: Row, table: _Table, cache: _Cache) -> None:
     counter = counter_dtype(row.slices.length)
     with batches(frame, row, seat.begin, seat.end) as batch:
         pending = []

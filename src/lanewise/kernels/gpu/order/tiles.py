@@ -18,7 +18,14 @@ from lanewise.ir.lang import Val
 from lanewise.ir.sizes import Size
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
 from lanewise.kernels.gpu.order.rows import SHARED_BYTES, bisect, row_at
-from lanewise.kernels.gpu.order.words import Format, Word, Words, choose, in_order, precedes
+from lanewise.kernels.gpu.order.words import (
+    Word,
+    WordFormat,
+    WordPointer,
+    choose,
+    in_order,
+    precedes,
+)
 from lanewise.kernels.order import networks
 from lanewise.kernels.order.slices import Elements, Slices, rows_are_adjacent
 from lanewise.runtime.program import Launch
@@ -34,15 +41,15 @@ class Unsorted:
     """Rows of words."""
 
     machine: Machine
-    format: Format
+    format: WordFormat
     count: Size
     length: Size
     read: Callable[[GroupFrame, Val, Val], Word]  # by the row's number and a position
     across: bool = False  # whether it is rows that are neighbours in memory
 
     @staticmethod
-    def of(slices: Slices, word_of: Callable[[Format, Elements, Val], Word]) -> Unsorted:
-        task, format = slices.task, Format(slices.dtype, slices.length)
+    def of(slices: Slices, word_of: Callable[[WordFormat, Elements, Val], Word]) -> Unsorted:
+        task, format = slices.task, WordFormat(slices.dtype, slices.length)
 
         def read(frame: GroupFrame, number: Val, position: Val) -> Word:
             return word_of(format, row_at(frame, slices, number).load(position), position)
@@ -61,18 +68,18 @@ class Unsorted:
         return self.length <= RUN * self.threads()
 
 
-def merge_path(a: Words, a_count: Val, b: Words, b_count: Val, taken: Val) -> Val:
+def merge_path(a: WordPointer, a_count: Val, b: WordPointer, b_count: Val, taken: Val) -> Val:
     """How many of the first `taken` of two sorted lists' words are from the first list."""
     low, high = lang.greater(taken - b_count, 0), lang.lesser(taken, a_count)
     return bisect(low, high, lambda i: precedes(b[taken - 1 - i], a[i]))
 
 
-class Tile:
+class SharedTile:
     """Places in it are int32. All of the group's threads must come to each method."""
 
-    def __init__(self, frame: GroupFrame, format: Format, run: int = RUN) -> None:
+    def __init__(self, frame: GroupFrame, format: WordFormat, run: int = RUN) -> None:
         self.frame, self.run, self.size = frame, run, run * frame.group_size
-        self.words = Words([lang.shared(dtype, self.size) for dtype in format.dtypes])
+        self.words = WordPointer([lang.shared(dtype, self.size) for dtype in format.dtypes])
         self.thread = frame.thread.to(int32)
         self.first = self.thread * run  # of this thread's run
 
@@ -124,7 +131,7 @@ class Batch:
     """As many whole rows as fit a tile, sorted. Each has `members` threads."""
 
     def __init__(self, frame: GroupFrame, rows: Unsorted, run: int, members: Size) -> None:
-        self.frame, self._rows, self.tile = frame, rows, Tile(frame, rows.format, run)
+        self.frame, self._rows, self.tile = frame, rows, SharedTile(frame, rows.format, run)
         self._capacity = frame.group_size // members
         self.pitch = frame.size(members * run).to(int32)
         self._first = frame.group * frame.size(self._capacity)
@@ -157,7 +164,7 @@ class Batch:
             row, column = self._split(item.to(width.dtype), count, width)
             yield row.to(int32), self._first + row.to(int64), column.to(int64)
 
-    def words_of(self, row: Val) -> Words:
+    def words_of(self, row: Val) -> WordPointer:
         return self.tile.words + row * self.pitch
 
     def launch(self) -> Launch:

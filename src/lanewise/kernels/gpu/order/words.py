@@ -21,7 +21,7 @@ Word: TypeAlias = tuple[Val, ...]  # one integer if both fit, and otherwise one 
 LONGEST_IN_32_BITS = (1 << 31) - 1  # of a row; a longer one has 64-bit positions and counts
 
 
-class Format:
+class WordFormat:
     """The words for rows of a dtype and a length."""
 
     def __init__(self, dtype: DType, length: Size) -> None:
@@ -65,14 +65,14 @@ def in_order(a: Word, b: Word) -> tuple[Word, Word]:
     return choose(swaps, b, a), choose(swaps, a, b)
 
 
-class Words:
+class WordPointer:
     """A pointer to words."""
 
     def __init__(self, planes: Sequence[Pointer]) -> None:
         self._planes = planes
 
-    def __add__(self, offset: Operand) -> Words:
-        return Words([plane + offset for plane in self._planes])
+    def __add__(self, offset: Operand) -> WordPointer:
+        return WordPointer([plane + offset for plane in self._planes])
 
     def __getitem__(self, offset: Operand) -> Word:
         return tuple(plane[offset] for plane in self._planes)
@@ -82,12 +82,12 @@ class Words:
             plane[offset] = part
 
 
-class Stored:
+class StoredWords:
     """Rows of words that one launch leaves for another."""
 
-    def __init__(self, format: Format, rows: Size, length: Size) -> None:
+    def __init__(self, format: WordFormat, rows: Size, length: Size) -> None:
         self._buffers = [temporary(dtype, rows, length) for dtype in format.dtypes]
         self._length = length
 
-    def row(self, frame: Frame, number: Val) -> Words:
-        return Words([*map(frame.pointer, self._buffers)]) + number * frame.size(self._length)
+    def row(self, frame: Frame, number: Val) -> WordPointer:
+        return WordPointer([*map(frame.pointer, self._buffers)]) + number * frame.size(self._length)

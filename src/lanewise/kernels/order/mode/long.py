@@ -11,7 +11,7 @@ from lanewise.ir.dtypes import int8, int32, int64
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import buckets, histograms, keys, quicksort
-from lanewise.kernels.order.buckets import Buckets, Part, PerRow, Pieces
+from lanewise.kernels.order.buckets import Buckets, PerRow, Pieces, RowPart
 from lanewise.kernels.order.mode import counting
 from lanewise.kernels.order.mode.elements import counted, report
 from lanewise.kernels.order.slices import Elements, Slices
@@ -32,13 +32,13 @@ class _LongMode:
         self.buckets = Buckets(self.slices, self.dtype)
         self.winners = PerRow(self.slices, int64, 2 * buckets.COUNT)  # keys, and then counts
 
-    def window(self, part: Part) -> tuple[Val, Val]:
+    def window(self, part: RowPart) -> tuple[Val, Val]:
         """Its first key and its width, which is whole vectors of bins."""
         if self.are_bytes:
             return lang.const(int8.lowest), lang.const(histograms.BYTE_BINS)
         return self.state.of(part)[_ORIGIN], self.state.of(part)[_WIDTH]
 
-    def failed(self, part: Part) -> Val:
+    def failed(self, part: RowPart) -> Val:
         if self.are_bytes:
             return lang.const(0) != 0
         return (self.state.of(part) + _FAILED).atomic("load") != 0
@@ -100,7 +100,7 @@ class _LongMode:
         cycles = 3 * self.slices.length // buckets.COUNT
         return frame.launch(self.slices.items() * buckets.COUNT, cycles)
 
-    def _add_histograms(self, part: Part, totals: Pointer, width: Val) -> None:
+    def _add_histograms(self, part: RowPart, totals: Pointer, width: Val) -> None:
         lanes = self.task.machine.lanes(int64)
         histograms.clear(totals, width)
         with lang.loop(0, part.row.frame.size(self.pieces.count)) as piece:

@@ -15,9 +15,9 @@ from lanewise.ir.lang import Operand, Pointer, Val, Var
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order import keys, networks
-from lanewise.kernels.order.selection.request import Pick, Request, point_count
+from lanewise.kernels.order.selection.request import FoundElement, Request, point_count
 from lanewise.kernels.order.slices import Elements, Row, slice_length
-from lanewise.kernels.order.tiles import Tile
+from lanewise.kernels.order.tiles import SliceTile
 from lanewise.kernels.task import Task
 from lanewise.runtime.program import Launch
 
@@ -41,7 +41,7 @@ class _Sorter:
         self.request, self.frame, self.lanes = request, frame, request.lanes
         self.block, self.blocks = _shape(request.task)
         capacity = self.blocks * self.block
-        self.tile, self.end = Tile(request.slices, capacity), frame.size(capacity)
+        self.tile, self.end = SliceTile(request.slices, capacity), frame.size(capacity)
         self.length = frame.size(request.slices.length)
         self.is_one_block = sizes.identical(self.blocks, 1)
         is_one_rank = sizes.identical(point_count(request.task), 1) and not request.skips
@@ -175,7 +175,7 @@ class _Sorter:
                     if request.propagates:
                         last = self.key_at(self.length - 1)
                         key = lang.select(last == request.missing_key, last, key)
-                    picks.append(Pick(key, partial(self.locate, rows, key, rank)))
+                    picks.append(FoundElement(key, partial(self.locate, rows, key, rank)))
                 request.store(rows, slot, point, count, picks, self.element_at)
 
 

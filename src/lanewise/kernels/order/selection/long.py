@@ -24,7 +24,7 @@ from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.selection import quickselect
 from lanewise.kernels.order.selection.quickselect import SLACK, Counter, Sieve
-from lanewise.kernels.order.selection.request import RARE, Pick, Request, point_count
+from lanewise.kernels.order.selection.request import RARE, FoundElement, Request, point_count
 from lanewise.kernels.order.slices import Elements, Row
 from lanewise.kernels.order.tiles import read_ahead
 from lanewise.kernels.task import Task
@@ -38,7 +38,7 @@ _LOW, _HIGH, _POOLED, _BRACKET_WORDS = 0, 1, 2, 8
 _VALID, _BELOW, _ON_LOW, _INSIDE, _ON_HIGH, _OFFSET, _TALLY_WORDS = range(7)
 
 
-class _Plan:
+class _LongSelection:
     def __init__(self, task: Task) -> None:
         self.request = request = Request(task, any_order=True)
         self.slices, self.dtype, length = request.slices, request.key_dtype, request.slices.length
@@ -162,7 +162,9 @@ class _Plan:
             count = request.count(frame, totals[_VALID])
             request.store(row, slot, point, count, picks, partial(request.element_at, row))
 
-    def _pick(self, row: Row, job: Val, totals: list[Val], rank: Val, work: Pointer) -> Pick:
+    def _pick(
+        self, row: Row, job: Val, totals: list[Val], rank: Val, work: Pointer
+    ) -> FoundElement:
         request, frame, dtype = self.request, row.frame, self.dtype
         bracket, pool = self._bracket(frame, job), self._pool(frame, job)
         # `word` is the tally that counts the key, or _VALID if none does.
@@ -184,7 +186,9 @@ class _Plan:
         with lang.when((word.value == _VALID) & (rank < totals[_VALID]), rare=True):
             key.value, below = quickselect.bisect(dtype, rank, partial(self._count_below, row))
             skip.value = rank - below
-        return Pick(key.value, partial(self._locate, row, job, key.value, word.value, skip.value))
+        return FoundElement(
+            key.value, partial(self._locate, row, job, key.value, word.value, skip.value)
+        )
 
     def _count_below(self, row: Row, bound: Val) -> Val:
         total = Var(0)
@@ -217,7 +221,7 @@ class _Plan:
 
 
 def select_long(task: Task) -> list[Launch]:
-    plan = _Plan(task)
+    plan = _LongSelection(task)
     slices, lanes = plan.slices, plan.request.lanes
     with kernel("select_sample", task.machine) as sampling:
         plan.sample(sampling)

@@ -82,12 +82,12 @@ def count_below(keys: Pointer, count: Val, bound: Val) -> Val:
     return total.value
 
 
-class Found(NamedTuple):
+class FoundKey(NamedTuple):
     key: Val
     below: Val  # how many keys are lower
 
 
-def following(keys: Pointer, count: Val, found: Found, rank: Val) -> Found:
+def following(keys: Pointer, count: Val, found: FoundKey, rank: Val) -> FoundKey:
     """The key at `rank`, given what was found at that rank or at the one before."""
     dtype, lanes = keys.dtype, _step(keys.dtype)
     counter, above = Counter(dtype, lanes), Var(lang.const(dtype.highest, dtype, lanes))
@@ -96,7 +96,7 @@ def following(keys: Pointer, count: Val, found: Found, rank: Val) -> Found:
         counter.add(is_reached)
         above.value = lang.lesser(above.value, lang.select(is_reached, dtype.highest, vector))
     key, reached = lang.fold_lanes(lang.lesser, above.value), counter.value
-    return Found(*(lang.select(rank < reached, *pair) for pair in zip(found, (key, reached))))
+    return FoundKey(*(lang.select(rank < reached, *pair) for pair in zip(found, (key, reached))))
 
 
 class Sieve:
@@ -114,7 +114,7 @@ class Sieve:
         self.kept.value += lang.append(self.target + self.kept.value, vector, is_kept)
 
 
-def bisect(dtype: DType, rank: Val, below: Callable[[Val], Val]) -> Found:
+def bisect(dtype: DType, rank: Val, below: Callable[[Val], Val]) -> FoundKey:
     """Settle the key bit by bit. `below(bound)` counts the keys under a bound."""
     key, lower = Var(lang.const(dtype.lowest, dtype)), Var(0)
     with lang.loop(0, dtype.bits) as bit:
@@ -122,7 +122,7 @@ def bisect(dtype: DType, rank: Val, below: Callable[[Val], Val]) -> Found:
         count = below(trial)
         key.value = lang.select(count <= rank, trial, key.value)
         lower.value = lang.select(count <= rank, count, lower.value)
-    return Found(key.value, lower.value)
+    return FoundKey(key.value, lower.value)
 
 
 def scattered(number: Val) -> Val:
@@ -234,11 +234,11 @@ def work_size(dtype: DType, count: Size) -> Size:
     return 0 if dtype.bits <= _WIDEST_BISECTED else 2 * (count + 64 + SLACK)
 
 
-def select(keys: Pointer, count: Val, rank: Val, work: Pointer) -> Found:
+def select(keys: Pointer, count: Val, rank: Val, work: Pointer) -> FoundKey:
     """The key at `rank`. The keys stay as they are."""
     dtype = keys.dtype
     if dtype.bits <= _WIDEST_BISECTED:
         return bisect(dtype, rank, functools.partial(count_below, keys, count))
     below = lang.local(int64, 1)
     key = lang.invoke(_narrowing(dtype, lang.machine()), keys, count, rank, work, below)
-    return Found(key.to(dtype), below[0])
+    return FoundKey(key.to(dtype), below[0])

@@ -23,7 +23,7 @@ HAS_ANY, RESULT, POSITION = range(3)
 RARE = 100  # as the cost of a step, this keeps a seldom-run loop to one copy of its body
 
 
-class Pick(NamedTuple):
+class FoundElement(NamedTuple):
     """An element that has been found. Looking for its position takes another pass."""
 
     key: Val
@@ -111,7 +111,7 @@ class Request:
         slot: Val,
         point: Val,
         count: Val,
-        picks: Sequence[Pick],
+        picks: Sequence[FoundElement],
         element_at: Callable[[Val], Val],
     ) -> None:
         """Write the outputs for one point."""

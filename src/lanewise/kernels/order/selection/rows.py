@@ -11,7 +11,7 @@ from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order.selection import quickselect
-from lanewise.kernels.order.selection.request import Pick, Request, Search, point_count
+from lanewise.kernels.order.selection.request import FoundElement, Request, Search, point_count
 from lanewise.kernels.order.slices import Elements, Row, rows_are_adjacent
 from lanewise.kernels.order.tiles import read_ahead, transpose
 from lanewise.kernels.task import Task
@@ -118,7 +118,7 @@ def select_rows(task: Task) -> list[Launch]:
             found = [quickselect.select(keys, length, first, work)]
             found += [quickselect.following(keys, length, found[0], rank) for rank in second]
             picks = [
-                Pick(key, partial(_locate, request, row, keys, key, rank - below))
+                FoundElement(key, partial(_locate, request, row, keys, key, rank - below))
                 for (key, below), rank in zip(found, ranks)
             ]
             count = request.count(frame, valid)

@@ -9,7 +9,7 @@ from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Val, Var
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import buckets
-from lanewise.kernels.order.buckets import Buckets, Part, PerRow
+from lanewise.kernels.order.buckets import Buckets, PerRow, RowPart
 from lanewise.kernels.order.slices import Elements, Slices
 from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import Packing, Survey, Words
@@ -29,10 +29,10 @@ class _LongSort:
         self.pieces = self.buckets.pieces
         self.facts = PerRow(self.slices, int64, self.pieces.count * _FACTS)
 
-    def _is_in_order(self, part: Part) -> Val:
+    def _is_in_order(self, part: RowPart) -> Val:
         return self.facts.of(part)[_IN_ORDER] != 0
 
-    def _words(self, part: Part) -> Words:
+    def _words(self, part: RowPart) -> Words:
         facts = self.facts.of(part)
         known = (
             None if self.packing.is_exact else Survey(facts[_LOW], facts[_HIGH], facts[_VARYING])
@@ -78,7 +78,7 @@ class _LongSort:
                     self.buckets.split(piece, stop - start, own.tied_bits)
         return frame.launch(self.slices.items() * self.pieces.count, 3 * self.pieces.length)
 
-    def _sort_bucket(self, part: Part) -> None:
+    def _sort_bucket(self, part: RowPart) -> None:
         bucket, own = self.buckets.measure(part), self._words(part)
         needs_sort = bucket.start < part.row.frame.size(words.wanted_count(self.task))
         if not self.packing.has_positions:
