@@ -49,7 +49,7 @@ class _Mask:
     ) -> Callable[[Val], Val]:
         """A function that gives the mask of a bundle for the block's n-th key."""
         crossing = transposing.crossing([self._expr], self._nest, self._query, self._key)
-        tile = transposing.Tile(crossing, self._key, _KEYS, self._query, width)
+        tile = transposing.TransposedTile(crossing, self._key, _KEYS, self._query, width)
         plane = Point(frame, self._nest).at_each(self._batch, batch)
         tile.fill(plane, key, query)
         present = lang.first_lanes(frame.size(self._query.extent) - query, width)
