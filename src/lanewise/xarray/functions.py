@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 from lanewise.errors import ArgumentError, DTypeError, NamingError
+from lanewise.tensor.interop import meaning
 from lanewise.xarray import chunks, objects
 from lanewise.xarray.blocks import lazily
 from lanewise.xarray.calls import PartialCall
@@ -20,6 +21,7 @@ def apply(function: Callable[..., Any], arguments: Sequence[Any], keep_attrs: bo
         if not callable(function):
             raise DTypeError(f"expected a function, not {type(function).__name__}")
         coords, names = _shared_coords(labelled), _shared_variables(labelled)
+        meaning.require_same_labels([*coords.coords.values(), *arguments], broadcasts=False)
     sizes = {dim: size for item in labelled for dim, size in item.sizes.items()}
     first = labelled[0]
 

@@ -16,6 +16,7 @@ from lanewise.errors import ArgumentError, DTypeError, NamingError, ShapeError
 from lanewise.numpy.translation import Operand, Translation, reduced
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
+from lanewise.tensor.interop import meaning
 from lanewise.tensor.tensor import Tensor, internal
 from lanewise.xarray.objects import Labelled, refusals, variables_of
 
@@ -113,6 +114,7 @@ def with_nan(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def points(q: ArrayLike) -> float | tuple[float, ...]:
     with refusals("quantile"):
+        meaning.refuse_masks_and_units(q)
         given = np.asarray(q, np.float64)
         if given.ndim > 1 or not given.size:
             raise ShapeError(

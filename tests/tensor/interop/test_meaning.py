@@ -73,6 +73,27 @@ def test_products_and_joins_check_the_labels_that_they_pair():
             call()
 
 
+def test_writes_by_index_and_apply_check_labels():
+    north_up = SOUTH_UP[::-1]
+    for call in (
+        lambda: lw.index_put(SOUTH_UP, [north_up > 1], 0.0),
+        lambda: lw.ones(3).index_put_([SOUTH_UP > 0], north_up),
+        lambda: lw.ones(3).__setitem__(SOUTH_UP > 0, north_up),
+        lambda: SOUTH_UP.lw.apply(lw.add, SERIES[::-1]),
+        lambda: SOUTH_UP.to_dataset(name="a").lw.apply(lw.add, SERIES[::-1]),
+    ):
+        with pytest.raises(lw.ArgumentError, match="different labels"):
+            call()
+    assert SOUTH_UP.lw.apply(lw.add, SERIES).values.tolist() == [2, 4, 6]
+
+
+def test_a_list_is_not_stacked_against_its_dims():
+    grid = xr.DataArray(np.eye(2), dims=("y", "x"))
+    for pair in ([grid, grid.T], [lw.asarray(grid), lw.asarray(grid.T)]):
+        with pytest.raises(lw.NamingError, match="different orders"):
+            lnp.median(pair, axis=0)
+
+
 def test_a_gradient_takes_labelled_data_that_agrees():
     slope = lw.grad(lambda w, x, y: ((x @ w) * y).sum())
     assert slope(np.ones(2), FRAME, SERIES).tolist() == [14, 28]
@@ -125,6 +146,7 @@ def test_units_and_masks_are_never_dropped(kind):
         lambda: lw.grad(lambda y: (y * array).sum())(x),
         lambda: lnp.median([array, array], axis=0),
         lambda: lnp.quantile([1.0, 2], array),
+        lambda: SOUTH_UP.lw.quantile(array),
         lambda: lnp.median(array, out=np.empty(())),
     ):
         with pytest.raises(lw.DTypeError, match=r"(unit \('k.*\)|mask) would be ignored"):

@@ -18,6 +18,7 @@ from lanewise.tensor import names
 from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.api.apply import explaining
 from lanewise.tensor.api.selection import masked_select, true_indices
+from lanewise.tensor.interop import meaning
 from lanewise.tensor.tensor import Tensor, as_tensor, asarray, internal
 from lanewise.tracing import trace
 from lanewise.tracing.symbolic import Symbolic
@@ -169,7 +170,9 @@ def _assign(tensor: Tensor, items: tuple[Any, ...], value: Any, *, accumulate: b
     view, found = (_subscript(tensor, items), {}) if _is_basic(items) else _separate(tensor, items)
     if not found:
         (view[...] if view is tensor else view).copy_(value)
-    elif (lone := _lone_mask(found)) and not accumulate and not getattr(value, "ndim", 0):
+        return
+    meaning.require_same_labels([*items, value], broadcasts=False)
+    if (lone := _lone_mask(found)) and not accumulate and not getattr(value, "ndim", 0):
         first, mask = lone  # this needs no count, so it also works under jit
         view.masked_fill_(mask[(..., *[None] * (view.ndim - first - mask.ndim))], value)
     else:
@@ -185,6 +188,7 @@ def index_put_(
     """The in-place form of `index_put`. It returns the tensor itself."""
     if not isinstance(indices, tuple | list) or not indices or not all(map(is_array, indices)):
         raise DTypeError("index_put: indices must be a tuple or list of one or more tensors")
+    meaning.require_same_labels([*indices, values], broadcasts=False)
     _assign(self, tuple(map(as_tensor, indices)), values, accumulate=accumulate)
     return self
 
@@ -199,4 +203,6 @@ def index_put(
 
     Where indices meet, the last value wins, or they are added in order.
     """
+    if names.is_sequence(indices):
+        meaning.require_same_labels([input, *indices], broadcasts=False)
     return index_put_(as_tensor(input).clone(), indices, values, accumulate)
