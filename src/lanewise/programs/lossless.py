@@ -11,7 +11,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from lanewise.errors import DTypeError
@@ -67,7 +66,7 @@ def _refusal(name: str, given: DType, wanted: DType) -> str:
 def _exact_integers(dtype: DType) -> tuple[int, int]:
     """The longest run of integers that a dtype holds."""
     if dtype.is_floating_point:
-        end = 2 ** (int(ml_dtypes.finfo(dtype.dtype).nmant) + 1)  # type: ignore[no-untyped-call]
+        end = 2 ** (8 if dtype is dtypes.bfloat16 else int(np.finfo(dtype.dtype).nmant) + 1)
         return -end, end
     if dtype is dtypes.bool_:
         return 0, 1
