@@ -176,3 +176,32 @@ def test_a_float_is_pinned_with_its_sign_and_may_be_nan():
         float(compute(operator.mul, scope.real(pinned), 2))
         for later in (0.0, -0.0, math.nan, 1.0):
             assert (scope.bind([later]) is not None) == (repr(later) == repr(pinned))
+
+
+def test_a_part_is_known_to_be_no_more_than_the_whole():
+    scope = Scope()
+    n = scope.symbol(40, low=2)
+    assert sizes.minimum(n // 2, n) is n // 2 and sizes.positive(n // 3 - n) == 0
+    for a, b, c, d in itertools.product((-3, -1, 1, 2), (-2, 1, 3), (2, 3), (-4, 0, 2)):
+        size = sizes.positive(a * n + b * ((n + d) // c) + d)
+        for value in range(2, 20):
+            assert scope.bind([value])(size) == max(a * value + b * ((value + d) // c) + d, 0)
+
+
+def test_running_totals_stay_short():
+    scope = Scope()
+    totals = list(sizes.running_totals(scope.symbol(k, low=0) for k in range(1000)))
+    assert list(map(scope.as_traced(), totals)) == [0, *itertools.accumulate(range(1000))]
+    assert max(len(total.terms) for total in totals[1:]) < 30
+
+
+def test_deep_and_shared_sizes_are_rewritten_in_one_visit_each():
+    scope = Scope()
+    n, m, visited = scope.symbol(50, low=0), scope.symbol(50, low=0), []
+    deep = n
+    for _ in range(400):
+        deep = sizes.positive(deep // 2 - deep // 3 + 40 - n)
+    renamed = sizes.rewrite(
+        deep, lambda atom: visited.append(atom) or (m if atom is n.atom else None)
+    )
+    assert renamed.hint == deep.hint and renamed is not deep and len(visited) == len(set(visited))

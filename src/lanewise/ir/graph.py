@@ -158,10 +158,10 @@ def traced_call(node: Node) -> Node:
 def pieces(concat: Node) -> Iterator[tuple[Value, Embed]]:
     """Each input of a Concat node, and where it goes."""
     assert isinstance(concat.op, Concat)
-    starts: list[Size] = [0] * concat.outputs[0].ndim
-    for piece in concat.inputs:
-        yield piece, Embed(tuple(starts), (1,) * piece.ndim)
-        starts[concat.op.dim] += piece.shape[concat.op.dim]
+    dim, rank = concat.op.dim, concat.outputs[0].ndim
+    offsets = sizes.running_totals(piece.shape[dim] for piece in concat.inputs)
+    for piece, offset in zip(concat.inputs, offsets):
+        yield piece, Embed(tuple(offset if d == dim else 0 for d in range(rank)), (1,) * rank)
 
 
 def format_graph(graph: Graph) -> str:

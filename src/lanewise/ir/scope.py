@@ -144,7 +144,7 @@ class Scope:
         self._functions: dict[tuple[Any, ...], Sym] = {}
         self._decided: dict[tuple[Any, ...], Any] = {}
         self._equalities: dict[Sym, Size] = {}
-        self._resolved: dict[Sym, Size] = {}
+        self._resolved: dict[Any, Size] = {}  # of sizes, and one step of it for atoms
 
     def symbol(self, hint: int, low: float = -math.inf) -> Sym:
         """A new integer parameter, never below `low`."""
@@ -305,7 +305,7 @@ class Scope:
         if size not in self._resolved:
             resolved: Size = size
             while not sizes.identical(
-                step := sizes.substitute(resolved, self._equalities), resolved
+                step := sizes.substitute(resolved, self._equalities, self._resolved), resolved
             ):
                 resolved = step
             self._resolved[size] = resolved

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -59,6 +59,8 @@ HOST_FUNCTIONS: dict[str, Callable[..., int]] = {
     "positive": lambda a: max(a, 0),
     "host": lambda a: a,
 }
+_MAX_TERMS = 8  # of a running total
+LEAVES = ("symbol", "late", "variable", "host")  # the kinds that are no function of sizes
 _LETTERS = {"symbol": "s", "late": "u", "variable": "i"}
 
 
@@ -110,6 +112,8 @@ class Sym:
     def __add__(self, other: Size) -> Size:
         if not isinstance(other, int | Sym):
             return NotImplemented
+        if type(other) is int and other == 0:
+            return self
         total = dict(self.terms)
         for monomial, coefficient in _terms(other):
             total[monomial] = total.get(monomial, 0) + coefficient
@@ -118,8 +122,8 @@ class Sym:
     def __mul__(self, other: Size) -> Size:
         if not isinstance(other, int | Sym):
             return NotImplemented
-        if type(other) is int and other == 1:
-            return self
+        if type(other) is int and other in (0, 1):
+            return self if other else 0
         total: dict[Monomial, int] = {}
         for left, a in self.terms:
             for right, b in _terms(other):
@@ -241,12 +245,34 @@ def _stays_below(index: Size, limit: Size) -> bool:
     return bounds(limit - largest)[0] >= 1
 
 
+def _cancels_to_nonnegative(size: Size, sign: int) -> bool:
+    """Whether `sign * size` is never negative in the way of `a - a // 2`, which intervals miss."""
+    while isinstance(size, Sym) and not size.variables:
+        (number, *others), weight = size.terms[-1]
+        quotient = size.scope.atoms[number]
+        if others or quotient.kind != "floordiv":
+            break
+        dividend, divisor = quotient.args
+        shared = dict(size.terms).keys() & dict(_terms(dividend)).keys() - {()}
+        if isinstance(divisor, Sym) or divisor <= 1 or not shared:
+            break
+        worst = dividend if sign * weight < 0 else dividend - divisor + 1
+        size = (size - weight * size.scope.syms[number]) * divisor + weight * worst
+        if bounds(sign * size)[0] >= 0:
+            return True
+    return False
+
+
 def positive(size: Size) -> Size:
     """max(size, 0), without a guard."""
     low, high = bounds(size)
     if low >= 0 or high <= 0:
         return size if low >= 0 else 0
     assert isinstance(size, Sym)
+    if _cancels_to_nonnegative(size, 1):
+        return size
+    if _cancels_to_nonnegative(size, -1):
+        return 0
     if size.terms[-1][1] < 0:  # one spelling for max(p, 0) and max(-p, 0), so that they cancel
         return size + positive(-size)
     (first, offset), *rest = size.terms
@@ -273,6 +299,42 @@ def product(sizes: Iterable[Size]) -> Size:
     for size in sizes:
         total = total * size
     return total
+
+
+def _folded(size: Sym) -> Size:
+    return size.scope.function("floordiv", (size, 1), 0, bounds(size)[1])
+
+
+def is_folded(atom: Atom) -> bool:
+    """Whether it only stands for a long sum. No arithmetic looks into it."""
+    return atom.kind == "floordiv" and identical(atom.args[1], 1)
+
+
+def running_totals(lengths: Iterable[Size]) -> Iterator[Size]:
+    """0, and then the sum so far after each of some sizes that are never negative.
+
+    Many different sizes are folded into atoms, as a counter carries, so each total stays short.
+    """
+    digits: list[Size] = [0]
+    yield 0
+    for length in lengths:
+        digits[0] += length
+        for place, digit in enumerate(digits):
+            if isinstance(digit, Sym) and len(digit.terms) > _MAX_TERMS:
+                digits += [0] * (place + 1 == len(digits))
+                digits[place + 1] += _folded(digit)
+                digits[place] = 0
+        yield sum(digits)
+
+
+def total_length(lengths: Iterable[Size]) -> Size:
+    """The last of the `running_totals`, as one atom if any of it is folded."""
+    *_, whole = running_totals(lengths)
+    return (
+        _folded(whole)
+        if isinstance(whole, Sym) and not whole.atom and any(map(is_folded, whole.atoms()))
+        else whole
+    )
 
 
 def dot(a: Iterable[Size], b: Iterable[Size]) -> Size:
@@ -343,32 +405,65 @@ def coefficient(size: Size, variable: Sym) -> Size | None:
     )
 
 
-def rewrite(size: Size, replace: Callable[[Atom], Size | None]) -> Size:
-    """Rebuild `size` with each atom for which `replace` gives a value replaced by it."""
+def rewrite(
+    size: Size, replace: Callable[[Atom], Size | None], done: dict[Atom, Size] | None = None
+) -> Size:
+    """Rebuild `size` with each atom for which `replace` gives a value replaced by it.
+
+    Atoms share their arguments and may nest deeply, so each is rebuilt once, and without recursion.
+    `done` holds the results, and may be kept for other sizes.
+    """
     if not isinstance(size, Sym):
         return size
-    scope = size.scope
+    scope, rebuilt = size.scope, {} if done is None else done
+    pending, opened = size.atoms(), set()
+    while pending:
+        atom = pending.pop()
+        if atom in rebuilt or atom in opened:
+            continue
+        if (replacement := replace(atom)) is not None:
+            rebuilt[atom] = replacement
+        elif atom.kind in LEAVES:
+            rebuilt[atom] = scope.syms[atom.number]
+        else:
+            opened.add(atom)
+            pending += [inner for arg in atom.args if isinstance(arg, Sym) for inner in arg.atoms()]
 
-    def rebuild(atom: Atom) -> Size:
-        replacement = replace(atom)
-        if replacement is not None:
-            return replacement
-        if atom.kind in ("symbol", "late", "variable", "host"):
-            return scope.polynomial({(atom.number,): 1})
-        args = tuple(rewrite(arg, replace) for arg in atom.args)
-        if atom.kind == "floordiv":
-            return 0 if identical(args[1], 0) else args[0] // args[1]
-        if atom.kind == "positive":
-            return positive(args[0])
-        return scope.function(atom.kind, args, atom.low, atom.high)
+    def respelled(part: Size) -> Size:
+        if isinstance(part, Sym) and any(
+            rebuilt[a] is not scope.syms[a.number] for a in part.atoms()
+        ):
+            part = part.fold(rebuilt.__getitem__)
+        return part
 
-    result: Size = size.fold(rebuild)
-    return result
+    for atom in sorted(opened, key=lambda atom: atom.number):  # arguments are older than their atom
+        rebuilt[atom] = _applied(scope, atom, tuple(map(respelled, atom.args)))
+    return respelled(size)
 
 
-def substitute(size: Size, values: Mapping[Sym, Size]) -> Size:
+def _applied(scope: Scope, atom: Atom, args: Shape) -> Size:
+    if all_identical(args, atom.args):
+        return scope.syms[atom.number]
+    if atom.kind == "floordiv" and not is_folded(atom):
+        return 0 if identical(args[1], 0) else args[0] // args[1]
+    if atom.kind == "positive":
+        return positive(args[0])
+    return scope.function(atom.kind, args, atom.low, atom.high)
+
+
+def rewrite_index(index: Size, replace: Callable[[Atom], Size | None]) -> Size:
+    """As `rewrite`, for only those atoms that depend on loop variables."""
+    if not isinstance(index, Sym) or not index.variables:
+        return index
+    syms = index.scope.syms
+    return rewrite(index, lambda atom: replace(atom) if atom.variables else syms[atom.number])
+
+
+def substitute(
+    size: Size, values: Mapping[Sym, Size], done: dict[Atom, Size] | None = None
+) -> Size:
     """Replace symbols or loop variables by other sizes."""
     if not isinstance(size, Sym) or not values:
         return size
     scope = size.scope
-    return rewrite(size, lambda atom: values.get(scope.syms[atom.number]))
+    return rewrite(size, lambda atom: values.get(scope.syms[atom.number]), done)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from lanewise.errors import LanewiseError, ShapeError
@@ -134,7 +134,7 @@ def reinterpret(x: Value, dtype: DType) -> Value:
     return add_node(ir.Reinterpret(lang.Val.bitcast, (dtype,)), [x], (dtype, x.shape, x.strides))[0]
 
 
-def view_path(value: graph.Value, bases: Sequence[graph.Value]) -> list[graph.Value] | None:
+def view_path(value: graph.Value, bases: Collection[graph.Value]) -> list[graph.Value] | None:
     """One of `bases`, then each view on the way from it to `value`; None if it is no such view."""
     path: list[graph.Value] = []
     while value not in bases:
@@ -168,7 +168,8 @@ def embed(base: Value, patch: Value, starts: Shape, steps: Shape | None = None) 
 
 def concat(pieces: Sequence[Value], dim: int) -> Value:
     first = pieces[0]
-    shape = (*first.shape[:dim], sum(x.shape[dim] for x in pieces), *first.shape[dim + 1 :])
+    length = sizes.total_length(x.shape[dim] for x in pieces)
+    shape = (*first.shape[:dim], length, *first.shape[dim + 1 :])
     orders = {tuple(layout.memory_order(x.ndim, x.strides)) for x in pieces}
     agreed = orders.pop() if len(orders) == 1 else None
     return add_node(

@@ -176,7 +176,8 @@ class _Fuser:
 
     def _only_moves(self, node: Node) -> bool:
         """Whether a node's inputs are all in the caller's memory, so that nothing could fuse."""
-        return all(primitives.view_path(value, self.graph.inputs) for value in node.inputs)
+        given = set(self.graph.inputs)
+        return all(primitives.view_path(value, given) for value in node.inputs)
 
     def _append(self, group: Group, node: Node) -> None:
         self.home.update(dict.fromkeys(node.outputs, len(self.groups)))

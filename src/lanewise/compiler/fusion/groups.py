@@ -82,6 +82,7 @@ class LoopGroup(Group):
         self.stores: dict[Effect, Value] = {}  # those that only matter if another group reads them
         self.is_open = True  # to further roots
         self.weight = 0  # of its roots' expressions, in instructions
+        self._level = 0
         self._memory = memory
         self._counted: set[Expr] = set()
 
@@ -118,9 +119,11 @@ class LoopGroup(Group):
         """Count new expressions toward the kernel's size."""
         new = list(body.postorder(exprs, self._counted.__contains__))
         weight = sum(_STREAM if isinstance(expr, Element) else body.cost(expr) for expr in new)
+        level = max([self._level, *(expr.level for expr in new)])
+        weight += _PASS * (level - self._level)
         if self.nodes and self.weight + weight > limit:
             raise Refusal("the kernel would be too large")
-        self.weight += weight
+        self.weight, self._level = self.weight + weight, level
         self._counted.update(new)
 
     def reduce(self, node: Node, index: Shape) -> tuple[list[Expr], frozenset[Sym]]:
@@ -143,6 +146,7 @@ class LoopGroup(Group):
         ], over
 
 
+_PASS = 120  # each level of reductions brings loops of its own
 _STREAM = 24  # each array takes a register and a prefetcher's attention
 
 

@@ -52,20 +52,29 @@ def find_roots(
                 roots[value] = "it would be computed more than once"
             else:
                 times = min(reads[value], 2)
-        for value in dict.fromkeys(node.inputs):
+        for value in _reads(node):
             reads[value] += times * (2 if _rereads(node, value) else 1)
 
     inlined: dict[Value, int] = {}
     for node in graph.nodes:
         if isinstance(node.op, ir.Concat) and has_own_loop(node):
             continue
-        inputs = [value for value in dict.fromkeys(node.inputs) if value not in roots]
+        inputs = [value for value in _reads(node) if value not in roots]
         inputs.sort(key=lambda value: inlined.get(value, 0))
         while sum(inlined.get(value, 0) for value in inputs) >= _MAX_INLINED:
             roots[_under_views(inputs.pop(), roots, inlined)] = "the expression is too large"
         count = _weight(node) + sum(inlined.get(value, 0) for value in inputs)
         inlined.update(dict.fromkeys(node.outputs, count))
     return roots
+
+
+def _reads(node: Node) -> Iterable[Value]:
+    """A node's inputs, each as often as it is inlined: once for all reads at one index."""
+    return (
+        node.inputs
+        if isinstance(node.op, ir.Concat | ir.Embed | ir.Gather)
+        else dict.fromkeys(node.inputs)
+    )
 
 
 def _computed_under(operand: Value) -> Value | None:
@@ -125,7 +134,7 @@ def _inlined_costs(graph: Graph, roots: dict[Value, str]) -> dict[Value, int]:
         ):
             uniform.update(node.outputs)
             own = 0
-        total = own + sum(costs.get(value, 0) for value in set(node.inputs) if value not in roots)
+        total = own + sum(costs.get(value, 0) for value in _reads(node) if value not in roots)
         costs.update(dict.fromkeys(node.outputs, min(total, _CHEAP + 1)))
     return costs
 

@@ -22,14 +22,12 @@ class Axis:
         return extent(self.variable)
 
 
-def _is_border(atom: Atom) -> bool:
-    return atom.kind in sizes.BORDERS and bool(atom.variables)
-
-
 def borders_of(index: Size) -> list[Atom]:
     """The atoms (position, size) by which an index may step past an edge and be folded back."""
     found: list[Atom] = []
-    sizes.rewrite(index, lambda atom: found.append(atom) if _is_border(atom) else None)
+    sizes.rewrite_index(
+        index, lambda atom: found.append(atom) if atom.kind in sizes.BORDERS else None
+    )
     return found
 
 
@@ -37,10 +35,10 @@ def interior(index: Size, along: Sym | None = None) -> Size:
     """An index as it is away from the edges: of every dim, or of those that `along` moves in."""
 
     def unfolded(atom: Atom) -> Size | None:
-        applies = _is_border(atom) and (along is None or along in atom.variables)
+        applies = atom.kind in sizes.BORDERS and (along is None or along in atom.variables)
         return interior(atom.args[0], along) if applies else None
 
-    return sizes.rewrite(index, unfolded)
+    return sizes.rewrite_index(index, unfolded)
 
 
 class Nest:
@@ -92,5 +90,8 @@ class Nest:
         if not isinstance(index, Sym):
             return index
         if index not in self._spelled:
-            self._spelled[index] = sizes.substitute(index, self._spelling)
+            syms = index.scope.syms
+            self._spelled[index] = sizes.rewrite_index(
+                index, lambda atom: self._spelling.get(syms[atom.number])
+            )
         return self._spelled[index]

@@ -18,7 +18,7 @@ results do not depend on the number of threads.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
@@ -154,9 +154,13 @@ class _Schedule(RowGrid):
                     accumulator.end_block()
         return [accumulator.total(self.row_lanes) for accumulator in accumulators]
 
+    @cached_property
+    def costliest_later_pass(self) -> Pass:
+        return max(self.passes[1:], key=lambda each: each.cycles)
+
     def next_batch(self, line: Point, work: Pass) -> Point | None:
         """What the costliest later pass should fetch, since memory would idle while it runs."""
-        if not self.has_batches or work is not max(self.passes[1:], key=lambda each: each.cycles):
+        if not self.has_batches or work is not self.costliest_later_pass:
             return None
         down = self.outer[-1]
         return line.at(down, line.position(down) + line.frame.size(self.batch))

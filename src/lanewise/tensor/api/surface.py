@@ -14,7 +14,7 @@ from lanewise.ir import dtypes
 from lanewise.ir.dtypes import DType
 from lanewise.ops import TABLE
 from lanewise.ops import value as syntax
-from lanewise.tensor.api import equality, indexing, outer, selection
+from lanewise.tensor.api import equality, indexing, joining, outer, selection
 from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.api.arguments import is_dtype
 from lanewise.tensor.api.derive import derive, has_function, has_method
@@ -66,7 +66,12 @@ def _joining(cat: Function) -> Function:
     return function
 
 
-FUNCTIONS |= {name: _joining(FUNCTIONS[name]) for name, op in _PUBLIC.items() if op.name == "cat"}
+FUNCTIONS |= {
+    name: _joining(joining.in_bulk(FUNCTIONS[name], adds_dim=False))
+    for name, op in _PUBLIC.items()
+    if op.name == "cat"
+}
+FUNCTIONS["stack"] = joining.in_bulk(FUNCTIONS["stack"], adds_dim=True)
 
 
 def _is_operand(other: Any) -> bool:
