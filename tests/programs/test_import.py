@@ -198,6 +198,70 @@ def test_interpolation_is_eagers_whether_or_not_a_size_changes():
         lw.from_torch(Calls(function), torch.ones(1, 1, 2, 2, dtype=torch.uint8))
 
 
+def with_dynamic_dims(function, example):
+    dims = {0: Dim("batch"), 1: Dim("length")}
+    model = function if isinstance(function, nn.Module) else Calls(function)
+    return lw.from_torch(model, (example,), dynamic_shapes={"args": (dims,)})
+
+
+def asserting(x):
+    assert x.shape[1] > 1
+    return x + 1
+
+
+def pretending(x):
+    return (x if x.shape[0] == 1 else x + 1) * (2 if torch.compiler.is_exporting() else 3)
+
+
+BRANCHES = {
+    "centring": (lambda x: x + 0 if x.shape[0] == 1 else x - x.mean(0), [(1, 3), (1, 1)]),
+    "on both": (lambda x: x.abs() + 1 if x.numel() == 1 else x + 0, [(1, 1)]),
+    "on large data": (lambda x: x + 0 if x.shape[1] > 1 else x.clamp(-99, 99), [(2, 1), (1, 1)]),
+    "on nothing": (lambda x: x.sum() / max(x.shape[0], 1), [(0, 3)]),
+    "raising": (asserting, [(2, 1), (1, 1)]),
+    "to save work": (lambda x: x / x if x.shape[1] == 1 else x / x.mean(1, True), []),
+}
+
+
+@pytest.mark.parametrize("name", BRANCHES)
+def test_a_size_of_0_or_1_is_refused_only_where_the_model_gives_another_answer(name):
+    function, refused = BRANCHES[name]
+    program = with_dynamic_dims(function, torch.zeros(4, 2))
+    for shape in [(2, 3), (1, 3), (2, 1), (1, 1), (0, 3)]:
+        x = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+        if shape in refused:
+            with pytest.raises(lw.ShapeError, match=r"imported for sizes with .* != [01]"):
+                program(x)
+        else:
+            same(program(x), function(x))
+
+
+def test_a_model_that_knows_it_is_exported_is_compared_with_another_export():
+    program = with_dynamic_dims(pretending, torch.ones(4, 2))
+    same(program(torch.ones(2, 1)), torch.full((2, 1), 4.0))
+    with pytest.raises(lw.ShapeError, match="!= 1"):
+        program(torch.ones(1, 2))
+
+
+def test_checking_small_sizes_changes_neither_the_model_nor_the_random_state():
+    class Remembering(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.last, self.seen = None, []
+            self.register_buffer("count", torch.zeros(()))
+
+        def forward(self, *args):
+            if args[0].shape[0] == 1:
+                self.last = args[0].add_(1)
+                self.seen.append(self.count.add_(1))
+            return args[0] * 2
+
+    model, example, state = Remembering(), torch.zeros(4, 2), torch.get_rng_state()
+    with_dynamic_dims(model, example)
+    assert (model.last, model.seen, model.count.item()) == (None, [], 0)
+    assert not example.any() and torch.equal(torch.get_rng_state(), state)
+
+
 def test_changing_the_model_changes_no_program():
     model, x = nn.Linear(3, 2), torch.rand(4, 3)
     program, expected = lw.from_torch(model, x), model(x)

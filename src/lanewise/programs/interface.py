@@ -146,6 +146,7 @@ class Interface:
                 raise ShapeError(
                     f"the model was imported for sizes with {expressions.show(condition)}"
                     + self._values(expressions.dims_in(condition), dims)
+                    + ". At other sizes it takes another path: import it with such an example too"
                 )
         return dims
 

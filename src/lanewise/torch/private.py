@@ -267,10 +267,14 @@ def states_of(tensors: Sequence[torch.Tensor]) -> tuple[tuple[int, int, int], ..
     )
 
 
+def is_wrapper(x: Any) -> bool:
+    """Whether it is of a tensor subclass that holds other tensors."""
+    return hasattr(x, "__tensor_flatten__")
+
+
 def has_memory(x: Any) -> bool:
     """Whether it is a tensor whose elements lie at its address."""
-    is_wrapper = hasattr(x, "__tensor_flatten__")
-    return torch.is_tensor(x) and torch._C._has_storage(x) and not (x.is_meta or is_wrapper)
+    return torch.is_tensor(x) and torch._C._has_storage(x) and not (x.is_meta or is_wrapper(x))
 
 
 def is_plain(x: torch.Tensor) -> bool:
@@ -321,16 +325,116 @@ def overloads_of(op: Any) -> list[Overload]:
     return [op] if is_overload(op) else []
 
 
-def composite_decompositions() -> dict[Overload, Callable[..., Any]]:
-    """The rewrites that `torch.compile` always applies, and that an export has to ask for."""
-    from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
-
-    return {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}
+def dissolves(target: Any) -> bool:
+    """Whether PyTorch's tracer replaces an operator by others, whatever it is asked."""
+    return is_overload(target) and (target._can_decompose() or mutates(target))
 
 
-def guards_of(exported: torch.export.ExportedProgram) -> list[str]:
-    """What an export assumed of its inputs, as Python, such as "L['x'].size()[0] % 2 == 0"."""
-    return list(exported._guards_code)
+def block_of(target: Any, args: Sequence[Any]) -> tuple[Any, fx.Node, Sequence[Any]] | None:
+    """For an exported `with` block: the arguments of `autocast` if any, its body and its inputs."""
+    place = {"wrap_with_set_grad_enabled": 1, "wrap_with_autocast": 4}.get(name_of(target))
+    if place is None:
+        return None
+    return tuple(args[:place]) if place > 1 else None, args[place], args[place + 1 :]
+
+
+@contextlib.contextmanager
+def lowering(
+    module: fx.GraphModule,
+    rewrites: Mapping[Overload, Callable[..., Any]],
+    is_kept: Callable[[Overload], Any],
+) -> Iterator[None]:
+    """The state in which `run_decompositions` traces, for `pure_graph`.
+
+    An operator that PyTorch defines by others gets its rewrite, or else stays if `is_kept`.
+    """
+    from torch._dispatch.python import enable_python_dispatcher
+    from torch._export import utils
+    from torch._subclasses import FakeTensorMode
+    from torch.export._trace import _ignore_backend_decomps
+    from torch.export.exported_program import _override_composite_implicit_decomp
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+    composites = {
+        op: rewrites.get(op, utils._special_op_to_preserve_cia)
+        for op in utils._collect_all_valid_cia_ops()
+        if op in rewrites or is_kept(op)
+    }
+    fakes = utils._detect_fake_mode_from_gm(module) or FakeTensorMode(shape_env=ShapeEnv())
+    with (
+        fakes,
+        fakes.shape_env.ignore_fresh_unbacked_symbols(),
+        torch._guards.tracing(torch._guards.TracingContext(fakes)),
+        _override_composite_implicit_decomp(composites),
+        _ignore_backend_decomps(),
+        utils._compiling_state_context(),
+        enable_python_dispatcher(),
+        torch.no_grad(),
+    ):
+        yield
+
+
+def pure_graph(
+    function: Callable[..., Any],
+    fakes: Sequence[Any],
+    rewrites: Mapping[Overload, Callable[..., Any]],
+) -> fx.Graph:
+    """Trace a function with every write turned into a new value. Those to its inputs are lost."""
+    from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    pure = dispatch_functionalize(
+        function, FunctionalTensorMode(export=True, _allow_token_discovery=True)
+    )
+    # The tracer knows a tensor by its identity, and `unsqueeze_` changes one.
+    fakes = [x.detach().requires_grad_(x.requires_grad) if torch.is_tensor(x) else x for x in fakes]
+    return make_fx(pure, dict(rewrites))(*fakes).graph
+
+
+def graph_being_traced() -> Any:
+    """The one that `pure_graph` will return."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return get_proxy_mode().tracer.graph
+
+
+def was_written(x: Any) -> bool:
+    """For an argument of the function that `pure_graph` is tracing."""
+    return bool(torch.is_tensor(x) and torch._functionalize_has_data_mutation(x.elem))
+
+
+def follows_from_inputs(size: Any) -> bool:
+    """Whether a size depends on no data."""
+    from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
+
+    return not has_free_unbacked_symbols(size)
+
+
+def as_python(expression: Any) -> str:
+    """A size's expression, spelled as guards are."""
+    from torch.utils._sympy.printers import PythonPrinter
+
+    return str(PythonPrinter().doprint(expression))
+
+
+def assumptions_of(exported: torch.export.ExportedProgram) -> tuple[dict[Any, Any], list[str]]:
+    """What the export, and any later trace of its graph, assumed of the inputs.
+
+    That is a range for each symbol, and guards such as "L['x'].size()[0] % 2 == 0".
+    """
+    from torch.export import exported_program as theirs
+
+    module = exported.graph_module
+    ranges = theirs._get_updated_range_constraints(module, exported.range_constraints)
+    return ranges, [*dict.fromkeys(exported._guards_code + theirs._convert_guards_to_code(module))]
+
+
+def flattened(tree: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
+    """The leaves of nested containers in export's order, and a way to put others in their place."""
+    from torch.utils import _pytree
+
+    leaves, spec = _pytree.tree_flatten(tree)
+    return leaves, spec.unflatten
 
 
 def load_exported(file: BinaryIO) -> torch.export.ExportedProgram:

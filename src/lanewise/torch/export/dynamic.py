@@ -31,6 +31,7 @@ class Dims:
     def __init__(self, transcriber: Transcriber, ranges: Mapping[Any, Any], declared: Any) -> None:
         self._transcriber, self._ranges, self._declared = transcriber, ranges, declared
         self._symbols: dict[str, Size] = {}  # by PyTorch's names
+        self._sizes: dict[Any, Size] = {}  # by PyTorch's expressions
         self._names: set[str] = set()
         self._shapes: dict[Keys, Shape] = {}
 
@@ -41,7 +42,7 @@ class Dims:
 
     def shape_of(self, fake: torch.Tensor, keys: Keys, position: int) -> Shape:
         """The shape of the input at `keys`, which is PyTorch's leaf number `position`."""
-        shape = tuple(self._size(private.expression_of(size)) for size in fake.shape)
+        shape = tuple(self.size_of(size) for size in fake.shape)
         # How guards spell an input depends on the tracer, and on `*args` and `**kwargs`.
         stem, _, number = keys[0].rpartition("_")
         spellings = [("flat_args", position), ("kwargs", *keys)]
@@ -68,13 +69,20 @@ class Dims:
         example = (private.example_of(size) - offset) // slope
         self._symbols[str(symbol)] = self._transcriber.dim(name, Dim(low, high, example))
 
+    def size_of(self, size: Any) -> Size:
+        """An int or a SymInt of PyTorch's, in terms of the dims."""
+        return self._size(private.expression_of(size))
+
     def _size(self, expression: Any) -> Size:
-        if not isinstance(expression, int):
-            if not all(str(symbol) in self._symbols for symbol in expression.free_symbols):
-                raise UnsupportedError(f"the dims in the size {expression} cannot be told from it")
-            parsed = self._expression(ast.parse(str(expression), mode="eval").body)
-            expression = expressions.evaluate(parsed, self._transcriber.dims)
-        return expression  # type: ignore[no-any-return]
+        if not isinstance(expression, int) and expression not in self._sizes:
+            try:
+                parsed = self._parsed(private.as_python(expression))
+            except KeyError:
+                raise UnsupportedError(
+                    f"the dims in the size {expression} cannot be told from it"
+                ) from None
+            self._sizes[expression] = expressions.evaluate(parsed, self._transcriber.dims)
+        return self._sizes.get(expression, expression)
 
     def require(self, guards: list[str]) -> None:
         """Make the program refuse the sizes that PyTorch's own module would."""
@@ -89,7 +97,7 @@ class Dims:
                 _ = low <= 2 or low <= size, high is None or size <= high  # these become conditions
         for guard in guards:
             try:
-                condition = self._expression(ast.parse(guard, mode="eval").body)
+                condition = self._parsed(guard)
             except KeyError:
                 raise UnsupportedError(
                     f"the export assumes {guard}, which a saved program cannot check"
@@ -97,6 +105,9 @@ class Dims:
             left, right = condition.get("eq", (0, 1))
             if left != right:  # two inputs that share a dim are checked by their shapes
                 self._transcriber.require(condition)
+
+    def _parsed(self, python: str) -> Any:
+        return self._expression(ast.parse(python, mode="eval").body)
 
     def _expression(self, node: ast.expr) -> Any:
         operands: list[ast.expr]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import operator
 import os
@@ -20,25 +19,24 @@ from torch.export.graph_signature import InputKind, OutputKind
 from lanewise.errors import ArgumentError, DTypeError, LanewiseError, UnsupportedError
 from lanewise.ops.value import Value
 from lanewise.programs import Program, archive
+from lanewise.programs.interface import Interface
 from lanewise.programs.transcribe import Transcriber
 from lanewise.runtime.buffers import Array
 from lanewise.tensor.interop import convert
 from lanewise.torch import private
-from lanewise.torch.aten import resizing
-from lanewise.torch.aten.conversions import conversion_of
-from lanewise.torch.aten.decompositions import decompositions
 from lanewise.torch.aten.dtypes import FROM_TORCH, obstacle
 from lanewise.torch.aten.interpret import example, is_arithmetic, record, refusal
 from lanewise.torch.aten.origins import origin_of
 from lanewise.torch.export import pt2, signature
 from lanewise.torch.export.dynamic import Dims
+from lanewise.torch.export.lowering import Lowered, known_size, lower
 from lanewise.torch.export.signature import Keys
+from lanewise.torch.export.small_sizes import SmallSizes
 
 aten = torch.ops.aten
 
-# The types are checked by the inputs' own, and a comparison of sizes is a condition already.
-_NOTHING_TO_DO = (aten._assert_tensor_metadata.default, aten._assert_scalar.default)
 _DATA_DEPENDENT = " (a number or a size that depends on data)"
+_SAMPLES = 1009  # bytes of a weight, which tell most weights apart
 _PLACES_SHOWN = 3  # for each missing operator
 
 
@@ -46,7 +44,8 @@ def import_model(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Pro
     args = tuple(args) if isinstance(args, tuple | list) else (args,)
     if isinstance(model, torch.nn.Module):
         exported = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
-        return _program(exported, type(model).__name__, dynamic_shapes)
+        small_sizes = SmallSizes(model, exported, args, kwargs)
+        return _program(exported, type(model).__name__, dynamic_shapes, small_sizes)
     if not isinstance(model, ExportedProgram | str | os.PathLike):
         raise DTypeError(
             "from_torch: expected a torch.nn.Module, an ExportedProgram or a path, not "
@@ -60,39 +59,44 @@ def import_model(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Pro
         return _program(exported, Path(model).stem)
 
 
-def _program(exported: ExportedProgram, name: str, dynamic_shapes: Any = None) -> Program:
-    composites = private.composite_decompositions()
-    table = {op: rewrite for op, rewrite in composites.items() if not conversion_of(op)}
-    with warnings.catch_warnings(), resizing.following_eager(exported.graph_module):
-        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch trips its own
-        lowered = exported.run_decompositions(table | decompositions())
-    for node in lowered.graph.find_nodes(op="call_function", target=aten.as_strided.default):
-        node.target = aten.as_strided_copy.default  # the backend leaves this view to PyTorch
-    _refuse_what_is_missing(lowered)
-    importer = _Importer(lowered)
+def _program(
+    exported: ExportedProgram,
+    name: str,
+    dynamic_shapes: Any = None,
+    small_sizes: SmallSizes | None = None,
+) -> Program:
+    unwrapped = exported
+    if any(map(private.is_wrapper, exported.state_dict.values())):
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # it trips its own
+            unwrapped = exported.run_decompositions({})  # which takes such weights apart
+    lowered = lower(unwrapped.graph_module)
+    _refuse_what_is_missing(unwrapped, lowered)
+    importer = _Importer(unwrapped, lowered)
 
     def record() -> dict[str, Any]:
-        guards = [*private.guards_of(exported), *private.guards_of(lowered)]
-        parameters = importer.parameters(exported, dynamic_shapes, guards)
-        return {"name": name, **parameters} | importer.body()
+        return {"name": name, **importer.parameters(exported, dynamic_shapes)} | importer.body()
 
     graph = importer.transcriber.record(name, record)
+    if small_sizes is not None:
+        graph["conditions"] += small_sizes.conditions(Interface(graph))
     try:
         return Program(archive.pack(graph, importer.weights))
     except LanewiseError as error:
         raise UnsupportedError(f"from_torch: the model cannot be saved: {error}") from error
 
 
-def _refuse_what_is_missing(exported: ExportedProgram) -> None:
+def _refuse_what_is_missing(exported: ExportedProgram, lowered: Lowered) -> None:
     users: dict[str, dict[str, None]] = defaultdict(dict)
-    for node in exported.graph.nodes:
-        is_free = node.target in (operator.getitem, *_NOTHING_TO_DO) or is_arithmetic(node)
+    for node in lowered.graph.nodes:
+        is_free = node.target in (operator.getitem, known_size) or is_arithmetic(node)
         if node.op == "call_function" and not is_free and (missing := refusal(node)):
             missing += _DATA_DEPENDENT * (node.target is aten._local_scalar_dense.default)
             users[missing][_short_origin(node) or "the model itself"] = None
     lines = [f"{missing}, at {_some(list(origins))}" for missing, origins in sorted(users.items())]
-    specs = exported.graph_signature.output_specs
-    if written := [str(spec.target) for spec in specs if spec.kind is not OutputKind.USER_OUTPUT]:
+    inputs, outputs = exported.graph_signature.input_specs, exported.graph_signature.output_specs
+    written = [inputs[k].target or inputs[k].arg.name for k in lowered.written]
+    written += [str(spec.target) for spec in outputs if spec.kind is not OutputKind.USER_OUTPUT]
+    if written:
         lines.append(f"writes to inputs or buffers: {_some(written)}")
     if lines:
         is_training = written or any("dropout" in name or "bernoulli" in name for name in users)
@@ -115,29 +119,28 @@ def _short_origin(node: fx.Node) -> str:
 
 
 class _Importer:
-    def __init__(self, exported: ExportedProgram) -> None:
-        self._exported = exported
+    def __init__(self, exported: ExportedProgram, lowered: Lowered) -> None:
+        self._exported, self._graph = exported, lowered.graph
         self.transcriber = Transcriber()
         self.weights: dict[str, Array] = {}
-        self._by_contents: dict[Any, Value] = {}
+        self._by_sample: dict[Any, list[tuple[Array, Value]]] = defaultdict(list)
         self._known: dict[fx.Node, Any] = {}
         self._inputs: list[fx.Node] = []
         tensors = exported.state_dict | exported.constants
-        placeholders = exported.graph.find_nodes(op="placeholder")
-        self._tensors: dict[fx.Node, tuple[str, Any]] = {}
-        for node, spec in zip(placeholders, exported.graph_signature.input_specs, strict=True):
+        placeholders = [node for node in self._graph.nodes if node.op == "placeholder"]
+        self._tensors = {node: (node.name, x) for node, x in lowered.constants.items()}
+        for node, spec in zip(placeholders, exported.graph_signature.input_specs):
             if spec.kind is InputKind.USER_INPUT:
                 self._inputs.append(node)
             elif node.users:
                 self._tensors[node] = spec.target, tensors[spec.target]
 
-    def parameters(
-        self, original: ExportedProgram, declared: Any, guards: list[str]
-    ) -> dict[str, Any]:
+    def parameters(self, original: ExportedProgram, declared: Any) -> dict[str, Any]:
         positional, keyword = signature.parameters_of(original)
         if isinstance(declared, tuple | list):
             declared = dict(zip(positional, declared))
-        dims = Dims(self.transcriber, self._exported.range_constraints, declared)
+        ranges, guards = private.assumptions_of(original)
+        dims = self._dims = Dims(self.transcriber, ranges, declared)
         remaining = enumerate(self._inputs)
         found: dict[str, tuple[fx.Node, Keys, int]] = {}
 
@@ -166,18 +169,20 @@ class _Importer:
         return fields
 
     def body(self) -> dict[str, Any]:
-        for node in self._exported.graph.nodes:
+        for node in self._graph.nodes:
             try:
                 if node in self._tensors:
                     self._known[node] = self._weight(*self._tensors[node])
-                elif node.op == "call_function" and node.target not in _NOTHING_TO_DO:
+                elif node.target is known_size:
+                    self._known[node] = self._dims.size_of(example(node))
+                elif node.op == "call_function":
                     self._known[node] = record(node, self._known)
                 self.transcriber.take(_short_origin(node))
             except LanewiseError as error:
                 what = f"{private.name_of(node.target)}, at {_short_origin(node)}"
                 error.args = (f"from_torch cannot convert {what}: {error}",)
                 raise
-        results = iter(fx.node.map_arg(self._exported.graph.output_node().args[0], self._known.get))
+        results = iter(fx.node.map_arg(self._graph.output_node().args[0], self._known.get))
         outputs: dict[str, Value] = {}
 
         def leaf(keys: Keys) -> Any:
@@ -202,13 +207,14 @@ class _Importer:
         order = sorted(range(tensor.ndim), key=lambda dim: -tensor.stride(dim))
         order = sorted(order) if tensor.is_contiguous() else order
         array = convert.shared_array(tensor.detach().permute(order).contiguous())
-        digest = hashlib.sha256(array.reshape(-1).view(np.uint8).data).digest()
-        key = tensor.dtype, array.shape, digest
-        if key not in self._by_contents:
+        contents = array.reshape(-1).view(np.uint8)
+        sample = contents[:: len(contents) // _SAMPLES + 1].tobytes()
+        alike = self._by_sample[tensor.dtype, array.shape, sample]
+        value = next((x for other, x in alike if np.array_equal(other, contents)), None)
+        if value is None:
             self.weights[name] = array
-            dtype = FROM_TORCH[tensor.dtype]
-            self._by_contents[key] = self.transcriber.weight(name, dtype, array.shape)
-        value = self._by_contents[key]
+            value = self.transcriber.weight(name, FROM_TORCH[tensor.dtype], array.shape)
+            alike.append((contents, value))
         return value if order == sorted(order) else value.permute(tuple(np.argsort(order).tolist()))
 
 
