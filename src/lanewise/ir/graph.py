@@ -14,6 +14,7 @@ from lanewise.ir.dtypes import DType
 from lanewise.ir.primitives import Concat, Embed, Primitive, is_symbolic
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Size
+from lanewise.ir.syntax import OperatorSyntax
 
 
 @dataclass(eq=False, slots=True)
@@ -25,7 +26,7 @@ class Node:
 
 
 @dataclass(eq=False, slots=True, repr=False)
-class Value:
+class Value(OperatorSyntax):
     """A result of a node.
 
     `strides` are those that the tensor would have if each operator ran by itself. They decide

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from lanewise.errors import LanewiseError, ShapeError
-from lanewise.ir import dtypes, graph, lang, layout, sizes
+from lanewise.ir import dtypes, lang, layout, sizes
 from lanewise.ir import primitives as ir
 from lanewise.ir.dtypes import DType
 from lanewise.ir.graph import Composite, Node, current_graph
@@ -18,7 +18,7 @@ from lanewise.ops.value import Value
 ResultType = tuple[DType, Shape, Shape]
 
 
-def add_node(op: ir.Primitive, inputs: Sequence[graph.Value], *results: ResultType) -> list[Value]:
+def add_node(op: ir.Primitive, inputs: Sequence[Value], *results: ResultType) -> list[Value]:
     recording = current_graph()
     node = Node(op, tuple(inputs), recording.origin)
     outputs = [Value(node, *result) for result in results]
@@ -134,9 +134,9 @@ def reinterpret(x: Value, dtype: DType) -> Value:
     return add_node(ir.Reinterpret(lang.Val.bitcast, (dtype,)), [x], (dtype, x.shape, x.strides))[0]
 
 
-def view_path(value: graph.Value, bases: Collection[graph.Value]) -> list[graph.Value] | None:
+def view_path(value: Value, bases: Collection[Value]) -> list[Value] | None:
     """One of `bases`, then each view on the way from it to `value`; None if it is no such view."""
-    path: list[graph.Value] = []
+    path: list[Value] = []
     while value not in bases:
         node = value.node
         if isinstance(node.op, Composite):

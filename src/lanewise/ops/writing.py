@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from lanewise.errors import ShapeError, WriteError
 from lanewise.ir import graph, layout, sizes
@@ -28,10 +28,10 @@ class Pick:
     indices: list[Value]
 
 
-Step: TypeAlias = "graph.Value | Pick"  # a view, of whatever the step before it shows
+Step: TypeAlias = "Value | Pick"  # a view, of whatever the step before it shows
 
 
-def extended(path: tuple[Step, ...], views: Sequence[graph.Value]) -> tuple[Step, ...]:
+def extended(path: tuple[Step, ...], views: Sequence[Value]) -> tuple[Step, ...]:
     """A path with more views at its end. Affine views in a row become one."""
     steps = list(path)
     for view in views:
@@ -85,17 +85,17 @@ class _Patch:
     combine: Callable[..., Any] | None = None
 
     @classmethod
-    def made_by(cls, value: graph.Value, base: Value) -> _Patch | None:
+    def made_by(cls, value: Value, base: Value) -> _Patch | None:
         while isinstance(op := value.node.op, Composite) and not TABLE[op.name].derivative:
             value = op.results[value.node.outputs.index(value)]
         if not isinstance(op, Scatter) or value.node.inputs[0] is not base:
             return None
-        _, *indices, elements = cast(tuple[Value, ...], value.node.inputs)
+        _, *indices, elements = value.node.inputs
         return cls(elements, dict(zip(op.dims, indices)), op.combine)
 
     @classmethod
     def embedded_by(cls, value: Value, base: Value) -> _Patch | None:
-        op, inputs = value.node.op, cast(tuple[Value, ...], value.node.inputs)
+        op, inputs = value.node.op, value.node.inputs
         if not isinstance(op, Embed) or inputs[0] is not base:
             return None
         steps = tuple(((dim, step),) for dim, step in enumerate(op.steps))

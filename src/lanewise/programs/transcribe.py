@@ -55,7 +55,7 @@ class Transcriber:
         self._dims: dict[str, Any] = {}
         self._inputs: dict[str, Any] = {}
         self._conditions: list[Any] = []
-        self._sources: dict[graph.Value, dict[str, Any]] = {}
+        self._sources: dict[Value, dict[str, Any]] = {}
         self._calls: list[tuple[Node, str, dict[str, Any]]] = []
 
     def record(self, name: str, function: Callable[[], Results]) -> Results:
@@ -97,7 +97,7 @@ class Transcriber:
     def finish(self, outputs: Mapping[str, Value]) -> tuple[dict[str, Any], set[str]]:
         """Most fields of the saved graph, and the names of the weights that it reads."""
         self.take()
-        needed: set[graph.Value] = set(outputs.values())
+        needed: set[Value] = set(outputs.values())
         live = []
         for node, name, arguments in reversed(self._calls):
             if not needed.isdisjoint(node.outputs) or any(_checks(node)):
@@ -119,7 +119,7 @@ class Transcriber:
         fields = {"dims": self._dims, "inputs": self._inputs, "conditions": self._conditions}
         return fields | {"nodes": nodes, "outputs": ends}, weights
 
-    def _type(self, value: graph.Value) -> dict[str, Any]:
+    def _type(self, value: Value) -> dict[str, Any]:
         return {"dtype": value.dtype.name, "shape": self.encode(value.shape)}
 
     def encode(self, item: Any) -> Any:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from lanewise.errors import WriteError
-from lanewise.ir import graph
 from lanewise.ops import primitives, writing
 from lanewise.ops.value import Value
 from lanewise.tracing.tensor_base import Names
@@ -60,7 +59,7 @@ class Alias:
     def renamed(self, names: Names) -> Alias:
         return Alias(self.trace, self.storage, self.path, names, self.read())
 
-    def viewed(self, views: Sequence[graph.Value], names: Names, value: Value) -> Alias:
+    def viewed(self, views: Sequence[Value], names: Names, value: Value) -> Alias:
         """`value` is the result of taking these views, one after another."""
         return Alias(self.trace, self.storage, writing.extended(self.path, views), names, value)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 from lanewise.ir import primitives as ir
 from lanewise.ir import sizes
@@ -23,7 +23,7 @@ Term: TypeAlias = tuple[int, Size]  # a dim of a view, and its step through a di
 
 def adjoint(node: Node, grad: Value, wanted: Sequence[bool]) -> Sequence[Value | None] | None:
     """A gradient for each input of a primitive, or None if it has no derivative of its own."""
-    inputs = cast(tuple[Value, ...], node.inputs)
+    inputs = node.inputs
     match node.op:
         case ir.Copy() | ir.Pointwise(function=casts.cast):
             return [grad]

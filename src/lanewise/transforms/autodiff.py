@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lanewise.errors import UnsupportedError
-from lanewise.ir import graph
 from lanewise.ir.graph import Composite, Node, current_graph
 from lanewise.ir.primitives import Detach
 from lanewise.ops import TABLE, primitives
@@ -38,9 +37,9 @@ def _expansion(node: Node) -> Composite | None:
     return None
 
 
-def dependents(nodes: Sequence[Node], inputs: Sequence[Value]) -> set[graph.Value]:
+def dependents(nodes: Sequence[Node], inputs: Sequence[Value]) -> set[Value]:
     """`inputs`, and the values from which a gradient could flow back to them."""
-    found: set[graph.Value] = set(inputs)
+    found: set[Value] = set(inputs)
 
     def visit(nodes: Sequence[Node]) -> None:
         for node in nodes:
@@ -57,16 +56,16 @@ def dependents(nodes: Sequence[Node], inputs: Sequence[Value]) -> set[graph.Valu
 class _Sweep:
     """Carries gradients from the last node to the first."""
 
-    def __init__(self, active: set[graph.Value]) -> None:
+    def __init__(self, active: set[Value]) -> None:
         self._active = active
-        self._sums: dict[graph.Value, Value] = {}
+        self._sums: dict[Value, Value] = {}
 
-    def add(self, value: graph.Value, gradient: Value | None) -> None:
+    def add(self, value: Value, gradient: Value | None) -> None:
         if gradient is not None and value in self._active:
             gradient = _fitted(gradient, value)
             self._sums[value] = self._sums[value] + gradient if value in self._sums else gradient
 
-    def total(self, value: graph.Value) -> Value:
+    def total(self, value: Value) -> Value:
         return self._sums[value] if value in self._sums else filled(value.shape, 0, value.dtype)
 
     def back(self, nodes: Sequence[Node], within: str = "") -> None:
@@ -81,7 +80,7 @@ class _Sweep:
                 for value, gradient in self._pull(node, within):
                     self.add(value, gradient)
 
-    def _pull(self, node: Node, within: str) -> Iterator[tuple[graph.Value, Value | None]]:
+    def _pull(self, node: Node, within: str) -> Iterator[tuple[Value, Value | None]]:
         grads = tuple(self.total(value) for value in node.outputs)
         if isinstance(node.op, Composite):
             return _by_rule(node.op, grads, node.outputs)
@@ -95,8 +94,8 @@ class _Sweep:
 
 
 def _by_rule(
-    call: Composite, grads: tuple[Value, ...], results: tuple[graph.Value, ...]
-) -> Iterator[tuple[graph.Value, Value | None]]:
+    call: Composite, grads: tuple[Value, ...], results: tuple[Value, ...]
+) -> Iterator[tuple[Value, Value | None]]:
     operator = TABLE[call.name]
     assert operator.derivative is not None
     bound = operator.signature.bind(**call.arguments)
@@ -113,7 +112,7 @@ def _by_rule(
             yield from zip(operand, gradient, strict=True)
 
 
-def _fitted(gradient: Value, value: graph.Value) -> Value:
+def _fitted(gradient: Value, value: Value) -> Value:
     """A gradient in the dtype and shape of its value, summed over where that was broadcast."""
     shape = primitives.broadcast_shape(gradient.shape, value.shape)
     extra = len(shape) - value.ndim

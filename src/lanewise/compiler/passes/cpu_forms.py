@@ -15,7 +15,7 @@ from typing import Any
 
 from lanewise.ir import algorithms, layout, sizes
 from lanewise.ir.dtypes import computed_in, float32
-from lanewise.ir.graph import Composite
+from lanewise.ir.graph import Composite, Value
 from lanewise.ir.kernel import Machine
 from lanewise.ir.layout import dense_strides
 from lanewise.ir.primitives import Algorithm, Pointwise, is_symbolic
@@ -32,7 +32,6 @@ from lanewise.ops.nn.correlation import MAX_TERMS, for_each_output, is_channelwi
 from lanewise.ops.nn.patches import Grid
 from lanewise.ops.primitives import add_node, broadcast_to, cast, copy, reshape
 from lanewise.ops.promotion import filled, widened
-from lanewise.ops.value import Value
 
 
 def _matrix_product(machine: Machine, input: Value, other: Value) -> Value | None:

@@ -7,18 +7,16 @@ an ordinary product of half the length.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import cast
 
 from lanewise.compiler.passes.rewriter import Rewriter
 from lanewise.compiler.passes.weights import unwidened
 from lanewise.ir.algorithms import Matmul
 from lanewise.ir.dtypes import bfloat16, float32
-from lanewise.ir.graph import Graph
+from lanewise.ir.graph import Graph, Value
 from lanewise.ir.kernel import Machine
 from lanewise.kernels.choice import is_thin
 from lanewise.kernels.math.casts import pair
 from lanewise.ops import primitives
-from lanewise.ops.value import Value
 
 
 def pair_terms(graph: Graph, machine: Machine) -> Graph:
@@ -29,7 +27,7 @@ def pair_terms(graph: Graph, machine: Machine) -> Graph:
         for node in graph.nodes:
             new.origin, paired = node.origin, None
             if isinstance(node.op, Matmul):
-                a, b = (cast(Value, unwidened(rewriter.values[x])) for x in node.inputs)
+                a, b = (unwidened(rewriter.values[x]) for x in node.inputs)
                 paired = _operands(a, b)
             kept = rewriter.keep(node)
             if paired:

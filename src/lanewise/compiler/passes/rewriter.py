@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lanewise.ir import graph
-from lanewise.ir.graph import Graph, Node
+from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ir.primitives import Primitive
-from lanewise.ops.value import Value
 
 
 class Rewriter:
@@ -15,11 +13,11 @@ class Rewriter:
 
     def __init__(self, old: Graph) -> None:
         self.old, self.new = old, Graph(old.scope, device=old.device)
-        self.values: dict[graph.Value, graph.Value] = {}
+        self.values: dict[Value, Value] = {}
         for value in old.inputs:
             self.new.inputs += self._clone(value.node, ()).outputs
 
-    def _clone(self, node: Node, inputs: Sequence[graph.Value]) -> Node:
+    def _clone(self, node: Node, inputs: Sequence[Value]) -> Node:
         assert isinstance(node.op, Primitive)
         resolve = self.old.scope.resolve
         clone = Node(node.op.map_sizes(resolve), tuple(inputs), node.origin)
