@@ -132,6 +132,7 @@ def saved() -> None:
         def forward(self, x: torch.Tensor) -> torch.Tensor:
             heads = self.linear(x).unflatten(-1, (4, 16)).transpose(1, 2)
             attend = torch.nn.functional.scaled_dot_product_attention
+            heads = attend(heads, heads, heads, heads @ heads.mT > 0)
             return self.norm(attend(heads, heads, heads, is_causal=True).transpose(1, 2).flatten(2))
 
     dims = {"x": {1: torch.export.Dim("length", max=128)}}
