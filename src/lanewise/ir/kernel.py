@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from lanewise.errors import CompilerBugError
@@ -106,24 +107,27 @@ EFFECTS = frozenset({
     "set_float_mode",    "for", "forever", "if", "break", "return",
 })  # fmt: skip
 
+_IS_OPEN, _TYPE = attrgetter("block.is_open"), attrgetter("type")
+
 
 def walk(block: Block) -> Iterator[Instruction]:
     """Every instruction of a block and of the blocks inside it, in order."""
-    for instruction in block.instructions:
-        yield instruction
-        for body in instruction.bodies:
-            yield from walk(body)
+    pending = block.instructions[::-1]
+    while pending:
+        yield (instruction := pending.pop())
+        for body in instruction.bodies[::-1]:
+            pending += body.instructions[::-1]
 
 
 def verify(instruction: Instruction) -> None:
     """Check one instruction as it is built, so that the traceback points at the kernel's line."""
     op, result, args = instruction.op, instruction.type, instruction.args
     problem = None
-    if not all(arg.block.is_open for arg in args):
+    if not all(map(_IS_OPEN, args)):
         problem = "uses a value from a block that has ended; carry it out in a Var"
     elif op in UNIFORM or op in COMPARISONS:
         dtype = args[0].type.dtype
-        if any(arg.type != args[0].type for arg in args):
+        if [*map(_TYPE, args)].count(args[0].type) != len(args):
             problem = "has operands of different types"
         elif dtype.is_half or args[0].type.pointer:
             problem = "does arithmetic on a type that is only stored"

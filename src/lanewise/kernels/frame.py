@@ -115,7 +115,8 @@ class Frame:
         rest = begin
         for k in reversed(moving[1:]):
             extent = self.size(sizes.maximum(extents[k], 1))
-            digits[k], rest = Var(rest % extent), rest // extent
+            quotient = rest // extent
+            digits[k], rest = Var(rest - quotient * extent), quotient
         digits[moving[0]] = Var(rest)
         with lang.loop(begin, end, brief=brief):
             yield [digits[k].value if k in digits else zero for k, zero in enumerate(coordinates)]

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from lanewise.ir.kernel import Block, Function, Instruction, Machine, Type, remove_dead_code, verify
 
 T = TypeVar("T", bound=Instruction)
 _current: ContextVar[Builder] = ContextVar("builder")
+_NUMBER, _DEPTH = attrgetter("number"), attrgetter("block.depth")
 
 
 class Builder:
@@ -19,6 +21,7 @@ class Builder:
         self.blocks = [Block("entry", 0)]
         self.function = Function(name, [], self.blocks[0])
         self.substitutes: Mapping[str, Callable[..., Any]] = {}  # for float32 instructions
+        self.integers: dict[tuple[int, str, int], Any] = {}  # constants, which are asked for most
         self._count = 0
         self._shared: dict[tuple[Any, ...], Any] = {}
 
@@ -42,11 +45,11 @@ class Builder:
 
         It never leaves a branch, which is how kernels keep rare work off the common path.
         """
-        key = (op, type, repr(attr), *[arg.number for arg in args])
+        key = (op, type.dtype.name, type[1:], attr is None or repr(attr), *map(_NUMBER, args))
         instruction: T | None = self._shared.get(key)
         if instruction is None or not instruction.block.is_open:
             depth = len(self.blocks) - 1 if args else 0
-            needed = max([arg.block.depth for arg in args], default=0)
+            needed = max(map(_DEPTH, args), default=0)
             while depth > needed and self.blocks[depth].kind == "loop":
                 depth -= 1
             instruction = self.detached(cls, op, type, args, attr, self.blocks[depth])

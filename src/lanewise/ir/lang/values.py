@@ -118,7 +118,15 @@ def _exact(number: Any, dtype: DType) -> Any:
 
 def const(number: int | float, dtype: DType = int64, lanes: int = 1) -> Val:
     """A constant, rounded or wrapped to `dtype`, in every lane."""
-    return current().pure(Val, "const", Type(dtype, lanes), attr=_exact(number, dtype))
+    builder = current()
+    value: Val | None = (
+        builder.integers.get((number, dtype.name, lanes)) if type(number) is int else None
+    )
+    if value is None:
+        value = builder.pure(Val, "const", Type(dtype, lanes), attr=_exact(number, dtype))
+        if type(number) is int:
+            builder.integers[number, dtype.name, lanes] = value
+    return value
 
 
 def vector(numbers: Sequence[int | float], dtype: DType) -> Val:
@@ -136,7 +144,7 @@ def as_value(number: Operand) -> Val:
 
 def splat(value: Val, lanes: int) -> Val:
     """A scalar in every lane. A value that has `lanes` lanes already is returned as it is."""
-    if value.lanes == lanes:
+    if value.type.lanes == lanes:
         return value
     if value.lanes != 1:
         raise CompilerBugError(f"{value.type} cannot become {lanes} lanes")
@@ -146,9 +154,10 @@ def splat(value: Val, lanes: int) -> Val:
 
 
 def unify(*operands: Operand, lanes: int = 1) -> list[Val]:
-    values = [operand for operand in operands if isinstance(operand, Val)]
-    dtype = values[0].dtype if values else int64
-    lanes = max([lanes, *[value.lanes for value in values]])
+    dtype = int64
+    for operand in reversed(operands):
+        if isinstance(operand, Val):
+            dtype, lanes = operand.type.dtype, max(lanes, operand.type.lanes)
     return [splat(x, lanes) if isinstance(x, Val) else const(x, dtype, lanes) for x in operands]
 
 

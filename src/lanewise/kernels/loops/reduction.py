@@ -58,15 +58,18 @@ class _Schedule(RowGrid):
     def emit_batch(self, origin: Point, first: Val) -> None:
         last = lang.lesser(first + origin.frame.size(self.batch), origin.frame.end)
         kept: dict[Expr, Pointer] = {}
-        for level, work in enumerate(self.passes):
+        starts = [level for level, work in enumerate(self.passes) if work.values or not level]
+        for start, stop in zip(starts, [*starts[1:], len(self.passes)]):
             place = Var(0)
             with self.walk(origin.frame, first, last, brief=True) as (positions, number, part):
                 row = origin.at_each(self.outer, positions)
                 row.known.update((result, memory[place.value]) for result, memory in kept.items())
-                self.emit_level(row, level, number, part, partial(self.emit_pass, part=part))
-                for result in work.results:
-                    kept[result] = lang.local(result.dtype, MAX_BATCH)
-                    kept[result][place.value] = row.known[result]
+                for level in range(start, stop):  # all but the first only finish the row
+                    self.emit_level(row, level, number, part, partial(self.emit_pass, part=part))
+                for work in self.passes[start:stop] if stop < len(self.passes) else ():
+                    for result in work.results:
+                        kept[result] = lang.local(result.dtype, MAX_BATCH)
+                        kept[result][place.value] = row.known[result]
                 place.value += 1
 
     def emit_row(self, row: Point, number: Val, part: Val, totals_of: _Totals) -> None:
@@ -148,10 +151,11 @@ class _Schedule(RowGrid):
 
             stop = lang.lesser(start + self.block, frame.size(along.extent))
             sweep(start, stop, self.inner_lanes, step, work.cycles)
-            blocks_left.value -= 1
-            with lang.when(blocks_left.value > 0):  # so a short row never touches a stack
-                for accumulator in accumulators:
-                    accumulator.end_block()
+            if any(reduction.reducer.is_pairwise for reduction in work.reductions):
+                blocks_left.value -= 1
+                with lang.when(blocks_left.value > 0):  # so a short row never touches a stack
+                    for accumulator in accumulators:
+                        accumulator.end_block()
         return [accumulator.total(self.row_lanes) for accumulator in accumulators]
 
     @cached_property

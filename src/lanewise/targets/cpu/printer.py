@@ -103,16 +103,19 @@ class _FunctionPrinter(InstructionPrinter):
 
     def print_if(self, i: Instruction) -> str:
         changed = self.changed_by(i)
-        taken, skipped, end = self.fresh("then"), self.fresh("else"), self.fresh("end")
+        labels, end = (
+            [self.fresh(name) for name in ("then", "else")[: len(i.bodies)]],
+            self.fresh("end"),
+        )
+        taken, skipped, *_ = *labels, end
         weights = _RARELY if i.attr == "rare" else ""
         branch = f"{self.typed(i.args[0])}, label %{taken}, label %{skipped}{weights}"
         (before,) = self.leave(branch, changed)
-        edges = []
-        for position, label in enumerate((taken, skipped)):
+        edges = [before] * (skipped == end)
+        for label, body in zip(labels, i.bodies):
             self.start(label)
             self.variables.update(before.variables)
-            if position < len(i.bodies):
-                self.print_block(i.bodies[position])
+            self.print_block(body)
             edges += self.leave(f"label %{end}", changed)
         self.join(end, edges, changed)
         return ""

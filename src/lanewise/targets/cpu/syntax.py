@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from typing import Any
 
@@ -26,10 +27,12 @@ def vector_of(element: str, lanes: int) -> str:
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
+@functools.cache
 def type_name(type: Type) -> str:
     return "ptr" if type.pointer else vector_of(scalar_type(type.dtype), type.lanes)
 
 
+@functools.cache
 def mangled(type: Type) -> str:
     """A type as the name of an overloaded intrinsic spells it."""
     element = {"float": "f32", "double": "f64"}.get(name := scalar_type(type.dtype), name)
