@@ -13,6 +13,8 @@ from typing import Any
 
 from reference import reference
 
+import lanewise
+from lanewise.namespace import OPERATORS
 from lanewise.ops import TABLE
 from lanewise.ops.kinds import Kind
 from lanewise.tensor.api.spellings import WITH_TWO_TENSORS
@@ -104,7 +106,16 @@ def methods_stub() -> str:
     return f"{HEADER}\nclass Methods(TensorBase):\n{textwrap.indent(body, '    ')}"
 
 
+def package_stub() -> str:
+    lines = [HEADER.splitlines()[0], "from lanewise import numpy as numpy"]
+    for module, names in lanewise._EXPORTS.items():
+        lines += [f"from {module} import {x} as {x}" for x in names if x not in lanewise._ALIASES]
+    lines += [f"from {OPERATORS} import *", "", "__version__: str"]
+    return "\n".join([*lines, *(f"{name}: DType" for name in lanewise._ALIASES), ""])
+
+
 GENERATED = {
+    ROOT / "src/lanewise/__init__.pyi": package_stub,
     ROOT / "src/lanewise/tensor/api/functions.pyi": functions_stub,
     ROOT / "src/lanewise/tensor/api/methods.pyi": methods_stub,
     ROOT / "docs/api.md": reference,

@@ -4,73 +4,41 @@ What this module exports is public. Its subpackages are internal, except for the
 documentation names.
 """
 
-from lanewise import numpy  # noqa: F401  (gives NumPy's functions their meaning on tensors)
-from lanewise.errors import (
-    ArgumentError,
-    BoundsError,
-    DeviceError,
-    DTypeError,
-    FormatError,
-    LanewiseError,
-    NamingError,
-    OutOfMemoryError,
-    ScalarOverflowError,
-    ShapeError,
-    TracingError,
-    UnsupportedError,
-    WriteError,
-    ZeroDivisorError,
-)
-from lanewise.explain import Explanation, explain
-from lanewise.importer import from_torch
-from lanewise.ir.dtypes import (
-    DType,
-    bfloat16,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
-from lanewise.ir.dtypes import bool_ as bool
-from lanewise.programs import Program, load
-from lanewise.runtime.counters import counters
-from lanewise.runtime.gpu import empty_cache, synchronize
-from lanewise.runtime.threads import get_num_threads, set_num_threads
-from lanewise.tensor.api.functions import *  # noqa: F403
-from lanewise.tensor.api.functions import __all__ as _operators
-from lanewise.tensor.api.sampling import (
-    Generator,
-    manual_seed,
-    rand,
-    rand_like,
-    randint,
-    randn,
-    randn_like,
-    randperm,
-)
-from lanewise.tensor.grad import grad, value_and_grad
-from lanewise.tensor.jit import jit
-from lanewise.tensor.tensor import Tensor, asarray, tensor
+import sys as _sys
 
-half, float, double, int, long = float16, float32, float64, int32, int64  # as PyTorch has them
+from lanewise import namespace as _namespace
+from lanewise.runtime import process as _process  # noqa: F401  (it cannot wait for first use)
 
 __version__ = "0.1.0"
-__all__ = [
-    "ArgumentError", "BoundsError", "DType", "DTypeError", "Generator", "LanewiseError",
-    "NamingError", "ScalarOverflowError", "ShapeError", "Tensor", "TracingError",
-    "UnsupportedError", "WriteError", "ZeroDivisorError", "asarray", "bfloat16", "bool",
-    "counters", "float16", "float32", "float64", "get_num_threads", "grad", "int8", "int16",
-    "int32", "int64", "jit", "manual_seed", "rand", "rand_like", "randint", "randn", "randn_like",
-    "randperm", "set_num_threads", "tensor", "uint8", "uint16", "uint32", "uint64",
-    "value_and_grad",
-]  # fmt: skip
-__all__ += ["DeviceError", "OutOfMemoryError", "empty_cache", "synchronize"]
-__all__ += ["FormatError", "Program", "from_torch", "load"]
-__all__ += ["Explanation", "explain", *_operators]
+
+# All that is public, besides the operators. `make stubs` shows it to editors in `__init__.pyi`.
+_EXPORTS = {
+    "lanewise.errors": [
+        "ArgumentError", "BoundsError", "DTypeError", "DeviceError", "FormatError",
+        "LanewiseError", "NamingError", "OutOfMemoryError", "ScalarOverflowError", "ShapeError",
+        "TracingError", "UnsupportedError", "WriteError", "ZeroDivisorError",
+    ],
+    "lanewise.explain": ["Explanation", "explain"],
+    "lanewise.importer": ["from_torch"],
+    "lanewise.ir.dtypes": [
+        "DType", "bfloat16", "bool", "float16", "float32", "float64", "int8", "int16", "int32",
+        "int64", "uint8", "uint16", "uint32", "uint64",
+    ],
+    "lanewise.programs": ["Program", "load"],
+    "lanewise.runtime.counters": ["counters"],
+    "lanewise.runtime.gpu": ["empty_cache", "synchronize"],
+    "lanewise.runtime.threads": ["get_num_threads", "set_num_threads"],
+    "lanewise.tensor.api.sampling": [
+        "Generator", "manual_seed", "rand", "rand_like", "randint", "randn", "randn_like",
+        "randperm",
+    ],
+    "lanewise.tensor.grad": ["grad", "value_and_grad"],
+    "lanewise.tensor.jit": ["jit"],
+    "lanewise.tensor.tensor": ["Tensor", "asarray", "tensor"],
+}  # fmt: skip
+_ALIASES = {
+    "bool": "bool_", "half": "float16", "float": "float32", "double": "float64", "int": "int32",
+    "long": "int64",
+}  # fmt: skip
+
+_sys.modules[__name__].__class__ = _namespace.Namespace

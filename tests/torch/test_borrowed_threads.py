@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from lanewise.runtime import borrowing
+from lanewise.runtime import borrowing, process
 from lanewise.runtime.records import Loan, Pool
 from lanewise.torch import private
 from tests.support.backend import compiled, randint
@@ -47,9 +47,7 @@ def test_a_forked_child_does_not_wait_for_its_parents_threads(loan):
         try:
             signal.alarm(60)
             is_right = (run(x).numpy() == want).all()
-            os._exit(
-                not (is_right and borrowing._saw_fork) or bool(borrowing._loans[private.LIBRARY])
-            )
+            os._exit(not (is_right and process.saw_fork) or bool(borrowing._loans[private.LIBRARY]))
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
@@ -101,5 +99,5 @@ def test_a_fork_is_noticed_even_where_processes_have_no_flags(
         (tmp_path / name).mkdir()
         (tmp_path / name / "auxv").write_bytes(addresses)
     (tmp_path / "self/stat").write_text(f"7 (a) b) R 1 7 7 0 0 {flags} 0 0")
-    monkeypatch.setattr(borrowing, "_saw_fork", saw_fork)
+    monkeypatch.setattr(process, "saw_fork", saw_fork)
     assert borrowing._is_forked(tmp_path) == is_forked

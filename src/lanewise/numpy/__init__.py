@@ -3,7 +3,6 @@
 Arrays give arrays, and tensors give tensors. Everything here traces under `lanewise.jit`.
 """
 
-from lanewise.numpy import protocols
 from lanewise.numpy.filters import median_filter, mode_filter, move_median, move_quantile
 from lanewise.numpy.quantiles import (
     median,
@@ -14,9 +13,6 @@ from lanewise.numpy.quantiles import (
     quantile,
 )
 from lanewise.numpy.sorting import ModeResult, argsort, mode, sort
-from lanewise.tracing.tensor_base import TensorBase
-
-TensorBase._numpy_door = protocols
 
 __all__ = [
     "ModeResult", "argsort", "median", "median_filter", "mode", "mode_filter", "move_median",

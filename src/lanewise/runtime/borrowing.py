@@ -16,7 +16,7 @@ from lanewise.ir import lang
 from lanewise.ir.dtypes import float64, int32, int64
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
-from lanewise.runtime import kernel_cache, pool_code, threads
+from lanewise.runtime import kernel_cache, pool_code, process, threads
 from lanewise.runtime.records import Job, Loan, c_function
 from lanewise.runtime.runner import run_job
 from lanewise.targets.cpu import isa
@@ -82,8 +82,8 @@ def _is_forked(processes: Path = Path("/proc")) -> bool:
     if flags == 0:  # gVisor has none. Only a fork has the addresses that its parent started with.
         with suppress(OSError):
             own, parents = (processes / name / "auxv" for name in ("self", str(os.getppid())))
-            return _saw_fork or own.read_bytes() == parents.read_bytes()
-    return _saw_fork or bool(flags & _FORKED_WITHOUT_EXEC)
+            return process.saw_fork or own.read_bytes() == parents.read_bytes()
+    return process.saw_fork or bool(flags & _FORKED_WITHOUT_EXEC)
 
 
 class _Loan(threads.PoolRecord):
@@ -101,17 +101,9 @@ class _Loan(threads.PoolRecord):
 
 
 _loans: dict[str, _Loan | None] = {}
-_saw_fork = False
-
-
-def _note_fork() -> None:
-    global _saw_fork
-    _saw_fork = True
-    _loans.clear()
-
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+    os.register_at_fork(after_in_child=_loans.clear)
 
 
 def ready(lender: str) -> tuple[int, int]:

@@ -13,15 +13,11 @@ from pathlib import Path, PurePosixPath
 
 from lanewise.errors import ArgumentError, DTypeError
 from lanewise.ir.kernel import Function
-from lanewise.runtime import kernel_cache, pool_code
+from lanewise.runtime import kernel_cache, pool_code, process
 from lanewise.runtime.records import Pool, Seat, c_function
 from lanewise.targets.cpu import isa, native
 
 MAX_THREADS = 1024
-
-# How Dask, joblib and torchrun tell a worker process its share of the cores. Dask also sets it in
-# the process that starts a cluster, so it is read now and not at first use.
-_SHARE = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
 
 _word = ctypes.c_ssize_t
 _new_lock = ctypes.CFUNCTYPE(_word)(c_function("PyThread_allocate_lock"))
@@ -126,7 +122,7 @@ def get_num_threads() -> int:
         setting = os.environ.get("LANEWISE_NUM_THREADS", "").strip()
         if setting and not (setting.isdecimal() and 1 <= int(setting) <= MAX_THREADS):
             raise ArgumentError(f"LANEWISE_NUM_THREADS must be 1 to {MAX_THREADS}, not {setting!r}")
-        share = int(_SHARE) if _SHARE.isdecimal() else 0
+        share = int(process.SHARE) if process.SHARE.isdecimal() else 0
         set_num_threads(int(setting) if setting else min(usable_cpus(), share or MAX_THREADS))
     assert _count is not None
     return 1 if _is_alone.get() else _count

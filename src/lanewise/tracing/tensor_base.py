@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, cast
 
 import numpy as np
 from numpy import ndarray
 
+from lanewise import namespace
 from lanewise.runtime.buffers import Array
 
 if TYPE_CHECKING:
@@ -32,6 +34,11 @@ class NumpyDoor(Protocol):
     ) -> Any: ...
 
 
+@functools.cache
+def _numpy_door() -> NumpyDoor:
+    return cast(NumpyDoor, namespace.load("lanewise.numpy.protocols"))
+
+
 class TensorBase:
     """The state of a `Tensor`. A traced one has an `_alias` in place of an `_array`."""
 
@@ -39,7 +46,6 @@ class TensorBase:
     _array: Array  # or, on a GPU, the `DeviceArray` that stands in for one
     _alias: Any  # an Alias, or None
     _signature: Signature
-    _numpy_door: ClassVar[NumpyDoor]
 
     @classmethod
     def _wrap(cls, array: Any, names: Names) -> Self:
@@ -61,10 +67,10 @@ class TensorBase:
         raise NotImplementedError
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return self._numpy_door.call_ufunc(ufunc, method, inputs, options)
+        return _numpy_door().call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return self._numpy_door.call_function(function, types, args, kwargs)
+        return _numpy_door().call_function(function, types, args, kwargs)
 
 
 def is_array(item: Any) -> bool:
