@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from tests.support import assert_same, counting, fenced, sample
+from tests.support import assert_same, counting, fenced, forget_programs, sample
 
 RNG = np.random.default_rng(0)
 A, B = RNG.standard_normal((2, 37, 37)).astype("f")
@@ -178,6 +178,7 @@ def test_a_repeated_layer_is_built_once_and_a_slightly_different_one_is_not():
                 x = x @ b[:8, :8] * (x if same else b[8:16, :8])
             return x
 
+        forget_programs()
         before = lw.counters()
         result = lw.jit(lambda: layers(*map(lw.asarray, (A[:8, :8], A, B))))()
         np.testing.assert_allclose(result, reference(A[:8, :8], A, B, changes), atol=1e-5)

@@ -38,14 +38,14 @@ def any_device():
 @pytest.fixture
 def device(any_device):
     """The test may not fall back to the CPU. By default NVRTC compiles its kernels too."""
-    from lanewise.runtime.gpu.devices import Device
+    from lanewise.targets.gpu import printer
 
     before = lw.counters()["fallbacks"]
-    with mock.patch.object(Device, "load", autospec=True, side_effect=Device.load) as load:
+    with mock.patch.object(printer, "print_kernel", side_effect=printer.print_kernel) as load:
         yield any_device
     assert lw.counters()["fallbacks"] == before
     for call in () if _CHOSEN else load.call_args_list:
-        _compile_for_cuda(call.args[1])
+        _compile_for_cuda(call.args[0])
 
 
 @pytest.fixture

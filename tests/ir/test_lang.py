@@ -23,7 +23,7 @@ def compiled(body, *dtypes):
             *(lang.pointer_argument(as_dtype(d)) if d else lang.argument() for d in dtypes)
         )
         lang.return_(0 if result is None else result)
-    library = kernel_cache.load(function)
+    library = kernel_cache.link(kernel_cache.compile_kernel(function, isa.host()))
 
     def call(*args):
         words = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in args]

@@ -11,14 +11,19 @@ import pytest
 
 import lanewise as lw
 import lanewise.numpy as lnp
+from lanewise.compiler.lower.assemble import Assembler
+from lanewise.compiler.lower.steps import Launches, Schedule
 from lanewise.ir import lang
 from lanewise.ir.dtypes import int32, int64
+from lanewise.ir.launch import Buffer
+from lanewise.ir.scope import Scope
 from lanewise.kernels.frame import kernel
 from lanewise.runtime import interrupts, kernel_cache
-from lanewise.runtime.plan import Plan
-from lanewise.runtime.program import Buffer, Program
+from lanewise.runtime.executable import Executable
+from lanewise.runtime.plan import bind
 from lanewise.runtime.records import Interpreter, c_function
 from lanewise.targets.cpu import isa
+from lanewise.targets.target import Target
 from tests.support import assert_same
 
 LENGTH = 1 << 22
@@ -48,9 +53,9 @@ def signals(handler):
 
 
 def run_kernel(frame, items, cycles, buffer, array):
-    launch = frame.launch(items, cycles)
-    program = Program([buffer], {}, [], [launch], [kernel_cache.load(launch.kernel)])
-    Plan(program, lambda size: size).launch([array])
+    schedule = Schedule(Scope(), [Launches([frame.launch(items, cycles)], [buffer], [])], [buffer])
+    module = Assembler(schedule, Target(isa.host()), [], []).module()
+    bind(Executable(module, "cpu"), []).launch([array])
 
 
 ONE_ITEM = {

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.runtime import kernel_cache
+from lanewise.runtime import kernel_cache, module_cache
 from lanewise.targets.cpu import native
 from tests.support import assert_same, forget_programs
 
@@ -80,10 +80,12 @@ def test_code_is_unloaded_once_nothing_uses_it():
         return sum(type(x) is native.Library for x in gc.get_objects())
 
     forget_programs()
+    module_cache._recent.clear()
     kernel_cache._recent.clear()
     before = libraries()
     function = lw.jit(lambda x: x * 12345 + 54321)
     function(np.ones(3))
+    module_cache._recent.clear()
     kernel_cache._recent.clear()
     loaded = libraries()
     assert function(np.ones(5)).tolist() == [66666] * 5

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import uuid
 from contextlib import contextmanager
 from unittest import mock
 
@@ -14,7 +15,7 @@ import numpy as np
 
 import lanewise as lw
 from lanewise.ir import dtypes
-from lanewise.runtime import kernel_cache
+from lanewise.runtime import kernel_cache, module_cache
 from lanewise.targets.cpu import isa
 from lanewise.tracing import cache
 
@@ -89,6 +90,8 @@ def counting():
 def forget_programs():
     for calls in cache.EVERY:
         calls.clear()
+    version = uuid.uuid4().hex
+    module_cache._version = lambda: version  # which hides the cached modules too
 
 
 @contextmanager
@@ -108,13 +111,13 @@ def using_isa(target):
 def kernels_built():
     """Yields a list that collects the kernels of every program that gets compiled."""
     forget_programs()
-    kernels, load = [], kernel_cache.load
+    kernels, load = [], kernel_cache.compile_kernel
 
-    def record(kernel):
+    def record(kernel, target):
         kernels.append(kernel)
-        return load(kernel)
+        return load(kernel, target)
 
-    with mock.patch.object(kernel_cache, "load", record):
+    with mock.patch.object(kernel_cache, "compile_kernel", record):
         yield kernels
 
 

@@ -32,12 +32,10 @@ def run_on(device, function, *arguments):
 @contextmanager
 def limited(name, **limits):
     """Have a device claim to be a lesser machine."""
-    from lanewise.compiler import recall
-
     device = gpu.get(name)
     try:
-        forget_programs(), recall._recent.clear()
+        forget_programs()
         with mock.patch.object(device, "machine", dataclasses.replace(device.machine, **limits)):
             yield device
     finally:
-        forget_programs(), recall._recent.clear()
+        forget_programs()

@@ -9,10 +9,9 @@ import torch
 import torch.nn.functional as F
 
 import lanewise as lw
-from lanewise.compiler.pipeline import compile_graph
+from lanewise.compiler.cache import executable_for
 from lanewise.ir.graph import Graph
 from lanewise.ops import TABLE, primitives
-from lanewise.runtime.plan import Plan
 from tests.support import assert_same, counting, fenced
 
 
@@ -24,7 +23,8 @@ def attention(*arguments):
             primitives.add_input(x.dtype, x.shape, x.stride()) for x in map(lw.asarray, arrays)
         ]
         graph.outputs += TABLE["attention"](*values, *arguments[len(values) :])
-    Plan(compile_graph(graph), graph.scope.as_traced()).run(arrays)
+    compiled, parameters = executable_for(graph)
+    compiled.bind([parameter.hint for parameter in parameters]).run(arrays)
     return arrays[-2:]
 
 

@@ -255,7 +255,7 @@ def test_one_thread_of_pytorchs_means_no_workers():
 
 
 def test_a_bug_in_the_compiler_costs_a_warning_unless_strict(caplog):
-    with mock.patch("lanewise.tracing.cache.compile_graph", side_effect=KeyError("a bug")):
+    with mock.patch("lanewise.tracing.cache.executable_for", side_effect=KeyError("a bug")):
         with counting() as grown:
             assert_like_eager(torch.exp, randn(3), run=compiled(torch.exp, strict=False))
         with pytest.raises(KeyError, match="a bug"):

@@ -2,48 +2,115 @@
 
 from __future__ import annotations
 
+import functools
 import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 from lanewise.compiler.fusion.epilogues import fuse_epilogues
-from lanewise.compiler.fusion.fuse import fuse
-from lanewise.compiler.lower.choose import choose_kernels
+from lanewise.compiler.fusion.fuse import Fusion, fuse
+from lanewise.compiler.lower.assemble import Assembler
+from lanewise.compiler.lower.choose import choose_case, choose_kernels
 from lanewise.compiler.lower.memory import plan_memory
+from lanewise.compiler.lower.steps import Schedule
 from lanewise.compiler.passes.decompose import decompose
 from lanewise.compiler.passes.freeze import freeze
 from lanewise.compiler.passes.pairs import pair_terms
+from lanewise.compiler.passes.scans import expand_scans
 from lanewise.compiler.passes.simplify import simplify
 from lanewise.compiler.passes.weights import pack_weights
+from lanewise.compiler.passes.writes import place_writes
+from lanewise.errors import CompilerBugError
+from lanewise.ir import sizes
+from lanewise.ir.control import Ordered
+from lanewise.ir.fingerprint import fingerprint
 from lanewise.ir.graph import Graph, format_graph, verify
-from lanewise.runtime import gpu as gpus
-from lanewise.runtime import kernel_cache
+from lanewise.runtime import kernel_cache, module_cache
 from lanewise.runtime.float_mode import default_float_mode
-from lanewise.runtime.program import Program
-from lanewise.targets.cpu import isa
+from lanewise.runtime.module import Choice, Derivation, Frame, Module
+from lanewise.targets.target import Target
 
-GRAPH_PASSES = (decompose, pair_terms, simplify, pack_weights)
+Pass = Callable[[Any, Target], Any]
+
+
+def _in_bodies_too(graph_pass: Callable[[Graph, Target], Graph]) -> Pass:
+    """The pass must give nodes of its own, or follow one that does."""
+
+    @functools.wraps(graph_pass)
+    def run(graph: Graph, target: Target) -> Graph:
+        graph = graph_pass(graph, target)
+        for node in graph.nodes:
+            if isinstance(node.op, Ordered):
+                node.op = node.op.map_bodies(lambda x: run(replace(x, device=graph.device), target))
+        return graph
+
+    return run
+
+
+PASSES: tuple[Pass, ...] = (
+    # From graph to graph
+    _in_bodies_too(decompose),
+    _in_bodies_too(pair_terms),
+    _in_bodies_too(expand_scans),
+    _in_bodies_too(simplify),
+    pack_weights,
+    freeze,  # cuts out the packing
+    place_writes,  # nothing may merge or drop nodes after it
+    # To groups of nodes that share a kernel
+    fuse,
+    fuse_epilogues,
+    # To a schedule of steps
+    choose_kernels,
+    plan_memory,
+)
+
+
+def schedule_of(graph: Graph, target: Target) -> Schedule:
+    form: Any = graph
+    for each in PASSES:
+        form = each(form, target)
+        if isinstance(form, Graph):
+            verify(form)
+        if kernel_cache.DEBUG and isinstance(form, Graph | Fusion):
+            shown = format_graph(form) if isinstance(form, Graph) else form
+            print(f"after {each.__name__}:\n{shown}", file=sys.stderr)
+    assert isinstance(form, Schedule)
+    return form
 
 
 @default_float_mode()
-def compile_graph(graph: Graph) -> Program:
-    gpu = None if graph.device == "cpu" else gpus.get(graph.device)
-    machine = (gpu or isa.host()).machine
-    for graph_pass in GRAPH_PASSES:
-        graph = graph_pass(graph, machine)
-        verify(graph)
-        if kernel_cache.DEBUG:
-            print(f"after {graph_pass.__name__}:\n{format_graph(graph)}", file=sys.stderr)
-    graph, derived = freeze(graph, compile_graph)
-    fusion = fuse(graph)
-    fuse_epilogues(fusion)
-    if kernel_cache.DEBUG:
-        print(f"after fuse:\n{fusion}", file=sys.stderr)
-    launches = choose_kernels(fusion, machine)
-    regions = plan_memory(launches, {*fusion.inputs, *fusion.outputs})
-    code = {
-        kernel: (gpu if gpu and kernel.group_size else kernel_cache).load(kernel)
-        for kernel in dict.fromkeys(x.kernel for x in launches)
-    }
-    libraries = [code[launch.kernel] for launch in launches]
-    return Program(
-        fusion.inputs, fusion.outputs, regions, launches, libraries, derived, graph.device
-    )
+def assemble(graph: Graph, target: Target, parameters: Sequence[Any]) -> tuple[Module, Assembler]:
+    """The module, and what knows the part of the graph that each of its sites serves."""
+    with graph.scope.compiling():
+        schedule = schedule_of(graph, target)
+        assembler = Assembler(schedule, target, parameters, graph.scope.compiler_guards())
+        modules: dict[str, Module] = {}
+        derivations = []
+        for buffer, (own, sources) in schedule.derived.items():
+            key = module_cache.key_of(target, fingerprint(own).digest)
+            if key not in modules:
+                modules[key] = compile_graph(own, target, ())
+            size = sizes.hint(sizes.product(buffer.shape)) * buffer.dtype.itemsize
+            derivations.append(Derivation(modules[key], key, sources, size))
+        return assembler.module(derivations), assembler
+
+
+def compile_graph(graph: Graph, target: Target, parameters: Sequence[Any] | None = None) -> Module:
+    """`parameters` are those of the graph's fingerprint."""
+    parameters = fingerprint(graph).parameters if parameters is None else parameters
+    return assemble(graph, target, parameters)[0]
+
+
+@default_float_mode()
+def compile_case(choice: Choice, examples: Sequence[int | float], target: Target) -> Module:
+    """The size class of one step that serves these parameters."""
+    schedule = plan_memory(choose_case(choice.task, examples, target), target)
+    scope = schedule.scope
+    parameters = [
+        scope.syms[x.number] if isinstance(x, sizes.Atom) else x for x in scope.parameters
+    ]
+    module = Assembler(schedule, target, parameters, scope.compiler_guards()).module()
+    if module.registers > Frame.CASE_WORDS:
+        raise CompilerBugError(f"a size class needs {module.registers} registers")
+    return module

@@ -1,4 +1,4 @@
-"""Reads off a compiled program which primitives each kernel holds, and what memory it touches."""
+"""Reads off a schedule which primitives each kernel holds, and what memory it touches."""
 
 from __future__ import annotations
 
@@ -6,29 +6,31 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from lanewise.compiler.lower.steps import Launches, Pick
 from lanewise.ir import primitives as ir
 from lanewise.ir.graph import Node, Value
+from lanewise.ir.launch import Buffer
 from lanewise.ir.scope import Evaluator
-from lanewise.runtime.program import Buffer, Launch, Program, Purpose
 
 
 class Part:
-    """The launches that serve one purpose, and the primitives that they compute, in order."""
+    """A step that runs kernels, and the primitives that those compute, in order."""
 
-    def __init__(self, purpose: Purpose, launches: list[Launch]) -> None:
-        self.purpose, self.launches = purpose, launches
-        self._buffers = {a.whole for x in launches for a in x.arguments if isinstance(a, Buffer)}
-        self._own = {value for root in purpose.roots for value in root.outputs}
-        self.nodes = self._inlined_into(purpose.roots)
+    def __init__(self, step: Launches | Pick) -> None:
+        assert step.purpose is not None
+        self.step, self.group, self.memory = step, step.purpose.group, step.purpose.memory
+        self._buffers = set(step.written)
+        self._own = {value for root in self.group.nodes for value in root.outputs}
+        self.nodes = self._inlined_into(self.group.nodes)
 
     def behind_results(self) -> list[Node]:
         """The nodes without those that only checks need."""
-        roots, memory = self.purpose.roots, self.purpose.memory
+        roots, memory = self.group.nodes, self.memory
         stored = [x for x in roots if not self._buffers.isdisjoint(map(memory.get, x.outputs))]
-        return self._inlined_into(roots if self.purpose.patch else stored)
+        return self._inlined_into(roots if self.group.patch else stored)
 
     def _inlined_into(self, roots: Sequence[Node]) -> list[Node]:
-        memory = self.purpose.memory
+        memory = self.memory
         nodes: list[Node] = []
         seen: set[Node] = set()
         pending = [(root, False) for root in reversed(roots)]
@@ -43,42 +45,36 @@ class Part:
         return nodes
 
     def _inputs(self, node: Node) -> Sequence[Value]:
-        if self.purpose.patch and node is self.purpose.roots[0]:
-            return self.purpose.patch[0]
-        return node.inputs[:1] if isinstance(node.op, ir.Scatter) else node.inputs
+        if self.group.patch and node is self.group.nodes[0]:
+            return self.group.patch[0]
+        return node.inputs
 
     def read(self, evaluate: Evaluator) -> dict[Buffer, int]:
         """Bytes of each buffer. No more is read of a value than its readers have elements."""
         wanted: Counter[Value] = Counter()
         for node in reversed(self.nodes):
             for value in dict.fromkeys(self._inputs(node)):
-                is_root = node in self.purpose.roots
+                is_root = node in self.group.nodes
                 has_all = is_root and not isinstance(node.op, ir.Gather)
                 limit = evaluate((value if has_all else node.outputs[0]).numel())
                 wanted[value] += limit if is_root else min(limit, wanted[node.outputs[0]])
         return {
-            buffer: min(count, _elements(buffer, evaluate)) * buffer.dtype.itemsize
+            buffer.whole: min(count, _elements(buffer, evaluate)) * buffer.dtype.itemsize
             for value, count in wanted.items()
-            if value not in self._own and (buffer := self.purpose.memory.get(value))
+            if value not in self._own and (buffer := self.memory.get(value))
         }
 
     def written(self, evaluate: Evaluator) -> dict[Buffer, int]:
-        if self.purpose.patch:
-            (*_, patch), buffer = self.purpose.patch
+        if self.group.patch:
+            (*_, patch), buffer = self.group.patch
             return {buffer.whole: evaluate(patch.numel()) * buffer.dtype.itemsize}
-        stored = self._buffers.intersection(map(self.purpose.memory.get, self._own))
-        return {buffer: _elements(buffer, evaluate) * buffer.dtype.itemsize for buffer in stored}
+        stored = self._buffers.intersection(map(self.memory.get, self._own))
+        return {
+            buffer.whole: _elements(buffer, evaluate) * buffer.dtype.itemsize for buffer in stored
+        }
 
 
 def _elements(buffer: Buffer, evaluate: Evaluator) -> int:
     """A broadcast dim takes no memory."""
     pairs = zip(map(evaluate, buffer.shape), map(evaluate, buffer.strides))
     return math.prod(size if stride else min(size, 1) for size, stride in pairs)
-
-
-def parts_of(program: Program) -> list[Part]:
-    grouped: dict[Purpose, list[Launch]] = {}
-    for launch in program.launches:
-        assert launch.purpose is not None
-        grouped.setdefault(launch.purpose, []).append(launch)
-    return [Part(*pair) for pair in grouped.items()]

@@ -19,6 +19,7 @@ from lanewise.ir.primitives import Algorithm
 from lanewise.kernels.choice import has_kernel
 from lanewise.ops import TABLE
 from lanewise.targets.cpu import isa
+from lanewise.targets.target import Target
 from lanewise.tensor.api.derive import derive
 from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tracing import tree
@@ -82,6 +83,6 @@ def _has_kernels(graph: Graph) -> bool:
     """Every device has loops, so only algorithms can be missing."""
     return all(
         has_kernel(node.op, node.inputs[0].dtype, is_gpu=graph.device != "cpu")
-        for node in decompose(graph, isa.host().machine).nodes
+        for node in decompose(graph, Target(isa.host())).nodes
         if isinstance(node.op, Algorithm)
     )

@@ -12,10 +12,10 @@ from lanewise.explain.sources import Line, line_at
 from lanewise.explain.steps import Operation
 from lanewise.ir import primitives as ir
 from lanewise.ir.graph import Composite, Node, Value, describe, traced_call
+from lanewise.ir.launch import Buffer
 from lanewise.ir.scope import Evaluator, Real
 from lanewise.ir.sizes import Sym
 from lanewise.ops import TABLE
-from lanewise.runtime.program import Program
 
 _COMPUTES_NOTHING = (ir.View, ir.Reshape, ir.Scalar)
 _MAX_ITEMS = 8  # of a sequence that is shown as an argument
@@ -31,21 +31,21 @@ def _calls(nodes: Iterable[Node]) -> list[Node]:
 class Listing:
     """`caller` is the line that ran the program, for operators that have no line of their own."""
 
-    def __init__(self, program: Program, parts: list[Part], evaluate: Evaluator, caller: str):
+    def __init__(self, inputs: list[Buffer], parts: list[Part], evaluate: Evaluator, caller: str):
         self._evaluate, self._caller = evaluate, caller
-        given = program.inputs[: len(program.inputs) - len(program.derived)]
-        slots = {buffer: slot for slot, buffer in enumerate(given)}
+        slots = {buffer: slot for slot, buffer in enumerate(inputs)}
         self._labels = {
             traced_call(value.node).outputs[0]: value.node.origin or f"input{slots[buffer]}"
-            for value, buffer in parts[0].purpose.memory.items()
-            if buffer in slots
+            for memory in {id(part.memory): part.memory for part in parts}.values()
+            for value, buffer in memory.items()
+            if buffer in slots and isinstance(value.node.op, ir.Input)
         }
         self._count = 0
         self._operation = cache(self._new_operation)
 
     def operations(self, part: Part) -> list[Operation]:
         """An operator is listed wherever some of it is computed. Views appear as arguments."""
-        roots = part.purpose.roots
+        roots = part.group.nodes
         checked = _calls(root for root in roots if isinstance(root.op, ir.Check))
         only_checked = set(checked).difference(_calls(part.behind_results()))
         return [

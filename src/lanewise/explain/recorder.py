@@ -5,24 +5,27 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from lanewise.errors import GuardFailed, LanewiseError
 from lanewise.explain import state
-from lanewise.explain.anatomy import Part, parts_of
+from lanewise.explain.anatomy import Part
 from lanewise.explain.code import Code
+from lanewise.explain.dissection import Dissection, Launch, Work
 from lanewise.explain.listing import Listing
 from lanewise.explain.sources import calling_line, line_at
 from lanewise.explain.steps import Fallback, GraphBreak, Kernel, Operation, Step
 from lanewise.explain.timing import Stopwatch
+from lanewise.ir.in_place import Visibility
+from lanewise.ir.launch import Buffer
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime import threads
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.device_array import DeviceArray
-from lanewise.runtime.gpu import plan_for
-from lanewise.runtime.program import Buffer, Launch, Program
+from lanewise.runtime.plan import Plan
 from lanewise.runtime.runner import address_of
 from lanewise.runtime.watching import watched_by
 
@@ -31,15 +34,6 @@ _AFTER_FALLBACK = "a fallback runs before it"
 _AFTER_BREAK = "the graph breaks before it"
 _COMMITS = "it writes to the caller's memory, which waits until nothing else can fail"
 _UNRELATED = "it reads no earlier kernel's result, and none loops over the same sizes"
-
-
-class _Fault(Exception):
-    """A kernel refused its data. The real run will say why."""
-
-
-def _checked(step: Callable[[], int]) -> None:
-    if step():
-        raise _Fault
 
 
 class Recorder:
@@ -52,10 +46,10 @@ class Recorder:
         self._preserved: set[Any] = set()
         self._results = state.Results()
         self._stopwatch = Stopwatch()
-        self._parts = cache(parts_of)
-        self._kernels: dict[tuple[Program, str], dict[Part, Kernel]] = {}
+        self._dissections: dict[Any, Dissection] = {}
+        self._kernels: dict[tuple[Dissection, str], dict[Part, Kernel]] = {}
         self._count = 0
-        self._seconds: dict[Evaluator, dict[Launch, float]] = {}
+        self._seconds: dict[Any, dict[Launch, float]] = {}
         self._codes: dict[Any, Code] = {}
         self._others: dict[tuple[str, str], Any] = {}
         self._boundary = ""  # what lies between the last program and the next
@@ -74,74 +68,72 @@ class Recorder:
             key = address_of(array), array.itemsize, array.shape, array.strides
             self.preserve(key, partial(state.saved, array))
 
-    def note_run(
-        self, program: Program, evaluate: Evaluator, arrays: list[Any], max_threads: int
-    ) -> None:
-        given = program.inputs[: len(program.inputs) - len(program.derived)]
-        inputs, outputs = dict(zip(given, arrays)), dict(zip(program.outputs, arrays[len(given) :]))
-        parts = self._parts(program)
-        written = {b: inputs[b] for part in parts for b in part.written(evaluate) if b in inputs}
-        for array in written.values():
+    def note_run(self, plan: Plan, arrays: list[Any], max_threads: int) -> None:
+        if plan.source not in self._dissections:
+            self._dissections[plan.source] = Dissection(plan)
+        dissection = self._dissections[plan.source]
+        schedule, evaluate = dissection.schedule, dissection.evaluator(plan)
+        memory = dict(zip(schedule.arrays, arrays))
+        written = [schedule.inputs[slot] for slot in plan.executable.module.written]
+        for array in map(memory.get, written):
             if isinstance(array, np.ndarray | DeviceArray):  # a door guards the addresses it gives
                 self.preserve_array(array)
-        if evaluate not in self._seconds:
-            steps = plan_for(program, evaluate, range(len(outputs))).one_by_one(arrays, max_threads)
+        restorers = [state.saved(state.memory_of(memory[b], b, evaluate)) for b in written]
+
+        def undone(measure: Callable[..., Any], *arguments: Any) -> Any:
+            """Every run starts from the same inputs, and so does the real one that follows."""
             try:
-                self._seconds[evaluate] = self._time(steps, written, evaluate)
-            except _Fault:
-                return
+                return measure(plan, arrays, *arguments)
+            finally:
+                for restore in restorers:
+                    restore()
+
+        try:
+            work = undone(dissection.survey, evaluate)
+        except (LanewiseError, GuardFailed):  # the real run will say why
+            return
+        key = plan, *((part, each.runs) for part, each in work.items())
+        if key not in self._seconds:
+            timed = partial(undone, dissection.timed, max_threads)
+            self._seconds[key] = self._stopwatch.medians(timed)
         self.threads = max(self.threads, min(max_threads, threads.get_num_threads()))
-        writers = {buffer: self._results.writers_of(x) for buffer, x in inputs.items()}
-        self._add_run(program, evaluate, writers)
-        for buffer, array in outputs.items():
-            self._results.add(array, writers.get(buffer, []))
+        writers = {buffer: self._results.writers_of(memory[buffer]) for buffer in schedule.inputs}
+        kernels = self._add_run(dissection, work, evaluate, writers)
+        for launch, seconds in self._seconds[key].items():
+            kernel, code = kernels[launch[0]], dissection.code_of(launch, self._codes)
+            kernel.launches[code] = kernel.launches.get(code, 0) + seconds
+            if why := dissection.launches_of(launch).fallback:
+                kernel.device, kernel.fallback = "cpu", f"{dissection.device} {why}"
+        for buffer in schedule.outputs:
+            self._results.add(memory[buffer], writers.get(buffer, []))
         self._boundary = _AFTER_PROGRAM
 
-    def _time(
-        self, steps: dict[Launch, Callable[[], int]], written: dict[Buffer, Any], sizes: Evaluator
-    ) -> dict[Launch, float]:
-        """Every round starts from the same inputs, and so does the real run that follows."""
-        restorers = [state.saved(state.memory_of(x, b, sizes)) for b, x in written.items()]
-
-        def reset() -> None:
-            for restore in restorers:
-                restore()
-
-        checked = [partial(_checked, step) for step in steps.values()]
-        return dict(zip(steps, self._stopwatch.median_seconds(checked, reset)))
-
     def _add_run(
-        self, program: Program, evaluate: Evaluator, writers: dict[Buffer, list[int]]
-    ) -> None:
+        self,
+        dissection: Dissection,
+        work: dict[Part, Work],
+        evaluate: Evaluator,
+        writers: dict[Buffer, list[int]],
+    ) -> dict[Part, Kernel]:
         """`writers` has the numbers of the kernels that wrote each buffer, and is added to."""
-        seconds, caller = self._seconds[evaluate], calling_line()
-        parts = [p for p in self._parts(program) if any(x in seconds for x in p.launches)]
-        kernels = self._kernels.setdefault((program, caller), {})
+        caller, parts = calling_line(), list(work)
+        kernels = self._kernels.setdefault((dissection, caller), {})
         operations = {}
         if not all(part in kernels for part in parts):
-            listing = Listing(program, parts, evaluate, caller)
+            listing = Listing(dissection.schedule.inputs, parts, evaluate, caller)
             operations = {part: listing.operations(part) for part in parts}
-        libraries = dict(zip(program.launches, program.code))
-        for part in parts:
-            read, written = part.read(evaluate), part.written(evaluate)
+        for part, done in work.items():
             if part not in kernels:
                 reason = self._boundary if part is parts[0] else _reason_for(part)
-                reads = sorted({number for buffer in read for number in writers.get(buffer, ())})
-                kernels[part] = new = self._new_kernel(
-                    program.device, operations[part], reason, reads
-                )
-                if why := part.launches[0].fallback:
-                    new.device, new.fallback = "cpu", f"{program.device} {why}"
+                reads = sorted({number for b in done.read for number in writers.get(b, ())})
+                kernels[part] = self._new_kernel(dissection.device, operations[part], reason, reads)
             kernel = kernels[part]
-            kernel.calls += 1
-            kernel.bytes_read += sum(read.values())
-            kernel.bytes_written += sum(written.values())
-            for launch in filter(seconds.__contains__, part.launches):
-                source = libraries[launch].source if launch.kernel.group_size else None
-                code = self._codes.setdefault(libraries[launch], Code(launch.kernel, source))
-                kernel.launches[code] = kernel.launches.get(code, 0) + seconds[launch]
-            for buffer in written:
+            kernel.calls += done.runs
+            kernel.bytes_read += done.total(done.read)
+            kernel.bytes_written += done.total(done.written)
+            for buffer in done.written:
                 writers.setdefault(buffer, []).append(kernel.number)
+        return kernels
 
     def _new_kernel(
         self, device: str, operations: list[Operation], reason: str, reads: list[int]
@@ -159,7 +151,7 @@ class Recorder:
             result = run()
             seconds = time.perf_counter() - start
             if is_pure:
-                (seconds,) = self._stopwatch.median_seconds([run])
+                seconds = self._stopwatch.median(run)
         fallback.seconds += seconds
         fallback.calls += 1
         self._boundary = _AFTER_FALLBACK if self._count else ""
@@ -178,4 +170,5 @@ class Recorder:
 
 
 def _reason_for(part: Part) -> str:
-    return _COMMITS if part.launches[0].commits else part.purpose.refusal or _UNRELATED
+    is_final = part.group.visibility is Visibility.FINAL
+    return _COMMITS if is_final else part.group.refusal or _UNRELATED

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+import timeit
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
-import numpy as np
+Key = TypeVar("Key")
 
 _MAX_ROUNDS = 21
 _BUDGET = 4.0  # seconds for a whole explanation; each measurement may use a quarter of the rest
@@ -17,29 +19,22 @@ class Stopwatch:
     def __init__(self) -> None:
         self._budget = _BUDGET
 
-    def median_seconds(
-        self, steps: Sequence[Callable[[], Any]], reset: Callable[[], None] = lambda: None
-    ) -> list[float]:
-        """Run the steps in order, round after round, so each finds the caches as in a real call."""
+    def medians(self, measure: Callable[[], dict[Key, float]]) -> dict[Key, float]:
+        """Measure round after round, so that each part finds the caches as in a real call."""
         start = time.perf_counter()
-        rounds = list(_rounds(steps, reset, deadline=start + self._budget / 4))
+        rounds = list(_rounds(measure, deadline=start + self._budget / 4))
         self._budget -= time.perf_counter() - start
-        medians: list[float] = np.median(rounds[1:] or rounds, axis=0).tolist()  # the first is cold
-        return medians
+        warm = rounds[1:] or rounds
+        return {key: statistics.median(each[key] for each in warm) for key in rounds[0]}
+
+    def median(self, run: Callable[[], Any]) -> float:
+        return self.medians(lambda: {run: timeit.timeit(run, number=1)})[run]
 
 
-def _rounds(
-    steps: Sequence[Callable[[], Any]], reset: Callable[[], None], deadline: float
-) -> Iterator[Any]:
-    clock = time.perf_counter
+def _rounds(measure: Callable[[], dict[Key, float]], deadline: float) -> Iterator[dict[Key, float]]:
     for count in range(_MAX_ROUNDS):
-        marks = [clock()]
-        try:
-            for step in steps:
-                step()
-                marks.append(clock())
-        finally:
-            reset()
-        yield np.diff(marks)
-        if marks[-1] - marks[0] > _LONG or (count and marks[-1] > deadline):
+        start = time.perf_counter()
+        yield measure()
+        end = time.perf_counter()
+        if end - start > _LONG or (count and end > deadline):
             return

@@ -15,14 +15,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from lanewise.ir.graph import Composite, Graph, Node
-from lanewise.ir.primitives import Primitive
+from lanewise.ir.graph import Composite, Graph, Node, Value
+from lanewise.ir.primitives import Check, Copy, Primitive
 from lanewise.ir.sizes import Size, Sym
 
 
 @dataclass(frozen=True, eq=False)
 class Ordered(Primitive):
-    """Runs in every call and in its turn, whether or not anything reads a result of it."""
+    """Runs in its turn: it is never frozen, inlined or merged with another."""
 
     def is_fixed(self) -> bool:
         return False
@@ -113,6 +113,38 @@ def primitives_of(nodes: list[Node]) -> Iterator[Node]:
             yield from primitives_of(node.op.nodes)
         else:
             yield node
+
+
+def carried_by(node: Node) -> list[tuple[Value, Value]]:
+    """The operands that a node's bodies update, each with its last version."""
+    count = node.op.carried if isinstance(node.op, Loop | Scan | Branch) else 0
+    return [*zip(node.inputs[:count], node.outputs)]
+
+
+def stores_to(graph: Graph, position: int) -> bool:
+    """Whether a graph of primitives has a `Store` to one of its inputs, perhaps in a body."""
+    versions = {graph.inputs[position]}
+    for node in graph.nodes:
+        if isinstance(node.op, Store) and node.inputs[0] in versions:
+            return True
+        if isinstance(node.op, Copy) and node.inputs[0] in versions:
+            versions.update(node.outputs)
+        for k, (old, new) in enumerate(carried_by(node)):
+            if old in versions:
+                if any(stores_to(body, k) for body in node.op.bodies().values()):  # type: ignore[union-attr]
+                    return True
+                versions.add(new)
+    return False
+
+
+def has_effects(node: Node) -> bool:
+    """Whether a primitive matters even if nothing reads its results."""
+    assert isinstance(node.op, Primitive)
+    if isinstance(node.op, Check | Measure | Store):
+        return True
+    return any(
+        has_effects(x) for body in node.op.bodies().values() for x in primitives_of(body.nodes)
+    )
 
 
 def measured(graph: Graph) -> list[Sym]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from lanewise.errors import CompilerBugError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType
-from lanewise.ir.primitives import Concat, Embed, Primitive, is_symbolic
+from lanewise.ir.primitives import Concat, Embed, Input, Primitive, is_symbolic
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Size
 from lanewise.ir.syntax import OperatorSyntax
@@ -100,6 +100,7 @@ class Graph:
     writes: dict[Value, Value] = field(default_factory=dict)  # inputs, and their final contents
     origin: str = ""  # given to the nodes that are being added
     device: str = "cpu"  # where all of it runs; the first GPU tensor that it meets decides
+    is_tentative: bool = False  # see `runtime.module.Module`
 
     @contextmanager
     def recording(self) -> Iterator[Graph]:
@@ -109,6 +110,14 @@ class Graph:
             yield self
         finally:
             _recording.reset(token)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Derived(Input):
+    """A frozen input that `graph` computes, once, from the inputs at `sources`."""
+
+    graph: Graph
+    sources: tuple[int, ...]
 
 
 _recording: ContextVar[Graph] = ContextVar("graph")
@@ -145,6 +154,19 @@ def verify(graph: Graph) -> None:
     for target, value in graph.writes.items():
         if target.dtype is not value.dtype or target.ndim != value.ndim:
             fail(f"bad write to {target}")
+
+
+def ancestors(root: Node, stop: Callable[[Value], bool] = lambda value: False) -> list[Node]:
+    """A node and those that it reads, each after its inputs, in an order set by their structure."""
+    done: dict[Node, None] = {}
+    pending = [root]
+    while pending:
+        missing = [x.node for x in pending[-1].inputs if x.node not in done and not stop(x)]
+        if missing:
+            pending += missing
+        else:
+            done[pending.pop()] = None
+    return list(done)
 
 
 def describe(node: Node) -> str:

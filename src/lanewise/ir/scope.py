@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from lanewise.ir import sizes
-from lanewise.ir.sizes import HOST_FUNCTIONS, Atom, Monomial, Size, Sym
+from lanewise.ir.sizes import HOST_FUNCTIONS, NO_SYMBOLS, Atom, Monomial, Size, Sym
 
 Number: TypeAlias = "bool | int | float | Sym | Real"
 
@@ -69,7 +69,8 @@ class Real:
 
 
 def late_symbols(*numbers: Number) -> frozenset[Sym]:
-    return frozenset().union(*(x.late for x in numbers if isinstance(x, Sym | Real)))
+    found = [x.late for x in numbers if isinstance(x, Sym | Real) and x.late]
+    return NO_SYMBOLS.union(*found) if found else NO_SYMBOLS
 
 
 def example(number: Number) -> Any:
@@ -84,7 +85,7 @@ def compute(function: Callable[..., Any], *args: Number) -> Any:
         if isinstance(arg, Sym | Real):
             real = Real(arg.scope, function, args, result)
             if not real.late:
-                arg.scope.steps.append((real, _ANY))
+                arg.scope._log.append((real, _ANY))
             return real
     return result
 
@@ -123,10 +124,6 @@ def _nominal(symbol: Sym) -> None:
     return None
 
 
-def _undecided(symbol: Sym) -> None:
-    raise Undecided
-
-
 class Scope:
     """Owns the symbols of one trace and the guards under which its program is valid."""
 
@@ -136,6 +133,7 @@ class Scope:
         self.syms: list[Sym] = []  # each atom as a polynomial
         self.parameters: list[Atom | Real] = []  # what a call supplies, in order
         self.steps: list[tuple[Real, Any]] = []  # host arithmetic, with the result a guard needs
+        self._log = self.steps  # where new ones go
         self.late_guards: list[Size] = []  # each must not be negative
         # Finds a late symbol's value in the call being traced. None leaves it its nominal one.
         self.measure: Callable[[Sym], int | None] = _nominal
@@ -150,6 +148,7 @@ class Scope:
         """A new integer parameter, never below `low`."""
         sym = self._atom("symbol", (), low, math.inf, hint)
         self.parameters.append(self.atoms[-1])
+        self.atoms[-1].is_unbounded = low == -math.inf
         return sym
 
     def late_symbol(self, nominal: int, low: float = 0, high: float = math.inf) -> Sym:
@@ -161,7 +160,8 @@ class Scope:
 
     def example(self, number: Sym | Real) -> Any:
         """Like a number's hint, but a late symbol is measured first, so that it is true."""
-        for symbol in sorted(number.late & self._unmeasured, key=lambda symbol: symbol.terms):
+        pending = () if self._is_compiling else number.late & self._unmeasured
+        for symbol in sorted(pending, key=lambda symbol: symbol.terms):
             if (value := self.measure(symbol)) is not None:
                 own, *later = self.atoms[symbol.atoms()[0].number :]
                 own.hint = value
@@ -213,6 +213,8 @@ class Scope:
         self.atoms.append(Atom(number, kind, args, low, high, hint, variables))
         if args and kind != "variable":
             self.atoms[-1].late = late_symbols(*args)
+            inner = (atom for arg in args if isinstance(arg, Sym) for atom in arg.atoms())
+            self.atoms[-1].is_unbounded = kind == "host" or any(x.is_unbounded for x in inner)
         sym = self.polynomial({(number,): 1})
         assert isinstance(sym, Sym)
         self.syms.append(sym)
@@ -230,14 +232,14 @@ class Scope:
         """Return `function(*args)` for this trace, and require that result of every later call."""
         key = (function, *(id(a) if isinstance(a, Sym | Real) else repr(a) for a in args))
         if key not in self._decided:
-            if self.measure is _undecided and late_symbols(*args):
+            if self._is_compiling and late_symbols(*args):
                 raise Undecided
             result = self._decided[key] = function(*map(example, args))
             real = Real(self, function, args, result)
             if real.late:
                 self.late_guards += self._margins(real)
             else:
-                self.steps.append((real, result))
+                self._log.append((real, result))
         return self._decided[key]
 
     def _margins(self, guard: Real) -> list[Size]:
@@ -253,21 +255,27 @@ class Scope:
         return [self.host_size(holds) - 1]
 
     @contextmanager
-    def compiling(self) -> Iterator[list[Size]]:
-        """Keep what the compiler assumes apart from the trace's guards, as a list of margins.
+    def compiling(self) -> Iterator[None]:
+        """Keep what the compiler assumes apart from the trace's guards.
 
         It starts from no decisions, because other traces will share what it compiles.
         """
-        traced = self.steps, self._decided, self._equalities, self._resolved, self.measure
-        self.steps, self._decided, self._resolved, self.measure = [], {}, {}, _undecided
+        traced = self._log, self._decided, self._equalities, self._resolved
+        self._log, self._decided, self._resolved = [], {}, {}
         self._equalities = self._equalities.copy()
-        margins: list[Size] = []
         try:
-            yield margins
-            for real, required in self.steps:
-                margins += [] if required is _ANY else self._margins(real)
+            yield
         finally:
-            self.steps, self._decided, self._equalities, self._resolved, self.measure = traced
+            self._log, self._decided, self._equalities, self._resolved = traced
+
+    @property
+    def _is_compiling(self) -> bool:
+        return self._log is not self.steps
+
+    def compiler_guards(self) -> list[Size]:
+        """What the compiler has assumed so far, as sizes that must not be negative."""
+        guards = [real for real, required in self._log if required is not _ANY]
+        return [margin for guard in guards for margin in self._margins(guard)]
 
     def is_zero(self, size: Size) -> bool:
         size = self.resolve(size)
@@ -310,12 +318,6 @@ class Scope:
                 resolved = step
             self._resolved[size] = resolved
         return self._resolved[size]
-
-    def snapshot(self) -> Scope:
-        """A scope to `bind`, without the parameters and guards that this one goes on to gain."""
-        scope = Scope()
-        scope.parameters, scope.steps = self.parameters.copy(), self.steps.copy()
-        return scope
 
     def hints(self) -> list[Any]:
         """The parameters' values in the call being traced."""

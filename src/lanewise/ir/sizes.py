@@ -25,6 +25,8 @@ Size: TypeAlias = "int | Sym"
 Shape: TypeAlias = "tuple[Size, ...]"
 Monomial: TypeAlias = tuple[int, ...]  # sorted positions in `Scope.atoms`
 
+NO_SYMBOLS: frozenset[Sym] = frozenset()  # each new one takes 216 bytes
+
 
 @dataclass(eq=False, slots=True)
 class Atom:
@@ -38,6 +40,7 @@ class Atom:
     hint: int | None  # the value in the call being traced; None inside a loop
     variables: frozenset[Sym]
     late: frozenset[Sym] = frozenset()  # the late symbols that it depends on
+    is_unbounded: bool = False  # it depends on one of Python's integers, and not only on sizes
 
 
 def _bounce(position: int, period: int, size: int, overlap: int) -> int:
@@ -72,8 +75,7 @@ class Sym:
     def __init__(self, scope: Scope, terms: tuple[tuple[Monomial, int], ...]) -> None:
         self.scope = scope
         self.terms = terms
-        self.variables: frozenset[Sym] = frozenset()
-        self.late: frozenset[Sym] = frozenset()
+        self.variables = self.late = NO_SYMBOLS
         for atom in self.atoms():
             if atom.variables:
                 self.variables |= atom.variables

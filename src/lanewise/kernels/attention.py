@@ -17,6 +17,7 @@ from typing import NamedTuple
 from lanewise.ir import lang, sizes
 from lanewise.ir.algorithms import Attention
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import ceil_div
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.loops import tile as transposing
@@ -28,7 +29,6 @@ from lanewise.kernels.matmul.operands import Matrix, Stored, stored
 from lanewise.kernels.matmul.packing import fetch, pack, packed_length, room_for
 from lanewise.kernels.matmul.tile import Tile, Totals
 from lanewise.kernels.task import Source, Task
-from lanewise.runtime.program import Launch
 
 _KEYS = 64  # of a block, whose scores stay in the first-level cache; a multiple of any tile's width
 _MAX_BUNDLES = 4  # of an item. They take turns at each block, which is then read only once.

@@ -14,11 +14,11 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir import algorithms, sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ir.kernel import Machine
+from lanewise.ir.launch import Launch
 from lanewise.ir.primitives import Algorithm
 from lanewise.ir.sizes import Size, Sym
 from lanewise.kernels.loops.body import Body
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 Builder: TypeAlias = Callable[[Task], list[Launch]]
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from lanewise.ir import lang
 from lanewise.ir.lang import Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.body import cycles_per_vector, lanes_for
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 
 def in_one_pass(task: Task) -> list[Launch]:

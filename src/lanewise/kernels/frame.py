@@ -10,10 +10,10 @@ from lanewise.ir import lang, layout, sizes
 from lanewise.ir.dtypes import DType, float64, int64, uint8
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Argument, Buffer, Launch
 from lanewise.ir.primitives import Check
 from lanewise.ir.scope import Real
 from lanewise.ir.sizes import Size, Sym
-from lanewise.runtime.program import Argument, Buffer, Launch
 from lanewise.runtime.records import ALIGNMENT
 
 

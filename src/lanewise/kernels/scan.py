@@ -5,6 +5,7 @@ from __future__ import annotations
 from lanewise.ir import lang, layout, sizes
 from lanewise.ir.algorithms import Cumulative
 from lanewise.ir.lang import Val
+from lanewise.ir.launch import Launch
 from lanewise.ir.reducers import Reducer, State
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops import body
@@ -14,7 +15,6 @@ from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.math.casts import cast
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _VECTORS_ACROSS_ROWS = 4
 

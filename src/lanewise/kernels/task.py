@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from lanewise.ir.dtypes import DType
 from lanewise.ir.kernel import Machine
+from lanewise.ir.launch import Buffer
 from lanewise.ir.primitives import Algorithm
 from lanewise.ir.scope import Scope
-from lanewise.ir.sizes import Shape
+from lanewise.ir.sizes import Shape, Size
 from lanewise.kernels.loops.body import Expr
 from lanewise.kernels.loops.epilogue import Epilogue
-from lanewise.runtime.program import Buffer
 
 Kind = TypeVar("Kind", bound=Algorithm)
 
@@ -38,6 +38,7 @@ class Task:
     outputs: Sequence[Buffer | None]  # None where nothing reads the output
     scope: Scope
     machine: Machine
+    threads: Size  # that are likely to share the work
     epilogue: Epilogue | None = None  # if the algorithm has a `row_dim`: it stores the result
 
     @property

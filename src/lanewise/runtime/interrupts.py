@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import mmap
 import os
 import threading
 from collections.abc import Iterator
@@ -53,7 +54,7 @@ def is_stopped(job: Pointer) -> Val:
     return (job + Job.STOPPED).atomic("load") != 0
 
 
-def pay(job: Pointer, instructions: int) -> None:
+def pay(job: Pointer, instructions: lang.Operand) -> None:
     """A checkpoint of the caller's between kernels, for a loop whose rounds may launch nothing."""
     job[Watch.ALLOWANCE] = left = job[Watch.ALLOWANCE] - instructions
     with lang.when(left < 0, rare=True):
@@ -129,6 +130,10 @@ def interpreter_address() -> int:
     """The address of this process's `Interpreter` record."""
     library, clock = ("ucrtbase", "_timespec64_get") if os.name == "nt" else (None, "timespec_get")
     _words[Interpreter.CLOCK] = c_function(clock, ctypes.CDLL(library))
+    _words[Interpreter.ALLOCATE] = c_function("PyMem_RawMalloc")
+    _words[Interpreter.FREE] = c_function("PyMem_RawFree")
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        _words[Interpreter.ADVISE] = c_function("madvise", ctypes.CDLL(library))
     _words[Interpreter.SAVE_THREAD] = c_function("PyEval_SaveThread")
     _words[Interpreter.RESTORE_THREAD] = c_function("PyEval_RestoreThread")
     _words[Interpreter.CHECK_SIGNALS] = c_function("PyErr_CheckSignals")

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from lanewise.ir.kernel import Function, format_function
 from lanewise.runtime import disk_cache
 from lanewise.runtime.counters import totals
+from lanewise.runtime.module import Kernel
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
 
@@ -22,18 +23,27 @@ _recent: deque[native.Library] = deque(maxlen=512)
 _permanent: set[native.Library] = set()
 
 
-def load(kernel: Function) -> native.Library:
+def compile_kernel(function: Function, target: isa.Isa) -> Kernel:
     if DEBUG:
-        print(format_function(kernel), file=sys.stderr)
-    library, is_new = _find_or_compile(kernel, optimise=True)
+        print(format_function(function), file=sys.stderr)
+    kernel, is_new = _find_or_compile(function, target, optimise=True)
     totals.compiles += is_new
     totals.cache_hits += not is_new
+    return kernel
+
+
+def link(kernel: Kernel) -> native.Library:
+    with native.LOCK:
+        library = _loaded.get(kernel.key)
+        if library is None:
+            library = _loaded[kernel.key] = native.Library(kernel.code, isa.host())
+            _recent.append(library)
     return library
 
 
 def load_routine(routine: Function) -> native.Library:
     """For the runtime's own few functions, which are not worth the 20 ms of optimising them."""
-    return _find_or_compile(routine, optimise=False)[0]
+    return link(_find_or_compile(routine, isa.host(), optimise=False)[0])
 
 
 def routine_address(routine: Function) -> int:
@@ -42,18 +52,14 @@ def routine_address(routine: Function) -> int:
     return library.address
 
 
-def _find_or_compile(function: Function, *, optimise: bool) -> tuple[native.Library, bool]:
+def _find_or_compile(function: Function, target: isa.Isa, *, optimise: bool) -> tuple[Kernel, bool]:
     """The key is the generated code itself, so no change to Lanewise can meet a stale entry."""
-    target = isa.host()
     source = print_module(function, target)
     key = hashlib.sha256(f"{native.VERSION} {target} {optimise}\n{source}".encode()).hexdigest()
     with native.LOCK:
-        if (library := _loaded.get(key)) is not None:
-            return library, False
-        code = saved = disk_cache.read(key)
+        library = _loaded.get(key)
+        code = saved = disk_cache.read(key) if library is None else library.code
         if code is None:
             code = native.object_code(source, target, optimise=optimise)
             disk_cache.write(key, code)
-        library = _loaded[key] = native.Library(code, target)
-        _recent.append(library)
-    return library, saved is None
+    return Kernel(function.name, key, code), saved is None

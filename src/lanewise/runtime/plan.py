@@ -1,165 +1,151 @@
-"""A program bound to the sizes of one call, so that calling it again costs almost no Python."""
+"""A module bound to the numbers of one call, so that calling it again costs almost no Python."""
 
 from __future__ import annotations
 
-import math
-import struct
-from array import array as packed
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise.errors import CompilerBugError, LanewiseError, ShapeError
-from lanewise.ir.primitives import Check
-from lanewise.ir.scope import Evaluator
-from lanewise.runtime import borrowing, buffers, interrupts, records, threads
+from lanewise.errors import GuardFailed
+from lanewise.runtime import borrowing, buffers, interrupts, threads
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
-from lanewise.runtime.program import Buffer, Launch, Program
-from lanewise.runtime.records import ALIGNMENT, FAULT_BITS, Step
-from lanewise.runtime.runner import runner
+from lanewise.runtime.executable import Executable
+from lanewise.runtime.module import Frame, Site
+from lanewise.runtime.records import State
+from lanewise.runtime.run import Run, first_frame, word
+from lanewise.runtime.runner import WORTH_SHARING, runner
 from lanewise.runtime.watching import watching
 
-# All in estimated cycles.
-_CHUNK = 12_000  # claiming a chunk costs about 200, and a late thread holds up one at most
-_LONG_CHUNK, _ENOUGH_CHUNKS = 400_000, 256  # long chunks keep the prefetchers running
-_WORTH_SHARING = 36_000
-_WORTH_RELEASING_GIL = 10_000
+# Is told of each site that a run reaches, and of the seconds that the work there took.
+Observer: TypeAlias = Callable[[Run, Executable, Site, float], None]
+
+_WORTH_RELEASING_GIL = 10_000  # estimated cycles
+_NOTHING = partial(np.empty, 0)
 
 
-def _aligned(size: int) -> int:
-    return (size + ALIGNMENT - 1) & -ALIGNMENT
+def bind(
+    executable: Executable, numbers: Sequence[int | float], to_host: Collection[int] = ()
+) -> Plan | None:
+    """None if the module's guards fail. `to_host` are the outputs to bring back from a GPU."""
+    try:
+        state = _bound_state(executable, numbers) if executable.module.code else None
+    except GuardFailed:
+        return None
+    executable.link()
+    if executable.device == "cpu":
+        return Plan(executable, numbers, state)
+    from lanewise.runtime.gpu.plan import DevicePlan
+
+    return DevicePlan(executable, numbers, state, to_host)
 
 
-def word(number: int | float) -> int:
-    if isinstance(number, float):
-        return int(struct.unpack("q", struct.pack("d", number))[0])
-    return (number + 2**63) % 2**64 - 2**63
+def _bound_state(executable: Executable, numbers: Sequence[int | float]) -> Array:
+    """Run the first part of the code. What it leaves is where each call starts."""
+    module = executable.module
+    frame = first_frame(module)
+    start = [0] * (frame + Frame.PARAMETERS) + [*map(word, numbers)]
+    start[State.INTERPRETER], start[State.BLOCKS] = interrupts.interpreter_address(), module.blocks
+    start[State.NEXT], start[State.FRAME], start[frame + Frame.ONE] = executable.address, frame, 1
+    start[frame + Frame.THREADS] = threads.get_num_threads()
+    state = np.empty(frame + module.registers + module.cases * Frame.CASE_WORDS, np.int64)
+    state[: len(start)] = start
+    if runner()((state,), 0, 1) < 0:
+        Run(executable, state, [], 0, 1).finish()
+    words = state.data
+    words[State.NEXT] = words[frame + Frame.RESUME]
+    words[State.ARRAYS] = module.inputs + len(module.outputs) + len(module.derivations)
+    words[State.FIRST_ARRAY] = len(start)
+    words[State.RELEASES_GIL] = words[frame + Frame.CYCLES] >= _WORTH_RELEASING_GIL
+    return state[: frame + words[frame + Frame.WORDS]].copy()
 
 
 class Plan:
-    __slots__ = (
-        "_allocators",
-        "_arena_bytes",
-        "_evaluate",
-        "_launches",
-        "_program",
-        "_run",
-        "_scratch_bytes",
-        "_shared_scratch_bytes",
-        "_shares",
-        "_words",
-    )
+    __slots__ = ("_allocators", "_run", "_shares", "executable", "numbers", "source", "state")
 
-    def __init__(self, program: Program, evaluate: Evaluator) -> None:
-        self._program, self._evaluate = program, evaluate  # the program keeps its code mapped
-        self._allocators = [
-            buffers.allocator(
-                tuple(map(evaluate, shape)), tuple(map(evaluate, strides)), buffer.dtype.dtype
-            )
-            for buffer, (shape, strides) in program.outputs.items()
-        ]
-        given = len(program.inputs) - len(program.derived)
-        arrays = [*program.inputs[:given], *program.outputs, *program.inputs[given:]]
-        places = {buffer: (slot, 0) for slot, buffer in enumerate(arrays)}
-        self._arena_bytes = 0
-        for region in program.regions:
-            places.update(dict.fromkeys(region, (Step.IN_ARENA, self._arena_bytes)))
-            self._arena_bytes += _aligned(max(map(self._bytes, region)))
+    source: Callable[[], Any]  # gives the graph that the module was compiled from, to explain it
 
-        self._launches: list[Launch] = []
-        self._scratch_bytes = self._shared_scratch_bytes = 0
-        self._shares = False
-        steps: list[int] = []
-        total = 0
-        for launch, code in zip(program.launches, program.code):
-            items, cycles = evaluate(launch.items), max(evaluate(launch.cycles), 1)
-            if items > 0:
-                total += items * cycles
-                self._launches.append(launch)
-                steps += [code.address, *self._schedule(launch, items, cycles)]
-                for argument in launch.arguments:
-                    if isinstance(argument, Buffer):
-                        slot, start = places[argument.whole]
-                        offset = evaluate(argument.within[1]) if argument.within else 0
-                        steps += (slot, start + offset * argument.dtype.itemsize)
-                    else:
-                        steps += (Step.NUMBER, word(evaluate(argument)))
+    def __init__(self, executable: Executable, numbers: Sequence[int | float], state: Any) -> None:
+        self.executable, self.numbers, self.state = executable, numbers, state
+        self._allocators: list[Callable[[], Any]] = []
+        if state is None:
+            return
+        module = executable.module
+        read = state.data[first_frame(module) :].__getitem__
+        self._run, self._shares = runner(), read(Frame.CYCLES) >= WORTH_SHARING
+        for position, (dtype, shape, strides) in enumerate(module.outputs):
+            if position in module.late_outputs:
+                self._allocators.append(_NOTHING)
+            else:
+                layout = tuple(map(read, shape)), tuple(map(read, strides))
+                self._allocators.append(self._allocator(position, *layout, dtype.dtype))
 
-        if total >= 2**63:  # only a broadcast gets here, and its counters would wrap
-            raise ShapeError("the tensors have too many elements to loop over")
-        has_arena = self._arena_bytes or self._scratch_bytes
-        interpreter = interrupts.interpreter_address() if steps else 0
-        header = [interpreter, total >= _WORTH_RELEASING_GIL, len(arrays) if has_arena else -1]
-        self._words = packed(
-            "q", [*header, self._arena_bytes, len(self._launches), *steps]
-        ).tobytes()
-        self._run = runner() if steps else None
+    def _allocator(
+        self, position: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> Callable[[], Any]:
+        return buffers.allocator(shape, strides, dtype)
 
-    def _bytes(self, buffer: Buffer) -> int:
-        return int(math.prod(map(self._evaluate, buffer.shape))) * buffer.dtype.itemsize
+    def run(self, arrays: list[Any], derived: Sequence[Any] = ()) -> list[int] | None:
+        """Run on the inputs in `arrays`, and append the outputs to it.
 
-    def _schedule(self, launch: Launch, items: int, cycles: int) -> list[int]:
-        """The fields of a `Step` after the kernel's address."""
-        if len(launch.arguments) > records.MAX_ARGUMENTS:
-            raise CompilerBugError(f"{launch.kernel.name} has too many arguments")
-        scratch = _aligned(self._evaluate(launch.scratch_bytes))
-        self._scratch_bytes = max(self._scratch_bytes, scratch)
-        grain = items
-        if items > 1 and items * cycles >= _WORTH_SHARING:
-            grain = max(_CHUNK // cycles, min(items // _ENOUGH_CHUNKS, _LONG_CHUNK // cycles), 1)
-            self._shares = True
-            self._shared_scratch_bytes = max(self._shared_scratch_bytes, scratch)
-        return [items, grain, launch.commits, scratch, len(launch.arguments)]
-
-    def run(self, arrays: list[Array], derived: Sequence[Array] = ()) -> None:
-        """Run on the inputs in `arrays`, and append the outputs to it."""
+        Returns the values of `ir.control.measured`, if there are any.
+        """
         for allocate in self._allocators:
             arrays.append(allocate())
-        self.launch([*arrays, *derived] if derived else arrays)
+        return self.launch(arrays, derived=derived)
 
     def launch(
-        self, arrays: list[Any], max_threads: int = threads.MAX_THREADS, lender: str | None = None
-    ) -> None:
+        self,
+        arrays: list[Any],
+        max_threads: int = threads.MAX_THREADS,
+        lender: str | None = None,
+        derived: Sequence[Any] = (),
+    ) -> list[int] | None:
         """Run on the inputs, outputs and derived values: arrays, or `runner.memory_at` them.
 
         `lender` is the path of a library whose OpenMP threads may be spinning.
         """
-        if self._run is None:
-            return
+        if self.state is None:
+            return None
         if (watcher := watching.get()) is not None:
-            watcher.note_run(self._program, self._evaluate, arrays, max_threads)
+            watcher.note_run(self, [*arrays, *derived], max_threads)
         pool, count = 0, 1
         if self._shares and max_threads > 1:
             pool, count = borrowing.ready(lender) if lender else threads.ready()
             count = count if count < max_threads else max_threads
-        if self._arena_bytes or self._scratch_bytes:
-            scratch = max(self._scratch_bytes, self._shared_scratch_bytes * count)
-            arena = np.empty(self._arena_bytes + scratch + ALIGNMENT, np.uint8)
-            status = self._run(self._words, (*arrays, arena), pool, count)
-        else:
-            status = self._run(self._words, tuple(arrays), pool, count)
-        totals.launches += len(self._launches)
-        if status:
-            step, code = divmod(status, 1 << FAULT_BITS)
-            raise self._error(self._launches[step].faults[code - 1])
+        state, measured = self.state.copy(), None
+        try:
+            launches = self._run((state, *arrays, *derived), pool, count)
+            if launches < 0:
+                run = Run(self.executable, state, arrays, pool, count)
+                launches, measured = run.finish(), run.measured
+        except BaseException:
+            Run(self.executable, state, arrays, pool, count).abandon()
+            totals.launches += int(state[State.LAUNCHES])
+            raise
+        totals.launches += launches
+        return measured
 
-    def one_by_one(self, arrays: list[Any], max_threads: int) -> dict[Launch, Callable[[], int]]:
-        """For each launch, a function that runs it alone and returns its status. For timing."""
+    def step_through(self, arrays: list[Any], max_threads: int, after: Observer) -> None:
+        """Run as `launch` does, but stop after each kernel."""
         pool, count = threads.ready() if self._shares and max_threads > 1 else (0, 1)
-        count = min(count, max_threads)
-        scratch = max(self._scratch_bytes, self._shared_scratch_bytes * count)
-        memory = (*arrays, np.empty(self._arena_bytes + scratch + ALIGNMENT, np.uint8))
-        words, start = packed("q", self._words), records.Plan.WORDS
-        words[records.Plan.STEPS] = 1
-        steps: dict[Launch, Callable[[], int]] = {}
-        for launch in self._launches:
-            end = start + Step.WORDS + 2 * len(launch.arguments)
-            alone = words[: records.Plan.WORDS] + words[start:end]
-            steps[launch], start = partial(runner(), alone.tobytes(), memory, pool, count), end
-        return steps
+        run = _Paused(self.executable, self.state.copy(), arrays, pool, min(count, max_threads))
+        run.after, run.state[State.PAUSES] = after, True
+        run.complete(arrays)
 
-    def _error(self, fault: Check) -> LanewiseError:
-        return fault.error(fault.message % tuple(map(self._evaluate, fault.numbers)))
+
+class _Paused(Run):
+    after: Observer
+
+    def resume(self, memory: tuple[Any, ...], pool: int, threads: int) -> int:
+        run, start = runner(), time.perf_counter()
+        launches = run(memory, pool, threads)
+        self._seconds = time.perf_counter() - start
+        return launches
+
+    def visit(self, owner: Executable, site: Site) -> None:
+        super().visit(owner, site)
+        self.after(self, owner, site, self._seconds)

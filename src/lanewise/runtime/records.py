@@ -17,8 +17,8 @@ def c_function(name: str, library: ctypes.CDLL = ctypes.pythonapi) -> int:
 class Interpreter:
     """What native code needs of this process. All but the last are the addresses of functions."""
 
-    SAVE_THREAD, RESTORE_THREAD, CHECK_SIGNALS, THREAD_IDENT, CLOCK, ATTEND, MAIN_THREAD = range(7)
-    WORDS = 7
+    SAVE_THREAD, RESTORE_THREAD, CHECK_SIGNALS, THREAD_IDENT, CLOCK, ATTEND = range(6)
+    ALLOCATE, FREE, ADVISE, MAIN_THREAD, WORDS = range(6, 11)
 
 
 class Job:
@@ -59,19 +59,20 @@ class Seat:
     WORDS = 16
 
 
-class Plan:
-    """A program's launches for one set of sizes. `Step`s follow this header."""
+class State:
+    """One run of a module. An address and a size for each block follow, and then the frames."""
 
-    INTERPRETER, RELEASES_GIL, ARENA, SCRATCH, STEPS, WORDS = range(6)
-
-
-class Step:
-    """One launch. A (slot, addend) pair for each of the kernel's arguments follows."""
-
-    KERNEL, ITEMS, GRAIN, COMMITS, SCRATCH_BYTES, ARGUMENTS, WORDS = range(7)
-    NUMBER, IN_ARENA = -1, -2  # the slots that are not an array of the call
+    INTERPRETER, RELEASES_GIL, PAUSES, BLOCKS = range(4)
+    NEXT = 4  # the address of the next instruction, or 0 once the run has ended
+    FRAME = 5  # where the current one starts
+    ARRAYS, FIRST_ARRAY = 6, 7  # how many addresses are still to be read, and where they go
+    LAUNCHES, COMMITS = 8, 9
+    SITE, FAULT = 10, 11  # why the runner has returned
+    ENTERED = 12  # the site of the last ENTER
+    WORDS = 13
+    NO_MEMORY = -1  # as a fault, whose site is then the number of bytes
 
 
 MAX_ARGUMENTS = 2048
 ALIGNMENT = 64
-FAULT_BITS = 16  # a failed run returns its step's number above the kernel's own code
+FAULT_BITS = 16  # of the code that a kernel returns

@@ -1,19 +1,30 @@
-"""The native loop that runs all of a plan's launches in one call from Python."""
+"""The machine that runs a module's steps, in one call from Python. See `runtime.module`."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
+import mmap
 from collections.abc import Callable
+from typing import Any
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import int64
+from lanewise.ir.dtypes import float64, int32, int64, uint8
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.runtime import interrupts, kernel_cache, pool_code
 from lanewise.runtime.device_array import DeviceArray
-from lanewise.runtime.records import ALIGNMENT, FAULT_BITS, MAX_ARGUMENTS, Job, Plan, Pool, Step
+from lanewise.runtime.module import Block, Frame, Op
+from lanewise.runtime.records import ALIGNMENT, MAX_ARGUMENTS, Interpreter, Job, Pool, State
 from lanewise.targets.cpu import isa
+
+# All in estimated cycles.
+WORTH_SHARING = 36_000
+_CHUNK = 12_000  # claiming a chunk costs about 200, and a late thread holds up one at most
+_LONG_CHUNK, _ENOUGH_CHUNKS = 400_000, 256  # long chunks keep the prefetchers running
+
+_ROUND = 200  # the instructions that a loop's round counts as, besides its kernels'
+_HUGE_PAGES_FROM = 1 << 22  # bytes, as in NumPy. They spare most of the faults on fresh memory.
 
 # Asking an array for its address costs Python more than a small kernel takes, so the runner reads
 # it, as the C macros PyTuple_GET_ITEM and PyArray_DATA do.
@@ -31,17 +42,8 @@ def address_of(array: object) -> int:
 memory_at: Callable[[int], object] = (ctypes.c_char * 0).from_address
 
 
-def _data(arrays: Pointer, slot: Val) -> Val:
+def _data(arrays: Pointer, slot: lang.Operand) -> Val:
     return lang.pointer_to(arrays[_FIRST_ITEM + slot], int64)[_ARRAY_DATA]
-
-
-def _resolve_arguments(step: Pointer, arrays: Pointer, arena: Val, arguments: Pointer) -> None:
-    with lang.loop(0, step[Step.ARGUMENTS]) as i:
-        slot, addend = step[Step.WORDS + 2 * i], step[Step.WORDS + 2 * i + 1]
-        base = Var(lang.select(slot == Step.IN_ARENA, arena, 0))
-        with lang.when(slot >= 0):
-            base.value = _data(arrays, slot)
-        arguments[i] = base.value + addend
 
 
 def run_job(job: Pointer, pool: Pointer) -> Val:
@@ -67,37 +69,173 @@ def run_job(job: Pointer, pool: Pointer) -> Val:
     return status.value
 
 
+class _Instruction:
+    """Builds the code that carries out one instruction. Each method is that of its `Op`."""
+
+    def __init__(self, state: Pointer, job: Pointer, pool: Pointer, next_: Var, frame: Var) -> None:
+        self._state, self._job, self._pool, self._next, self._frame = state, job, pool, next_, frame
+        self._words = lang.pointer_to(next_.value, int64)
+        self._registers = lang.pointer_to(frame.value, int64)
+
+    def carry_out(self) -> None:
+        """The commonest come first."""
+        names = sorted((name for name in vars(Op) if name.isupper()), key=vars(Op).__getitem__)
+        op = self._words[0]
+
+        def among(name: str, *rest: str) -> None:
+            with lang.when(op == getattr(Op, name)):
+                getattr(self, name.lower())()
+            if rest:
+                with lang.otherwise():
+                    among(*rest)
+
+        among(*names)
+
+    def _read(self, operand: lang.Operand) -> Val:
+        return self._registers[self._words[operand]]
+
+    def _give(self, result: Val, length: int) -> None:
+        self._registers[self._words[1]] = result
+        self._advance(length)
+
+    def _advance(self, distance: lang.Operand) -> None:
+        self._next.value = (self._words + distance).address()
+
+    def _copy_places(self, count: int, target: Pointer) -> None:
+        """These end an instruction, after the operand that counts them."""
+        with lang.loop(0, self._words[count]) as k:
+            target[k] = self._read(count + 1 + 2 * k) + self._read(count + 2 + 2 * k)
+        self._advance(count + 1 + 2 * self._words[count])
+
+    def _return_if(self, condition: Val, site: Val, fault: lang.Operand) -> None:
+        self._state[State.SITE], self._state[State.FAULT] = site, fault
+        lang.break_if(condition)
+
+    def multiply_add(self) -> None:
+        self._give(self._read(2) * self._read(3) * self._words[4] + self._read(5), 6)
+
+    def positive(self) -> None:
+        self._give(lang.greater(self._read(2), 0), 3)
+
+    def divide(self) -> None:
+        a, b = self._read(2), self._read(3)
+        sign = a >> 63  # flipping a negative number's bits, and the quotient's, rounds it down
+        self._give(lang.select(b > 0, (a ^ sign) // lang.greater(b, 1) ^ sign, 0), 4)
+
+    def volume(self) -> None:
+        a, b, limit = self._read(2), self._read(3), self._words[4]
+        fits = a.to(float64) * b.to(float64) < limit.to(float64)
+        self._give(lang.select(fits, a * b, limit), 5)
+
+    def load(self) -> None:
+        source, number = lang.pointer_to(self._read(2) + self._read(3), uint8), Var(0)
+        with lang.when(self._words[4] != 0):
+            number.value = (source[0] != 0).to(int64)
+        with lang.otherwise():
+            number.value = source.cast(int64)[0]
+        self._give(number.value, 5)
+
+    def jump(self) -> None:
+        self._advance(lang.select(self._read(1) < 0, self._words[2], 3))
+
+    def go_to(self) -> None:
+        self._next.value = (self._words + 1).atomic("load")  # another thread may be linking
+
+    def enter(self) -> None:
+        distance = self._read(2)
+        callee = self._registers + distance
+        self._state[State.ENTERED] = self._words[1]
+        callee[Frame.ZERO], callee[Frame.ONE], callee[Frame.CALLER] = 0, 1, distance
+        self._copy_places(5, callee + self._words[4])
+        self._registers[Frame.RESUME], self._frame.value = self._next.value, callee.address()
+        start = (self._words + self._words[3]).address()
+        self._next.value = lang.select(self._words[3] == 0, callee[Frame.RESUME], start)
+
+    def leave(self) -> None:
+        """The outermost frame is its own caller."""
+        distance = self._registers[Frame.CALLER]
+        caller = self._registers + -distance
+        caller[Frame.WORDS], caller[Frame.CYCLES] = self._read(1), self._read(2)
+        self._registers[Frame.RESUME] = (self._words + 3).address()
+        self._next.value = lang.select(distance == 0, 0, caller[Frame.RESUME])
+        self._frame.value = caller.address()
+        lang.break_if(distance == 0)
+
+    def ask(self) -> None:
+        self._advance(2)
+        self._return_if(self._words[0] == Op.ASK, self._words[1], 0)
+
+    def poll(self) -> None:
+        """Kernels that write the caller's memory are deaf, so such a round is listened after."""
+        was_deaf = self._state[State.COMMITS] != 0
+        self._state[State.COMMITS] = self._job[Job.COMMITS] = 0
+        interrupts.pay(self._job, lang.select(was_deaf, interrupts.ALLOWANCE + 1, _ROUND))
+        self._advance(1)
+        lang.break_if(interrupts.is_stopped(self._job))
+
+    def reserve(self) -> None:
+        """The blocks of size classes come first, and serve each in its turn."""
+        interpreter = lang.pointer_to(self._state[State.INTERPRETER], int64)
+        number = self._words[4] + lang.select(self._registers[Frame.CALLER] == 0, Block.LATE, 0)
+        block = self._state + State.WORDS + 2 * number
+        size = self._read(2) * lang.lesser(self._read(3), self._job[Job.THREADS]) + ALIGNMENT
+        with lang.when(size > block[1]):
+            lang.call(interpreter[Interpreter.FREE], block[0])
+            block[1] = room = size + (block[1] >> 1)  # in a loop it may grow in every round
+            block[0] = address = lang.call(interpreter[Interpreter.ALLOCATE], room)
+            self._return_if(address == 0, size, State.NO_MEMORY)
+            if hasattr(mmap, "MADV_HUGEPAGE"):
+                with lang.when(room >= _HUGE_PAGES_FROM):
+                    pages = (address | mmap.PAGESIZE - 1) + 1, room - mmap.PAGESIZE
+                    advice = lang.const(mmap.MADV_HUGEPAGE, int32)
+                    lang.call(interpreter[Interpreter.ADVISE], *pages, advice, returns=int32)
+        self._give((block[0] + ALIGNMENT - 1) & -ALIGNMENT, 5)
+
+    def launch(self) -> None:
+        state, job = self._state, self._job
+        items, cycles = self._read(4), lang.greater(self._read(5), 1)
+        self._copy_places(8, lang.pointer_to(job[Job.ARGUMENTS], int64))
+        with lang.when(items > 0):
+            job[Job.KERNEL] = self._words[self._words[2]]
+            job[Job.ITEMS] = job[Job.GRAIN] = items
+            with lang.when(items > (WORTH_SHARING - 1) // cycles):
+                long = lang.lesser(items // _ENOUGH_CHUNKS, _LONG_CHUNK // cycles)
+                job[Job.GRAIN] = lang.greater(lang.greater(_CHUNK // cycles, long), 1)
+            job[Job.SCRATCH], job[Job.SCRATCH_BYTES] = self._read(6), self._read(7)
+            state[State.COMMITS] = job[Job.COMMITS] = state[State.COMMITS] | self._words[3]
+            state[State.LAUNCHES] += 1
+            fault = run_job(job, self._pool)
+            returns = (fault | state[State.PAUSES] != 0) | interrupts.is_stopped(job)
+            self._return_if(returns, self._words[1], fault)
+
+
 def build(machine: Machine) -> Function:
-    """run(plan, arrays, pool, threads). It is entered, and returns, with the GIL held."""
+    """run((state, *arrays), pool, threads): the number of launches, or -1 if it has not ended.
+
+    It is entered, and returns, with the GIL held.
+    """
     with lang.function("run", machine) as function:
-        plan, arrays, pool = (lang.pointer_argument(int64) for _ in range(3))
-        threads = lang.argument()
-        arguments, arena, status = lang.local(int64, MAX_ARGUMENTS), Var(0), Var(0)
-        with lang.when(plan[Plan.ARENA] >= 0):
-            arena.value = (_data(arrays, plan[Plan.ARENA]) + ALIGNMENT - 1) & -ALIGNMENT
-        interpreter = lang.pointer_to(plan[Plan.INTERPRETER], int64)
-        with interrupts.native_call(interpreter, plan[Plan.RELEASES_GIL] != 0) as job:
-            job[Job.ARGUMENTS], job[Job.THREADS] = arguments.address(), threads
-            job[Job.SCRATCH] = arena.value + plan[Plan.SCRATCH]
-            position = Var(Plan.WORDS)
-            with lang.loop(0, plan[Plan.STEPS]) as number:
-                step = plan + position.value
-                position.value += Step.WORDS + 2 * step[Step.ARGUMENTS]
-                _resolve_arguments(step, arrays, arena.value, arguments)
-                job[Job.KERNEL], job[Job.ITEMS] = step[Step.KERNEL], step[Step.ITEMS]
-                job[Job.GRAIN], job[Job.SCRATCH_BYTES] = step[Step.GRAIN], step[Step.SCRATCH_BYTES]
-                job[Job.COMMITS] = step[Step.COMMITS]
-                fault = run_job(job, pool)
-                status.value = lang.select(fault == 0, 0, number << FAULT_BITS | fault)
-                lang.break_if((fault != 0) | interrupts.is_stopped(job))
-        lang.return_(status.value)
+        arrays, pool = (lang.pointer_argument(int64) for _ in range(2))
+        threads, state = lang.argument(), lang.pointer_to(_data(arrays, 0), int64)
+        with lang.loop(0, state[State.ARRAYS]) as slot:
+            state[state[State.FIRST_ARRAY] + slot] = _data(arrays, slot + 1)
+        state[State.ARRAYS] = 0
+        next_, frame = Var(state[State.NEXT]), Var((state + state[State.FRAME]).address())
+        interpreter = lang.pointer_to(state[State.INTERPRETER], int64)
+        with interrupts.native_call(interpreter, state[State.RELEASES_GIL] != 0) as job:
+            job[Job.ARGUMENTS] = lang.local(int64, MAX_ARGUMENTS).address()
+            job[Job.THREADS] = threads
+            with lang.forever():
+                _Instruction(state, job, pool, next_, frame).carry_out()
+            state[State.NEXT], state[State.FRAME] = next_.value, frame.value - state.address() >> 3
+            with lang.loop(0, lang.select(next_.value == 0, state[State.BLOCKS], 0)) as block:
+                with lang.when((address := state[State.WORDS + 2 * block]) != 0):
+                    lang.call(interpreter[Interpreter.FREE], address)
+        lang.return_(lang.select(next_.value == 0, state[State.LAUNCHES], -1))
     return function
 
 
 @functools.cache
-def runner() -> Callable[..., int]:
-    library = kernel_cache.load_routine(build(isa.host().machine))
-    word = ctypes.c_int64
-    run = ctypes.PYFUNCTYPE(word, ctypes.c_char_p, ctypes.py_object, word, word)(library.address)
-    run.library = library  # type: ignore[attr-defined]  # keeps the code mapped
-    return run
+def runner() -> Callable[[tuple[Any, ...], int, int], int]:
+    word, address = ctypes.c_int64, kernel_cache.routine_address(build(isa.host().machine))
+    return ctypes.PYFUNCTYPE(word, ctypes.py_object, word, word)(address)

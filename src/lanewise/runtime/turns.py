@@ -22,7 +22,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def run_in_turn(
-    run: Callable[[list[Array]], None], arrays: list[Array], slots: Iterable[int]
+    run: Callable[[list[Array]], object], arrays: list[Array], slots: Iterable[int]
 ) -> None:
     """Call `run(arrays)` once no other thread is running on those at `slots`."""
 

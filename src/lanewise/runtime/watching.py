@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from lanewise.ir.scope import Evaluator
-from lanewise.runtime.program import Program
+if TYPE_CHECKING:
+    from lanewise.runtime.plan import Plan
 
 
 class Watcher(Protocol):
-    def note_run(
-        self, program: Program, evaluate: Evaluator, arrays: list[Any], max_threads: int
-    ) -> None:
-        """A program is about to run on these inputs and outputs."""
+    def note_run(self, plan: Plan, arrays: list[Any], max_threads: int) -> None:
+        """A plan is about to run on these inputs, outputs and derived values."""
 
     def fall_back(self, name: str, origin: str, run: Callable[[], Any], *, is_pure: bool) -> Any:
         """Return `run()`, which another library does. If it is pure, it may run many times."""

@@ -21,8 +21,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from lanewise.runtime.buffers import Array
-from lanewise.runtime.frozen import DerivedValues
-from lanewise.runtime.program import Program
+from lanewise.runtime.frozen import DerivedValues, Deriver
 from lanewise.runtime.runner import memory_at
 from lanewise.torch import private
 
@@ -67,14 +66,14 @@ def states_of(tensors: Sequence[torch.Tensor]) -> tuple[tuple[int, int, int], ..
 
 
 def derive(
-    program: Program, tensors: Sequence[torch.Tensor], slots: Iterable[int], holder: Holder
+    compiled: Deriver, tensors: Sequence[torch.Tensor], slots: Iterable[int], holder: Holder
 ) -> list[Array]:
-    """A program's derived arrays. `holder` is told when a tensor in `slots` changes or goes."""
+    """A graph's derived arrays. `holder` is told when a tensor in `slots` changes or goes."""
     _listen_to_optimisers()
-    sources = {slot for derivation in program.derived for slot in derivation.sources}
+    sources = {slot for derivation in compiled.derivations for slot in derivation.sources}
     identities = {slot: _watch(tensors[slot]) for slot in slots if slot in sources}
     _holders.add(holder)
-    return _values.of(program, [memory_at(x.data_ptr()) for x in tensors], identities.get)
+    return _values.of(compiled, [memory_at(x.data_ptr()) for x in tensors], identities.get)
 
 
 def _watch(tensor: torch.Tensor) -> _Identity:

@@ -16,7 +16,6 @@ import torch
 from lanewise.errors import LanewiseError, UnsupportedError, WriteError
 from lanewise.ir.dtypes import DType
 from lanewise.ir.graph import Graph, current_graph
-from lanewise.ir.scope import Evaluator
 from lanewise.ir.sizes import Shape
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
@@ -26,7 +25,7 @@ from lanewise.runtime.runner import memory_at
 from lanewise.torch import frozen, private
 from lanewise.torch.aten.dtypes import FROM_TORCH, TO_TORCH
 from lanewise.tracing import layout_classes
-from lanewise.tracing.cache import CallCache, Variant
+from lanewise.tracing.cache import Admission, CallCache, Variant
 from lanewise.tracing.trace import Trace, trace
 
 Ints: TypeAlias = tuple[int, ...]
@@ -128,7 +127,7 @@ class Routine(ABC):
         if refusal := self._refusals.calls.get(key):
             raise UnsupportedError(refusal)
         try:
-            variant, evaluate = self.variant_for(tensors, args[self._tensor_count :])
+            variant, evaluate, plan = self.variant_for(tensors, args[self._tensor_count :])
         except LanewiseError as error:
             self._refusals.remember(key, str(error))
             raise
@@ -142,15 +141,13 @@ class Routine(ABC):
         prepared: list[Any] = []
         if self.frozen:
             prepared += [*(memory_at(x.data_ptr()) for x in tensors), *[None] * len(types)]
-            prepared += frozen.derive(variant.program, tensors, self.frozen, self)
-        return self._cache.remember(key, (variant.plan(evaluate), types, prepared))
+            prepared += frozen.derive(variant.compiled, tensors, self.frozen, self)
+        return self._cache.remember(key, (plan, types, prepared))
 
     def release(self) -> None:
         self._calls.clear()
 
-    def variant_for(
-        self, tensors: Sequence[Any], numbers: Sequence[Any]
-    ) -> tuple[Variant[_Types], Evaluator]:
+    def variant_for(self, tensors: Sequence[Any], numbers: Sequence[Any]) -> Admission[_Types]:
         values: list[int | float] = []
         kind: list[Any] = [
             (x.dtype, layout_classes.classify(tuple(x.shape), x.stride(), 1, values))

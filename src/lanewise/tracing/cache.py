@@ -2,7 +2,7 @@
 
 1. The same sizes, strides and numbers as before. Only addresses are new.
 2. A `Variant` whose guards hold: the same dtypes, names and layout classes. It is bound anew.
-3. Otherwise the function is traced and compiled, and its kernels may still be in the cache.
+3. Otherwise the function is traced, and its module may still be in a cache.
 """
 
 from __future__ import annotations
@@ -10,12 +10,11 @@ from __future__ import annotations
 import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from lanewise.compiler.pipeline import compile_graph
-from lanewise.compiler.recall import recall_or_compile
+from lanewise.compiler.cache import executable_for
 from lanewise.ir.scope import Evaluator
-from lanewise.runtime.gpu import plan_for
+from lanewise.runtime.plan import Plan
 from lanewise.tracing.trace import Closed
 
 Results = TypeVar("Results")
@@ -31,23 +30,36 @@ EVERY: weakref.WeakSet[CallCache[Any, Any]] = weakref.WeakSet()
 class Variant(Generic[Results]):
     """One trace, compiled. `to_host` are the outputs to bring back from a GPU."""
 
-    def __init__(
-        self, closed: Closed[Results], to_host: Collection[int] = (), *, once: bool = False
-    ) -> None:
+    def __init__(self, closed: Closed[Results], to_host: Collection[int] = ()) -> None:
         graph, self._to_host = closed.graph, to_host
         self.scope, self.captures = graph.scope, closed.captures or None
         self.results, self.written = closed.results, closed.written
-        self.program, self.as_traced = (
-            recall_or_compile(graph) if once else (compile_graph(graph), self.scope.as_traced())
-        )
+        self.inputs = len(graph.inputs)
+        self.compiled, self._parameters = executable_for(graph)
 
-    def admit(self, numbers: Sequence[int | float]) -> Evaluator | None:
-        """The values of its symbols in a call, or None if it does not serve that call."""
+    def admit(self, numbers: Sequence[int | float]) -> Admission[Results] | None:
+        """None if it does not serve the call that has these numbers."""
         evaluate = self.scope.bind(numbers)
-        return evaluate if self.captures is None or self.captures.are_current() else None
+        if evaluate is None or (self.captures is not None and not self.captures.are_current()):
+            return None
+        return self._bound(evaluate)
 
-    def plan(self, evaluate: Evaluator) -> Any:
-        return plan_for(self.program, evaluate, self._to_host)
+    def as_traced(self) -> Admission[Results]:
+        admission = self._bound(self.scope.as_traced())
+        assert admission is not None
+        return admission
+
+    def _bound(self, evaluate: Evaluator) -> Admission[Results] | None:
+        plan = self.compiled.bind([*map(evaluate, self._parameters)], self._to_host)
+        return None if plan is None else Admission(self, evaluate, plan)
+
+
+class Admission(NamedTuple, Generic[Results]):
+    """A variant, with the values of its symbols in one call and the plan that runs that."""
+
+    variant: Variant[Results]
+    evaluate: Evaluator
+    plan: Plan
 
 
 class CallCache(Generic[Results, Bound]):
@@ -68,16 +80,16 @@ class CallCache(Generic[Results, Bound]):
 
     def variant_for(
         self, kind: Hashable, numbers: Sequence[int | float], make: Callable[[], Variant[Results]]
-    ) -> tuple[Variant[Results], Evaluator]:
+    ) -> Admission[Results]:
         """`kind` is a call's key without its `numbers`, which are a trace's parameters."""
         for variant in tuple(self._variants.get(kind, ())):
-            if (evaluate := variant.admit(numbers)) is not None:
-                return variant, evaluate
+            if (admission := variant.admit(numbers)) is not None:
+                return admission
         variant = make()
         if kind not in self._variants:
             _remember(self._variants, kind, deque(maxlen=_MAX_VARIANTS), _MAX_CLASSES)
         self._variants.get(kind, deque()).appendleft(variant)
-        return variant, variant.as_traced
+        return variant.as_traced()
 
 
 def _remember(cache: dict[Any, Any], key: Any, value: Any, limit: int) -> None:

@@ -12,6 +12,7 @@ from lanewise.errors import TracingError
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.frozen import DerivedValues
+from lanewise.runtime.plan import Plan
 from lanewise.runtime.turns import run_in_turn
 from lanewise.tracing import tree
 from lanewise.tracing.aliases import Alias
@@ -40,7 +41,7 @@ def variant_of(
 ) -> Variant[Outcome]:
     """`same_as` maps each tensor argument to the first that is the same view, if any are."""
     closed = trace(recording, partial(_record, function, recording, arguments, same_as))
-    return Variant(closed, closed.results.to_host, once=recording.serves_one_call)
+    return Variant(closed, closed.results.to_host)
 
 
 def _record(
@@ -111,17 +112,16 @@ class Bound:
         "written",
     )
 
-    def __init__(self, variant: Variant[Outcome], evaluate: Evaluator) -> None:
-        outcome, program = variant.results, variant.program
-        self._plan = variant.plan(evaluate)
+    def __init__(self, variant: Variant[Outcome], evaluate: Evaluator, plan: Plan) -> None:
+        outcome, self._plan = variant.results, plan
         self._makers = [recipe.bind(evaluate) for recipe in outcome.recipes]
         self.updates = [(slot, recipe.bind(evaluate)) for slot, recipe in outcome.updates]
         self._structure, self._exclusive = outcome.structure, outcome.exclusive
         self.captures, self.used, self.written = variant.captures, outcome.used, variant.written
         self._derived: list[Array] = []
-        if self.captures and program.derived:  # only captured arrays can be frozen
-            unread = [None] * (len(program.inputs) - len(program.derived) - len(self.captures))
-            self._derived = outcome.derived.of(program, [*unread, *self.captures.arrays()])
+        if self.captures and variant.compiled.derivations:  # only captured arrays can be frozen
+            unread = [None] * (variant.inputs - len(self.captures))
+            self._derived = outcome.derived.of(variant.compiled, [*unread, *self.captures.arrays()])
 
     def run(self, arrays: list[Array], tensors: list[Any]) -> Any:
         """`arrays` are those of the tensors, and then the captured ones."""

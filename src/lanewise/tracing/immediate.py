@@ -25,8 +25,6 @@ _FLOATS = (float, np.float32, np.float64)
 class ImmediateTrace(Trace):
     """Serves one call. It holds that call's arrays, so it can show Python a tensor's data."""
 
-    serves_one_call = True
-
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._arrays: list[Array] = []
@@ -56,8 +54,7 @@ class ImmediateTrace(Trace):
         output = primitives.copy(value)
         so_far = replace(self.graph, outputs=[output], writes={})
         arrays = self._arrays.copy()
-        variant = Variant(Closed(so_far, self.captures, None), to_host=[0], once=True)
-        variant.plan(variant.as_traced).run(arrays)
+        Variant(Closed(so_far, self.captures, None), to_host=[0]).as_traced().plan.run(arrays)
         arrays[-1].flags.writeable = False  # it is a copy, so a write would be lost
         return arrays[-1]
 

@@ -56,8 +56,6 @@ def trace(recording: Trace, record: Callable[[], Results]) -> Closed[Results]:
 class Trace:
     """The state of a trace that is under way."""
 
-    serves_one_call = False
-
     def __init__(self, name: str, graph: Graph | None = None) -> None:
         self.name = name
         self.graph = graph or Graph()

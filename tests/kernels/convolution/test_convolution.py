@@ -8,18 +8,16 @@ import torch
 import torch.nn.functional as F
 
 import lanewise as lw
+from lanewise.compiler.cache import executable_for
 from lanewise.compiler.passes import cpu_forms
-from lanewise.compiler.pipeline import compile_graph
 from lanewise.ir.graph import Graph
-from lanewise.ir.scope import Evaluator
 from lanewise.kernels.convolution.transforms import LARGE, SMALL
 from lanewise.ops import primitives
 from lanewise.ops.nn import norms, pooling
 from lanewise.ops.nn.convolution import convolution, convolution_gradients
 from lanewise.ops.nn.patches import Grid
 from lanewise.runtime.frozen import DerivedValues
-from lanewise.runtime.plan import Plan
-from tests.support import BFLOAT16, assert_same, fenced, laid_out, to_torch
+from tests.support import BFLOAT16, assert_same, fenced, kernels_built, laid_out, to_torch
 
 EPSILON = 2.0**-24
 
@@ -36,9 +34,12 @@ def run(function, *arrays, frozen=False):
             )
         results = function(*wrapped)
         graph.outputs += map(primitives.copy, results if isinstance(results, tuple) else [results])
-    program, memory = compile_graph(graph), list(arrays)
-    Plan(program, Evaluator({})).run(memory, DerivedValues().of(program, arrays))
-    return memory[len(arrays) :], [launch.kernel.name for launch in program.launches]
+    memory = list(arrays)
+    with kernels_built() as kernels:
+        compiled, _ = executable_for(graph)
+        plan = compiled.bind([])
+    plan.run(memory, DerivedValues().of(compiled, arrays))
+    return memory[len(arrays) :], [kernel.name for kernel in kernels]
 
 
 def normal(rng, *shape, dtype=np.float32):

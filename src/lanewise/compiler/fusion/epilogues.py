@@ -1,23 +1,28 @@
 """Moves a product into the loop that first reads it, so that its tiles are used while they are hot.
 
-Nothing between the two reads the product, and nothing changes what it reads, so it can wait.
+It can wait if nothing between the two reads the product, or changes what it reads.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 
-from lanewise.compiler.fusion.fuse import Fusion
+from lanewise.compiler.fusion.fuse import ControlGroup, Fusion
 from lanewise.compiler.fusion.groups import AlgorithmGroup, Group, LoopGroup
 from lanewise.ir.graph import Value
 from lanewise.kernels.loops.epilogue import Epilogue
+from lanewise.targets.target import Target
 
 
-def fuse_epilogues(fusion: Fusion) -> None:
+def fuse_epilogues(fusion: Fusion, target: Target) -> Fusion:
     readers = Counter(value for group in fusion.groups for value in group.sources)
     unread: dict[Value, AlgorithmGroup] = {}
     groups: dict[Group, None] = {}
     for group in fusion.groups:
+        if group.is_barrier:
+            unread.clear()
+        for body in group.bodies.values() if isinstance(group, ControlGroup) else ():
+            fuse_epilogues(body, target)
         products = [unread.pop(value) for value in list(unread) if value in group.sources]
         absorbing = (x for x in reversed(products) if _absorb(x, group, fusion, readers))
         placed = next(absorbing, group)
@@ -25,6 +30,7 @@ def fuse_epilogues(fusion: Fusion) -> None:
         if isinstance(group, AlgorithmGroup) and group.op.row_dim is not None:
             unread[group.nodes[0].outputs[0]] = group
     fusion.groups = list(groups)
+    return fusion
 
 
 def _absorb(product: AlgorithmGroup, loop: Group, fusion: Fusion, readers: Counter[Value]) -> bool:

@@ -4,17 +4,16 @@ Roots are taken in order. Each tries the latest group that it reads from, then t
 over the same sizes, and otherwise starts a group. It only ever joins a group that runs after all
 else that it reads, so no cycle can form and the pass takes linear time.
 
-Writes to the caller's arrays come last, after everything that can fail.
+No root joins a group from before a loop, a branch, or a write that the caller will see.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from lanewise.compiler.fusion.commits import plan_commits
 from lanewise.compiler.fusion.groups import (
     AlgorithmGroup,
     Group,
@@ -26,13 +25,16 @@ from lanewise.compiler.fusion.groups import (
 from lanewise.compiler.fusion.roots import find_roots, has_own_loop
 from lanewise.ir import layout, sizes
 from lanewise.ir import primitives as ir
+from lanewise.ir.control import Empty, Ordered
 from lanewise.ir.graph import Graph, Node, Value, describe, pieces, traced_call
+from lanewise.ir.in_place import Keep, Overwrite, Visibility, claimed_by, keep, updated_by
+from lanewise.ir.launch import Buffer
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Sym
 from lanewise.kernels.loops import scatter
-from lanewise.kernels.loops.body import Effect, Expr
+from lanewise.kernels.loops.body import Effect, Element, Expr, postorder
 from lanewise.ops import primitives
-from lanewise.runtime.program import Buffer
+from lanewise.targets.target import Target
 
 _MAX_WEIGHT = 1200  # LLVM's time grows faster than a basic block does
 
@@ -42,19 +44,35 @@ Placer = Callable[[LoopGroup, Shape, bool], None]
 
 @dataclass
 class Fusion:
-    scope: Scope
+    graph: Graph
     groups: list[Group]
-    inputs: list[Buffer]
-    outputs: dict[Buffer, tuple[Shape, Shape]]
+    outputs: dict[Buffer, tuple[Shape, Shape]]  # with the shape and strides that the caller sees
     memory: dict[Value, Buffer]  # of each input and root
     needed: set[Value]  # the roots whose memory something reads
+
+    @property
+    def scope(self) -> Scope:
+        return self.graph.scope
 
     def __str__(self) -> str:
         return "\n".join(f"kernel {number}: {group}" for number, group in enumerate(self.groups))
 
 
-def fuse(graph: Graph) -> Fusion:
-    return _Fuser(graph).run()
+@dataclass(eq=False)
+class ControlGroup(Group):
+    """A loop, a branch or a `Measure`."""
+
+    operands: list[Buffer] = field(default_factory=list)
+    results: list[Buffer] = field(default_factory=list)  # those that are not carried
+    bodies: dict[str, Fusion] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        bodies = (f"\n{name}:\n{body}".replace("\n", "\n  ") for name, body in self.bodies.items())
+        return super().__str__() + "".join(bodies)
+
+
+def fuse(graph: Graph, target: Target) -> Fusion:
+    return _Fuser(graph, [Buffer(x.dtype, x.shape, x.strides) for x in graph.inputs]).run()
 
 
 def _name(node: Node) -> str:
@@ -78,54 +96,56 @@ def _dense(value: Value) -> Buffer:
     return Buffer(value.dtype, value.shape, layout.dense_like(value.shape, value.strides))
 
 
+def _viewed(value: Value) -> Value:
+    while isinstance(value.node.op, ir.View):
+        value = value.node.inputs[0]
+    return value
+
+
 class _Fuser:
-    def __init__(self, graph: Graph) -> None:
+    """A body is told the memory of its inputs, and of its outputs if they are results."""
+
+    def __init__(self, graph: Graph, inputs: list[Buffer], outputs: Sequence[Buffer] = ()) -> None:
         self.graph = graph
-        self.memory = {v: Buffer(v.dtype, v.shape, v.strides) for v in graph.inputs}
-        self.inputs = list(self.memory.values())
-        with graph.recording():
-            self.commits, staged = plan_commits(graph)
-            results = [self._claim(output) for output in graph.outputs]
+        self.memory = dict(zip(graph.inputs, inputs))
+        results = [*map(claimed_by, graph.outputs)]
+        for value, outer in zip(results, outputs):
+            self.memory[value] = outer.part(value.shape, 0, _dense(value).strides)
         self.outputs = {
-            self.memory[r]: (v.shape, v.strides) for r, v in zip(results, graph.outputs)
+            self.memory.setdefault(result, _dense(result)): (output.shape, output.strides)
+            for result, output in zip(results, graph.outputs)
         }
         self.needed = set(results)
-        read_later = [value for commit in self.commits for value in commit.reads]
-        self.roots = find_roots(graph, results + staged, read_later)
-        self.memory |= {value: _dense(value) for value in self.roots if value not in self.memory}
+        stored = [node.outputs[0] for node in graph.nodes if isinstance(node.op, Keep)]
+        for node in graph.nodes:
+            stored += map(_viewed, node.inputs) if isinstance(node.op, Ordered) else ()
+        self.roots = find_roots(graph, results + stored)
+        self._share_memory()
         self.groups: list[Group] = []
         self.home: dict[Value, int] = {}  # the group that completes each root
         self.latest: dict[Any, int] = {}  # the last open group over each set of sizes
+        self.earliest = 0  # of the groups that a root may join
 
-    def _claim(self, output: Value) -> Value:
-        """The value that is computed straight into an output's memory."""
-        value = output
-        while isinstance(value.node.op, ir.View | ir.Reshape):
-            source = value.node.inputs[0]
-            if not (
-                sizes.identical(source.numel(), value.numel())
-                and layout.is_dense(source.shape, source.strides)
-            ):
-                break
-            value = source
-        if value in self.memory or isinstance(value.node.op, ir.View | ir.Reshape):
-            self.graph.origin = output.node.origin
-            (value,) = primitives.add_node(
-                ir.Copy(), [output], (output.dtype, output.shape, output.strides)
-            )
-        self.memory[value] = _dense(value)
-        return value
+    def _share_memory(self) -> None:
+        """A version has the memory of the one before: an output's, if the last version is one."""
+        updates = [(node, *pair) for node in self.graph.nodes for pair in updated_by(node)]
+        for _, old, new in reversed(updates):
+            if new in self.memory:
+                self.memory[old] = self.memory[new]
+        later = {new for _, _, new in updates}
+        for value in self.roots:
+            if value not in self.memory and value not in later:
+                self.memory[value] = _dense(value)
+        for node, old, new in updates:
+            self.memory[new] = buffer = self.memory[old]
+            if isinstance(node.op, Overwrite) and isinstance(node.op.how, ir.Reshape):
+                self.memory[new] = buffer.part(new.shape, 0, layout.dense_strides(new.shape))
 
     def run(self) -> Fusion:
         for node in self.graph.nodes:
-            if isinstance(node.op, ir.Check) or node.outputs[0] in self.roots:
+            if not node.outputs or node.outputs[0] in self.roots:
                 self._add(node)
-        for commit in self.commits:
-            self.groups.append(self._update(commit.node, commit.reads, self.memory[commit.target]))
-            self.groups[-1].commits = True
-        return Fusion(
-            self.graph.scope, self.groups, self.inputs, self.outputs, self.memory, self.needed
-        )
+        return Fusion(self.graph, self.groups, self.outputs, self.memory, self.needed)
 
     def _sources(self, values: Sequence[Value]) -> list[Value]:
         """The inputs and roots that these values read once all else is inlined."""
@@ -150,21 +170,22 @@ class _Fuser:
         )
 
     def _add(self, node: Node) -> None:
-        if node.outputs and all(_is_empty(value.shape) for value in node.outputs):
+        if isinstance(node.op, Ordered):
+            self._control(node, node.op)
+        elif isinstance(node.op, Empty) or (
+            node.outputs and all(_is_empty(value.shape) for value in node.outputs)
+        ):
             return
-        if isinstance(node.op, ir.Algorithm):
+        elif isinstance(node.op, ir.Algorithm):
             self._append(AlgorithmGroup([node], f"{_name(node)} has a kernel of its own"), node)
             self._reads(self.groups[-1], self._sources(node.inputs))
-        elif isinstance(node.op, ir.Scatter):
-            base, result = node.inputs[0], node.outputs[0]
-            self._place(node, (base,), result, partial(self._define, result, base))
-            self.needed.add(result)
-            self._append(self._update(node, node.inputs[1:], self.memory[result]), node)
+        elif isinstance(node.op, Overwrite):
+            self._overwrite(node, node.op)
         elif isinstance(node.op, ir.Concat) and (has_own_loop(node) or self._only_moves(node)):
             whole = self.memory[node.outputs[0]]
             for piece, place in pieces(node):
                 part = whole.part(piece.shape, sizes.dot(place.starts, whole.strides))
-                self._append(self._update(node, [piece], part), node)
+                self._append(self._update(node, ir.Copy(), [piece], part), node)
         elif isinstance(node.op, ir.Reduce):
             self._place(node, node.inputs, node.inputs[0], partial(self._reduce, node))
         elif isinstance(node.op, ir.Check):
@@ -172,7 +193,50 @@ class _Fuser:
                 self._place(node, node.inputs, node.inputs[0], partial(self._check, node))
         else:
             value = node.outputs[0]
-            self._place(node, node.inputs, value, partial(self._define, value, None))
+            self._place(node, node.inputs, value, partial(self._define, value))
+
+    def _control(self, node: Node, op: Ordered) -> None:
+        group = ControlGroup([node], is_barrier=True)
+        self._reads(group, [*map(_viewed, node.inputs)])
+        group.operands = [*map(self._memory_under, node.inputs)]
+        group.results = [self.memory[x] for x in node.outputs[len(updated_by(node)) :]]
+        for name, body in op.bodies().items():
+            group.bodies[name] = _Fuser(body, group.operands, group.results).run()
+        self._append(group, node)
+        self.earliest = len(self.groups)
+
+    def _memory_under(self, value: Value) -> Buffer:
+        """A body reads a view where it lies."""
+        if value in self.memory:
+            return self.memory[value]
+        op, source = value.node.op, self._memory_under(value.node.inputs[0])
+        assert isinstance(op, ir.View)
+        return source.part(
+            value.shape, sizes.dot(op.starts, source.strides), op.strides(source.strides)
+        )
+
+    def _overwrite(self, node: Node, op: Overwrite) -> None:
+        old, *reads = node.inputs
+        self.needed.add(old)
+        if isinstance(op.how, ir.Reshape):
+            self.home[node.outputs[0]] = self.home.get(old, -1)
+            return
+        buffer = self.memory[old]
+        group = self._update(node, op.how, reads, buffer)
+        if _reads_elsewhere(group):
+            reads = [*map(self._staged, reads)]
+            group = self._update(node, op.how, reads, buffer)
+        group.sources.add(old)
+        group.visibility, group.is_barrier = op.visibility, True
+        self._append(group, node)
+        if op.visibility is Visibility.FINAL:
+            self.earliest = len(self.groups)
+
+    def _staged(self, value: Value) -> Value:
+        copy = keep(value)
+        self.memory[copy] = _dense(copy)
+        self._add(copy.node)
+        return copy
 
     def _only_moves(self, node: Node) -> bool:
         """Whether a node's inputs are all in the caller's memory, so that nothing could fuse."""
@@ -190,11 +254,14 @@ class _Fuser:
         sibling = self.latest.get(size_key(domain.shape), -1)
         order = layout.memory_order(domain.ndim, domain.strides)
         refusal = ""
-        for number in [producer] * (producer >= 0) + [sibling] * (sibling > producer):
+        tried = [producer] * (producer >= 0) + [sibling] * (sibling > producer)
+        for number in tried:
             group = self.groups[number]
             try:
                 if not isinstance(group, LoopGroup) or not group.is_open:
                     raise Refusal(f"it reads the result of {_name(group.nodes[0])}")
+                if number < self.earliest:
+                    raise Refusal("it must wait for a loop, a branch or a write")
                 reduces = group.body.reduced or isinstance(node.op, ir.Reduce)
                 if reduces and number != producer and any(map(_transposes, (*group.nodes, node))):
                     raise Refusal("only a loop without reductions can transpose by tiles")
@@ -220,12 +287,9 @@ class _Fuser:
         group.body.effects.append(effect)
         group.stores[effect] = value
 
-    def _define(
-        self, value: Value, source: Value | None, group: LoopGroup, index: Shape, per_row: bool
-    ) -> None:
-        """Compute `value`, or fill its memory from `source`."""
+    def _define(self, value: Value, group: LoopGroup, index: Shape, per_row: bool) -> None:
         lower = group.lowering
-        expr = lower.compute(value, index) if source is None else lower.value(source, index)
+        expr = lower.compute(value, index)
         group.weigh([expr, lower.element(self.memory[value], index)], _MAX_WEIGHT)
         self._store(group, value, index, expr, per_row)
 
@@ -245,7 +309,9 @@ class _Fuser:
         group.weigh([mask], _MAX_WEIGHT)
         group.body.effects.append(Effect(node.op, mask, per_row))
 
-    def _update(self, node: Node, reads: Sequence[Value], buffer: Buffer) -> LoopGroup:
+    def _update(
+        self, node: Node, how: ir.Primitive, reads: Sequence[Value], buffer: Buffer
+    ) -> LoopGroup:
         """A loop that writes a patch, the last of `reads`, over what a buffer holds."""
         patch = reads[-1]
         group = self._new_group(patch.shape, buffer.strides)
@@ -257,7 +323,7 @@ class _Fuser:
         index, lower = index_over(patch.shape, group.variables), group.lowering
         assert index is not None
         value, target = lower.value(patch, index), lower.element(buffer, index)
-        match node.op:
+        match how:
             case ir.Scatter(dims=dims, combine=combine):
                 moved, conditions = lower.look_up(dict(zip(dims, reads)), buffer.shape, index)
                 target = lower.element(buffer, moved, conditions)
@@ -269,3 +335,16 @@ class _Fuser:
                 target = lower.element(buffer, moved)
         group.body.effects.append(Effect(target, value))
         return group
+
+
+def _reads_elsewhere(group: LoopGroup) -> bool:
+    """Whether an update reads its own memory, other than at the element that it writes."""
+    for effect in group.body.effects:
+        target = effect.target
+        assert isinstance(target, Element)
+        place = target.buffer.offset + target.index
+        for read in (expr for expr in postorder(effect.exprs) if isinstance(expr, Element)):
+            is_elsewhere = not sizes.identical(read.buffer.offset + read.index, place)
+            if read.buffer.whole is target.buffer.whole and is_elsewhere:
+                return True
+    return False

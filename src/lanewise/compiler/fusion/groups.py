@@ -11,12 +11,13 @@ from lanewise.compiler.fusion.roots import has_own_loop
 from lanewise.ir import primitives as ir
 from lanewise.ir import sizes
 from lanewise.ir.graph import Node, Value, describe
+from lanewise.ir.in_place import Visibility
+from lanewise.ir.launch import Buffer
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Size, Sym, identical
 from lanewise.kernels.loops import body
 from lanewise.kernels.loops.body import Body, Effect, Element, Expr, extent
 from lanewise.kernels.loops.epilogue import Epilogue
-from lanewise.runtime.program import Buffer
 
 
 class Refusal(Exception):
@@ -27,7 +28,8 @@ class Refusal(Exception):
 class Group:
     nodes: list[Node] = field(default_factory=list)  # its roots
     refusal: str = ""  # why its first root joined no earlier group
-    commits: bool = False
+    visibility: Visibility = Visibility.PRIVATE  # of its writes
+    is_barrier: bool = False  # it changes memory or decides, so nothing may move across it
     sources: set[Value] = field(default_factory=set)  # what it reads of inputs and other groups
     patch: tuple[Sequence[Value], Buffer] | None = (
         None  # if it updates memory: from what, and which

@@ -10,13 +10,13 @@ from lanewise.ir import layout, sizes
 from lanewise.ir import primitives as ir
 from lanewise.ir.dtypes import bool_
 from lanewise.ir.graph import Value, pieces
+from lanewise.ir.launch import Buffer
 from lanewise.ir.primitives import structure
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Size, Sym, identical
 from lanewise.kernels.loops import body
 from lanewise.kernels.loops.body import Element, Expr, Inside
 from lanewise.kernels.math import basic
-from lanewise.runtime.program import Buffer
 
 Conditions = tuple[Inside, ...]
 Reader = Callable[[Value, Shape, Conditions], Expr | None]

@@ -10,8 +10,10 @@ from collections.abc import Iterable
 
 from lanewise.ir import primitives as ir
 from lanewise.ir import sizes
+from lanewise.ir.control import Empty, Ordered
 from lanewise.ir.dtypes import float32
 from lanewise.ir.graph import Graph, Node, Value
+from lanewise.ir.in_place import Overwrite
 from lanewise.kernels.loops.body import function_cost
 from lanewise.kernels.math import casts
 
@@ -22,17 +24,16 @@ _MAX_INLINED_PIECES = 8  # of a Concat: an inlined one tests each piece for ever
 
 _MAX_WASTE = 8  # one product often makes several operands, such as queries, keys and values
 
+_OWN_LOOPS = (ir.Reduce, ir.Algorithm, ir.Scatter, Overwrite, Ordered, Empty)
 _REARRANGES = (ir.View, ir.Reshape, ir.Border, ir.Copy)
 
 
 def has_own_loop(node: Node) -> bool:
     is_long = isinstance(node.op, ir.Concat) and len(node.inputs) > _MAX_INLINED_PIECES
-    return is_long or isinstance(node.op, ir.Reduce | ir.Algorithm | ir.Scatter)
+    return is_long or isinstance(node.op, _OWN_LOOPS)
 
 
-def find_roots(
-    graph: Graph, stored: Iterable[Value], read_later: Iterable[Value]
-) -> dict[Value, str]:
+def find_roots(graph: Graph, stored: Iterable[Value]) -> dict[Value, str]:
     """The roots, with the reason for each. `stored` are the values that must be in memory."""
     roots = dict.fromkeys(stored, "it has to be in memory")
     for node in graph.nodes:
@@ -43,7 +44,7 @@ def find_roots(
                 roots.setdefault(operand, f"{node.op} reads it many times")
     costs = _inlined_costs(graph, roots)
 
-    reads = Counter(read_later)
+    reads: Counter[Value] = Counter()
     for node in reversed(graph.nodes):
         times = 1
         if node.outputs and node.outputs[0] not in roots:

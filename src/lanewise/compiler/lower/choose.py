@@ -1,77 +1,141 @@
-"""Gives each group of a fused program its kernel."""
+"""Gives each group of a fused graph its step: a loop's kernels, or an algorithm's size classes."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from lanewise.compiler.fusion.fuse import Fusion
-from lanewise.compiler.fusion.groups import AlgorithmGroup, Group, LoopGroup
-from lanewise.compiler.fusion.inlining import Conditions, Lowering
+from lanewise.compiler.fusion.fuse import ControlGroup, Fusion
+from lanewise.compiler.fusion.groups import AlgorithmGroup, LoopGroup
 from lanewise.compiler.lower.repeats import Repeats
-from lanewise.ir.graph import Value
+from lanewise.compiler.lower.steps import (
+    Fork,
+    Launches,
+    Pick,
+    Purpose,
+    Read,
+    Repeat,
+    Schedule,
+    Step,
+)
+from lanewise.compiler.lower.tasks import Cutout
+from lanewise.errors import UnsupportedError
+from lanewise.ir import sizes
+from lanewise.ir.algorithms import Contraction
+from lanewise.ir.control import Loop, Measure
+from lanewise.ir.fingerprint import Sealed, fingerprint, seal
+from lanewise.ir.graph import Derived
+from lanewise.ir.in_place import claimed_by
 from lanewise.ir.kernel import Machine
-from lanewise.ir.primitives import Algorithm
+from lanewise.ir.launch import Buffer, Launch
 from lanewise.ir.sizes import Shape
 from lanewise.kernels.choice import launches_of_loop, launches_of_task
-from lanewise.kernels.loops.body import Body, Expr
-from lanewise.kernels.loops.epilogue import Epilogue
-from lanewise.kernels.task import Source, Task
-from lanewise.runtime.program import Launch, Purpose
+from lanewise.kernels.loops.body import Element, extent, postorder
+from lanewise.targets.target import Target
 
 
-def choose_kernels(fusion: Fusion, machine: Machine) -> list[Launch]:
-    launches = []
-    repeats = None if machine.is_gpu or len(fusion.groups) == 1 else Repeats(fusion.memory.values())
-    for group in fusion.groups:
-        build = partial(_build, group, fusion, repeats)
-        if machine.is_gpu:
-            from lanewise.compiler.lower.offload import (
-                offload,  # only a process with a GPU pays for it
-            )
-
-            found = offload(group, build, machine)
+def choose_kernels(fusion: Fusion, target: Target) -> Schedule:
+    chooser = _Chooser(target, Repeats() if len(fusion.groups) > 1 and not target.gpu else None)
+    steps = [*chooser.steps(fusion)]
+    inputs, derived = [], {}
+    for value in fusion.graph.inputs:
+        if isinstance(op := value.node.op, Derived):
+            derived[fusion.memory[value]] = op.graph, op.sources
         else:
-            found = build(machine)
-        purpose = Purpose(group.nodes, group.refusal, group.patch, fusion.memory)
-        launches += [replace(launch, commits=group.commits, purpose=purpose) for launch in found]
-    return launches
+            inputs.append(fusion.memory[value])
+    schedule = Schedule(fusion.scope, steps, inputs, fusion.outputs, derived, chooser.domains)
+    return replace(schedule, is_tentative=fusion.graph.is_tentative)
 
 
-def _build(group: Group, fusion: Fusion, repeats: Repeats | None, machine: Machine) -> list[Launch]:
-    work: Body | Task
-    if isinstance(group, LoopGroup):
-        work = group.live_body(fusion.needed)
-        build = partial(launches_of_loop, work, machine)
-    elif fusion.needed.isdisjoint(group.nodes[0].outputs):
-        return []  # only empty slices of it are read
-    else:
-        work = _task(group, fusion, machine)
-        build = partial(launches_of_task, work)
-    return build() if repeats is None else repeats.build(work, build)
-
-
-def _task(group: Group, fusion: Fusion, machine: Machine) -> Task:
-    node = group.nodes[0]
-    assert isinstance(group, AlgorithmGroup) and isinstance(node.op, Algorithm)
-    epilogue = group.epilogue
-    if epilogue is None and node.op.row_dim is not None:
-        result, row_length = fusion.memory[node.outputs[0]], node.outputs[0].shape[node.op.row_dim]
-        epilogue = Epilogue.storing(result, row_length, fusion.scope)
-
-    def read(value: Value, index: Shape, conditions: Conditions) -> Expr | None:
-        buffer = fusion.memory.get(value)
-        return None if buffer is None else lowering.element(buffer, index, conditions)
-
-    lowering = Lowering(fusion.scope, read)
-    return Task(
-        node.op,
-        [
-            Source(v.dtype, v.shape, v.strides, partial(lowering.value, v), v.frozen)
-            for v in node.inputs
-        ],
-        [fusion.memory[value] if value in fusion.needed else None for value in node.outputs],
-        fusion.scope,
-        machine,
-        epilogue=epilogue,
+def choose_case(task: Sealed, examples: Sequence[int | float], target: Target) -> Schedule:
+    """The size class of an algorithm for these parameters. Its guards are those of its scope."""
+    cutout, scope, buffers = task.open(examples[:-1])
+    threads = scope.symbol(int(examples[-1]), low=1)
+    step = _on_device(
+        lambda machine: launches_of_task(cutout.task(scope, machine, threads)),
+        str(cutout.nodes[-1].op),
+        buffers,
+        cutout.written,
+        target,
     )
+    return Schedule(scope, [step], buffers)
+
+
+def _on_device(
+    build: Callable[[Machine], list[Launch]],
+    name: str,
+    buffers: list[Buffer],
+    written: list[Buffer],
+    target: Target,
+) -> Launches:
+    """What a GPU cannot run is built for the CPU."""
+    shared = [*dict.fromkeys(buffer.whole for buffer in buffers)]
+    if target.gpu is None:
+        return Launches(build(target.machine), shared, written)
+    from lanewise.targets.gpu.requirements import shortfall  # only a GPU's process pays for it
+
+    try:
+        launches = build(target.gpu)
+    except UnsupportedError:
+        reason = f"has no kernel for {name}"
+    else:
+        missing = next(filter(None, (shortfall(x.kernel, target.gpu) for x in launches)), None)
+        if missing is None:
+            return Launches(launches, shared, written)
+        reason = f"lacks {missing}"
+    return Launches(build(target.cpu.machine), shared, written, reason)
+
+
+class _Chooser:
+    def __init__(self, target: Target, repeats: Repeats | None) -> None:
+        self.domains: list[Shape] = []
+        self._target, self._repeats = target, repeats
+        self._tasks: dict[str, Sealed] = {}
+
+    def steps(self, fusion: Fusion) -> Iterator[Step]:
+        for group in fusion.groups:
+            if isinstance(group, ControlGroup):
+                yield self._control(group)
+            elif isinstance(group, LoopGroup):
+                yield self._loop(group, fusion)
+            elif not fusion.needed.isdisjoint(group.nodes[0].outputs):  # or only empty slices are
+                assert isinstance(group, AlgorithmGroup)
+                yield self._algorithm(group, fusion)
+
+    def _control(self, group: ControlGroup) -> Step:
+        op, buffers = group.nodes[0].op, group.operands + group.results
+        if isinstance(op, Measure):
+            return Read(op.size, buffers[0])
+        steps = {name: [*self.steps(body)] for name, body in group.bodies.items()}
+        if not isinstance(op, Loop):
+            return Fork(group.operands[-1], steps["then"], steps["otherwise"], buffers)
+        test = group.bodies.get("condition")
+        proceeds = test.memory[claimed_by(test.graph.outputs[0])] if test else None
+        return Repeat(
+            op.index, op.count, steps.get("condition", []), proceeds, steps["body"], buffers
+        )
+
+    def _loop(self, group: LoopGroup, fusion: Fusion) -> Launches:
+        body = group.live_body(fusion.needed)
+        self.domains += [tuple(map(extent, body.variables))] * bool(body.effects)
+        build = self._repeats.build if self._repeats else launches_of_loop
+        buffers = [expr.buffer for expr in postorder(body.exprs) if isinstance(expr, Element)]
+        step = _on_device(
+            partial(build, body), str(group.nodes[0].op), buffers, body.written, self._target
+        )
+        return replace(step, visibility=group.visibility, purpose=Purpose(group, fusion.memory))
+
+    def _algorithm(self, group: AlgorithmGroup, fusion: Fusion) -> Pick:
+        node, cutout = group.nodes[0], Cutout.of(group, fusion)
+        self.domains += [value.shape for value in node.inputs]
+        found = fingerprint(cutout)
+        if found.digest not in self._tasks:
+            self._tasks[found.digest] = seal(cutout)
+        replaces = {}
+        if group.epilogue and isinstance(node.op, Contraction) and not self._target.gpu:
+            operands = {buffer.whole for buffer in cutout.memory.values()}
+            replaces = {a: b for a, b in group.epilogue.in_place().items() if b not in operands}
+        elements = sum(sizes.product(value.shape) for value in node.outputs)
+        purpose = Purpose(group, fusion.memory)
+        return Pick(found, self._tasks[found.digest], elements, cutout.written, replaces, purpose)

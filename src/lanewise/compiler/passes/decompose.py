@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from lanewise.compiler.passes.cpu_forms import CPU_FORMS
 from lanewise.compiler.passes.rewriter import Rewriter
 from lanewise.ir.graph import Composite, Graph, Node, Origin, Value
 from lanewise.ir.kernel import Machine
+from lanewise.ir.scope import Undecided
 from lanewise.ops.table import values_in
+from lanewise.targets.target import Target
 
 
-def decompose(graph: Graph, machine: Machine) -> Graph:
+def decompose(graph: Graph, target: Target) -> Graph:
     rewriter = Rewriter(graph)
     read = {value for traced in graph.nodes for value in traced.inputs}
 
     def inline(nodes: list[Node], origin: Origin) -> None:
         for node in nodes:
             if isinstance(node.op, Composite):
-                inner, results = _expansion(node.op, graph, machine, read)
+                inner, results = _expansion(node.op, graph, target.machine, read)
                 inline(inner, origin)
                 rewriter.values.update(zip(node.outputs, [rewriter.values[x] for x in results]))
             else:
@@ -34,7 +38,7 @@ def _expansion(
 ) -> tuple[list[Node], tuple[Value, ...]]:
     form = CPU_FORMS.get(call.name)
     if form is not None and graph.device == "cpu" and not _is_looked_into(call, read):
-        with Graph(graph.scope).recording() as own:
+        with suppress(Undecided), Graph(graph.scope).recording() as own:
             if results := tuple(values_in(form(machine, **call.arguments))):
                 return own.nodes, results
     return call.nodes, call.results

@@ -1,43 +1,40 @@
 """Cuts out of a graph what depends on frozen inputs alone, to be computed once and kept.
 
-Each such value becomes one more input of the graph, and gets a small program of its own.
+Each such value becomes one more input of the graph, and gets a small graph of its own.
 """
 
 from __future__ import annotations
-
-from collections.abc import Callable, Hashable
-from weakref import WeakValueDictionary
 
 from lanewise.compiler.fusion.roots import has_own_loop
 from lanewise.compiler.passes.rewriter import Rewriter
 from lanewise.ir import layout
 from lanewise.ir import primitives as ir
-from lanewise.ir.graph import Graph, Node, Value
+from lanewise.ir.control import has_effects
+from lanewise.ir.graph import Derived, Graph, Node, Value, ancestors
 from lanewise.kernels.math import casts
 from lanewise.ops import primitives
-from lanewise.runtime.program import Derivation, Program
-from lanewise.targets.cpu import isa
-
-# One program for each outline, so that a program can stand for what it computes.
-_programs: WeakValueDictionary[Hashable, Program] = WeakValueDictionary()
+from lanewise.targets.target import Target
 
 
-def freeze(graph: Graph, compiler: Callable[[Graph], Program]) -> tuple[Graph, list[Derivation]]:
-    """The graph that runs in every call, and how to derive the inputs that it has gained."""
+def freeze(graph: Graph, target: Target) -> Graph:
     if not any(value.frozen for value in graph.inputs):
-        return graph, []
+        return graph
     nodes, kept = _divide(graph)
-    rewriter = Rewriter(graph)
+    rewriter, positions = Rewriter(graph), {x.node: k for k, x in enumerate(graph.inputs)}
     with rewriter.new.recording():
         for value in kept:
-            strides = layout.dense_like(value.shape, value.strides)
+            strides, own = layout.dense_like(value.shape, value.strides), ancestors(value.node)
             rewriter.values[value] = primitives.add_input(
                 value.dtype, value.shape, strides, frozen=True
             )
+            rewriter.values[value].node.op = Derived(
+                frozen=True,
+                graph=_graph_of(value, own, graph.device),
+                sources=tuple(positions[node] for node in own if node in positions),
+            )
     for node in nodes:
         rewriter.keep(node)
-    order = {node: k for k, node in enumerate([*(x.node for x in graph.inputs), *graph.nodes])}
-    return rewriter.finish(), [_derivation(v, order, graph.device, compiler) for v in kept]
+    return rewriter.finish()
 
 
 def _divide(graph: Graph) -> tuple[list[Node], list[Value]]:
@@ -53,7 +50,7 @@ def _divide(graph: Graph) -> tuple[list[Node], list[Value]]:
     kept: list[Value] = []
     for node in reversed(graph.nodes):
         read = [value for value in node.outputs if value in is_table]
-        if node.outputs and not read:
+        if not read and not has_effects(node):
             continue
         in_table = bool(read) and all(map(is_table.get, read)) and not has_own_loop(node)
         if read and weighted.issuperset(read) and not in_table and _is_worth_keeping(node):
@@ -71,37 +68,6 @@ def _is_worth_keeping(node: Node) -> bool:
     if isinstance(node.op, ir.Pointwise) and node.op.function is casts.cast:
         return node.outputs[0].dtype.itemsize <= node.inputs[0].dtype.itemsize
     return not isinstance(node.op, ir.View | ir.Reshape | ir.Reinterpret)
-
-
-def _derivation(
-    value: Value, order: dict[Node, int], device: str, compiler: Callable[[Graph], Program]
-) -> Derivation:
-    nodes = _ancestors(value)
-    labels = {result: k for k, result in enumerate(x for node in nodes for x in node.outputs)}
-    outline = (isa.host(), device, labels[value], *(_line(node, labels) for node in nodes))
-    program = _programs.get(outline)
-    if program is None:
-        program = _programs[outline] = compiler(_graph_of(value, nodes, device))
-    return Derivation(program, [order[node] for node in nodes if isinstance(node.op, ir.Input)])
-
-
-def _ancestors(value: Value) -> list[Node]:
-    """The nodes that make a value, each after its inputs, in an order set by their structure."""
-    done: dict[Node, None] = {}
-    pending = [value.node]
-    while pending:
-        missing = [x.node for x in pending[-1].inputs if x.node not in done]
-        if missing:
-            pending += missing
-        else:
-            done[pending.pop()] = None
-    return list(done)
-
-
-def _line(node: Node, labels: dict[Value, int]) -> Hashable:
-    assert isinstance(node.op, ir.Primitive)
-    types = tuple((value.dtype, value.shape, value.strides) for value in node.outputs)
-    return node.op.key(), types, tuple(labels[value] for value in node.inputs)
 
 
 def _graph_of(value: Value, nodes: list[Node], device: str) -> Graph:

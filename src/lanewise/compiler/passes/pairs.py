@@ -6,6 +6,7 @@ an ordinary product of half the length.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 from lanewise.compiler.passes.rewriter import Rewriter
@@ -13,14 +14,15 @@ from lanewise.compiler.passes.weights import unwidened
 from lanewise.ir.algorithms import Matmul
 from lanewise.ir.dtypes import bfloat16, float32
 from lanewise.ir.graph import Graph, Value
-from lanewise.ir.kernel import Machine
+from lanewise.ir.scope import Undecided
 from lanewise.kernels.choice import is_thin
 from lanewise.kernels.math.casts import pair
 from lanewise.ops import primitives
+from lanewise.targets.target import Target
 
 
-def pair_terms(graph: Graph, machine: Machine) -> Graph:
-    if not machine.has_bfloat16_dot:
+def pair_terms(graph: Graph, target: Target) -> Graph:
+    if not target.machine.has_bfloat16_dot:
         return graph
     rewriter = Rewriter(graph)
     with rewriter.new.recording() as new:
@@ -28,7 +30,8 @@ def pair_terms(graph: Graph, machine: Machine) -> Graph:
             new.origin, paired = node.origin, None
             if isinstance(node.op, Matmul):
                 a, b = (unwidened(rewriter.values[x]) for x in node.inputs)
-                paired = _operands(a, b)
+                with suppress(Undecided):
+                    paired = _operands(a, b)
             kept = rewriter.keep(node)
             if paired:
                 assert isinstance(kept.op, Matmul)

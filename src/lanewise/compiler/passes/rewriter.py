@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lanewise.ir.dtypes import DType
 from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ir.primitives import Primitive
+from lanewise.ir.sizes import Shape
 
 
 class Rewriter:
@@ -17,14 +19,14 @@ class Rewriter:
         for value in old.inputs:
             self.new.inputs += self._clone(value.node, ()).outputs
 
+    def type_of(self, value: Value) -> tuple[DType, Shape, Shape]:
+        resolve = self.old.scope.resolve
+        return value.dtype, tuple(map(resolve, value.shape)), tuple(map(resolve, value.strides))
+
     def _clone(self, node: Node, inputs: Sequence[Value]) -> Node:
         assert isinstance(node.op, Primitive)
-        resolve = self.old.scope.resolve
-        clone = Node(node.op.map_sizes(resolve), tuple(inputs), node.origin)
-        clone.outputs = tuple(
-            Value(clone, v.dtype, tuple(map(resolve, v.shape)), tuple(map(resolve, v.strides)))
-            for v in node.outputs
-        )
+        clone = Node(node.op.map_sizes(self.old.scope.resolve), tuple(inputs), node.origin)
+        clone.outputs = tuple(Value(clone, *self.type_of(value)) for value in node.outputs)
         self.values.update(zip(node.outputs, clone.outputs))
         return clone
 

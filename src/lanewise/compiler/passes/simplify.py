@@ -9,19 +9,25 @@ from typing import Any
 
 from lanewise.compiler.passes.rewriter import Rewriter
 from lanewise.ir import sizes
+from lanewise.ir.control import Ordered, has_effects
 from lanewise.ir.graph import Graph, Node, Value
-from lanewise.ir.kernel import Machine
-from lanewise.ir.primitives import Check, Copy, Primitive, Reshape, View, structure
+from lanewise.ir.primitives import Copy, Embed, Primitive, Reshape, View, structure
+from lanewise.ir.scope import Scope
+from lanewise.ir.sizes import Shape
+from lanewise.targets.target import Target
 
 
-def simplify(graph: Graph, machine: Machine) -> Graph:
+def simplify(graph: Graph, target: Target) -> Graph:
     rewriter = Rewriter(graph)
     seen: dict[Any, Node] = {}
     for node in _live_nodes(graph):
         assert isinstance(node.op, Primitive)
         inputs = tuple(rewriter.values[value] for value in node.inputs)
-        if _changes_nothing(node):
+        if _changes_nothing(node, graph.scope):
             rewriter.values[node.outputs[0]] = inputs[0]
+            continue
+        if isinstance(node.op, Ordered):
+            rewriter.keep(node)
             continue
         types = tuple((v.dtype, structure(v.shape), structure(v.strides)) for v in node.outputs)
         key = node.op.key(), inputs, types
@@ -37,13 +43,34 @@ def _live_nodes(graph: Graph) -> list[Node]:
     needed: set[Value] = {*graph.outputs, *graph.writes.values()}
     live = []
     for node in reversed(graph.nodes):
-        if isinstance(node.op, Check) or not needed.isdisjoint(node.outputs):
+        if has_effects(node) or not needed.isdisjoint(node.outputs):
             live.append(node)
             needed.update(node.inputs)
     return live[::-1]
 
 
-def _changes_nothing(node: Node) -> bool:
+def _writes_itself(node: Node, op: Embed, scope: Scope) -> bool:
+    """Whether a patch is the very part that it replaces, as at the end of `x[i] += 1`."""
+    base, patch = node.inputs
+    path = []
+    while patch is not base and isinstance(patch.node.op, View | Copy):
+        path.append(patch.node.op)
+        patch = patch.node.inputs[0]
+    if patch is not base:
+        return False
+    index: Shape = tuple(
+        0 if sizes.identical(n, 1) else scope.variable(n) for n in node.inputs[1].shape
+    )
+    place = tuple(start + i * step for start, i, step in zip(op.starts, index, op.steps))
+    for step in path:
+        index = step.source_index(index) if isinstance(step, View) else index
+    return sizes.all_identical(index, place)
+
+
+def _changes_nothing(node: Node, scope: Scope) -> bool:
+    if isinstance(node.op, Embed):
+        same_layout = sizes.all_identical(node.inputs[0].strides, node.outputs[0].strides)
+        return same_layout and _writes_itself(node, node.op, scope)
     if not isinstance(node.op, Copy | View | Reshape):
         return False
     (source,), (result,) = node.inputs, node.outputs

@@ -12,10 +12,11 @@ from lanewise.ir.graph import Graph, Value
 from lanewise.ir.kernel import Machine
 from lanewise.ir.primitives import Copy, Reshape, View
 from lanewise.ops import primitives
+from lanewise.targets.target import Target
 
 
-def pack_weights(graph: Graph, machine: Machine) -> Graph:
-    if machine.is_gpu or not any(value.frozen for value in graph.inputs):
+def pack_weights(graph: Graph, target: Target) -> Graph:
+    if target.gpu or not any(value.frozen for value in graph.inputs):
         return graph
     rewriter = Rewriter(graph)
     for node in graph.nodes:
@@ -25,7 +26,7 @@ def pack_weights(graph: Graph, machine: Machine) -> Graph:
             continue
         with rewriter.new.recording() as new:
             new.origin = node.origin
-            packed = _panels(unwidened(rewriter.values[node.inputs[1]]), machine)
+            packed = _panels(unwidened(rewriter.values[node.inputs[1]]), target.machine)
         product = rewriter.keep(node)
         assert isinstance(product.op, Contraction)
         product.inputs = (product.inputs[0], packed, *product.inputs[2:])

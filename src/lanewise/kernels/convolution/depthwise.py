@@ -17,6 +17,7 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.algorithms import Channelwise, Depthwise, Pooling
 from lanewise.ir.dtypes import bool_, int32, int64
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.ir.reducers import Reducer, Sum
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import kernel
@@ -24,7 +25,6 @@ from lanewise.kernels.loops.indexing import inside
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored_along, walk_batches
 from lanewise.kernels.matmul.tile import Tile
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _MAX_RUN = 7  # taps whose weights can all be in registers
 _TILES_PER_ITEM = 16

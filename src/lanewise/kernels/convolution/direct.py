@@ -7,12 +7,12 @@ its rank, layout, stride and dilation. So one kernel serves them all, and the gr
 from __future__ import annotations
 
 from lanewise.ir.algorithms import Convolution
+from lanewise.ir.launch import Launch
 from lanewise.kernels.matmul.blocked import Left, product
 from lanewise.kernels.matmul.offsets import offsets
 from lanewise.kernels.matmul.operands import Stored, stored, stored_along
 from lanewise.kernels.matmul.slivers import Right
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 
 def implicit_product(task: Task) -> list[Launch]:

@@ -10,12 +10,12 @@ from lanewise.ir.algorithms import WinogradWeights
 from lanewise.ir.dtypes import float32, float64, int32, int64
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.kernels.convolution.transforms import TAPS, Scheme
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.matmul.operands import Matrix, stored
 from lanewise.kernels.matmul.tile import Tile
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _CHANNELS = 64  # that are transformed together, so that the half-way values stay in cache
 

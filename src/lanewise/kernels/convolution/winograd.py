@@ -9,12 +9,11 @@ depend on it. A square with an output that is not finite is therefore computed a
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from lanewise.ir import lang, sizes
 from lanewise.ir.algorithms import Winograd
 from lanewise.ir.dtypes import float32, int64
 from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.convolution.squares import transform_inputs, transform_products
 from lanewise.kernels.convolution.transforms import LARGE, SMALL, TAPS, Scheme
@@ -25,8 +24,6 @@ from lanewise.kernels.matmul.packing import pack
 from lanewise.kernels.matmul.slivers import Right
 from lanewise.kernels.matmul.tile import DEPTH, Tile, multiply
 from lanewise.kernels.task import Task
-from lanewise.runtime import threads
-from lanewise.runtime.program import Launch
 
 _BLOCK_BYTES = 1100 * 1024  # of transformed inputs and products
 _MAX_BLOCK = 54
@@ -50,14 +47,16 @@ def quickest_scheme(channels: int, batch: int, height: int, width: int) -> Schem
     return min((None, SMALL, LARGE), key=cost)
 
 
-def _divide(squares: Size, panels: Size, fitting: Size, tile: Tile) -> tuple[Size, Size]:
+def _divide(
+    squares: Size, panels: Size, fitting: Size, tile: Tile, workers: Size
+) -> tuple[Size, Size]:
     """The squares and the panels of an item.
 
     A smaller block reads the weights more often, and a smaller share repeats the transforms. So
     there are only enough items to keep the threads level. No result depends on them.
     """
     most = sizes.minimum(sizes.maximum(fitting // tile.rows, 2) * tile.rows, _MAX_BLOCK)
-    blocks, workers = ceil_div(squares, most), threads.get_num_threads()
+    blocks = ceil_div(squares, most)
     shares = sizes.minimum(ceil_div(workers, blocks), panels)
     turn = ceil_div(workers, shares)
     return ceil_div(squares, ceil_div(blocks, turn) * turn), ceil_div(panels, shares)
@@ -140,7 +139,7 @@ def by_squares(task: Task) -> list[Launch]:
     tile = weights.tile
     total = batch * sizes.product(ceil_div(n, scheme.outputs) for n in counts)
     panels = ceil_div(outputs, tile.width)
-    block, share = _divide(total, panels, _fitting(channels, scheme), tile)
+    block, share = _divide(total, panels, _fitting(channels, scheme), tile, task.threads)
     blocks, shares = ceil_div(total, block), ceil_div(panels, share)
     pitch, plane = points * channels + _LINE, (block + tile.rows) * tile.width + _LINE
 
@@ -174,5 +173,5 @@ def by_squares(task: Task) -> list[Launch]:
     cycles = block * share * points * (channels + 16) * tile.vectors // 2
     return [
         *launches,
-        replace(frame.launch(blocks * shares, cycles), in_place=task.epilogue.in_place()),
+        frame.launch(blocks * shares, cycles),
     ]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
+from lanewise.ir.launch import Launch
 from lanewise.ir.scope import compute_size
 from lanewise.kernels.gpu.frame import bits_for, kernel
 from lanewise.kernels.loops.body import Body, Element, cost, postorder
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.tile import crossing
-from lanewise.runtime.program import Launch
 
 _INSTRUCTIONS_PER_THREAD = 256  # a longer body has arithmetic enough to hide a load's latency
 _BYTES_PER_THREAD = 16  # of the widest operand; with fewer on their way, the memory idles

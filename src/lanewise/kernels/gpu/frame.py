@@ -15,12 +15,12 @@ from lanewise.ir.dtypes import DType, float32, float64, int64, uint32
 from lanewise.ir.kernel import Machine, Type
 from lanewise.ir.lang import Pointer, Val
 from lanewise.ir.lang.builder import current
+from lanewise.ir.launch import Buffer, Launch
 from lanewise.ir.primitives import Check
 from lanewise.ir.scope import Real, compute_size
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame, temporary
 from lanewise.kernels.math import exact
-from lanewise.runtime.program import Buffer, Launch
 from lanewise.targets.gpu.requirements import EXACT_DIVISION
 
 

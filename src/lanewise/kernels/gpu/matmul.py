@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from lanewise.ir import lang, layout, sizes
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val, Var
+from lanewise.ir.launch import Buffer, Launch
 from lanewise.ir.sizes import Size, ceil_div, identical
 from lanewise.kernels.frame import temporary
 from lanewise.kernels.gpu.frame import GroupFrame, bits_for, kernel
@@ -22,7 +23,6 @@ from lanewise.kernels.loops.epilogue import Epilogue
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.task import Source, Task
-from lanewise.runtime.program import Buffer, Launch
 
 _SQUARE = 4  # a thread's totals, each way
 _SLAB = 16  # elements along K

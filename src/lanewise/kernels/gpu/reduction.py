@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
+from lanewise.ir.launch import Launch
 from lanewise.ir.reducers import Reducer, State
 from lanewise.kernels.frame import temporary
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
@@ -17,7 +18,6 @@ from lanewise.kernels.loops.body import Body
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.passes import Pass, plan_passes
 from lanewise.kernels.loops.point import Point
-from lanewise.runtime.program import Launch
 
 
 class Partials:

@@ -13,6 +13,7 @@ from lanewise.ir import lang, layout, sizes
 from lanewise.ir.algorithms import Cumulative
 from lanewise.ir.dtypes import int64
 from lanewise.ir.kernel import Machine
+from lanewise.ir.launch import Launch
 from lanewise.ir.reducers import Product, Reducer, State, Sum
 from lanewise.kernels.gpu.frame import kernel
 from lanewise.kernels.gpu.reduction import Partials
@@ -22,7 +23,6 @@ from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.math.casts import cast
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _RUN = 8
 

@@ -12,6 +12,7 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int32, int64, uint32, uint64
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.ir.scope import compute_size
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import temporary
@@ -22,7 +23,6 @@ from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.scatter import apply_combine, uncombined
 from lanewise.kernels.math import basic
-from lanewise.runtime.program import Launch
 from lanewise.targets.gpu.requirements import LONG_ATOMICS
 
 _WIDEST_TEAM = 64  # each member looks at the stores of all the others

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ir.kernel import Machine, walk
+from lanewise.ir.launch import Buffer
 from lanewise.ir.primitives import Check
 from lanewise.ir.reducers import Reducer
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size, Sym
-from lanewise.runtime.program import Buffer
 
 
 class Inside(NamedTuple):
@@ -125,6 +125,10 @@ class Body:
     @property
     def exprs(self) -> list[Expr]:
         return [expr for effect in self.effects for expr in effect.exprs]
+
+    @property
+    def written(self) -> list[Buffer]:
+        return [e.target.buffer for e in self.effects if isinstance(e.target, Element)]
 
 
 def element(buffer: Buffer, index: Shape) -> Element:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.body import Body, Element, cycles_per_vector, lanes_for, postorder
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import interleaved_lanes, interleaved_sweep, sweep
 from lanewise.kernels.loops.tile import TransposedTile, crossing
-from lanewise.runtime.program import Launch
 
 _VECTORS_PER_ITEM = 128
 _CYCLES_PER_ITEM = 8

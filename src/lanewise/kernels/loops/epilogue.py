@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from lanewise.ir import lang, layout, sizes
 from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.launch import Buffer
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Size, Sym, identical
 from lanewise.kernels.frame import Frame
@@ -23,7 +24,6 @@ from lanewise.kernels.loops.body import (
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import interleaved_lanes, interleaved_sweep, sweep
-from lanewise.runtime.program import Buffer
 
 Finish = Callable[[Val, Val, Val | None], None]
 

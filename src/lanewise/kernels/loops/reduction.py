@@ -23,6 +23,7 @@ from functools import cached_property, partial
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.ir.reducers import State
 from lanewise.ir.sizes import ceil_div
 from lanewise.kernels.frame import Frame, kernel, temporary
@@ -34,7 +35,6 @@ from lanewise.kernels.loops.row_grid import MAX_BATCH, MAX_PARTS, STEPS_PER_BLOC
 from lanewise.kernels.loops.strip import Strip
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.loops.tile import TransposedTile, crossing
-from lanewise.runtime.program import Launch
 
 _ROWS_AHEAD = 8  # the hardware does not prefetch across pages
 

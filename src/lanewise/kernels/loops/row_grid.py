@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops import body as exprs
@@ -15,7 +16,6 @@ from lanewise.kernels.loops.body import Body
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.passes import plan_passes
 from lanewise.kernels.loops.tile import crossing
-from lanewise.runtime.program import Launch
 
 STEPS_PER_BLOCK = 32  # added one after another; part of the documented error bound
 MAX_PARTS = 64  # so are these

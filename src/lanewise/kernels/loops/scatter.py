@@ -13,13 +13,13 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import computed_in
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.body import Apply, Body, Element, Expr, cycles_per_vector, lanes_for
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.math.casts import cast
-from lanewise.runtime.program import Launch
 
 _VECTORS_PER_ITEM = 32  # long enough that two threads seldom write to one cache line
 

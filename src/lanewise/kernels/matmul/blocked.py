@@ -8,11 +8,11 @@ Sizes and strides are passed at run time, which lets products share a few kernel
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.lang import Val
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Shape, Size, ceil_div, identical
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.matmul.offsets import Offsets
@@ -21,7 +21,6 @@ from lanewise.kernels.matmul.packing import fetch, room_for
 from lanewise.kernels.matmul.slivers import Right
 from lanewise.kernels.matmul.tile import DEPTH, LONGEST, Tile
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _MAX_ROWS = 256  # of an item
 _MIN_ROWS = 48  # with fewer, packing takes over a tenth of the time
@@ -123,4 +122,4 @@ def product(
                         epilogue.run(frame, own, tile.width, corner, (step.height, width))
 
     cycles = (sizes.minimum(rows, block) + 8) * (length + 8) * tile.vectors // 2
-    return replace(frame.launch(items, cycles), in_place=epilogue.in_place())
+    return frame.launch(items, cycles)

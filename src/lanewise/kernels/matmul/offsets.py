@@ -10,9 +10,9 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int64
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.launch import Buffer, Launch
 from lanewise.ir.sizes import Size, identical
 from lanewise.kernels.frame import Frame, kernel, temporary
-from lanewise.runtime.program import Buffer, Launch
 
 
 class Offsets(NamedTuple):

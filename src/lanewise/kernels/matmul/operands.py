@@ -8,13 +8,13 @@ from typing import NamedTuple
 from lanewise.ir import lang, layout, sizes
 from lanewise.ir.dtypes import float32
 from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.launch import Buffer, Launch
 from lanewise.ir.sizes import Shape, Sym, identical
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops import elementwise
 from lanewise.kernels.loops.body import Apply, Body, Effect, Element, Expr, element
 from lanewise.kernels.math import casts
 from lanewise.kernels.task import Source, Task
-from lanewise.runtime.program import Buffer, Launch
 from lanewise.runtime.records import ALIGNMENT
 
 _CROWDED = 512  # rows a multiple of this many bytes apart would share a few of the cache's sets

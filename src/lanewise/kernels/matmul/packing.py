@@ -12,6 +12,7 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType, computed_in
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Shape
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.loops.tile import transpose
@@ -19,7 +20,6 @@ from lanewise.kernels.math import casts
 from lanewise.kernels.matmul.operands import Matrix, stored, walk_batches
 from lanewise.kernels.matmul.tile import DEPTH, Tile, choose_tile
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _ROWS_AHEAD = 8  # short rows far apart get no help from the processor's own prefetcher
 

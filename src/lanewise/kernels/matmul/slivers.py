@@ -10,13 +10,13 @@ from lanewise.ir import lang
 from lanewise.ir.algorithms import Contraction, Matmul
 from lanewise.ir.dtypes import uint8
 from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored
 from lanewise.kernels.matmul.packing import pack
 from lanewise.kernels.matmul.tile import CACHE_LINE, LONGEST, Ahead, Tile, choose_tile, multiply
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 
 class Meeting(NamedTuple):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from lanewise.ir import lang, layout, sizes
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import ceil_div, identical
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.body import Element, Expr, postorder
@@ -17,7 +18,6 @@ from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.matmul.operands import stored_along, walk_batches
 from lanewise.kernels.matmul.tile import DEPTH
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _DOT_STRIP = 64
 _MIN_STRIP, _MAX_STRIP = 128, 1024  # of rows of B; the sums stay in the first-level cache

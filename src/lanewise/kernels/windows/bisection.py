@@ -8,11 +8,11 @@ from __future__ import annotations
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import uint16
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import keys
 from lanewise.kernels.task import Task
 from lanewise.kernels.windows.tiles import Runs, Tiling, cover, even_part
-from lanewise.runtime.program import Launch
 
 _TILE_ROWS = 16
 _TILE_BYTES = 512  # of a row

@@ -11,6 +11,7 @@ import math
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int32
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Shape, Size, ceil_div
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops import body
@@ -22,7 +23,6 @@ from lanewise.kernels.task import Task
 from lanewise.kernels.windows.statistics import STATISTICS, RankStatistic, counts
 from lanewise.kernels.windows.tiles import even_part
 from lanewise.kernels.windows.window import border_key, dims_in_order, window_of
-from lanewise.runtime.program import Launch
 
 _UNROLL = 4
 _MIN_SEGMENT = 500

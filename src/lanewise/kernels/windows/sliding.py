@@ -13,6 +13,7 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int32
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size, maximum, minimum, show
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order import keys
@@ -20,7 +21,6 @@ from lanewise.kernels.task import Task
 from lanewise.kernels.windows.ranking import sort_positions
 from lanewise.kernels.windows.tiles import ImageTile, Runs, Tiling, even_part
 from lanewise.kernels.windows.trackers import ModeTracker, RankTracker
-from lanewise.runtime.program import Launch
 
 _MAX_TILE_ROWS = 96
 _MIN_LINE_TILE = 3000  # of a 1-d window, which has only one row to spread a sort's fixed cost over

@@ -17,12 +17,12 @@ import numpy as np
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ir.lang import Val
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import keys, networks
 from lanewise.kernels.task import Task
 from lanewise.kernels.windows.tiles import MAX_CHANNELS, Tiling, cover, even_part
 from lanewise.kernels.windows.window import mask_of, window_of
-from lanewise.runtime.program import Launch
 
 _TILE_ROWS = 16
 _TILE_BYTES = 8192  # of a row; shorter pieces of a large image defeat the prefetchers

@@ -9,6 +9,7 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.algorithms import MedianFilter, Select, Window
 from lanewise.ir.dtypes import bool_, int32
 from lanewise.ir.lang import Val, Var
+from lanewise.ir.launch import Buffer, Launch
 from lanewise.ir.ranks import Median
 from lanewise.ir.reducers import Extreme
 from lanewise.ir.sizes import Shape
@@ -23,7 +24,6 @@ from lanewise.kernels.order.slices import slice_length
 from lanewise.kernels.task import Task
 from lanewise.kernels.windows.tiles import cover
 from lanewise.kernels.windows.window import dims_in_order
-from lanewise.runtime.program import Buffer, Launch
 
 
 def median_of_windows(task: Task, build_filter: Callable[[Task], list[Launch]]) -> list[Launch]:

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from lanewise.errors import ArgumentError
-from lanewise.ir.scope import Evaluator
-from lanewise.runtime.plan import Plan
-from lanewise.runtime.program import Program
 
 if TYPE_CHECKING:
     from lanewise.runtime.gpu.devices import Device
-    from lanewise.runtime.gpu.plan import DevicePlan
 
 KINDS = {"opencl": "pyopencl", "cuda": "cuda-bindings"}  # with the package that each needs
 OPEN: dict[str, Device] = {}
@@ -50,14 +45,3 @@ def empty_cache() -> None:
     for device in list(OPEN.values()):
         with device.using():
             device.pool.release()
-
-
-def plan_for(
-    program: Program, evaluate: Evaluator, to_host: Collection[int] = ()
-) -> Plan | DevicePlan:
-    """A plan for the program's device. `to_host` are the outputs to bring back from a GPU."""
-    if program.device == "cpu":
-        return Plan(program, evaluate)
-    from lanewise.runtime.gpu.plan import DevicePlan
-
-    return DevicePlan(program, evaluate, to_host)

@@ -18,13 +18,13 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from lanewise.errors import DeviceError, DTypeError
-from lanewise.ir.kernel import Function
 from lanewise.runtime import disk_cache, kernel_cache
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
 from lanewise.runtime.device_array import DeviceArray, reach
 from lanewise.runtime.gpu import KINDS, OPEN
 from lanewise.runtime.gpu.pool import Pool
+from lanewise.runtime.module import Kernel
 from lanewise.targets.gpu import printer
 from lanewise.targets.gpu.driver import Driver
 from lanewise.targets.gpu.requirements import FLOAT64
@@ -79,7 +79,6 @@ class Loaded:
     """A kernel on a device, for as long as this object lives."""
 
     handle: Any
-    source: str
 
 
 class Device:
@@ -121,24 +120,23 @@ class Device:
             array.upload(source)
         return array
 
-    def load(self, kernel: Function) -> Loaded:
+    def load(self, kernel: Kernel) -> Loaded:
         """Its code: from this process, from disk, or from the compiler. The source is the key."""
-        source = printer.print_kernel(kernel, self.driver.dialect, self.machine)
+        source, name = kernel.code.decode(), printer.entry_point(kernel.name)
         if kernel_cache.DEBUG:
             print(source, file=sys.stderr)
         key = hashlib.sha256(f"{self.driver.version}\n{source}".encode()).hexdigest()
-        name = printer.entry_point(kernel)
         loaded = self._loaded.get(key)
         if loaded is None and (binary := disk_cache.read(key)) is not None:
             with suppress(DeviceError), self.using() as driver:  # it may refuse its own old work
-                loaded = Loaded(driver.load(binary, name), source)
+                loaded = Loaded(driver.load(binary, name))
         totals.cache_hits += loaded is not None
         if loaded is None:
             with self.using() as driver:
                 handle, binary = driver.compile(source, name)
             totals.compiles += 1
             disk_cache.write(key, binary)
-            loaded = Loaded(handle, source)
+            loaded = Loaded(handle)
         self._loaded[key] = loaded
         self._recent.append(loaded)
         return loaded

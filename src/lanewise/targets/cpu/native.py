@@ -88,6 +88,7 @@ class Library:
             number = next(_library_numbers)
             linker = _linker(number // _LIBRARIES_PER_LINKER, isa)
             tracker = builder.export_symbol(ENTRY_POINT).link(linker, f"lanewise{number}")
+        self.code = code
         self.address: int = tracker[ENTRY_POINT]
         # At exit, worker threads may still be running this code.
         weakref.finalize(self, _unload, tracker, linker).atexit = False

@@ -14,8 +14,8 @@ from lanewise.targets.gpu.dialects import Dialect
 from lanewise.targets.gpu.expressions import memory_type, type_name
 
 
-def entry_point(kernel: Function) -> str:
-    return f"lanewise_{kernel.name}"
+def entry_point(name: str) -> str:
+    return f"lanewise_{name}"
 
 
 def has_words_in_memory(kernel: Function, machine: Machine) -> bool:
@@ -48,7 +48,7 @@ def print_kernel(kernel: Function, dialect: Dialect, machine: Machine) -> str:
         f"typedef struct {{ i64 at[{1 + len(kernel.arguments)}]; }} Words;",
         *printer.tables,
         dialect.entry.format(kernel.group_size),
-        f"{entry_point(kernel)}({', '.join(parameters)}) {{",
+        f"{entry_point(kernel.name)}({', '.join(parameters)}) {{",
         *printer.arrays,
         *printer.lines,
         "}\n",

@@ -13,11 +13,11 @@ from typing import TypeAlias
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int32, int64
 from lanewise.ir.lang import Val
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
 from lanewise.kernels.gpu.order.tiles import RUN, SharedTile, Unsorted, merge_path, sorted_batches
 from lanewise.kernels.gpu.order.words import StoredWords, Word, choose
-from lanewise.runtime.program import Launch
 
 Deliver: TypeAlias = Callable[[GroupFrame, Val, Val, Word], None]  # a row's number, and a rank
 

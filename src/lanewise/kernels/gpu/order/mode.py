@@ -7,6 +7,7 @@ from functools import partial
 from lanewise.ir import lang
 from lanewise.ir.dtypes import int32, int64
 from lanewise.ir.lang import Val
+from lanewise.ir.launch import Launch
 from lanewise.kernels.gpu.order import tally
 from lanewise.kernels.gpu.order.rows import bisect, row_at
 from lanewise.kernels.gpu.order.tiles import Batch, Unsorted, sorted_batches
@@ -15,7 +16,6 @@ from lanewise.kernels.order import keys
 from lanewise.kernels.order.mode.elements import COUNT, INDEX, VALUE, counted
 from lanewise.kernels.order.slices import Elements, Row, Slices
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _PLACE_BITS = 15  # hold any place in a tile
 

@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeAlias
 from lanewise.ir import lang
 from lanewise.ir.dtypes import int32, int64
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import temporary
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
@@ -23,7 +24,6 @@ from lanewise.kernels.gpu.order.rows import Fetched, batches, cleared, counter_d
 from lanewise.kernels.gpu.teams import Running, TeamSeat
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.slices import Elements, Row, Slices
-from lanewise.runtime.program import Launch
 
 _DIGIT_BITS = 8
 _LAUNCHED_DIGIT_BITS = 11  # where a pass costs a launch, and far more than its counts do

@@ -13,6 +13,7 @@ from lanewise.ir import lang, layout, sizes
 from lanewise.ir.dtypes import DType, int32, int64
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val, Var
+from lanewise.ir.launch import Buffer, Launch
 from lanewise.ir.sizes import Size, Sym
 from lanewise.kernels.gpu import elementwise
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
@@ -21,7 +22,6 @@ from lanewise.kernels.gpu.teams import Teams
 from lanewise.kernels.loops import body
 from lanewise.kernels.order.slices import Elements, Row, Slices, has_mask
 from lanewise.kernels.task import Source, Task
-from lanewise.runtime.program import Buffer, Launch
 
 SHARED_BYTES = 32 << 10  # every GPU has this much, and taking more would leave room for few groups
 _LOADS_IN_FLIGHT = 4

@@ -7,6 +7,7 @@ from functools import partial
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.lang import Val
+from lanewise.ir.launch import Launch
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
 from lanewise.kernels.gpu.order import merges, radix
 from lanewise.kernels.gpu.order.rows import bisect, lined_up, row_at
@@ -15,7 +16,6 @@ from lanewise.kernels.gpu.order.words import StoredWords, Word, WordFormat, Word
 from lanewise.kernels.order.selection.request import FoundElement, Request, point_count
 from lanewise.kernels.order.slices import Elements, Row
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 # A search's passes each have a fixed cost, which is about that of sorting this many per thread.
 SORTED_PER_THREAD = 2

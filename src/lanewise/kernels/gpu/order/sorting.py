@@ -7,6 +7,7 @@ from functools import partial
 from lanewise.ir import lang
 from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Val
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import temporary
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
 from lanewise.kernels.gpu.order import merges, radix
@@ -17,7 +18,6 @@ from lanewise.kernels.gpu.teams import TeamSeat
 from lanewise.kernels.order.slices import Elements, Slices
 from lanewise.kernels.order.sorting.words import is_partial, key_of, wanted_count, write
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 SPARSE = 4  # elements for each that is wanted; with fewer, sorting them all is as fast
 

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType, int64, uint32, uint64
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.ir.reducers import Reducer, State
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import temporary
@@ -25,7 +26,6 @@ from lanewise.kernels.gpu.teams import Running, Teams, TeamSeat
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.mode.elements import counted
 from lanewise.kernels.order.slices import Row, Slices
-from lanewise.runtime.program import Launch
 
 _END, _COUNT = range(2)  # of an entry. Its end is one past its last position, and 0 while unused.
 _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, whose multiples spread most evenly

@@ -15,6 +15,7 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int32, int64
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size
 from lanewise.kernels.gpu.frame import GroupFrame, kernel
 from lanewise.kernels.gpu.order.rows import SHARED_BYTES, bisect, row_at
@@ -28,7 +29,6 @@ from lanewise.kernels.gpu.order.words import (
 )
 from lanewise.kernels.order import networks
 from lanewise.kernels.order.slices import Elements, Slices, rows_are_adjacent
-from lanewise.runtime.program import Launch
 
 # Runs are odd, so that neighbouring threads' begin in different banks.
 RUN = 9

@@ -9,6 +9,7 @@ from __future__ import annotations
 from lanewise.ir import lang
 from lanewise.ir.dtypes import int8, int32, int64
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import buckets, histograms, keys, quicksort
 from lanewise.kernels.order.buckets import Buckets, PerRow, Pieces, RowPart
@@ -16,7 +17,6 @@ from lanewise.kernels.order.mode import counting
 from lanewise.kernels.order.mode.elements import counted, report
 from lanewise.kernels.order.slices import Elements, Slices
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _ORIGIN, _WIDTH, _FAILED = range(3)
 

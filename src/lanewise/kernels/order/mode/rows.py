@@ -5,13 +5,13 @@ from __future__ import annotations
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int8, int32, int64
 from lanewise.ir.lang import Var
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import histograms, quicksort
 from lanewise.kernels.order.mode import counting
 from lanewise.kernels.order.mode.elements import report
 from lanewise.kernels.order.slices import Slices
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _MOST_BINS = 1 << 16  # they stay in the second-level cache
 _BINS_PER_ELEMENT = 8  # clearing and searching more than this costs as much as a sort

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from lanewise.ir import lang
 from lanewise.ir.dtypes import DType, bool_, int16, int64
 from lanewise.ir.lang import Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import columns, keys, ties
 from lanewise.kernels.order.columns import Columns
 from lanewise.kernels.order.mode.elements import COUNT, INDEX, VALUE, counted, may_skip
 from lanewise.kernels.order.slices import Elements, Row, Slices
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 
 def _load(row: Row, dtype: DType, key_of: Callable[[Val, Val | None], Val]) -> Columns:

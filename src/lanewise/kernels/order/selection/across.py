@@ -12,6 +12,7 @@ from functools import partial
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import bool_, int8, int16, int32
 from lanewise.ir.lang import Operand, Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order import keys, networks
@@ -19,7 +20,6 @@ from lanewise.kernels.order.selection.request import FoundElement, Request, poin
 from lanewise.kernels.order.slices import Elements, Row, slice_length
 from lanewise.kernels.order.tiles import SliceTile
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 # Size classes, as (block, blocks). A slice is padded to the first that holds it.
 SHAPES = ((3, 1), (5, 1), (9, 1), (12, 1), (16, 1), (10, 2), (13, 2))

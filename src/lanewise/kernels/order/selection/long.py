@@ -18,6 +18,7 @@ from functools import partial
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import float64, int64
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame, kernel, temporary
 from lanewise.kernels.loops.sweep import sweep
@@ -28,7 +29,6 @@ from lanewise.kernels.order.selection.request import RARE, FoundElement, Request
 from lanewise.kernels.order.slices import Elements, Row
 from lanewise.kernels.order.tiles import read_ahead
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _PART_BYTES = 1 << 16  # stays in the cache from one point to the next
 _DEVIATIONS = 4

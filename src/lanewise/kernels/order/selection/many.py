@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lanewise.ir import lang
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import keys, quicksort
 from lanewise.kernels.order.selection import quickselect
@@ -15,7 +16,6 @@ from lanewise.kernels.order.selection.request import (
 from lanewise.kernels.order.selection.rows import KeyedRows
 from lanewise.kernels.order.slices import Elements, Row
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _CYCLES_PER_VECTOR = 100
 _CYCLES_PER_POINT = 20

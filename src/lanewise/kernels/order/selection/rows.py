@@ -9,13 +9,13 @@ from functools import partial
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order.selection import quickselect
 from lanewise.kernels.order.selection.request import FoundElement, Request, Search, point_count
 from lanewise.kernels.order.slices import Elements, Row, rows_are_adjacent
 from lanewise.kernels.order.tiles import read_ahead, transpose
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _CYCLES_PER_POINT = 500
 _CYCLES_PER_VECTOR = 8

@@ -9,6 +9,7 @@ from __future__ import annotations
 from lanewise.ir import lang
 from lanewise.ir.dtypes import int8, int64
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.loops.sweep import sweep
@@ -18,7 +19,6 @@ from lanewise.kernels.order.histograms import BYTE_BINS, Keys
 from lanewise.kernels.order.slices import Row, Slices
 from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import INDICES, VALUES, Span
-from lanewise.runtime.program import Launch
 
 _AHEAD = 8  # 256 streams of writes are too many for the processor to foresee
 

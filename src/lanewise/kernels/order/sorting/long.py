@@ -7,6 +7,7 @@ import operator
 from lanewise.ir import lang
 from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import buckets
 from lanewise.kernels.order.buckets import Buckets, PerRow, RowPart
@@ -14,7 +15,6 @@ from lanewise.kernels.order.slices import Elements, Slices
 from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import Packing, Survey, Words
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 # What is known of a piece, and then of the row: whether it is in order, and its `Survey`.
 _IN_ORDER, _LOW, _HIGH, _VARYING, _FACTS = range(5)

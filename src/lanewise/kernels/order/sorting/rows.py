@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from lanewise.ir import lang
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order.slices import Slices
 from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import Packing, Words
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 
 def sort_rows(task: Task) -> list[Launch]:

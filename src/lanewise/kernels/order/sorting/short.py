@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from lanewise.ir import lang
 from lanewise.ir.dtypes import SIGNED, DType, bool_, int64
 from lanewise.ir.lang import Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import columns, keys
 from lanewise.kernels.order.columns import Columns
@@ -14,7 +15,6 @@ from lanewise.kernels.order.slices import Elements, Row, Slices, rows_are_adjace
 from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import INDICES, VALUES, key_of, value_of
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 
 def _indexed_dtype(task: Task) -> DType:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int64
 from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order import buckets, keys, quicksort
 from lanewise.kernels.order.buckets import PerRow
@@ -18,7 +19,6 @@ from lanewise.kernels.order.sorting import words
 from lanewise.kernels.order.sorting.words import Packing, Span, Survey, Words
 from lanewise.kernels.order.tiles import read_ahead
 from lanewise.kernels.task import Task
-from lanewise.runtime.program import Launch
 
 _BLOCK_VECTORS = 32
 

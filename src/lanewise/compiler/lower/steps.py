@@ -1,0 +1,116 @@
+"""What a compiled graph does, in order. Sizes are still symbolic, and buffers have no place yet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from lanewise.compiler.fusion.groups import Group
+from lanewise.ir.fingerprint import Fingerprint, Sealed
+from lanewise.ir.graph import Graph, Value
+from lanewise.ir.in_place import Visibility
+from lanewise.ir.launch import Buffer, Launch
+from lanewise.ir.scope import Scope
+from lanewise.ir.sizes import Shape, Size, Sym
+
+
+@dataclass(eq=False)
+class Purpose:
+    """The part of a graph that a step computes. Only explanations read it."""
+
+    group: Group
+    memory: dict[Value, Buffer]  # all else is inlined into the group's roots
+
+
+@dataclass(eq=False)
+class Launches:
+    launches: list[Launch]
+    shared: list[Buffer]  # whole buffers that other steps use too
+    written: list[Buffer]
+    fallback: str = ""  # in a GPU's module: why these run on the CPU
+    visibility: Visibility = Visibility.PRIVATE
+    purpose: Purpose | None = None
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [buffer for launch in self.launches for buffer in launch.buffers]
+
+
+@dataclass(eq=False)
+class Pick:
+    """Runs an algorithm by the kernels of its size class."""
+
+    fingerprint: Fingerprint
+    task: Sealed
+    elements: Size  # of its results; with none there is nothing to run
+    written: list[Buffer]
+    replaces: dict[Buffer, Buffer]  # results, and operands whose memory they can take
+    purpose: Purpose
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return self.fingerprint.buffers
+
+
+@dataclass(eq=False)
+class Read:
+    symbol: Sym
+    source: Buffer
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [self.source]
+
+
+@dataclass(eq=False)
+class Repeat:
+    """Before each round, `test` leaves in `proceeds` whether there is one."""
+
+    index: Sym
+    count: Size | None
+    test: list[Step]
+    proceeds: Buffer | None
+    body: list[Step]
+    buffers: list[Buffer]  # all that its steps use of what is outside
+
+
+@dataclass(eq=False)
+class Fork:
+    predicate: Buffer
+    then: list[Step]
+    otherwise: list[Step]
+    buffers: list[Buffer]
+
+
+Step: TypeAlias = Launches | Pick | Read | Repeat | Fork
+
+
+def flattened(steps: Sequence[Step]) -> Iterator[Step]:
+    """Each step in order. One that holds others comes both before and after them."""
+    for step in steps:
+        yield step
+        if isinstance(step, Repeat):
+            yield from flattened(step.test)
+            if step.proceeds is not None:
+                yield Read(step.index, step.proceeds)
+            yield from (*flattened(step.body), step)
+        elif isinstance(step, Fork):
+            yield from (*flattened(step.then), *flattened(step.otherwise), step)
+
+
+@dataclass(eq=False)
+class Schedule:
+    scope: Scope
+    steps: list[Step]
+    inputs: list[Buffer]
+    outputs: dict[Buffer, tuple[Shape, Shape]] = field(default_factory=dict)  # as the caller's
+    derived: dict[Buffer, tuple[Graph, tuple[int, ...]]] = field(default_factory=dict)
+    domains: list[Shape] = field(default_factory=list)  # that its kernels loop over
+    regions: list[list[Buffer]] = field(default_factory=list)  # see `plan_memory`
+    is_tentative: bool = False
+
+    @property
+    def arrays(self) -> list[Buffer]:
+        """What a call supplies."""
+        return [*self.inputs, *self.outputs, *self.derived]
