@@ -23,16 +23,18 @@ def sweep(
     lanes: int,
     step: Callable[[Val, Val | None], None],
     cycles: int = 0,
+    *,
+    brief: bool = False,
 ) -> None:
     """Call `step(position, mask)` for each vector of range(start, stop). It costs `cycles`."""
     masks_are_cheap = lang.machine().has_mask_registers
     limit = _CHEAP_CYCLES if masks_are_cheap else _CHEAP_CYCLES_WITHOUT_MASK_REGISTERS
     if lanes == 1 or cycles > limit:
-        with lang.loop(start, stop, lanes) as position:
+        with lang.loop(start, stop, lanes, brief=brief) as position:
             step(position, None if lanes == 1 else lang.first_lanes(stop - position, lanes))
         return
     tail = stop - ((stop - start) & (lanes - 1))
-    with lang.loop(start, tail, lanes) as position:
+    with lang.loop(start, tail, lanes, brief=brief) as position:
         step(position, None)
     with lang.when(tail < stop):
         step(tail, lang.first_lanes(stop - tail, lanes))

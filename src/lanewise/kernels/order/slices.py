@@ -176,6 +176,7 @@ class Row:
         lanes: int = 1,
         span: tuple[Val, Val] | None = None,
         cycles: int = 0,
+        brief: bool = False,
     ) -> None:
         """Call `step(position, elements, mask)` in order over the slice, or over range(*span).
 
@@ -189,7 +190,7 @@ class Row:
             def visit(offset: Val, mask: Val | None) -> None:
                 step(first + offset, self._elements(point.at(line, offset, lanes, mask)), mask)
 
-            sweep(begin, end, lanes, visit, cycles + self.slices.load_cycles)
+            sweep(begin, end, lanes, visit, cycles + self.slices.load_cycles, brief=brief)
 
         if not outer:
             return along(self._lined, lang.const(0), start, stop)

@@ -157,7 +157,7 @@ class SliceTile:
             if is_one_load and len(self.slices.lines) == 1:
                 step(lang.const(0), row.load(0, lanes, lang.first_lanes(length, lanes)), None)
             else:
-                row.scan(step, lanes)
+                row.scan(step, lanes, brief=True)
         for memory, plane in zip(staged, self._planes):
             transpose(memory, pitch, plane, self.lanes, length)
 
