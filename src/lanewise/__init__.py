@@ -32,6 +32,7 @@ _EXPORTS = {
         "Generator", "manual_seed", "rand", "rand_like", "randint", "randn", "randn_like",
         "randperm",
     ],
+    "lanewise.tensor.control.control_flow": ["cond", "scan", "while_loop"],
     "lanewise.tensor.grad": ["grad", "value_and_grad"],
     "lanewise.tensor.jit": ["jit"],
     "lanewise.tensor.tensor": ["Tensor", "asarray", "tensor"],

@@ -45,6 +45,9 @@ from lanewise.tensor.api.sampling import randint as randint
 from lanewise.tensor.api.sampling import randn as randn
 from lanewise.tensor.api.sampling import randn_like as randn_like
 from lanewise.tensor.api.sampling import randperm as randperm
+from lanewise.tensor.control.control_flow import cond as cond
+from lanewise.tensor.control.control_flow import scan as scan
+from lanewise.tensor.control.control_flow import while_loop as while_loop
 from lanewise.tensor.grad import grad as grad
 from lanewise.tensor.grad import value_and_grad as value_and_grad
 from lanewise.tensor.jit import jit as jit

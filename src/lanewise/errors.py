@@ -57,6 +57,10 @@ class FormatError(LanewiseError, ValueError):
     """A saved program is damaged, invalid, or from a newer version."""
 
 
+class NeedsPython(TracingError):
+    """Compiled code could not keep a function's meaning. A call runs it uncompiled instead."""
+
+
 class GuardFailed(Exception):
     """A size that came from data is not as the trace assumed. The call has written nothing."""
 

@@ -188,9 +188,8 @@ def test_nonzero_agrees_with_pytorch():
     "function",
     [lw.nonzero, lw.one_hot, lambda x: x[x > 0], lambda x: x.repeat_interleave(x)],
 )
-def test_jit_refuses_a_size_that_depends_on_data(function):
-    with pytest.raises(lw.TracingError, match="size depends on the data"):
-        lw.jit(function)(np.arange(3))
+def test_jit_takes_a_size_that_depends_on_data(function):
+    assert_same(lw.jit(function)(np.arange(3)), function(lw.arange(3)))
 
 
 def test_one_hot():
@@ -308,5 +307,4 @@ def test_a_slice_takes_0d_tensors():
     x, n = lw.arange(6), lw.tensor(2)
     x[-n:] = 0
     assert x[n::n].tolist() == [2, 0]
-    with pytest.raises(lw.TracingError):
-        lw.jit(lambda x, n: x[:n])(x, n)
+    assert lw.jit(lambda x, n: x[:n])(x, n).tolist() == [0, 1]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from lanewise.ir import sizes
-from lanewise.ir.sizes import Shape, Size, hint, identical
+from lanewise.ir.sizes import Shape, Size, equal_early, hint, identical, is_late
 
 
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
@@ -69,30 +69,32 @@ def is_dense(shape: Shape, strides: Shape) -> bool:
 
 def reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
     """Strides that show the same memory as `new_shape`, or None if that takes a copy."""
-    if sizes.all_identical(strides, dense_strides(shape)) or sizes.product(shape) == 0:
+    if sizes.all_identical(strides, dense_strides(shape)) or equal_early(sizes.product(shape), 0):
         return dense_strides(new_shape)
     runs: list[tuple[Size, Size]] = []  # the length and stride of each evenly spaced run of dims
     for size, stride in zip(reversed(shape), reversed(strides)):
-        if size == 1:
+        if equal_early(size, 1):
             continue
-        if runs and stride == runs[-1][0] * runs[-1][1]:
+        if runs and equal_early(stride, runs[-1][0] * runs[-1][1]):
             runs[-1] = (runs[-1][0] * size, runs[-1][1])
         else:
             runs.append((size, stride))
     result: list[Size] = []
     filled: Size = 1
     for size in reversed(new_shape):
-        if size == 1:
+        if equal_early(size, 1):
             result.append(0)
             continue
+        if not runs:
+            return None
         length, stride = runs[0]
         result.append(stride * filled)
         filled = filled * size
-        if filled == length:
+        if equal_early(filled, length):
             runs, filled = runs[1:], 1
-        elif filled > length:
+        elif not is_late(filled - length) and filled > length:
             return None
-    return tuple(reversed(result))
+    return None if runs else tuple(reversed(result))
 
 
 def flatten_index(index: Shape, shape: Shape) -> Size:
@@ -120,7 +122,9 @@ def _nonempty(shape: Shape) -> bool:
 def is_contiguous(shape: Shape, strides: Shape) -> bool:
     """Whether the layout is dense and in C order."""
     pairs = zip(shape, strides, dense_strides(shape))
-    return sizes.product(shape) == 0 or all(a == b or size == 1 for size, a, b in pairs)
+    return equal_early(sizes.product(shape), 0) or all(
+        equal_early(a, b) or equal_early(size, 1) for size, a, b in pairs
+    )
 
 
 def matching_runs(a: Shape, b: Shape) -> Iterator[tuple[range, range]]:

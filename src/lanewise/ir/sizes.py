@@ -284,6 +284,13 @@ def positive(size: Size) -> Size:
     return size.scope.function("positive", (size,), 0, high)
 
 
+def as_length(size: Size) -> Size:
+    """A size that is never negative. A late one is spelled so that its bounds show it."""
+    if not isinstance(size, Sym) or not size.late or bounds(size)[0] >= 0:
+        return size
+    return size.scope.function("positive", (size,), 0, bounds(size)[1])
+
+
 def maximum(a: Size, b: Size) -> Size:
     return b + positive(a - b)
 
@@ -361,9 +368,14 @@ def identical(a: Size, b: Size) -> bool:
     return a is b or (not isinstance(a, Sym) and not isinstance(b, Sym) and a == b)
 
 
+def is_late(size: object) -> bool:
+    """Whether it is known only while the call runs."""
+    return isinstance(size, Sym) and bool(size.late)
+
+
 def equal_early(a: Size, b: Size) -> bool:
     """`a == b`, for a shortcut. A late size takes the general way, and so records no guard."""
-    return identical(a, b) if any(isinstance(n, Sym) and n.late for n in (a, b)) else a == b
+    return identical(a, b) if is_late(a) or is_late(b) else a == b
 
 
 def all_identical(a: Sequence[Size], b: Sequence[Size]) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from lanewise.errors import ShapeError
 from lanewise.ir import layout
 from lanewise.ir.dtypes import promote_types
-from lanewise.ir.sizes import identical, show
+from lanewise.ir.sizes import equal_early, identical, show
 from lanewise.ops import primitives
 from lanewise.ops.dims import position
 from lanewise.ops.indexing import checked_index
@@ -47,7 +47,7 @@ def gather(input: Value, dim: Dim, index: Value) -> Value:
     dim = position(dim, input.ndim)
     if not input.ndim or not index.ndim:
         return gather(input.reshape((-1,)), 0, index.reshape((-1,))).reshape(index.shape)
-    if index.numel() != 0:
+    if not equal_early(index.numel(), 0):
         for d, (wanted, size) in enumerate(zip(index.shape, input.shape)):
             if d != dim and wanted > size:
                 raise ShapeError(f"index is longer than the input in dim {d}")

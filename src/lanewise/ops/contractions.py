@@ -9,8 +9,9 @@ from lanewise.ir import layout, sizes
 from lanewise.ir.algorithms import Matmul
 from lanewise.ir.dtypes import DType, computed_in, int32, int64
 from lanewise.ir.scope import Number
-from lanewise.ir.sizes import Shape, identical, show
+from lanewise.ir.sizes import Shape, equal_early, identical, is_late, show
 from lanewise.ops import primitives, subscripts
+from lanewise.ops.control import by_size
 from lanewise.ops.dims import positions
 from lanewise.ops.primitives import broadcast_shape, broadcast_to, cast, rearrange
 from lanewise.ops.promotion import dtype_of, filled, refuse_bool
@@ -49,14 +50,24 @@ def matrix_product(input: Value, other: Value) -> Value:
     batch = broadcast_shape(input.shape[:-2], other.shape[:-2])
     (rows, length), columns = input.shape[-2:], other.shape[-1]
     shape = (*batch, rows, columns)
-    if length == 0 or sizes.product(shape) == 0:
+    if equal_early(sizes.product(shape), 0):
         return filled(shape, 0, input.dtype)
-    if rows == 1 or columns == 1 or length == 1:  # no element is worth keeping in a register
-        total = (input.unsqueeze(-1) * other.unsqueeze(-3)).sum(-2, dtype=input.dtype)
+    (product,) = by_size(
+        length - 1, lambda: [_product(input, other)], lambda: [filled(shape, 0, input.dtype)]
+    )
+    return product
+
+
+def _product(a: Value, b: Value) -> Value:
+    counts = rows, length, columns = *a.shape[-2:], b.shape[-1]
+    if any(equal_early(n, 1) for n in counts):  # no element is worth keeping in a register
+        total = (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2, dtype=a.dtype)
         return primitives.copy(total, layout.dense_strides(total.shape))
-    if identical(sizes.product(batch), 1) and length >= _LONG and columns <= _FEW and rows <= _FEW:
-        return _in_parts(input, other)
-    return by_matmul(input, other)
+    is_lone = all(identical(n, 1) for n in (*a.shape[:-2], *b.shape[:-2]))
+    is_long = is_lone and not any(map(is_late, counts)) and length >= _LONG
+    if is_long and columns <= _FEW and rows <= _FEW:
+        return _in_parts(a, b)
+    return by_matmul(a, b)
 
 
 def by_matmul(a: Value, b: Value) -> Value:
@@ -219,7 +230,7 @@ def _summed(x: Value, dims: Sequence[int]) -> Value:
 def _sum_of_products(a: Value, b: Value, dims: Sequence[int]) -> Value:
     """`(a * b).sum(dims, keepdim=True)` for operands of one rank, as a matrix product."""
     shape = broadcast_shape(a.shape, b.shape)
-    in_a, in_b = ({d for d, size in enumerate(x.shape) if size != 1} for x in (a, b))
+    in_a, in_b = ({d for d, size in enumerate(x.shape) if not equal_early(size, 1)} for x in (a, b))
     kept, shared = set(range(a.ndim)).difference(dims), in_a & in_b
     a, b = _summed(a, sorted(in_a - kept - shared)), _summed(b, sorted(in_b - kept - shared))
     batch, inner = sorted(shared & kept), sorted(shared - kept)
@@ -282,7 +293,7 @@ def einsum(equation: str, operands: Sequence[Value]) -> Value:
     dtype = operands[0].dtype
     total, *factors = (_labelled(x, own, order) for x, own in zip(_widened(*operands), inputs))
     for dim, label in enumerate(order):
-        long = [x.shape[dim] for x in (total, *factors) if x.shape[dim] != 1]
+        long = [x.shape[dim] for x in (total, *factors) if not equal_early(x.shape[dim], 1)]
         if any(size != long[0] for size in long):
             raise ShapeError(f"subscript {label} stands for dims of sizes {show(long)}")
     spent = range(len(output), len(order))

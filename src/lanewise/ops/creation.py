@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from operator import sub, truediv
+from typing import Any
 
 from lanewise.errors import ArgumentError, ScalarOverflowError, ShapeError
 from lanewise.ir import layout, sizes
-from lanewise.ir.dtypes import DType, float64, int64
+from lanewise.ir.dtypes import FLOATS, DType, float64, int64
 from lanewise.ir.scope import Number, compute, compute_size
-from lanewise.ir.sizes import Shape, Size, Sym, show
+from lanewise.ir.sizes import Shape, Size, Sym, is_late, show
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
+from lanewise.ops.dims import require_size
 from lanewise.ops.promotion import (
     DEFAULT_FLOAT,
     as_value,
@@ -66,6 +68,13 @@ def _step_count(start: Number, end: Number, step: Number) -> Size:
     return compute_size(math.ceil, count)
 
 
+def _late_range(start: Any, end: Any, step: Any, dtype: DType | None) -> Value:
+    span, stride = (end - start, step) if step > 0 else (start - end, -step)
+    require_size(span, ArgumentError, f"a step of {step} does not lead from %d to %d", start, end)
+    count = sizes.as_length(sizes.ceil_div(span, stride))
+    return primitives.cast(primitives.iota(count) * step + start, dtype or int64)
+
+
 @operator(Naming.CREATES)
 def arange(
     start: Number = 0, end: Number | None = None, step: Number = 1, *, dtype: DType | None = None
@@ -76,6 +85,16 @@ def arange(
     """
     if end is None:
         start, end = 0, start
+    is_whole = (
+        isinstance(start, int | Sym) and isinstance(end, int | Sym) and isinstance(step, int | Sym)
+    )
+    if (
+        is_whole
+        and (is_late(start) or is_late(end))
+        and dtype in (None, int64, *FLOATS)
+        and step != 0
+    ):
+        return _late_range(start, end, step, dtype)
     if compute(_leads_away, start, end, step):
         raise ArgumentError(f"a step of {step} does not lead from {start} to {end}")
     if isinstance(start, int | Sym) and isinstance(end, int | Sym) and isinstance(step, int | Sym):

@@ -1,9 +1,14 @@
-"""Checks the `dim` arguments of operators."""
+"""Checks the `dim` arguments of operators, and the sizes of those dims."""
 
 from __future__ import annotations
 
-from lanewise.errors import ArgumentError, BoundsError
-from lanewise.ops import primitives
+from lanewise.errors import ArgumentError, BoundsError, LanewiseError
+from lanewise.ir import sizes
+from lanewise.ir.dtypes import int64
+from lanewise.ir.graph import current_graph
+from lanewise.ir.sizes import Size
+from lanewise.ops import control, primitives
+from lanewise.ops.promotion import as_value
 from lanewise.ops.value import Dim, Dims, Value
 
 
@@ -38,5 +43,17 @@ def drop_dims(x: Value, dims: tuple[int, ...], keepdim: bool) -> Value:
 
 def require_elements(x: Value, dims: tuple[int, ...]) -> None:
     for dim in dims:
-        if x.shape[dim] == 0:
-            raise BoundsError(f"dim {dim} is empty, so there is no element to choose")
+        message = f"dim {dim} is empty, so there is no element to choose"
+        require_size(x.shape[dim] - 1, BoundsError, message)
+
+
+def require_size(margin: Size, error: type[LanewiseError], message: str, *numbers: Size) -> None:
+    """Raise if `margin` is negative: now, or for a late size when the call gets here."""
+    if not sizes.is_late(margin):
+        if margin < 0:
+            raise error(message % tuple(map(sizes.hint, numbers)))
+    elif sizes.bounds(margin)[0] < 0:
+        value = as_value(margin, int64)
+        primitives.fail_if(value < 0, error, message, *numbers)
+        # Later work counts on the check, so this keeps it from fusing with any.
+        control.measure(value, current_graph().scope.late_symbol(0))

@@ -49,7 +49,8 @@ def indexed_extreme(
     input: Value, dims: tuple[int, ...], largest: bool, last: bool = False
 ) -> IndexedExtreme:
     """Positions are int32 where they fit, which doubles the lanes."""
-    is_short = sizes.product(input.shape[dim] for dim in dims) < 2**31 - 256
+    length = sizes.product(input.shape[dim] for dim in dims)
+    is_short = not sizes.is_late(length) and length < 2**31 - 256
     return IndexedExtreme(input.dtype, largest, last, int32 if is_short else int64, len(dims) == 1)
 
 

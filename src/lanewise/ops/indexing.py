@@ -10,7 +10,7 @@ from lanewise.ir import layout, sizes
 from lanewise.ir.dtypes import bool_, int64, uint64
 from lanewise.ir.primitives import Scatter
 from lanewise.ir.scope import Number
-from lanewise.ir.sizes import Shape, Size, show
+from lanewise.ir.sizes import Shape, Size, equal_early, is_late, show
 from lanewise.kernels.math import basic
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
@@ -121,7 +121,7 @@ def _write_elements(
         patch = _lifted(src)
     else:
         patch = broadcast_to(checked_value(src, input.dtype), index.shape)
-    if index.numel() == 0:
+    if equal_early(index.numel(), 0):
         return input
     if not base.ndim == index.ndim == patch.ndim:
         raise ShapeError(f"index and src must have the input's {input.ndim} dims")
@@ -224,7 +224,8 @@ class _Points:
         )
         self.indices: dict[int, Value] = {}
         for dim, index in zip(dims, indices):
-            index = broadcast_to(index, joint) if count == 0 else index  # then none is used
+            if is_late(count) or count == 0:  # an index that is not used is not checked
+                index = broadcast_to(index, joint)
             index = checked_index(name, index, dim, x.shape[dim], negative=True)
             index = primitives.reshape(broadcast_to(index, joint), (count,))
             along = rearrange(index, [0 if d == dims[0] else None for d in range(x.ndim)])

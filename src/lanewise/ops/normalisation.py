@@ -5,13 +5,14 @@ from __future__ import annotations
 from lanewise.errors import ShapeError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType, computed_in
+from lanewise.ir.reducers import Extreme
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, show
 from lanewise.ops.comparison import where
 from lanewise.ops.dims import drop_dims, reduced_dims
 from lanewise.ops.primitives import cast
 from lanewise.ops.promotion import floating
-from lanewise.ops.reductions import keeping_dims, reduction_operator
+from lanewise.ops.reductions import keeping_dims, reduce, reduction_operator
 from lanewise.ops.statistics import require_floats
 from lanewise.ops.table import Naming, derivative, operator
 from lanewise.ops.value import Dims, Value
@@ -25,8 +26,10 @@ def _working(input: Value, dtype: DType | None = None) -> tuple[Value, DType]:
 
 
 def _peak(x: Value, dims: tuple[int, ...]) -> Value:
-    is_empty = sizes.product(x.shape[dim] for dim in dims) == 0
-    peak: Value = x.sum(dims, True) if is_empty else x.amax(dims, True)
+    count = sizes.product(x.shape[dim] for dim in dims)
+    if sizes.is_late(count):  # unlike `amax`, this takes an empty dim
+        return reduce(Extreme(x.dtype, largest=True), x, dims)
+    peak: Value = x.sum(dims, True) if count == 0 else x.amax(dims, True)
     return peak
 
 

@@ -11,7 +11,7 @@ from lanewise.ir import dtypes
 from lanewise.ir.dtypes import DType, bool_, category, computed_in, float32, float64, int64
 from lanewise.ir.primitives import Scalar
 from lanewise.ir.scope import Number, Real, compute
-from lanewise.ir.sizes import Shape, Sym
+from lanewise.ir.sizes import Shape, Sym, is_late
 from lanewise.ops import primitives
 from lanewise.ops.primitives import cast
 from lanewise.ops.value import Operand, Value
@@ -43,7 +43,7 @@ def floating(dtype: DType) -> DType:
 
 def fits(number: Number, dtype: DType) -> bool:
     """Whether converting a number to `dtype` only rounds it."""
-    if dtype is bool_:
+    if dtype is bool_ or (is_late(number) and dtype in (int64, float32, float64)):
         return True
     if dtype.is_integer:
         return int(dtype.lowest) - 1 < number < int(dtype.highest) + 1
@@ -61,7 +61,7 @@ def as_value(operand: Operand, dtype: DType) -> Value:
     """Convert an operand. An integer that is too wide for an integer dtype wraps, as in PyTorch."""
     if isinstance(operand, Value):
         return cast(operand, dtype)
-    if isinstance(operand, int | Sym) and not -(2**63) <= operand < 2**63:
+    if isinstance(operand, int | Sym) and not is_late(operand) and not -(2**63) <= operand < 2**63:
         if dtype.is_floating_point and fits(operand, float64):
             operand = compute(float, operand)
         elif not 0 <= operand < 2**64:

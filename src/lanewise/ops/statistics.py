@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
+from operator import truediv
 
 from lanewise.errors import DTypeError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType, float64
 from lanewise.ir.scope import Number, compute
+from lanewise.ir.sizes import Size, equal_early, is_late
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.dims import drop_dims, reduced_dims
 from lanewise.ops.primitives import cast
+from lanewise.ops.promotion import as_value, filled
 from lanewise.ops.reductions import keeping_dims, reduction_operator
 from lanewise.ops.table import Naming, derivative, operator
-from lanewise.ops.value import Dims, Value
+from lanewise.ops.value import Dims, Operand, Value
 
 
 def require_floats(input: Value) -> None:
@@ -24,9 +27,12 @@ def require_floats(input: Value) -> None:
 
 def _freedom(
     input: Value, dims: tuple[int, ...], unbiased: bool, correction: Number | None
-) -> Number:
+) -> Operand:
     count = sizes.product(input.shape[dim] for dim in dims)
     lost = int(unbiased) if correction is None else correction
+    if is_late(count):
+        late: Value = (as_value(count, float64) - lost).maximum(0)
+        return late
     freedom: Number = compute(lambda n, lost: float(max(n - lost, 0)), count, lost)
     return freedom
 
@@ -34,14 +40,17 @@ def _freedom(
 def _offsets(input: Value, dims: tuple[int, ...]) -> Value:
     """In float64, relative to each slice's first element: a common offset then costs no digits."""
     wide = cast(input, float64)
+    if any(is_late(input.shape[dim]) for dim in dims):  # there may be no first element
+        zeros = filled(primitives.reduced_shape(wide, dims), 0, float64)
+        return wide - primitives.embed(zeros, wide, (0,) * wide.ndim)
     return wide - primitives.window(wide, dict.fromkeys(dims, (0, 1, 1)))
 
 
-def _variance(input: Value, dims: tuple[int, ...], freedom: Number) -> Value:
+def _variance(input: Value, dims: tuple[int, ...], freedom: Operand) -> Value:
     """In float64, with the dims kept."""
     require_floats(input)
     count = sizes.product(input.shape[dim] for dim in dims)
-    if count == 0 or not dims:
+    if equal_early(count, 0) or not dims:
         return cast(input * 0, float64).mean(dims or None, True) / freedom
     offsets = _offsets(input, dims)
     if input.dtype is not float64:  # one pass: what it cancels, float64 has to spare
@@ -49,9 +58,16 @@ def _variance(input: Value, dims: tuple[int, ...], freedom: Number) -> Value:
         squares: Value = (offsets * offsets).sum(dims, True) - total * (total / count)
         return squares.maximum(0) / freedom
     centred = offsets - offsets.mean(dims, True)
-    share = compute(lambda n: 1 / n, count)  # applied first, so that the sum cannot overflow
+    share = _ratio(1, count)  # applied first, so that the sum cannot overflow
     spread: Value = (centred * (centred * share)).sum(dims, True)
-    return spread / compute(lambda freedom, n: freedom / n, freedom, count)
+    return spread / _ratio(freedom, count)
+
+
+def _ratio(number: Operand, count: Size) -> Operand:
+    if isinstance(number, Value) or is_late(count):
+        return as_value(number, float64) / as_value(count, float64)
+    ratio: Number = compute(truediv, number, count)
+    return ratio
 
 
 @reduction_operator

@@ -7,9 +7,18 @@ from typing import Any
 from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError, UnsupportedError
 from lanewise.ir import layout, sizes
 from lanewise.ir.dtypes import DType, bool_
-from lanewise.ir.sizes import Shape, Size, Sym, maximum, minimum, show
+from lanewise.ir.sizes import (
+    Shape,
+    Size,
+    Sym,
+    as_length,
+    is_late,
+    maximum,
+    minimum,
+    show,
+)
 from lanewise.ops import primitives
-from lanewise.ops.dims import position, positions
+from lanewise.ops.dims import position, positions, require_size
 from lanewise.ops.primitives import rearrange, window
 from lanewise.ops.table import Naming, operator, view_operator
 from lanewise.ops.value import Dim, Dims, Value
@@ -175,10 +184,19 @@ def indexed_dim(input: Value, dim: Dim) -> int:
     return position(dim, input.ndim)
 
 
+def _from_front(index: Size, size: Size) -> Size:
+    """A negative index counts from the end."""
+    if not is_late(index):
+        return index + size if index < 0 else index
+    return index + size * (sizes.positive(-index) - sizes.positive(-index - 1))
+
+
 def _element(index: Size, size: Size, dim: int) -> Size:
-    if not -size <= index < size:
-        raise BoundsError(f"index {index} is out of range for dim {dim} of size {size}")
-    return index + size if index < 0 else index
+    message = f"index %d is out of range for dim {dim} of size %d"
+    margins = size - 1 - index, index + size
+    margin = minimum(*margins) if is_late(index) else margins[index < 0]
+    require_size(margin, BoundsError, message, index, size)
+    return _from_front(index, size)
 
 
 @view_operator()
@@ -193,10 +211,13 @@ def narrow(input: Value, dim: Dim, start: Size, length: Size) -> Value:
     """Return the view of `length` elements of a dim, from `start`."""
     dim = indexed_dim(input, dim)
     size = input.shape[dim]
-    first = start + size if start < 0 else start
-    if first < 0 or length < 0 or first + length > size:
-        raise BoundsError(f"{length} elements from {start} do not fit dim {dim} of size {size}")
-    return window(input, {dim: (first, length, 1)})
+    first, message = (
+        _from_front(start, size),
+        f"%d elements from %d do not fit dim {dim} of size %d",
+    )
+    for margin in (first, length, size - first - length):
+        require_size(margin, BoundsError, message, length, start, size)
+    return window(input, {dim: (first, as_length(length), 1)})
 
 
 @view_operator()
@@ -206,9 +227,11 @@ def unfold(input: Value, dimension: Dim, size: Size, step: Size) -> Value:
     length = input.shape[dim] if input.ndim else 1
     if step <= 0:
         raise ArgumentError(f"step must be positive, not {step}")
-    if not 0 <= size <= length:
-        raise ShapeError(f"a window of size {size} does not fit dim {dim} of size {length}")
-    shape = [(length - size) // step + 1 if d == dim else n for d, n in enumerate(input.shape)]
+    message = f"a window of size %d does not fit dim {dim} of size %d"
+    for margin in (size, length - size):
+        require_size(margin, ShapeError, message, size, length)
+    count = as_length((length - size) // step + 1)
+    shape = [count if d == dim else n for d, n in enumerate(input.shape)]
     steps: list[list[tuple[int, Size]]] = [
         [(d, step), (input.ndim, 1)] if d == dim else [(d, 1)] for d in range(input.ndim)
     ]
@@ -247,13 +270,15 @@ def _span(item: slice, size: Size) -> tuple[Size, Size, Size]:
     def bound(index: Size | None, default: Size) -> Size:
         if index is None:
             return default
+        if is_late(index):
+            return minimum(maximum(_from_front(index, size), low), high)
         return maximum(index + size, low) if index < 0 else minimum(index, high)
 
     if step > 0:
         start, stop = bound(item.start, low), bound(item.stop, high)
-        return start, sizes.ceil_div(sizes.positive(stop - start), step), step
+        return start, as_length(sizes.ceil_div(sizes.positive(stop - start), step)), step
     start, stop = bound(item.start, high), bound(item.stop, low)
-    return start, sizes.ceil_div(sizes.positive(start - stop), -step), step
+    return start, as_length(sizes.ceil_div(sizes.positive(start - stop), -step)), step
 
 
 @operator(Naming.FOLLOWS, may_alias=True, public=False)

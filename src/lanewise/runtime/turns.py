@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.runner import address_of
@@ -22,12 +23,13 @@ if hasattr(os, "register_at_fork"):
 
 
 def run_in_turn(
-    run: Callable[[list[Array]], object], arrays: list[Array], slots: Iterable[int]
-) -> None:
+    run: Callable[[list[Array]], Any], arrays: list[Array], slots: Iterable[int]
+) -> Any:
     """Call `run(arrays)` once no other thread is running on those at `slots`."""
 
-    def holding(first: int, *rest: int) -> None:
+    def holding(first: int, *rest: int) -> Any:
         with _locks[first]:
-            holding(*rest) if rest else run(arrays)
+            return holding(*rest) if rest else run(arrays)
 
-    holding(*sorted(address_of(arrays[slot]) % _COUNT for slot in slots))  # sorted: no deadlock
+    # In order, so that there is no deadlock.
+    return holding(*sorted(address_of(arrays[slot]) % _COUNT for slot in slots))

@@ -130,15 +130,15 @@ class _Variable:
     """
 
     def __init__(self, given: Alias) -> None:
-        self.given, self._storage_held = given, given.storage.value
         self.value = primitives.copy(given.read(), given.type.strides)
+        self.given, self._held, self._writes = given, given.storage.value, given.storage.writes
         self.own = given.trace.fresh(self.value, given.names, given.device)
 
     def write_back(self, label: str, nodes: Sequence[Node], everyone: Sequence[_Variable]) -> None:
         """Make the function's writes reach the caller, where the copy made no difference."""
-        storage, held = self.given.storage, [self._storage_held]
-        is_written = self.own.storage.value is not self.value
-        if storage.value is not self._storage_held or (
+        storage, held = self.given.storage, [self._held]
+        is_written = self.own.storage.writes > 0
+        if storage.writes > self._writes or (
             is_written
             and (
                 any(other.given.storage is storage for other in everyone if other is not self)

@@ -43,7 +43,6 @@ class Routine(ABC):
         self.frozen: set[int] = set()  # the positions of the tensors that will not change
         self._cache: CallCache[_Types, _Bound] = CallCache()
         self._calls = self._cache.calls
-        self._refusals: CallCache[None, str] = CallCache()  # so that they are not traced again
 
     @abstractmethod
     def assume(self, shapes: list[Shape], numbers: list[Any]) -> None:
@@ -124,12 +123,12 @@ class Routine(ABC):
             raise UnsupportedError("a tensor is lazily negated")
         if any(x.numel() and not x.data_ptr() for x in tensors):
             raise UnsupportedError("a tensor has no memory")
-        if refusal := self._refusals.calls.get(key):
+        if refusal := self._cache.refusals.get(key):
             raise UnsupportedError(refusal)
         try:
             variant, evaluate, plan = self.variant_for(tensors, args[self._tensor_count :])
         except LanewiseError as error:
-            self._refusals.remember(key, str(error))
+            self._cache.refuse(key, str(error))  # so that it is not traced again
             raise
         written = (tensors[slot] for slot in variant.written)
         if any(buffers.overlaps_itself(x.shape, x.stride()) for x in written):

@@ -12,6 +12,7 @@ from lanewise.ops.value import Value
 from lanewise.tracing.tensor_base import Names
 
 if TYPE_CHECKING:
+    from lanewise.tracing.bodies import Body
     from lanewise.tracing.trace import Trace
 
 
@@ -24,6 +25,10 @@ class Storage:
     input: Value | None = None  # what it held on entry, if it is the caller's
     is_constant: bool = False  # an array that the function itself brought in
     is_exclusive: bool = False  # threads that share it take turns at running the program
+    writes: int = 0
+    home: Body | None = None  # the body that made it
+    depth: int = 0  # how many of the open bodies have reached it, or lie around its home
+    is_spent: bool = False  # a loop has taken it over, and what it holds is unknown
 
 
 @dataclass(eq=False)
@@ -36,9 +41,10 @@ class Alias:
     names: Names
     _value: Value
     _of: Value = field(init=False)  # the storage's contents that `_value` shows
+    body: Body | None = field(init=False)  # it is valid until that ends
 
     def __post_init__(self) -> None:
-        self._of = self.storage.value
+        self._of, self.body = self.storage.value, self.trace.body
 
     @property
     def type(self) -> Value:
@@ -50,6 +56,7 @@ class Alias:
         return self.storage.device
 
     def read(self) -> Value:
+        self.trace.reach(self)
         if self._of is not self.storage.value:
             self._value = self._of = self.storage.value
             for step in self.path:
@@ -75,5 +82,9 @@ class Alias:
                 "cannot write to an array that is not an argument of the jitted function; "
                 "pass it in, or write to a clone"
             )
-        contents = writing.written(self.storage.value, self.path, self.read(), contents)
-        self.storage.value = primitives.copy(contents, self.storage.value.strides)
+        shown, storage = self.read(), self.storage
+        old = storage.value
+        new = primitives.copy(writing.written(old, self.path, shown, contents), old.strides)
+        body = self.trace.body
+        storage.value = new if body is None else body.write(storage, new)
+        storage.writes += 1

@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from lanewise.compiler.cache import executable_for
+from lanewise.ir.control import measured
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime.plan import Plan
 from lanewise.tracing.trace import Closed
@@ -34,7 +35,8 @@ class Variant(Generic[Results]):
         graph, self._to_host = closed.graph, to_host
         self.scope, self.captures = graph.scope, closed.captures or None
         self.results, self.written = closed.results, closed.written
-        self.inputs = len(graph.inputs)
+        self.inputs, self.measured = len(graph.inputs), measured(graph)
+        self.is_fickle = False  # whether its late guards failed in the very call that was traced
         self.compiled, self._parameters = executable_for(graph)
 
     def admit(self, numbers: Sequence[int | float]) -> Admission[Results] | None:
@@ -67,23 +69,32 @@ class CallCache(Generic[Results, Bound]):
 
     def __init__(self) -> None:
         self.calls: dict[Hashable, Bound] = {}
+        self.refusals: dict[Hashable, str] = {}  # why a call has no program
         self._variants: dict[Hashable, deque[Variant[Results]]] = {}
         EVERY.add(self)
 
     def clear(self) -> None:
         self.calls.clear()
+        self.refusals.clear()
         self._variants.clear()
 
     def remember(self, key: Hashable, bound: Bound) -> Bound:
         _remember(self.calls, key, bound, _MAX_CALLS)
         return bound
 
+    def refuse(self, key: Hashable, reason: str) -> None:
+        _remember(self.refusals, key, reason, _MAX_CALLS)
+
     def variant_for(
-        self, kind: Hashable, numbers: Sequence[int | float], make: Callable[[], Variant[Results]]
+        self,
+        kind: Hashable,
+        numbers: Sequence[int | float],
+        make: Callable[[], Variant[Results]],
+        failed: Collection[Variant[Results]] = (),
     ) -> Admission[Results]:
         """`kind` is a call's key without its `numbers`, which are a trace's parameters."""
         for variant in tuple(self._variants.get(kind, ())):
-            if (admission := variant.admit(numbers)) is not None:
+            if variant not in failed and (admission := variant.admit(numbers)) is not None:
                 return admission
         variant = make()
         if kind not in self._variants:

@@ -5,22 +5,28 @@ from __future__ import annotations
 import enum
 import types
 from collections.abc import Callable, Iterable
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise.errors import DTypeError, WriteError
+from lanewise.errors import DTypeError, GuardFailed, NeedsPython, WriteError
 from lanewise.ir.dtypes import DType
 from lanewise.runtime import buffers
 from lanewise.runtime.buffers import Array, readable
+from lanewise.runtime.counters import totals
 from lanewise.runtime.runner import address_of
+from lanewise.runtime.watching import watching
 from lanewise.tracing import layout_classes, tree
 from lanewise.tracing.cache import CallCache, Variant
+from lanewise.tracing.call_trace import SIZES_DIFFER, CallTrace
 from lanewise.tracing.function import Bound, Outcome, variant_of
 from lanewise.tracing.tensor_base import TensorBase, active_trace, is_foreign_array
-from lanewise.tracing.trace import Trace, current, escaped
+from lanewise.tracing.trace import current, escaped
 
 _FEW_WRITES = 2  # with more, sorting by address is faster than comparing every pair
+
+_Failed: TypeAlias = tuple[Variant[Outcome], ...]
 
 
 class Function:
@@ -37,7 +43,7 @@ _IMMUTABLE = (
 class Compiled:
     """With `is_operator`, an input that overlaps a destination is copied rather than refused."""
 
-    trace_type: type[Trace] = Trace
+    trace_type: type[CallTrace] = CallTrace
     takes_labelled = False  # whether a function sees a DataArray as a tensor, as an operator does
 
     def __init__(
@@ -47,7 +53,8 @@ class Compiled:
         self._cache: CallCache[Outcome, Bound] = CallCache()
         self._calls = self._cache.calls
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], failed: _Failed = ()) -> Any:
+        """`failed` are the variants whose late guards this call has already failed."""
         if active_trace.get() is not None:
             return self._inline(args, kwargs)
         key: list[Any] = []
@@ -58,22 +65,43 @@ class Compiled:
             has_others |= self._scan(kwargs.values(), key, tensors)
         if has_others:
             self._admit(args, kwargs)
-        call, arrays = self._prepare(tuple(key), args, kwargs, tensors, ())
-        if call.updates and not self._is_operator:
-            self._refuse_repeats(call, tensors)
-        if call.written and self._conflicts(call, arrays):
-            same_as = _first_identical(tensors)
-            call, arrays = self._prepare((*key, ("same", *same_as)), args, kwargs, tensors, same_as)
-            if conflicts := self._conflicts(call, arrays):
-                return self._call_on_copies(call, conflicts, args, kwargs, tensors)
-        return call.run(arrays, tensors)
+        exact = tuple(key)
+        try:
+            call, arrays = self._prepare(exact, args, kwargs, tensors, (), failed)
+            if call.updates and not self._is_operator:
+                self._refuse_repeats(call, tensors)
+            if call.written and self._conflicts(call, arrays):
+                same_as = _first_identical(tensors)
+                exact = (*key, ("same", *same_as))
+                call, arrays = self._prepare(exact, args, kwargs, tensors, same_as, failed)
+                if conflicts := self._conflicts(call, arrays):
+                    return self._call_on_copies(call, conflicts, args, kwargs, tensors)
+            return call.run(arrays, tensors)
+        except NeedsPython as error:
+            reason = str(error)
+        except GuardFailed:
+            call.variant.is_fickle |= call.traced_for is exact
+            reason = SIZES_DIFFER if call.variant.is_fickle else ""
+        if not reason:
+            return self.call(args, kwargs, (*failed, call.variant))
+        return self._fall_back(reason, *self._with_tensors(args, kwargs, tensors))
+
+    def _fall_back(self, reason: str, args: Any, kwargs: Any) -> Any:
+        totals.fallbacks += 1
+        run = partial(self._uncompiled, args, kwargs)
+        if (watcher := watching.get()) is None:
+            return run()
+        return watcher.fall_back(f"{self._name} in Python ({reason})", "", run, is_pure=False)
+
+    def _uncompiled(self, args: Any, kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
 
     def compile_for(self, args: tuple[Any, ...]) -> None:
         """Do all that a call would but run. The arrays' memory is not touched."""
         key: list[Any] = []
         tensors: list[Any] = []
         self._scan(args, key, tensors)
-        self._prepare(tuple(key), args, {}, tensors, ())
+        self._prepare(tuple(key), args, {}, tensors, (), ())
 
     def _admit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         leaves: list[Any] = []
@@ -104,11 +132,16 @@ class Compiled:
         kwargs: dict[str, Any],
         tensors: list[Any],
         same_as: tuple[int, ...],
+        failed: _Failed,
     ) -> tuple[Bound, list[Array]]:
         """The call for these arguments, and its input arrays."""
         call = self._calls.get(key)
-        if call is None or (call.captures is not None and not call.captures.are_current()):
-            call = self._bind(key, args, kwargs, tensors, same_as)
+        if (
+            call is None
+            or failed
+            or (call.captures is not None and not call.captures.are_current())
+        ):
+            call = self._bind(key, args, kwargs, tensors, same_as, failed)
         arrays = [tensor._array for tensor in tensors]
         if call.captures is not None:
             arrays += call.captures.arrays()
@@ -168,15 +201,26 @@ class Compiled:
         kwargs: dict[str, Any],
         tensors: list[Any],
         same_as: tuple[int, ...],
+        failed: _Failed,
     ) -> Bound:
+        if reason := self._cache.refusals.get(key):
+            raise NeedsPython(reason)
         numbers: list[int | float] = []
         kind = tuple([_generalise(part, numbers) for part in key])
 
+        made: list[Variant[Outcome]] = []
+
         def make() -> Variant[Outcome]:
             arguments = self._with_tensors(args, kwargs, tensors)
-            return variant_of(self._function, self.trace_type(self._name), arguments, same_as)
+            made.append(variant_of(self._function, self.trace_type(self._name), arguments, same_as))
+            return made[0]
 
-        call = Bound(*self._cache.variant_for(kind, numbers, make))
+        try:
+            call = Bound(*self._cache.variant_for(kind, numbers, make, failed))
+        except NeedsPython as error:
+            self._cache.refuse(key, str(error))
+            raise
+        call.traced_for = key if made else None
         arrays = [x._array for x in tensors] + (call.captures.arrays() if call.captures else [])
         for slot in call.written:
             if buffers.overlaps_itself(arrays[slot].shape, arrays[slot].strides):
@@ -206,7 +250,7 @@ class Compiled:
         ]
 
     def _refuse_repeats(self, call: Bound, tensors: list[Any]) -> None:
-        if any(sum(x is tensors[slot] for x in tensors) > 1 for slot, _ in call.updates):
+        if any(sum(x is tensors[slot] for x in tensors) > 1 for slot in call.updates):
             raise WriteError(
                 f"{self._name}: changes the shape or names of a tensor that is passed twice; "
                 "pass a view of it, such as `x[...]`, in one place"

@@ -2,35 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lanewise.errors import TracingError
-from lanewise.ops import primitives
+from lanewise.errors import NeedsPython, TracingError
 from lanewise.runtime.buffers import Array
 from lanewise.tracing import tree
 from lanewise.tracing.aliases import Alias
-from lanewise.tracing.cache import Variant
+from lanewise.tracing.call_trace import CallTrace
 from lanewise.tracing.compiled import Compiled
 from lanewise.tracing.symbolic import Symbolic
 from lanewise.tracing.tensor_base import Names
-from lanewise.tracing.trace import Closed, Trace
-from lanewise.transforms.autodiff import dependents
+from lanewise.transforms.activity import dependents
 
 _FLOATS = (float, np.float32, np.float64)
 
 
-class ImmediateTrace(Trace):
-    """Serves one call. It holds that call's arrays, so it can show Python a tensor's data."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-        self._arrays: list[Array] = []
+class ImmediateTrace(CallTrace):
+    """Serves one call, so it can show Python a tensor's data."""
 
     def _input(self, array: Array, names: Names, *, symbolic: bool, frozen: bool = False) -> Alias:
-        self._arrays.append(array)
         # The next call may close over an array of another size.
         return super()._input(array, names, symbolic=True)
 
@@ -45,22 +37,31 @@ class ImmediateTrace(Trace):
 
     def data(self, alias: Alias, purpose: str) -> Array:
         """Run what has been traced so far, without its writes."""
+        if self.body is not None:
+            raise NeedsPython(f"{purpose} needs a tensor's data inside {self.body.name}")
         value = alias.read()
         if value in dependents(self.graph.nodes, self.differentiated):
             raise TracingError(
                 f"{self.name}: {purpose} would take this tensor out of the gradient's reach; "
                 "use Lanewise's operators on it, or detach() it to treat it as a constant"
             )
-        output = primitives.copy(value)
-        so_far = replace(self.graph, outputs=[output], writes={})
-        arrays = self._arrays.copy()
-        Variant(Closed(so_far, self.captures, None), to_host=[0]).as_traced().plan.run(arrays)
-        arrays[-1].flags.writeable = False  # it is a copy, so a write would be lost
-        return arrays[-1]
+        array = self.run_to(value, self.late_sizes.where(value), 0)
+        array.flags.writeable = False  # it is a copy, so a write would be lost
+        return array
+
+
+class _UnrollingTrace(ImmediateTrace):
+    unrolls = True
 
 
 class Immediate(Compiled):
     """Make one for each call."""
 
-    trace_type = ImmediateTrace
+    trace_type: type[CallTrace] = ImmediateTrace
     takes_labelled = True
+
+    def _uncompiled(self, args: Any, kwargs: Any) -> Any:
+        """The function cannot do without a graph, so Python runs only its loops and branches."""
+        self.trace_type = _UnrollingTrace
+        self._cache.clear()
+        return self.call(args, kwargs)

@@ -68,6 +68,16 @@ class ReadOnly:
 
 
 @dataclass(frozen=True)
+class Item:
+    """The Python number that a 0-d array holds."""
+
+    slot: int
+
+    def bind(self, evaluate: Evaluator) -> Maker:
+        return lambda arrays, tensors, made: arrays[self.slot].item()
+
+
+@dataclass(frozen=True)
 class Argument:
     """One of the call's own tensors."""
 
@@ -98,7 +108,7 @@ class Other:
         return lambda arrays, tensors, made: value
 
 
-Recipe: TypeAlias = Window | ReadOnly | Argument | Repeat | Other
+Recipe: TypeAlias = Window | ReadOnly | Item | Argument | Repeat | Other
 
 
 def _is_mutable(item: Any) -> bool:
@@ -142,6 +152,9 @@ class Results:
 
     def tensor(self, tensor: TensorBase) -> Recipe:
         alias: Alias = tensor._alias
+        self._trace.reach(alias)
+        if tensor._is_number:
+            return Item(self._output(alias.read(), Storage(alias.type, "cpu")))
         if alias.type.ndim > buffers.MAX_DIMS:
             raise ShapeError(f"a tensor has at most {buffers.MAX_DIMS} dims, not {alias.type.ndim}")
         if alias.storage not in self._slots and self._sharers[alias.storage] <= 1:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, cast
 
 import numpy as np
 from numpy import ndarray
@@ -46,6 +46,7 @@ class TensorBase:
     _array: Array  # or, on a GPU, the `DeviceArray` that stands in for one
     _alias: Any  # an Alias, or None
     _signature: Signature
+    _is_number: ClassVar[bool] = False  # whether it is traced in place of a Python number
 
     @classmethod
     def _wrap(cls, array: Any, names: Names) -> Self:

@@ -10,47 +10,33 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lanewise.errors import UnsupportedError
+from lanewise.ir.control import Ordered
 from lanewise.ir.graph import Composite, Node, current_graph
-from lanewise.ir.primitives import Detach
 from lanewise.ops import TABLE, primitives
 from lanewise.ops.kinds import takes_tensors
 from lanewise.ops.promotion import filled
 from lanewise.ops.value import Value
+from lanewise.transforms.activity import dependents, expansion
 from lanewise.transforms.adjoints import adjoint, sum_over
+from lanewise.transforms.control import through_control
 
 
 def gradients(nodes: Sequence[Node], output: Value, inputs: Sequence[Value]) -> list[Value]:
     """The gradient of the sum of `output` for each of `inputs`, through these nodes alone."""
+    return _pull_back(nodes, [(output, filled(output.shape, 1, output.dtype))], inputs)
+
+
+def _pull_back(
+    nodes: Sequence[Node], seeds: Sequence[tuple[Value, Value]], inputs: Sequence[Value]
+) -> list[Value]:
     sweep = _Sweep(dependents(nodes, inputs))
     recording = current_graph()
     origin = recording.origin
-    sweep.add(output, filled(output.shape, 1, output.dtype))
+    for output, gradient in seeds:
+        sweep.add(output, gradient)
     sweep.back(nodes)
     recording.origin = origin
     return [sweep.total(value) for value in inputs]
-
-
-def _expansion(node: Node) -> Composite | None:
-    """The operator call that a node is, if it is differentiated through its definition."""
-    if isinstance(node.op, Composite) and TABLE[node.op.name].derivative is None:
-        return node.op
-    return None
-
-
-def dependents(nodes: Sequence[Node], inputs: Sequence[Value]) -> set[Value]:
-    """`inputs`, and the values from which a gradient could flow back to them."""
-    found: set[Value] = set(inputs)
-
-    def visit(nodes: Sequence[Node]) -> None:
-        for node in nodes:
-            if call := _expansion(node):
-                visit(call.nodes)
-                found.update(v for v, inner in zip(node.outputs, call.results) if inner in found)
-            elif not isinstance(node.op, Detach) and not found.isdisjoint(node.inputs):
-                found.update(v for v in node.outputs if v.dtype.is_floating_point)
-
-    visit(nodes)
-    return found
 
 
 class _Sweep:
@@ -71,7 +57,7 @@ class _Sweep:
     def back(self, nodes: Sequence[Node], within: str = "") -> None:
         for node in reversed(nodes):
             current_graph().origin = node.origin
-            if call := _expansion(node):
+            if call := expansion(node):
                 for value, inner in zip(node.outputs, call.results):
                     self.add(inner, self._sums.get(value))
                 # Even if no output has a gradient: an earlier sweep's nodes read inner values.
@@ -81,10 +67,14 @@ class _Sweep:
                     self.add(value, gradient)
 
     def _pull(self, node: Node, within: str) -> Iterator[tuple[Value, Value | None]]:
+        wanted = [value in self._active for value in node.inputs]
+        if isinstance(node.op, Ordered):
+            given = [self._sums.get(value) for value in node.outputs]
+            return iter(through_control(node, given, wanted, _pull_back))
         grads = tuple(self.total(value) for value in node.outputs)
         if isinstance(node.op, Composite):
             return _by_rule(node.op, grads, node.outputs)
-        found = adjoint(node, grads[0], [value in self._active for value in node.inputs])
+        found = adjoint(node, grads[0], wanted)
         if found is None:
             raise UnsupportedError(
                 f"grad: {within or node.op} has no derivative, and the result depends on it "

@@ -10,6 +10,7 @@ from typing import Any
 
 from lanewise.ir import primitives as ir
 from lanewise.ir import sizes
+from lanewise.ir.control import Ordered
 from lanewise.ir.graph import Composite, Graph, Node, Value
 from lanewise.ir.scope import Real
 from lanewise.ir.sizes import Sym, identical
@@ -26,7 +27,7 @@ def is_independent(graph: Graph, size: Sym) -> bool:
     if _mentions(guards, size) or any(place_of(size, value) is None for value in graph.outputs):
         return False
     for node in _primitives(graph.nodes, size):
-        if _mentions(list(vars(node.op).values()), size):
+        if isinstance(node.op, Ordered) or _mentions(list(vars(node.op).values()), size):
             return False
         for value in node.outputs:
             uses = [own for own in value.shape if _mentions(own, size)]

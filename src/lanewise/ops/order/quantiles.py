@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from lanewise.ir.dtypes import DType, as_dtype, bool_, float32, float64, int64
 from lanewise.ir.lang import Val
 from lanewise.ir.ranks import Nans
 from lanewise.ir.scope import Number
+from lanewise.ir.sizes import Size
 from lanewise.kernels.quantiles import (
     DISCRETE_METHODS,
     METHODS,
@@ -23,6 +25,7 @@ from lanewise.kernels.quantiles import (
 )
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where as choose
+from lanewise.ops.control import by_size
 from lanewise.ops.dims import reduced_dims, require_elements
 from lanewise.ops.order.common import presence
 from lanewise.ops.order.selection import no_point, select
@@ -49,7 +52,12 @@ def _checked_points(q: Operand, dtype: DType) -> Value:
 
 
 def _rule_and_points(
-    nans: Nans, input: Value, q: Any, dims: tuple[int, ...], interpolation: str
+    nans: Nans,
+    input: Value,
+    q: Any,
+    dims: tuple[int, ...],
+    interpolation: str,
+    is_short: bool | None = None,
 ) -> tuple[Quantile, Value]:
     """PyTorch computes ranks in the input's dtype, and refuses slices too long for that."""
     if interpolation not in _INTERPOLATIONS:
@@ -58,9 +66,36 @@ def _rule_and_points(
     dtype = input.dtype
     if not dtype.is_floating_point:
         dtype = float32 if dtype.bits <= 16 else float64
+    if is_short is None:
+        is_short = _margin(input, dims) >= 0
+    return Quantile(nans, interpolation, dtype), _checked_points(
+        q, float32 if is_short else float64
+    )
+
+
+def _margin(input: Value, dims: tuple[int, ...]) -> Size:
+    """Negative if ranks need float64."""
     length = sizes.product(input.shape[dim] for dim in dims)
-    ranked_in = float32 if input.dtype is float32 and length <= _EXACT_IN_FLOAT32 else float64
-    return Quantile(nans, interpolation, dtype), _checked_points(q, ranked_in)
+    return _EXACT_IN_FLOAT32 - length if input.dtype is float32 else -1
+
+
+def _quantile(
+    nans: Nans,
+    input: Value,
+    q: Any,
+    dim: Dims | None,
+    keepdim: bool,
+    interpolation: str,
+    *missing: Any,
+) -> Value:
+    dims = reduced_dims(dim, input.ndim)
+    require_elements(input, dims)
+
+    def ranked(is_short: bool) -> list[Value]:
+        rule, points = _rule_and_points(nans, input, q, dims, interpolation, is_short)
+        return [select(rule, input, dims, keepdim, points, rule.dtype, *missing).values]
+
+    return by_size(_margin(input, dims), partial(ranked, True), partial(ranked, False))[0]
 
 
 @operator(Naming.REMOVES, out=True)
@@ -78,10 +113,7 @@ def quantile(
     "linear", "lower", "higher", "midpoint" or "nearest". A NaN makes the result NaN. Integers give
     float32 if they have up to 16 bits, and otherwise float64.
     """
-    dims = reduced_dims(dim, input.ndim)
-    require_elements(input, dims)
-    rule, points = _rule_and_points(Nans.PROPAGATE, input, q, dims, interpolation)
-    return select(rule, input, dims, keepdim, points, rule.dtype).values
+    return _quantile(Nans.PROPAGATE, input, q, dim, keepdim, interpolation)
 
 
 @operator(Naming.REMOVES, out=True)
@@ -99,10 +131,7 @@ def nanquantile(
 
     A slice with none gives `nodata`, or else NaN.
     """
-    dims = reduced_dims(dim, input.ndim)
-    require_elements(input, dims)
-    rule, points = _rule_and_points(Nans.SKIP, input, q, dims, interpolation)
-    return select(rule, input, dims, keepdim, points, rule.dtype, where, nodata).values
+    return _quantile(Nans.SKIP, input, q, dim, keepdim, interpolation, where, nodata)
 
 
 @operator(Naming.REMOVES, public=False)

@@ -13,7 +13,8 @@ from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Size
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where as choose
-from lanewise.ops.dims import drop_dims, reduced_dims, require_elements
+from lanewise.ops.control import by_size
+from lanewise.ops.dims import drop_dims, reduced_dims, require_elements, require_size
 from lanewise.ops.extremes import placed_at
 from lanewise.ops.order.common import ValuesIndices, along_slices, fill_empty, presence
 from lanewise.ops.promotion import as_value, filled
@@ -40,20 +41,25 @@ def select(
         return primitives.rearrange(x, [None, *range(x.ndim)])
 
     dtype, present, count = dtype or input.dtype, presence(input, where, nodata), points.numel()
-    if sizes.product(input.shape[dim] for dim in dims) == 0:
-        if not dtype.is_floating_point and nodata is None:
-            require_elements(input, dims)
+    length = sizes.product(input.shape[dim] for dim in dims)
+    if not dtype.is_floating_point and nodata is None:
+        require_elements(input, dims)
+
+    def of_none() -> list[Value]:
         shape = (count, *primitives.reduced_shape(input, dims))
-        has_any, positions = filled(shape, False, bool_), filled(shape, 0, int64)
-        results = filled(shape, math.nan if dtype.is_floating_point else 0, dtype)
-    else:
-        has_any, results, positions = along_slices(
+        nothing = filled(shape, math.nan if dtype.is_floating_point else 0, dtype)
+        return [filled((1, *shape[1:]), False, bool_), nothing, filled(shape, 0, int64)]
+
+    def of_some() -> list[Value]:
+        return along_slices(
             Select((0, *(dim + 1 for dim in dims)), rule),
             lifted(input),
             [(bool_, 1), (dtype, count), (int64, count)],
             present=None if present is None else lifted(present),
             extra=[points if points.ndim else lifted(points)],
         )
+
+    has_any, results, positions = by_size(length - 1, of_some, of_none)
     if nodata is not None or (present is not None and not input.dtype.is_floating_point):
         results = fill_empty(results, ~has_any, nodata)
     gone = (*[0] * (not points.ndim), *(dim + 1 for dim in dims if not keepdim))
@@ -118,8 +124,9 @@ def kthvalue(input: Value, k: Size, dim: Dims = -1, keepdim: bool = False) -> Va
     dims = reduced_dims(dim, input.ndim)
     require_elements(input, dims)
     length = sizes.product(input.shape[d] for d in dims)
-    if not 1 <= k <= length:
-        raise BoundsError(f"k is {k}, but must be from 1 to the slice's length, {length}")
+    message = "k is %d, but must be from 1 to the slice's length, %d"
+    for margin in (k - 1, length - k):
+        require_size(margin, BoundsError, message, k, length)
     return select(Rule(Nans.LAST), input, dims, keepdim, as_value(k - 1, int64))
 
 

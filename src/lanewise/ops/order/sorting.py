@@ -10,7 +10,7 @@ from lanewise.ir.dtypes import int64
 from lanewise.ir.sizes import Size, product
 from lanewise.ops import primitives
 from lanewise.ops.creation import zeros_like
-from lanewise.ops.dims import positions
+from lanewise.ops.dims import positions, require_size
 from lanewise.ops.order.common import ValuesIndices, along_slices
 from lanewise.ops.table import Gradients, Naming, derivative, operator
 from lanewise.ops.value import Dim, Value
@@ -21,9 +21,10 @@ def _first(input: Value, dim: Dim, descending: bool, k: Size | None = None) -> V
     length = product(input.shape[d] for d in dims)
     if k is None:
         k = length
-    elif k < 0 or k > length:
-        raise BoundsError(f"k is {k}, but must be from 0 to {length}, the size of dim {dim}")
-    elif not dims and k == 0:
+    message = f"k is %d, but must be from 0 to %d, the size of dim {dim}"
+    for margin in (k, length - k) if k is not length else ():
+        require_size(margin, BoundsError, message, k, length)
+    if not dims and k == 0:
         raise BoundsError("k is 0, but must be 1 for a 0-d tensor")
     results = [(input.dtype, k), (int64, k)]
     return ValuesIndices(*along_slices(Sort(dims, descending), input, results))

@@ -34,6 +34,9 @@ def as_alias(item: Any) -> Alias | None:
 
 
 def _number(item: Any) -> Any:
+    if getattr(item, "_is_number", False):  # one that a loop carries
+        is_size = item.dtype.is_integer
+        return trace.current().size_of(item._alias, "a size") if is_size else item.item()
     return convert.python_number(item) if isinstance(item, np.generic) else unwrap(item)
 
 
@@ -93,7 +96,8 @@ def _check_type(key: str, item: Any, kinds: Kinds) -> None:
         raise DTypeError(f"{key} must be True or False, not {item!r}")
     if kinds[0] is Kind.STR and not isinstance(item, str):
         raise DTypeError(f"{key} must be a string, not {item!r}")
-    if set(kinds) <= {Kind.NUMBER, Kind.NONE} and not isinstance(item, int | float | np.generic):
+    is_number = isinstance(item, int | float | np.generic) or getattr(item, "_is_number", False)
+    if set(kinds) <= {Kind.NUMBER, Kind.NONE} and not is_number:
         advice = "; use .item()" * isinstance(item, TensorBase)
         raise DTypeError(f"{key} must be a number, not {type(item).__name__}{advice}")
 

@@ -90,9 +90,7 @@ def atanh(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
 def baddbmm(input: TensorLike, batch1: TensorLike, batch2: TensorLike, *, beta: builtins.float = 1, alpha: builtins.float = 1, out: TensorLike | None = None) -> Tensor:
     """`addmm` for two batches of matrices."""
 def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: builtins.int = 0) -> Tensor:
-    """Return how often each integer from 0 up occurs in a vector, or the sum of its `weights`.
-
-    Not under `jit`, where `index_add` does this for a known number of bins."""
+    """Return how often each integer from 0 up occurs in a vector, or the sum of its `weights`."""
 def bitwise_and(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input & other`."""
 def bitwise_left_shift(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
@@ -331,7 +329,7 @@ def lt(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *
 def masked_fill(input: TensorLike, mask: TensorLike, value: TensorLike | builtins.float) -> Tensor:
     """Return `input` with `value`, a number or a 0-d tensor, wherever `mask` is true."""
 def masked_select(input: TensorLike, mask: TensorLike) -> Tensor:
-    """Return a vector of the elements at which `mask` is true, in C order. Not under `jit`."""
+    """Return a vector of the elements at which `mask` is true, in C order."""
 def matmul(input: TensorLike, other: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the matrix product `input @ other`. Dims before the last two broadcast.
 
@@ -436,14 +434,10 @@ def neg(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return `-input`. Integers wrap."""
 @overload
 def nonzero(input: TensorLike, *, as_tuple: Literal[False] = False) -> Tensor:
-    """Return the index of each element that is not zero: a row each, or a vector for each dim.
-
-    Not under `jit`."""
+    """Return the index of each element that is not zero: a row each, or a vector for each dim."""
 @overload
 def nonzero(input: TensorLike, *, as_tuple: Literal[True]) -> builtins.tuple[Tensor, ...]:
-    """Return the index of each element that is not zero: a row each, or a vector for each dim.
-
-    Not under `jit`."""
+    """Return the index of each element that is not zero: a row each, or a vector for each dim."""
 def norm(input: TensorLike, p: builtins.float = 2, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the vector p-norm over `dim`, or over all dims, computed in float64.
 
@@ -451,7 +445,7 @@ def norm(input: TensorLike, p: builtins.float = 2, dim: builtins.int | str | Seq
 def one_hot(tensor: TensorLike, num_classes: builtins.int = -1) -> Tensor:
     """Return int64 with a new last dim that is 1 at each class in `tensor`, and 0 elsewhere.
 
-    By default the largest class decides the size, so under `jit` give `num_classes`."""
+    By default the largest class decides the size."""
 @overload
 def ones(size: builtins.int | Sequence[builtins.int], *, dtype: DTypeLike | None = None, names: Sequence[str | None] | None = None, device: str | None = None) -> Tensor:
     """Return a tensor of ones, float32 by default."""
@@ -508,7 +502,7 @@ def repeat(input: TensorLike, *repeats: builtins.int) -> Tensor:
 def repeat_interleave(input: TensorLike, repeats: TensorLike | builtins.int, dim: builtins.int | str | None = None, *, output_size: builtins.int | None = None) -> Tensor:
     """Repeat each element along a dim, or of the flattened input: equally often, or by a vector.
 
-    Under `jit`, a vector of counts needs their sum as `output_size`."""
+    `output_size` is the size of that dim in the result, if it is known."""
 @overload
 def reshape(input: TensorLike, shape: builtins.int | Sequence[builtins.int]) -> Tensor:
     """Return the elements in C order with another shape: a view if possible, else a copy."""
@@ -621,8 +615,7 @@ def unfold(input: TensorLike, dimension: builtins.int | str, size: builtins.int,
 def unique(input: TensorLike, sorted: builtins.bool = True, return_inverse: builtins.bool = False, return_counts: builtins.bool = False) -> Any:
     """Return the distinct elements, sorted. As in PyTorch, every NaN is distinct.
 
-    If asked, also return each element's place among them, and how often each occurs.
-    Not under `jit`."""
+    If asked, also return each element's place among them, and how often each occurs."""
 def unsqueeze(input: TensorLike, dim: builtins.int | str) -> Tensor:
     """Return a view with an unnamed dim of size 1 at position `dim`, or before the dim so named."""
 def var(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None, out: TensorLike | None = None) -> Tensor:

@@ -6,7 +6,6 @@ then pick elements from that view, by NumPy's rules.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from lanewise.ops.writing import Pick
 from lanewise.tensor import names
 from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.api.apply import explaining
-from lanewise.tensor.api.selection import masked_select, true_indices
+from lanewise.tensor.api.selection import as_size, masked_select, true_indices
 from lanewise.tensor.interop import meaning
 from lanewise.tensor.tensor import Tensor, as_tensor, asarray, internal
 from lanewise.tracing import trace
@@ -29,6 +28,7 @@ _take = internal("take_at", "indexing")
 _put = internal("put_at", "indexing", in_place=True)
 
 _BASIC = frozenset([int, type(None), type(...), Symbolic])
+_BOUNDS = frozenset([int, type(None), Symbolic])
 _ALL = slice(None)
 
 
@@ -36,7 +36,7 @@ def _is_basic(items: tuple[Any, ...]) -> bool:
     """Whether the view can take these items as they are."""
     for item in items:
         if type(item) is slice:
-            if type(item.start) is Tensor or type(item.stop) is Tensor or type(item.step) is Tensor:
+            if not _BOUNDS.issuperset((type(item.start), type(item.stop), type(item.step))):
                 return False
         elif type(item) not in _BASIC:
             return False
@@ -63,7 +63,7 @@ def _as_index(item: Any) -> Any:
         return index if index.numel() else index.to(int64)
     if isinstance(item, slice):
         parts = item.start, item.stop, item.step
-        return slice(*(operator.index(x) if isinstance(x, Tensor) else x for x in parts))
+        return slice(*(as_size(x, "a slice") if isinstance(x, Tensor) else x for x in parts))
     item = asarray(item) if is_foreign_array(item) else item
     return int(item) if _is_position(item) and active_trace.get() is None else item
 
@@ -173,7 +173,7 @@ def _assign(tensor: Tensor, items: tuple[Any, ...], value: Any, *, accumulate: b
         return
     meaning.require_same_labels([*items, value], broadcasts=False)
     if (lone := _lone_mask(found)) and not accumulate and not getattr(value, "ndim", 0):
-        first, mask = lone  # this needs no count, so it also works under jit
+        first, mask = lone  # this needs no count
         view.masked_fill_(mask[(..., *[None] * (view.ndim - first - mask.ndim))], value)
     else:
         _put(view, *_integer_indices(found), _beside(view, value), accumulate)

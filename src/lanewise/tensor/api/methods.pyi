@@ -196,9 +196,7 @@ class Methods(TensorBase):
     def bfloat16(self, /) -> Tensor:
         """Convert to bfloat16."""
     def bincount(self, /, weights: TensorLike | None = None, minlength: builtins.int = 0) -> Tensor:
-        """Return how often each integer from 0 up occurs in a vector, or the sum of its `weights`.
-
-        Not under `jit`, where `index_add` does this for a known number of bins."""
+        """Return how often each integer from 0 up occurs in a vector, or the sum of its `weights`."""
     def bitwise_and(self, /, other: TensorLike | builtins.float) -> Tensor:
         """Return `input & other`."""
     def bitwise_and_(self, /, other: TensorLike | builtins.float) -> Tensor:
@@ -543,7 +541,7 @@ class Methods(TensorBase):
     def masked_fill_(self, /, mask: TensorLike, value: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `masked_fill`. It returns the tensor itself."""
     def masked_select(self, /, mask: TensorLike) -> Tensor:
-        """Return a vector of the elements at which `mask` is true, in C order. Not under `jit`."""
+        """Return a vector of the elements at which `mask` is true, in C order."""
     def matmul(self, /, other: TensorLike) -> Tensor:
         """Return the matrix product `input @ other`. Dims before the last two broadcast.
 
@@ -680,14 +678,10 @@ class Methods(TensorBase):
         """Return zeros, by default of this tensor's dtype."""
     @overload
     def nonzero(self, /, *, as_tuple: Literal[False] = False) -> Tensor:
-        """Return the index of each element that is not zero: a row each, or a vector for each dim.
-
-        Not under `jit`."""
+        """Return the index of each element that is not zero: a row each, or a vector for each dim."""
     @overload
     def nonzero(self, /, *, as_tuple: Literal[True]) -> builtins.tuple[Tensor, ...]:
-        """Return the index of each element that is not zero: a row each, or a vector for each dim.
-
-        Not under `jit`."""
+        """Return the index of each element that is not zero: a row each, or a vector for each dim."""
     def norm(self, /, p: builtins.float = 2, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
         """Return the vector p-norm over `dim`, or over all dims, computed in float64.
 
@@ -760,7 +754,7 @@ class Methods(TensorBase):
     def repeat_interleave(self, /, repeats: TensorLike | builtins.int, dim: builtins.int | str | None = None, *, output_size: builtins.int | None = None) -> Tensor:
         """Repeat each element along a dim, or of the flattened input: equally often, or by a vector.
 
-        Under `jit`, a vector of counts needs their sum as `output_size`."""
+        `output_size` is the size of that dim in the result, if it is known."""
     @overload
     def reshape(self, /, shape: builtins.int | Sequence[builtins.int]) -> Tensor:
         """Return the elements in C order with another shape: a view if possible, else a copy."""
@@ -909,8 +903,7 @@ class Methods(TensorBase):
     def unique(self, /, sorted: builtins.bool = True, return_inverse: builtins.bool = False, return_counts: builtins.bool = False) -> Any:
         """Return the distinct elements, sorted. As in PyTorch, every NaN is distinct.
 
-        If asked, also return each element's place among them, and how often each occurs.
-        Not under `jit`."""
+        If asked, also return each element's place among them, and how often each occurs."""
     def unsqueeze(self, /, dim: builtins.int | str) -> Tensor:
         """Return a view with an unnamed dim of size 1 at position `dim`, or before the dim so named."""
     def unsqueeze_(self, /, dim: builtins.int | str) -> Tensor:

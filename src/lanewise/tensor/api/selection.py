@@ -1,14 +1,20 @@
-"""Functions whose result's size depends on data. They read that size first, which `jit` cannot."""
+"""Functions whose result's size depends on data. They find that size first."""
 
 from __future__ import annotations
 
+import operator
 from typing import Any, Literal, overload
 
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir.dtypes import bool_, float32, float64, int64
 from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.tensor import Tensor, as_tensor, as_tensors, internal
+from lanewise.tracing.symbolic import wrap
+from lanewise.tracing.tensor_base import active_trace
 
+_count_bins = internal("count_bins", "bincount")
+_count_classes = internal("count_classes", "one_hot")
+_count_repeats = internal("count_repeats", "repeat_interleave")
 _count_masked = internal("count_masked", "masked_select")
 _masked_select = internal("masked_select")
 _nonzero = internal("nonzero")
@@ -17,12 +23,21 @@ _repeat_each = internal("repeat_each", "repeat_interleave")
 _repeat_unevenly = internal("repeat_unevenly", "repeat_interleave")
 
 
-def _read(size: Tensor, what: str) -> int:
-    return int(size._scalar(f"{what}, whose result's size depends on the data,"))
+def as_size(number: Tensor, purpose: str, *, is_count: bool = False) -> int:
+    """A 0-d integer's value. While tracing, it is a size that each call measures."""
+    recording = active_trace.get()
+    if recording is None or not number.dtype.is_integer or number.ndim:
+        return operator.index(number)
+    size: int = wrap(recording.size_of(recording.alias_of(number), purpose, is_count=is_count))
+    return size
+
+
+def _read(count: Tensor, what: str) -> int:
+    return as_size(count, f"{what}, whose result's size depends on the data,", is_count=True)
 
 
 def masked_select(input: TensorLike, mask: TensorLike) -> Tensor:
-    """Return a vector of the elements at which `mask` is true, in C order. Not under `jit`."""
+    """Return a vector of the elements at which `mask` is true, in C order."""
     return _masked_select(input, mask, _read(_count_masked(input, mask), "masked_select"))
 
 
@@ -35,10 +50,7 @@ def nonzero(input: TensorLike, *, as_tuple: Literal[False] = False) -> Tensor: .
 @overload
 def nonzero(input: TensorLike, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
 def nonzero(input: TensorLike, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
-    """Return the index of each element that is not zero: a row each, or a vector for each dim.
-
-    Not under `jit`.
-    """
+    """Return the index of each element that is not zero: a row each, or a vector for each dim."""
     tensor = as_tensor(input)
     if as_tuple:
         return true_indices(tensor if tensor.ndim else tensor.unsqueeze(0), "nonzero").unbind(1)
@@ -48,15 +60,13 @@ def nonzero(input: TensorLike, *, as_tuple: bool = False) -> Tensor | tuple[Tens
 def one_hot(tensor: TensorLike, num_classes: int = -1) -> Tensor:
     """Return int64 with a new last dim that is 1 at each class in `tensor`, and 0 elsewhere.
 
-    By default the largest class decides the size, so under `jit` give `num_classes`.
+    By default the largest class decides the size.
     """
     classes = as_tensor(tensor)
     if isinstance(num_classes, int) and num_classes == -1:
         if not classes.dtype.is_integer:
             raise DTypeError(f"one_hot: classes must have an integer dtype, not {classes.dtype}")
-        if classes.numel() == 0:
-            raise ShapeError("one_hot: an empty tensor needs num_classes")
-        num_classes = max(_read(classes.amax(), "one_hot without num_classes") + 1, 0)
+        num_classes = _read(_count_classes(classes), "one_hot without num_classes")
     return _one_hot(classes, num_classes)
 
 
@@ -69,7 +79,7 @@ def repeat_interleave(
 ) -> Tensor:
     """Repeat each element along a dim, or of the flattened input: equally often, or by a vector.
 
-    Under `jit`, a vector of counts needs their sum as `output_size`.
+    `output_size` is the size of that dim in the result, if it is known.
     """
     if not isinstance(repeats, int):
         input, repeats = as_tensors(input, repeats)
@@ -83,8 +93,8 @@ def repeat_interleave(
         return result
     counts = as_tensor(repeats)
     if output_size is None:
-        output_size = _read(counts.sum(), "repeat_interleave without output_size")
-        output_size *= tensor.size(dim) if counts.numel() == 1 else 1
+        total = _count_repeats(counts, tensor.size(dim))
+        output_size = _read(total, "repeat_interleave without output_size")
     return _repeat_unevenly(tensor, counts, dim, output_size)
 
 
@@ -97,7 +107,6 @@ def unique(
     """Return the distinct elements, sorted. As in PyTorch, every NaN is distinct.
 
     If asked, also return each element's place among them, and how often each occurs.
-    Not under `jit`.
     """
     tensor = as_tensor(input)
     ordered, origins = tensor.flatten().rename(None).sort()
@@ -114,10 +123,7 @@ def unique(
 
 
 def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: int = 0) -> Tensor:
-    """Return how often each integer from 0 up occurs in a vector, or the sum of its `weights`.
-
-    Not under `jit`, where `index_add` does this for a known number of bins.
-    """
+    """Return how often each integer from 0 up occurs in a vector, or the sum of its `weights`."""
     if weights is not None:
         input, weights = as_tensors(input, weights)
     bins = as_tensor(input).rename(None)
@@ -126,9 +132,7 @@ def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: in
     amounts = bins.new_ones(bins.shape, dtype=int64) if weights is None else as_tensor(weights)
     if bins.ndim != 1 or amounts.shape != bins.shape:
         raise ShapeError("bincount: input must be a vector, and weights one of the same length")
-    if minlength < 0 or (bins.numel() and _read(bins.amin(), "bincount") < 0):
-        raise ArgumentError("bincount: neither input nor minlength can be negative")
+    length = _read(_count_bins(bins, minlength), "bincount")
     if weights is not None and amounts.dtype is not float32:
         amounts = amounts.to(float64)
-    length = max(_read(bins.amax(), "bincount") + 1 if bins.numel() else 0, minlength)
     return amounts.new_zeros(length).index_add(0, bins.to(int64), amounts.rename(None))

@@ -50,8 +50,8 @@ def _on_values(function: Callable[..., Any], name: str) -> Callable[..., Any]:
                 return tuple(map(stand_in, item))
             if not isinstance(item, Value):
                 return wrap(item)
-            given.append((alias := recording.fresh(item, (None,) * item.ndim), item))
-            return trace.traced(Tensor, alias)
+            given.append(recording.fresh(item, (None,) * item.ndim))
+            return trace.traced(Tensor, given[-1])
 
         def value_of(item: Any) -> Value:
             if not isinstance(item, Tensor):
@@ -65,7 +65,7 @@ def _on_values(function: Callable[..., Any], name: str) -> Callable[..., Any]:
                 f"{name} uses an array of its own; pass that to the operator, or compute it with "
                 "Lanewise's operators"
             )
-        if any(alias.storage.value is not value for alias, value in given):
+        if any(alias.storage.writes for alias in given):
             raise UnsupportedError(f"{name} writes to an argument")
         return results
 
