@@ -108,19 +108,77 @@ WRITES = [
     "{x}[1:].zero_()",
     "{x}[..., ::2].neg_()",
 ]
+SELECTIONS = [
+    "{x}[{x} > {c}]",
+    "{x}[{y} > {c}]",
+    "{x}[{x}.flatten(1).any(1)]",
+    "({x} > {c}).nonzero()",
+    "{x}.nan_to_num().unique()",
+    "{x}.repeat_interleave(xp.arange({x}.shape[{d}]) % 3, {d})",
+    "{x}[({y} > {c}).sum() % 5 :]",
+    "{x}[..., : ({y} > {c}).sum() % 7 - 3]",
+    "{x}.index_put_(({x} > {c},), {x}[{x} > {c}] * 2)",
+]
+# PyTorch runs these as Python's own loops. `put(x, key, value)` assigns, and returns x.
+CONTROL = [
+    "cond(({y} > {c}).sum() % 2 == 0, lambda: {x} * 2, lambda: {x}.flip({d}) * 1)",
+    "cond(({y} > {c}).sum() % 2 == 0, lambda a: a.mul_(2), lambda a: a, ({x},))",
+    "cond(({y} > {c}).any(), lambda: put({x}, 0, 1), lambda: put({x}, -1, {x}[0] * 2))",
+    "scan(lambda s, row: (xp.maximum(s, row), s * row), {x}.select({d}, 0), {x}, dim={d})[{i}]",
+    "scan(lambda s, row: (s - row, row.amax()), {x}[0], {x}, reverse=True)[{i}]",
+    "scan(lambda s, row: (s, row.mul_(2) + 1), {y}.clone(), {x}, dim={d})[1]",
+    "scan(lambda n, row: (n + row[row > {c}].numel(), row * 1), xp.asarray(0), {x})[{i}]",
+    "loop({k}, lambda i, a: a.roll(1, {d}) - a, {x})",
+    "loop(({y} > 1).sum() % 3, lambda i, a: cond(i > 0, lambda: a * a, lambda: a + a), {x} * 1)",
+    "loop({x}.shape[0] - 1, lambda i, a: put(a, i + 1, a[i] - a[i + 1]), {x})",
+    "loop({k}, lambda i, a: put(a, (..., slice(i, None, 2)), a[..., i::2] * 2), {x})",
+    "loop({k}, lambda i, a: loop(i, lambda j, b: put(b, slice(j), b[:j] + b[0]), a), {x})",
+]
 # These round in an order that fusion may change, so they only end a program.
 ROUNDED = [
     *(f"{{x}}.{name}({{d}})" for name in ["sum", "mean", "std", "cumsum", "logsumexp", "softmax"]),
     "{x}.norm(2, {d})",
 ]
 FAMILIES = [ELEMENTWISE] * 7 + [VIEWS] * 5 + [MOVES] * 2 + [REDUCTIONS] * 3 + [ORDER, WRITES]
+FAMILIES += [SELECTIONS, CONTROL, CONTROL]
 
 # Where PyTorch's answer is arbitrary, and the rules of arithmetic fix one.
 ANY_INDEX = ("median", "mode", "kthvalue", "topk")
+
+
+def put(x, key, value):
+    x[key] = value
+    return x
+
+
+def loop(count, step, start):
+    return lw.while_loop(lambda i, _: i < count, lambda i, x: (i + 1, step(i, x)), (0, start))[1]
+
+
+def python_loop(count, step, x):
+    for i in range(count):
+        x = step(i, x)
+    return x
+
+
+def python_cond(pred, true_fn, false_fn, operands=()):
+    return (true_fn if pred else false_fn)(*operands)
+
+
+def python_scan(step, carry, xs, dim=0, reverse=False):
+    dim, order, ys = dim % xs.ndim, -1 if reverse else 1, []
+    for x in xs.unbind(dim)[::order]:
+        carry, y = step(carry, x)
+        ys.append(y)
+    return carry, torch.stack(ys[::order], dim if ys and dim <= ys[0].ndim else 0)
+
+
 NAMESPACES = {
-    "lanewise": {"xp": lw, "pad": lw.pad},
-    "torch": {"xp": torch, "pad": torch.nn.functional.pad},
+    "lanewise": {"xp": lw, "pad": lw.pad, "put": put},
+    "torch": {"xp": torch, "pad": torch.nn.functional.pad, "put": put},
 }
+NAMESPACES["lanewise"] |= {"loop": loop, "cond": lw.cond, "scan": lw.scan}
+NAMESPACES["torch"] |= {"loop": python_loop, "cond": python_cond, "scan": python_scan}
 
 
 @dataclass
@@ -231,11 +289,13 @@ def add_step(rng, program, values, template):
     if math.prod(map(max, paired)) > 4 * MAX_ELEMENTS:
         return
     before = {name: to_torch(values[name]) for name in (x, y)}
+    if template in CONTROL and x != y and np.may_share_memory(values[x], values[y]):
+        return  # PyTorch's copies would not
     try:
         result = eval(expression, NAMESPACES["lanewise"] | values)
     except (lw.LanewiseError, IndexError):  # the latter from the shape of a 0-d tensor
         return
-    if result.numel() > MAX_ELEMENTS and template not in WRITES:
+    if result.numel() > MAX_ELEMENTS and template not in WRITES + SELECTIONS + CONTROL:
         return
     name = f"v{len(values)}"
     program.lines.append(f"{name} = {expression}")

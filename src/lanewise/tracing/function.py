@@ -165,7 +165,5 @@ class Bound:
         sizes = run_in_turn(run, arrays, outcome.exclusive) if outcome.exclusive else run(arrays)
         if not self.variant.measured:
             return self._makers
-        late = {
-            symbol.atom: size for symbol, size in zip(self.variant.measured, sizes, strict=True)
-        }
+        late = {symbol.atom: size for symbol, size in zip(self.variant.measured, sizes or ())}
         return self._bind(Evaluator(self._evaluate.known | late))

@@ -79,7 +79,7 @@ def test_eager_calls_see_new_values_and_compile_once():
     scaled(lw.ones(3), 2.0)
     with counting() as grown:
         assert scaled(lw.ones(2), 5.0).tolist() == [5, 5]
-        assert scaled(-lw.ones(4), 3.0).tolist() == [-4] * 4
+        assert scaled(lw.asarray([-1.0] * 4), 3.0).tolist() == [-4] * 4
     assert grown["compiles"] == grown["fallbacks"] == 0
 
 
