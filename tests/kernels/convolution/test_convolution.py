@@ -174,6 +174,31 @@ def test_winograd_spreads_no_nan_infinity_or_overflow(scheme):
     assert got[:, :, 20:].isfinite().all()
 
 
+@pytest.mark.parametrize("scheme", [SMALL, LARGE])
+@pytest.mark.parametrize("marker", [-9999, 1e20])
+def test_winograd_keeps_a_huge_input_from_outputs_that_do_not_depend_on_it(scheme, marker):
+    rng = np.random.default_rng(5)
+    x, w = normal(rng, 1, 144, 26, 9), normal(rng, 70, 144, 3, 3) / 36
+    x[0, 3, 5, 5], x[0, :, 12:18, 2:7], x[0, 9, 25, 8] = marker, marker, marker
+    is_clean = F.max_pool2d(exact(x == marker).amax(1, True), 3, 1, 1)[0, 0] == 0
+    got, want = (
+        exact(by_winograd(scheme, last(x), w, (1, 1))),
+        F.conv2d(exact(x), exact(w), None, 1, 1),
+    )
+    torch.testing.assert_close(got[..., is_clean], want[..., is_clean], rtol=0, atol=3e-5)
+
+
+def test_winograd_computes_no_square_twice_for_reaching_past_the_image():
+    """With zeros in place of the border it is computed directly, which rounds in another way."""
+    rng = np.random.default_rng(5)
+    x, w = normal(rng, 1, 144, 5, 5), normal(rng, 64, 144, 3, 3)
+    padded = np.pad(x, [(0, 0), (0, 0), (0, 3), (0, 3)])
+    ours, direct = (by_winograd(LARGE, last(each), w, (1, 1))[..., :5, :5] for each in (x, padded))
+    assert_same(ours[..., :4, :4], direct[..., :4, :4])
+    assert (ours[..., 4, :4] != direct[..., 4, :4]).any()
+    assert (ours[..., :4, 4] != direct[..., :4, 4]).any()
+
+
 def test_winograd_ignores_what_an_earlier_panel_left_behind():
     rng = np.random.default_rng(4)
     x, w = last(normal(rng, 2, 144, 23, 17)), normal(rng, 70, 144, 3, 3)

@@ -9,7 +9,7 @@ from lanewise.ir import lang
 from lanewise.ir.algorithms import WinogradWeights
 from lanewise.ir.dtypes import float32, float64, int32, int64
 from lanewise.ir.kernel import Function, Machine
-from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.lang import Pointer, Val
 from lanewise.ir.launch import Launch
 from lanewise.kernels.convolution.transforms import TAPS, Scheme
 from lanewise.kernels.frame import kernel
@@ -18,6 +18,9 @@ from lanewise.kernels.matmul.tile import Tile
 from lanewise.kernels.task import Task
 
 _CHANNELS = 64  # that are transformed together, so that the half-way values stay in cache
+# Powers of two by which the pixels of a square may differ. In ResNet-50 they stay within 5.
+_LEVEL = 6
+_INFINITY = 0x7F800000
 
 
 def _along_both_dims(
@@ -98,33 +101,58 @@ def _input_routine(machine: Machine, scheme: Scheme) -> Function:
 
 
 def transform_products(
-    results: Pointer, products: Pointer, plane: Val, width: Val, scheme: Scheme, tile: Tile
+    results: Pointer,
+    products: Pointer,
+    plane: Val,
+    size: tuple[Val, Val, Val],
+    scheme: Scheme,
+    tile: Tile,
 ) -> Val:
-    """Give each row of outputs a tile in `results`, and return whether all are finite.
+    """Give each row of outputs a tile in `results`, and return whether they can be trusted.
 
-    The products of the points are `plane` apart. Vectors past `width` may hold anything.
+    The products of the points are `plane` apart. `size` is the rows and columns that lie in the
+    image, and the channels. Vectors past those channels may hold anything.
     """
     routine = _output_routine(lang.machine(), scheme, tile)
-    return lang.invoke(routine, results, products, plane, width) == 0
+    return lang.invoke(routine, results, products, plane, *size) != 0
 
 
 @functools.cache
 def _output_routine(machine: Machine, scheme: Scheme, tile: Tile) -> Function:
     assert tile.width <= _CHANNELS
+    side, lanes = scheme.outputs, tile.lanes
     with lang.function("transform_products", machine) as function:
         results, products = (lang.pointer_argument(float32) for _ in range(2))
-        plane, width = lang.argument(), lang.argument()
-        staging = lang.local(float32, scheme.span * scheme.outputs * _CHANNELS)
-        spoilt = Var(lang.const(0, int32, tile.lanes))
+        plane, rows, columns, width = (lang.argument() for _ in range(4))
+        staging = lang.local(float32, scheme.span * side * _CHANNELS)
+        peaks = lang.local(int32, side * side * lanes)
+        for pixel in range(side * side):
+            (peaks + pixel * lanes).store(lang.const(0, int32, lanes))
 
         def read(y: int, x: Val) -> Callable[[Val], Val]:
             point = products + (x + y * scheme.span) * plane
-            return lambda channel: (point + channel).load(tile.lanes)
+            return lambda channel: (point + channel).load(lanes)
 
         def write(y: Val, x: int, channel: Val, vector: Val) -> None:
             (results + (y * (tile.rows * tile.width) + channel) + x * tile.width).store(vector)
-            spoilt.value |= (vector - vector).signed_bits()
+            peak = peaks + y * (side * lanes) + x * lanes
+            peak.store(lang.greater(peak.load(lanes), abs(vector).signed_bits()))
 
         _along_both_dims(scheme.to_outputs, scheme.span, width, read, write, staging)
-        lang.return_(lang.any_lane(spoilt.value != 0))
+        vectors = [(peaks + pixel * lanes).load(lanes) for pixel in range(side * side)]
+        lang.return_(_are_level(vectors, side, rows, columns))
     return function
+
+
+def _are_level(peaks: Sequence[Val], side: int, rows: Val, columns: Val) -> Val:
+    """Whether a square's outputs are finite, and no pixel in the image is dwarfed by another.
+
+    `peaks` has the bits of each pixel's largest sizes, which order as the sizes do, with NaN last.
+    """
+    highest = lang.fold_lanes(lang.greater, functools.reduce(lang.greater, peaks))
+    enough = highest - (_LEVEL << 23)
+    are_level = highest < _INFINITY
+    for pixel, peak in enumerate(peaks):
+        is_outside = (rows <= pixel // side) | (columns <= pixel % side)
+        are_level &= is_outside | lang.any_lane(peak >= enough)
+    return are_level

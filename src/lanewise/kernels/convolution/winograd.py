@@ -3,8 +3,9 @@
 The image is cut into squares. An item transforms a block of them, multiplies each of the
 transformed points by its own matrix of weights, and transforms back, all within one core's cache.
 
-A transform mixes all inputs of a square, so an infinity or a NaN would spoil outputs that do not
-depend on it. A square with an output that is not finite is therefore computed again, directly.
+A transform mixes all inputs of a square, so an infinity, a NaN or the rounding error of a huge
+input would spoil outputs that do not depend on it. A square is therefore computed again, directly,
+if an output is not finite or one pixel's outputs dwarf another's.
 """
 
 from __future__ import annotations
@@ -101,10 +102,11 @@ class _Squares:
         """Give the epilogue `width` channels of a square's outputs, from `left` on."""
         side, tile = self._scheme.outputs, self._tile
         results = lang.local(float32, side * tile.rows * tile.width)
-        is_finite = transform_products(results, products, plane, width, self._scheme, tile)
-        with lang.when(~is_finite, rare=True):
-            self._recompute(results, self.pixels(number), left, width)
         sample, top, x = self._corner(number)
+        within = self._height - top, self._width - x, width
+        is_sound = transform_products(results, products, plane, within, self._scheme, tile)
+        with lang.when(~is_sound, rare=True):
+            self._recompute(results, self.pixels(number), left, width)
         with lang.loop(0, lang.lesser(self._height - top, side)) as y:
             row = (sample * self._height + top + y) * self._width + x
             size = lang.lesser(self._width - x, side), width
