@@ -1,4 +1,4 @@
-"""Saved programs: agreement with eager, start-up, peak memory and installed size. Linux only."""
+"""Saved programs: import time, error, start-up, peak memory and installed size. Linux only."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -22,6 +24,7 @@ from benchmarks.harness import duration
 from benchmarks.models import EXPORTS, WORKLOADS, Workload
 
 MODELS = ("minilm", "distilgpt2", "resnet")
+_DEEP = Workload("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", "decoder", 1, (16,))  # 30 layers
 _PROCESSES = 5
 _OTHER_SIZES = [(1, 1), (3, 37), (2, 200)]  # batch and length
 
@@ -53,16 +56,34 @@ run = lambda *inputs: session.run(None, dict(zip([x.name for x in session.get_in
 }
 
 
-def save(workload: Workload) -> float:
-    """Import with a dynamic batch and length. Returns the largest difference from eager."""
-    folder, is_text = EXPORTS / workload.name, workload.kind != "vision"
+def _dynamic(workload: Workload) -> tuple[Any, None, Any]:
+    """The arguments of an import with a dynamic batch and length."""
     dims = {0: torch.export.Dim("batch", max=256)}
-    dims |= {1: torch.export.Dim("length", max=512)} if is_text else {}
+    dims |= {1: torch.export.Dim("length", max=512)} if workload.kind != "vision" else {}
     example = tuple(torch.cat([x, x]) for x in workload.calls[0])
+    return example, None, ((dims,) * len(example),)
+
+
+def import_row(workload: Workload) -> str:
+    """The time of PyTorch's export, and of all else that `from_torch` does with a module."""
+    model, (args, kwargs, shapes) = workload.model, _dynamic(workload)
+    began = time.perf_counter()
+    exported = torch.export.export(model, args, kwargs, dynamic_shapes=shapes)
+    between = time.perf_counter()
+    with mock.patch.object(torch.export, "export", return_value=exported):
+        program = lw.from_torch(model, args, kwargs, shapes)
+    times = between - began, time.perf_counter() - between
+    inputs = tuple(x[:1, :1] for x in args)
+    ours = torch.from_dlpack(program(*inputs))
+    torch.testing.assert_close(ours, model(*inputs), rtol=1e-3, atol=1e-3)
+    return f"| {workload.name} | {' | '.join(map(duration, times))} |"
+
+
+def save(workload: Workload) -> float:
+    """Returns the largest difference from eager."""
+    folder, is_text = EXPORTS / workload.name, workload.kind != "vision"
     folder.mkdir(parents=True, exist_ok=True)
-    lw.from_torch(workload.model, example, None, ((dims,) * len(example),)).save(
-        folder / "model.lw"
-    )
+    lw.from_torch(workload.model, *_dynamic(workload)).save(folder / "model.lw")
     np.savez(folder / "inputs.npz", *workload.calls[0])
     program, error = lw.load(folder / "model.lw"), 0.0
     others = [
@@ -117,6 +138,8 @@ def installed_sizes(name: str) -> dict[str, int]:
 
 
 def main() -> None:
+    print("\n### Import\n\n| Model | torch.export | from_torch, after that |\n|---|---|---|")
+    print(import_row(_DEEP), flush=True)
     errors = {name: save(WORKLOADS[name]) for name in MODELS}
     print("\n### Saved programs\n\nMemory is in MB; in brackets, less activations, per weight.\n")
     print(

@@ -11,9 +11,10 @@ import gc
 import json
 import logging
 import sys
+import textwrap
 import types
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import torch
@@ -35,6 +36,8 @@ DTYPES = (
     "bool",
 )
 CHECKS = (*DTYPES, "gradients", "dynamic", "layouts", "errors")
+
+_NAMESPACES = ("nn.functional.", "masked.", "signal.windows.", "special.", "torch.ops.aten.", "")
 
 # From best to worst. An entry's verdict is that of its worst sample.
 VERDICTS = ("no samples", "matches", "not traced", "falls back", "fails", "wrong strides", "wrong")
@@ -326,17 +329,45 @@ def _summary(results):
     return "\n".join(rows)
 
 
-def _write_docs(results):
-    parts = [_summary(results), "The float32 entries:"]
-    rows = ["| Verdict | Entries |", "|---|---|"]
+def _listed(names):
+    """A line for each namespace, with each operator's variants in brackets after it."""
+    namespaces = defaultdict(lambda: defaultdict(list))
+    for name in sorted(names):
+        namespace = next(prefix for prefix in _NAMESPACES if name.startswith(prefix))
+        operator, _, variant = name.removeprefix(namespace).partition(".")
+        namespaces[namespace][operator] += [variant or "default"]
+    lines = []
+    for namespace, operators in sorted(namespaces.items()):
+        shown = (
+            f"`{operator}`" + f" ({', '.join(variants)})" * (variants != ["default"])
+            for operator, variants in operators.items()
+        )
+        title = f"torch.{namespace.removeprefix('torch.')}".rstrip(".")
+        line = f"- **{title}**: {', '.join(shown)}"
+        lines.append(textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False))
+    return "\n".join(lines)
+
+
+def _entries_by_verdict(verdicts):
+    """Those that match are most of the database, so they are folded away."""
+    parts = []
     for verdict in (*VERDICTS[2:], "matches"):
-        names = sorted(n for (n, c), r in results.items() if c == "float32" and r[0] == verdict)
-        listed = ", ".join(name.replace("nn.functional.", "F.") for name in names)
-        rows += [f"| {verdict} | `{listed}` |"] * bool(names)
+        if names := [name for name in verdicts if verdicts[name] == verdict]:
+            listed = _listed(names)
+            if verdict == "matches":
+                summary = f"<summary>{len(names)} entries</summary>"
+                listed = f"<details>{summary}\n\n{listed}\n\n</details>"
+            parts += [f"### In float32: {verdict}", listed]
+    return parts
+
+
+def _write_docs(results):
+    verdicts = {name: r[0] for (name, check), r in results.items() if check == "float32"}
+    parts = [_summary(results), *_entries_by_verdict(verdicts)]
     page = ROOT / "docs" / "pytorch.md"
     marker = "<!-- The rest is written by `make conformance`. -->"
     head = page.read_text().partition(marker)[0]
-    page.write_text("\n\n".join([head + marker, *parts, "\n".join(rows)]) + "\n")
+    page.write_text("\n\n".join([head + marker, *parts]) + "\n")
 
 
 def main():

@@ -36,7 +36,7 @@ from lanewise.torch.export.small_sizes import SmallSizes
 aten = torch.ops.aten
 
 _DATA_DEPENDENT = " (a number or a size that depends on data)"
-_SAMPLES = 1009  # bytes of a weight, which tell most weights apart
+_SAMPLES = 256  # elements of a weight, which tell most weights apart
 _PLACES_SHOWN = 3  # for each missing operator
 
 
@@ -208,7 +208,7 @@ class _Importer:
         order = sorted(order) if tensor.is_contiguous() else order
         array = convert.shared_array(tensor.detach().permute(order).contiguous())
         contents = array.reshape(-1).view(np.uint8)
-        sample = contents[:: len(contents) // _SAMPLES + 1].tobytes()
+        sample = array.reshape(-1)[:: array.size // _SAMPLES + 1].tobytes()
         alike = self._by_sample[tensor.dtype, array.shape, sample]
         value = next((x for other, x in alike if np.array_equal(other, contents)), None)
         if value is None:
