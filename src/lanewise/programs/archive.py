@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import functools
-import hashlib
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -32,6 +30,7 @@ _START = re.compile(rb'\{"__metadata__":\{"format":"lanewise","version":"(\d{1,9
 _CHECKSUM = re.compile(rb',"checksum":"([0-9a-f]{64})"')
 _DAMAGED = "it is truncated or altered: its contents do not match its checksum"
 _BLANK = "0" * 64  # stands for the checksum while it is computed
+_HEAD = 256  # bytes that hold the version and the checksum
 _CHUNK = 1 << 19  # stays in the L2 cache from being read to being written
 
 _DTYPES = {
@@ -61,7 +60,9 @@ class Archive:
         return self._checksum()
 
     def chunks(self) -> Iterator[Any]:
-        for start in range(0, len(self.contents), 8 * _CHUNK):
+        """The file. A copy that `pack` made was complete before its checksum was."""
+        yield _signed(self.contents[:_HEAD].tobytes(), self.checksum)
+        for start in range(_HEAD, len(self.contents), 8 * _CHUNK):
             yield self.contents[start : start + 8 * _CHUNK].data
             memory.release(self.contents)
 
@@ -87,12 +88,8 @@ def pack(graph: dict[str, Any], weights: Mapping[str, Array]) -> Archive:
     text += b" " * (-(8 + len(text)) % ALIGNMENT)
     head = len(text).to_bytes(8, "little") + text
     data = [weights[name].reshape(-1).view(np.uint8).data for name in names]
-    digest = hashlib.sha256(head)
-    for part in data:
-        digest.update(part)
-    head = head.replace(_BLANK.encode(), digest.hexdigest().encode(), 1)
-    *_, contents = memory.growing_copy([head, *data], len(head) + size)
-    return Archive(contents, digest.hexdigest)
+    contents, checksum = _copied(head, data, len(head) + size)
+    return Archive(contents, checksum.result)
 
 
 @contextmanager
@@ -101,27 +98,35 @@ def reading(file: BinaryIO, size: int) -> Iterator[Archive]:
 
     The checksum is of the private copy, so the file may change meanwhile.
     """
-    head = file.read(256)
-    stated = _stated_checksum(head)
-    checksum = Checksum(head[: stated.start(1)] + _BLANK.encode())
+    head = file.read(_HEAD)
+    stated = _stated_checksum(head)[1].decode()
+    contents, checksum = _copied(head, iter(lambda: file.read(_CHUNK), b""), size)
 
-    @functools.cache
     def verified() -> str:
-        if checksum.result() != stated[1].decode():
+        if checksum.result() != stated:
             raise FormatError(_DAMAGED) from None
-        return stated[1].decode()
+        return stated
 
-    try:
-        chunks = chain([head], iter(lambda: file.read(_CHUNK), b""))
-        for contents in memory.growing_copy(chunks, size):
-            checksum.extend(contents)
-    except BaseException:
-        checksum.result()  # which ends its thread
-        raise
     try:
         yield Archive(contents, verified)
     finally:
         verified()
+
+
+def _copied(head: bytes, rest: Iterable[Any], size: int) -> tuple[Array, Checksum]:
+    """A private copy of a file, and its checksum, which is still being computed."""
+    checksum = Checksum(_signed(head, _BLANK))
+    try:
+        for contents in memory.growing_copy(chain([head], rest), size):
+            checksum.extend(contents)
+    finally:
+        checksum.close()
+    return contents, checksum
+
+
+def _signed(head: bytes, checksum: str) -> bytes:
+    start, end = _stated_checksum(head).span(1)
+    return head[:start] + checksum.encode() + head[end:]
 
 
 def _stated_checksum(head: bytes) -> re.Match[bytes]:

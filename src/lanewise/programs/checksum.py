@@ -33,9 +33,11 @@ class Checksum:
         self._copy = copy
         self._has_grown.put(True)
 
-    def result(self) -> str:
-        """Wait for the thread. The copy grows no more."""
+    def close(self) -> None:
+        """The copy grows no more."""
         self._has_grown.put(False)
+
+    def result(self) -> str:
         self._thread.join()
         return self._digest.hexdigest()
 
