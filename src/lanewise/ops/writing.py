@@ -36,8 +36,10 @@ def extended(path: tuple[Step, ...], views: Sequence[Value]) -> tuple[Step, ...]
     steps = list(path)
     for view in views:
         first, second = _affine(steps[-1]) if steps else None, _affine(view)
-        if first and second:
-            node = graph.Node(first.then(second), (), view.node.origin)
+        both = first and second and first.then(second)
+        # A late slice of a dim of size 1 may be empty, which one view could not tell a write.
+        if both and not any(sizes.is_late(view.shape[k]) for k in _undriven(both)):
+            node = graph.Node(both, (), view.node.origin)
             steps[-1] = Value(node, view.dtype, view.shape, view.strides)
         else:
             steps.append(view)
@@ -107,8 +109,9 @@ class _Patch:
             view = _affine(step)
             if view is None or not _is_one_to_one(view, step.shape):
                 return None
-            dropped = set(range(step.ndim)).difference(_drivers(view))
-            fits = all(k not in self.indices and self.elements.shape[k] == 1 for k in dropped)
+            fits = all(
+                k not in self.indices and self.elements.shape[k] == 1 for k in _undriven(view)
+            )
             return self.through_view(view) if fits else None
         kept = [dim for dim in range(base.ndim) if dim not in step.dims]
         order = [kept.index(dim) if dim in kept else None for dim in range(base.ndim)]
@@ -151,11 +154,15 @@ def _drivers(view: View) -> list[int | None]:
     return [terms[0][0] if terms else None for terms in view.steps]
 
 
+def _undriven(view: View) -> list[int]:
+    """The dims of the view along which it stays in one place."""
+    moving = {k for terms in view.steps for k, _ in terms}
+    return [k for k in range(len(view.origins)) if k not in moving]
+
+
 def _is_one_to_one(view: View, shape: Shape) -> bool:
-    drivers = _drivers(view)
-    return all(len(terms) <= 1 for terms in view.steps) and all(
-        k in drivers or size <= 1 for k, size in enumerate(shape)
-    )
+    is_windowed = any(len(terms) > 1 for terms in view.steps)
+    return not is_windowed and all(shape[k] <= 1 for k in _undriven(view))
 
 
 def write_through(view: Step, base: Value, contents: Value) -> Value:
@@ -169,7 +176,8 @@ def write_through(view: Step, base: Value, contents: Value) -> Value:
         return primitives.reinterpret(contents, base.dtype)
     if not isinstance(op, View):
         return primitives.reshape(contents, base.shape)
-    if sizes.equal_early(sizes.product(view.shape), 0):
+    is_empty = sizes.equal_early(sizes.product(view.shape), 0)
+    if is_empty or any(view.shape[k] == 0 for k in _undriven(op)):
         return base
     if not _is_one_to_one(op, view.shape):
         raise WriteError(

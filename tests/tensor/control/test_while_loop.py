@@ -130,6 +130,20 @@ def test_a_carried_int_bounds_slices(way):
 
 
 @both_ways
+def test_an_empty_slice_of_a_dim_of_size_1_is_not_written(way):
+    def run(x):
+        def step(i):
+            x[:, 1:2][:, i:] += 1
+
+        count_to(3, step)
+
+    x = lw.zeros(2, 3)
+    with native():
+        way(run)(x)
+    assert x.tolist() == [[0, 1, 0]] * 2
+
+
+@both_ways
 def test_windows_of_one_length(way):
     run = way(lambda x: count_to(4, lambda i, s: (s + x[2 * i : 2 * i + 3],), lw.zeros(3))[0])
     with native():
