@@ -121,20 +121,27 @@ def carried_by(node: Node) -> list[tuple[Value, Value]]:
     return [*zip(node.inputs[:count], node.outputs)]
 
 
-def stores_to(graph: Graph, position: int) -> bool:
-    """Whether a graph of primitives has a `Store` to one of its inputs, perhaps in a body."""
-    versions = {graph.inputs[position]}
+def stored_inputs(graph: Graph) -> set[int]:
+    """Which inputs, by position, a graph of primitives has a `Store` to, perhaps in a body."""
+    versions = {value: position for position, value in enumerate(graph.inputs)}
+    stored: set[int] = set()
     for node in graph.nodes:
         if isinstance(node.op, Store) and node.inputs[0] in versions:
-            return True
+            stored.add(versions[node.inputs[0]])
         if isinstance(node.op, Copy) and node.inputs[0] in versions:
-            versions.update(node.outputs)
+            versions[node.outputs[0]] = versions[node.inputs[0]]
+        within = stored_operands(node)
         for k, (old, new) in enumerate(carried_by(node)):
             if old in versions:
-                if any(stores_to(body, k) for body in node.op.bodies().values()):  # type: ignore[union-attr]
-                    return True
-                versions.add(new)
-    return False
+                versions[new] = versions[old]
+                stored.update([versions[old]] * (k in within))
+    return stored
+
+
+def stored_operands(node: Node) -> set[int]:
+    """The same for all of a node's bodies."""
+    bodies = node.op.bodies() if isinstance(node.op, Loop | Scan | Branch) else {}
+    return set().union(*map(stored_inputs, bodies.values()))
 
 
 def has_effects(node: Node) -> bool:

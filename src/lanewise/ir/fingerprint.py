@@ -26,12 +26,13 @@ from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ir.launch import Buffer
 from lanewise.ir.primitives import Input
 from lanewise.ir.scope import Real, Scope
-from lanewise.ir.sizes import Atom, Monomial, Size, Sym
+from lanewise.ir.sizes import Atom, Monomial, Size, Sym, is_folded
 
 Parameter: TypeAlias = "Sym | Real"
 _Polynomial: TypeAlias = tuple[tuple[Monomial, int], ...]
 _AtomLine: TypeAlias = tuple[str, tuple[Any, ...], float, float]  # kind, arguments, low, high
 
+_MAX_DEPTH = 4  # of a size that a kernel is shown the parts of; each would spell its whole history
 _LITERALS = frozenset([int, bool, str, bytes, type(None), type(...), range])
 # Their functions are the same in every process that has the same key: see `runtime.module_cache`.
 _KNOWN_PACKAGES = frozenset(["lanewise", "numpy", "builtins", "math", "operator", "_operator"])
@@ -85,6 +86,8 @@ class _Symbols:
             return not (self._is_graph and atom.late)
         if atom.variables or (self._is_graph and atom.late):
             return False
+        if not self._is_graph and (is_folded(atom) or atom.depth > _MAX_DEPTH):
+            return True
         return atom.kind == "symbol" or atom.is_unbounded
 
     def _ordered(self) -> list[Atom]:

@@ -213,7 +213,8 @@ class Scope:
         self.atoms.append(Atom(number, kind, args, low, high, hint, variables))
         if args and kind != "variable":
             self.atoms[-1].late = late_symbols(*args)
-            inner = (atom for arg in args if isinstance(arg, Sym) for atom in arg.atoms())
+            inner = [atom for arg in args if isinstance(arg, Sym) for atom in arg.atoms()]
+            self.atoms[-1].depth = 1 + max((x.depth for x in inner), default=0)
             self.atoms[-1].is_unbounded = kind == "host" or any(x.is_unbounded for x in inner)
         sym = self.polynomial({(number,): 1})
         assert isinstance(sym, Sym)

@@ -41,6 +41,7 @@ class Atom:
     variables: frozenset[Sym]
     late: frozenset[Sym] = frozenset()  # the late symbols that it depends on
     is_unbounded: bool = False  # it depends on one of Python's integers, and not only on sizes
+    depth: int = 0  # of the functions of sizes that it is made of
 
 
 def _bounce(position: int, period: int, size: int, overlap: int) -> int:

@@ -25,13 +25,14 @@ class Repeats:
 
     def build(self, body: Body, machine: Machine) -> list[Launch]:
         found = fingerprint(([*postorder(body.exprs)], body))
-        key = found.digest, *[id(each) for each in found.parameters if _has_parts(each)]
+        is_fixed = any(map(_has_parts, found.parameters))
+        key = found.digest, *map(id, found.parameters if is_fixed else ())
         if key not in self._built:
             self._built[key] = found, launches_of_loop(body, machine)
             return self._built[key][1]
         first, launches = self._built[key]
         twins: dict[Any, Any] = dict(zip(first.buffers, found.buffers))
-        renamed: Any = {a: b for a, b in zip(first.parameters, found.parameters) if a is not b}
+        renamed: Any = dict(zip(first.parameters, found.parameters))
         resized = partial(sizes.substitute, values=renamed, done={})
 
         def moved(argument: Any) -> Any:
@@ -61,9 +62,6 @@ class Repeats:
 
 
 def _has_parts(parameter: Sym | Real) -> bool:
-    """A schedule may have taken such a size apart, so it cannot be swapped for another."""
-    return isinstance(parameter, Sym) and parameter.atoms()[0].kind not in (
-        "symbol",
-        "late",
-        "host",
-    )
+    """A schedule may have taken such a size apart, or related it to the others."""
+    atom = parameter.atom if isinstance(parameter, Sym) else None
+    return atom is not None and atom.kind not in sizes.LEAVES and not sizes.is_folded(atom)

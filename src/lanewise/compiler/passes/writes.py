@@ -17,7 +17,15 @@ from typing import Any, NamedTuple
 from lanewise.compiler.passes.hazards import keep_what_is_overwritten, last_uses
 from lanewise.ir import layout, sizes
 from lanewise.ir import primitives as ir
-from lanewise.ir.control import Branch, Empty, Loop, Store, carried_by, stores_to
+from lanewise.ir.control import (
+    Branch,
+    Empty,
+    Loop,
+    Store,
+    carried_by,
+    stored_inputs,
+    stored_operands,
+)
 from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ir.in_place import Keep, Overwrite, Visibility, claimed_by, keep, node_like
 from lanewise.ir.sizes import Shape
@@ -48,7 +56,7 @@ class _Memory:
 def place_writes(graph: Graph, target: Target) -> Graph:
     """Changes the graph, whose `writes` become nodes. Each output is then a value of its own."""
     memories = {x: _Memory(_ALL_OR_NOTHING, _is_contiguous(x), x) for x in graph.writes}
-    stores = any(stores_to(graph, k) for k, x in enumerate(graph.inputs) if x in graph.writes)
+    stores = any(graph.inputs[k] in graph.writes for k in stored_inputs(graph))
     graph.is_tentative = stores and bool(graph.scope.late_guards)
     _Placer(graph, memories, heeds_stores=not graph.is_tentative).run(graph.writes)
     graph.writes = {}
@@ -101,9 +109,10 @@ class _Placer:
                 self._same[node.outputs[0]] = node.inputs[1]
                 return False
             self._follow_store(node)
+        stored = stored_operands(node)
         for k, (operand, result) in enumerate(carried_by(node)):
             memory = self._callers(operand)
-            if memory and any(stores_to(body, k) for body in node.op.bodies().values()):  # type: ignore[union-attr]
+            if memory and k in stored:
                 node.inputs = (*node.inputs[:k], memory.latest, *node.inputs[k + 1 :])
                 memory.latest, self._memories[result] = result, memory
                 self._carried[result] = _AT_ONCE
