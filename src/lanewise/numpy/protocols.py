@@ -14,7 +14,7 @@ import numpy as np
 
 from lanewise.errors import DTypeError, TracingError, UnsupportedError
 from lanewise.numpy.functions import FUNCTIONS
-from lanewise.numpy.translation import is_weak
+from lanewise.numpy.promotion import is_weak
 from lanewise.numpy.ufuncs import UFUNCS
 from lanewise.tensor import names
 from lanewise.tensor.interop import meaning
@@ -24,7 +24,7 @@ from lanewise.tracing import tree
 from lanewise.tracing.tensor_base import active_trace
 
 _OWN = {Tensor, np.ndarray}
-_ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power}
+ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power}
 _REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
     np.add: np.sum,
     np.multiply: np.prod,
@@ -70,7 +70,7 @@ def _is_foreign(operand: Any) -> bool:
 
 def _with_weak_scalar(ufunc: np.ufunc, inputs: Any) -> Any:
     """`np.sqrt(2) * x` arrives as a ufunc. Like `x * np.sqrt(2)`, it must not widen floats."""
-    if ufunc in _ARITHMETIC and isinstance(inputs[0], np.generic):
+    if ufunc in ARITHMETIC and isinstance(inputs[0], np.generic):
         number, other = inputs[0].item(), inputs[1]
         if is_weak(number) and isinstance(other, Tensor) and other.dtype.is_floating_point:
             return number, other
@@ -79,13 +79,13 @@ def _with_weak_scalar(ufunc: np.ufunc, inputs: Any) -> Any:
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     """`Tensor.__array_ufunc__`."""
-    outputs = options.get("out", ())
-    if len(outputs) == 1:
-        options["out"] = outputs[0]
+    outputs = options.pop("out", ())
+    if outputs:
+        options["out"] = outputs[0] if len(outputs) == 1 else outputs
     why: object = "it has no translation to Lanewise's operators"
     if not any(map(_is_foreign, inputs + outputs)):
         try:
-            if method == "__call__" and ufunc in UFUNCS:
+            if method == "__call__" and ufunc in UFUNCS and not (outputs and ufunc.nout > 1):
                 return UFUNCS[ufunc].on_tensors(_with_weak_scalar(ufunc, inputs), **options)
             if method == "reduce" and ufunc in _REDUCTIONS:
                 return FUNCTIONS[_REDUCTIONS[ufunc]](*inputs, **{"axis": 0, **options})

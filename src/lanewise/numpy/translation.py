@@ -12,17 +12,19 @@ import numpy as np
 
 from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from lanewise.numpy import subclasses
+from lanewise.numpy.promotion import array_of, is_weak
 from lanewise.numpy.subclasses import Gives
 from lanewise.ops import TABLE
 from lanewise.runtime.buffers import readable
 from lanewise.tensor import names
 from lanewise.tensor.api.derive import derive
+from lanewise.tensor.api.selection import as_size
 from lanewise.tensor.interop import convert, meaning
 from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tracing import tree
 from lanewise.tracing.compiled import Compiled
 from lanewise.tracing.symbolic import pinned
-from lanewise.tracing.tensor_base import active_trace
+from lanewise.tracing.tensor_base import active_trace, is_foreign_array
 
 # As in NumPy, a Python number adapts to the other operands' dtype, and a NumPy scalar does not.
 Operand: TypeAlias = Tensor | bool | int | float
@@ -74,16 +76,17 @@ def reduced(
     return reduce(a, dims, keepdim=bool(keepdims), **options)
 
 
-def is_weak(item: Any) -> bool:
-    return isinstance(item, int | float) and not isinstance(item, np.generic)
-
-
 def _array(item: Any) -> Any:
     """Lists get NumPy's dtypes here, not PyTorch's."""
     if type(item) in (np.ndarray, Tensor):
         return item
+    is_traced = active_trace.get() is not None
+    if is_traced and (is_weak(item) or isinstance(item, np.generic | range)):
+        return array_of(item)
     if isinstance(item, list | tuple):
-        convert.listed_leaves(item)
+        arrays = convert.listed_leaves(item)[1]
+        if is_traced and not any(map(is_foreign_array, arrays)):
+            return array_of(item)
         return np.asarray(item)
     if hasattr(type(item), "__array_function__") and not meaning.is_labelled(item):
         meaning.refuse_own_arithmetic(item)  # NumPy's functions would follow it
@@ -99,11 +102,19 @@ def _optional_operand(item: Any) -> Any:
     return None if item is None else _operand(item)
 
 
+def _as_size(item: Any) -> Any:
+    is_traced = isinstance(item, Tensor) and item._alias is not None
+    is_integer = is_traced and not item.ndim and item.dtype.is_integer
+    return as_size(item, "a size or an axis") if is_integer else item
+
+
 def _setting(item: Any) -> Any:
     """A shape or some axes may come as an array, which must not turn into a tensor."""
     if type(item) is range:
         return list(item)
-    return item.tolist() if type(item) is np.ndarray else item
+    if type(item) in (list, tuple):
+        return type(item)(map(_as_size, item))
+    return item.tolist() if type(item) is np.ndarray else _as_size(item)
 
 
 def _arrays(items: Any) -> Any:

@@ -1,0 +1,121 @@
+"""Calls of NumPy's functions on stand-ins.
+
+A translation gives tensors. Here they become what NumPy gives: scalars or arrays, views or copies.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import lanewise.numpy
+from lanewise.errors import UnsupportedError
+from lanewise.ir.dtypes import bool_
+from lanewise.numpy import selections
+from lanewise.numpy.functions import FUNCTIONS
+from lanewise.numpy.operands import (
+    NumpyValue,
+    as_array,
+    as_scalar,
+    is_array,
+    is_tensor,
+    leaves_of,
+    unveiled,
+)
+from lanewise.numpy.traced import stand_in
+from lanewise.tensor.tensor import Tensor
+from lanewise.tracing import trace, tree
+
+
+def named(names: str) -> frozenset[Any]:
+    """Those of these functions that this version of NumPy has."""
+    modules = np, np.linalg, np.lib.stride_tricks
+    return frozenset(vars(x)[name] for x in modules for name in names.split() if name in vars(x))
+
+
+OWN_FUNCTIONS = frozenset(
+    getattr(lanewise.numpy, name) for name in lanewise.numpy.__all__ if name.islower()
+)
+# These give their argument itself if it needs no change.
+_CONVERSIONS = named(
+    """array asarray asanyarray ascontiguousarray asfortranarray asarray_chkfinite astype require
+    atleast_1d atleast_2d atleast_3d real real_if_close nan_to_num diff squeeze broadcast_arrays"""
+)
+_READ_ONLY_VIEWS = named("broadcast_to diagonal diag sliding_window_view")
+_VIEWS = _CONVERSIONS | _READ_ONLY_VIEWS | named(
+    """reshape ravel transpose permute_dims matrix_transpose swapaxes moveaxis rollaxis expand_dims
+    flip fliplr flipud rot90 split array_split hsplit vsplit dsplit unstack einsum meshgrid ix_
+    trim_zeros as_strided"""
+)  # fmt: skip
+# A 0-d result of these is an array. Of the methods it is whatever the argument was.
+_GIVE_ARRAYS = named(
+    """array asarray asanyarray asarray_chkfinite require copy zeros ones empty full zeros_like
+    ones_like empty_like full_like where select piecewise broadcast_to broadcast_arrays tensordot
+    roll tile pad cov cross resize sliding_window_view isin apply_along_axis"""
+)
+_METHODS = named("astype reshape squeeze transpose permute_dims moveaxis real imag real_if_close")
+_GIVE_BOOLS = named("allclose array_equal array_equiv")
+_COUNTS_IN_PYTHON = isinstance(np.count_nonzero([]), int)  # until NumPy 2.3
+_DISPATCHED = type(np.sum)
+
+
+def _refuse_other_byte_orders(leaves: list[Any]) -> None:
+    for leaf in leaves:
+        is_spelled = type(leaf) is str and len(leaf) > 1 and leaf[0] == ">" and leaf[1].isalpha()
+        if is_spelled or (isinstance(leaf, np.dtype) and not leaf.isnative):
+            raise UnsupportedError(f"dtype {leaf} is not in the machine's byte order")
+
+
+def _as_numpy_gives(
+    function: Callable[..., Any], result: Tensor, given: list[NumpyValue], written: list[Any]
+) -> Any:
+    storage = trace.current().alias_of(result).storage
+    bases = [x for x in given if x.tensor._alias.storage is storage]
+    same = next((x for x in bases if x.tensor is result and is_array(x)), None)
+    if same is not None and any(same is x for x in written):
+        return same
+    if function in _GIVE_BOOLS:
+        return stand_in(result.to(bool_), bool)
+    keeps_array = function in _GIVE_ARRAYS or (function in _METHODS and any(map(is_array, given)))
+    if not result.ndim and not keeps_array:
+        is_int = function is np.count_nonzero and _COUNTS_IN_PYTHON
+        return stand_in(result, int) if is_int else as_scalar(result)
+    if same is not None and function in _CONVERSIONS:
+        return same
+    if not bases:
+        is_shared = storage.input is not None and function not in _VIEWS
+        return as_array(result.clone() if is_shared or storage.is_constant else result)
+    if function not in _VIEWS or not all(map(is_array, bases)):
+        return as_array(result.clone())
+    is_read_only = function in _READ_ONLY_VIEWS or any(x.is_read_only for x in bases)
+    return as_array(result, is_read_only=is_read_only)
+
+
+def call_function(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    translation = function if function in OWN_FUNCTIONS else FUNCTIONS.get(function)
+    if translation is None:
+        raise UnsupportedError(f"numpy.{getattr(function, '__name__', function)} is not translated")
+    if (reduced := selections.reduced(function, args, kwargs)) is not None:
+        return as_array(reduced) if reduced.ndim else as_scalar(reduced)
+    leaves = leaves_of((args, kwargs))
+    _refuse_other_byte_orders(leaves)
+    given = [leaf for leaf in leaves if isinstance(leaf, NumpyValue)]
+    writes = [x.tensor._alias.storage.writes for x in given]
+    operands, options = tree.map_leaves(unveiled, (tuple(args), kwargs))
+    result = translation(*operands, **options)
+    written = [x for x, n in zip(given, writes) if x.tensor._alias.storage.writes != n]
+    target = kwargs["out"] if kwargs.get("out") is not None else next(iter(written), None)
+    if isinstance(target, NumpyValue) and target.is_read_only:
+        raise UnsupportedError("the destination is no array, or is read-only")
+    if kwargs.get("out") is not None:
+        return target
+    deciding = args[:1] if function in OWN_FUNCTIONS else leaves * isinstance(function, _DISPATCHED)
+    if any(map(is_tensor, deciding)):
+        return result
+
+    def convert(leaf: Any) -> Any:
+        return _as_numpy_gives(function, leaf, given, written) if isinstance(leaf, Tensor) else leaf
+
+    return tree.map_leaves(convert, result)
