@@ -85,7 +85,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any
     why: object = "it has no translation to Lanewise's operators"
     if not any(map(_is_foreign, inputs + outputs)):
         try:
-            if method == "__call__" and ufunc in UFUNCS and not (outputs and ufunc.nout > 1):
+            if method == "__call__" and ufunc in UFUNCS:
                 return UFUNCS[ufunc].on_tensors(_with_weak_scalar(ufunc, inputs), **options)
             if method == "reduce" and ufunc in _REDUCTIONS:
                 return FUNCTIONS[_REDUCTIONS[ufunc]](*inputs, **{"axis": 0, **options})

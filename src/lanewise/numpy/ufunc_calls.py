@@ -27,7 +27,7 @@ from lanewise.numpy.operands import (
 from lanewise.numpy.promotion import converted
 from lanewise.numpy.subscripts import Key, integer, is_same_size
 from lanewise.numpy.translation import operator, position, positions
-from lanewise.numpy.ufuncs import UFUNCS, compute, loop_dtypes
+from lanewise.numpy.ufuncs import TRANSLATED, compute, loop_dtypes
 from lanewise.tensor.tensor import Tensor, internal
 
 _put = internal("put_at", "at", in_place=True)
@@ -274,7 +274,11 @@ def _with_tensors(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-    if ufunc not in UFUNCS or method not in _METHODS or (ufunc.signature and method != "__call__"):
+    if (
+        ufunc not in TRANSLATED
+        or method not in _METHODS
+        or (ufunc.signature and method != "__call__")
+    ):
         raise UnsupportedError(f"numpy.{name} is not translated")
     out = kwargs.get("out")
     if any(map(is_tensor, [*args, *(out if isinstance(out, tuple) else [out])])):

@@ -32,6 +32,10 @@ _OPERATORS = {name: name for name in _SAME_NAME.split()} | _COMPARISONS | {
 }  # fmt: skip
 
 
+def _named(name: str) -> Callable[..., Any]:
+    return lambda *operands: operator(name)(*operands)
+
+
 def _where(condition: Tensor, if_true: Operand, if_false: Operand) -> Any:
     return operator("where")(condition, if_true, if_false)
 
@@ -135,23 +139,33 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     **{name: _rounding(name) for name in ("floor", "ceil", "trunc")},
     **dict.fromkeys(("deg2rad", "radians"), _scaling(math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), _scaling(180 / math.pi)),
-    **dict.fromkeys(("positive", "conjugate"), lambda a: a.clone()),
+    "positive": lambda a: a.clone(),
     "sign": lambda a: _where(a.isnan(), a, a.sign()),
-    "heaviside": lambda a, b: _where(a == 0, b, _where(a.isnan(), a, (a > 0).to(a.dtype))),
-    "divmod": lambda a, b: (_division("floor_divide")(a, b), _division("remainder")(a, b)),
-    "modf": _split,
     "reciprocal": _reciprocal,
     "power": _power,
     "float_power": _power,
+    "matmul": _matmul,
+}
+# Given a tensor, these run in NumPy and give its arrays.
+_ONLY_ON_STAND_INS: dict[str, Callable[..., Any]] = {
+    "conjugate": lambda a: a.clone(),
+    "heaviside": lambda a, b: _where(a == 0, b, _where(a.isnan(), a, (a > 0).to(a.dtype))),
+    "divmod": lambda a, b: (_division("floor_divide")(a, b), _division("remainder")(a, b)),
+    "modf": _split,
     "cbrt": _cube_root,
     "logaddexp2": _log2_of_sum,
     "ldexp": _scaled_by_two,
     "nextafter": _next_after,
     "bitwise_count": _count_bits,
-    "matmul": _matmul,
     "vecdot": _vector_product(1, 1),
     "matvec": _vector_product(2, 1),
     "vecmat": _vector_product(1, 2),
+}
+TRANSLATED: dict[np.ufunc, Callable[..., Any]] = {
+    getattr(np, name): formula
+    for name, formula in (
+        {name: _named(own) for name, own in _OPERATORS.items()} | _FORMULAS | _ONLY_ON_STAND_INS
+    ).items()
 }
 
 
@@ -187,10 +201,10 @@ def _for_loop(name: str, place: int, operand: Operand, dtype: DType) -> Operand:
 def compute(
     ufunc: np.ufunc, operands: Sequence[Operand], dtype: Any = None, casting: Any = "same_kind"
 ) -> list[Tensor]:
-    """While tracing, the results of one of `UFUNCS`."""
+    """While tracing, the results of one of `TRANSLATED`."""
     name, dtypes = ufunc.__name__, loop_dtypes(ufunc, operands, dtype, casting)
     inputs = [_for_loop(name, k, x, own) for k, (x, own) in enumerate(zip(operands, dtypes))]
-    result = (_FORMULAS.get(name) or operator(_OPERATORS[name]))(*inputs)
+    result = TRANSLATED[ufunc](*inputs)
     return [
         x.to(own) for x, own in zip(result if ufunc.nout > 1 else [result], dtypes[ufunc.nin :])
     ]
@@ -204,12 +218,9 @@ def _deliver_broadcast(result: Tensor, out: Tensor) -> None:
 
 def _translation(ufunc: np.ufunc) -> Translation:
     def apply(operands: Sequence[Operand], dtype: Any = None) -> Any:
-        results = compute(ufunc, operands, dtype)
-        return tuple(results) if ufunc.nout > 1 else results[0]
+        return compute(ufunc, operands, dtype)[0]
 
     return Translation(apply, ufunc.__name__, _deliver_broadcast)
 
 
-UFUNCS = {
-    ufunc: _translation(ufunc) for ufunc in map(vars(np).get, [*_OPERATORS, *_FORMULAS]) if ufunc
-}
+UFUNCS = {x: _translation(x) for x in TRANSLATED if x.__name__ not in _ONLY_ON_STAND_INS}
