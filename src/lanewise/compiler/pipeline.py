@@ -10,6 +10,7 @@ from typing import Any
 
 from lanewise.compiler.fusion.epilogues import fuse_epilogues
 from lanewise.compiler.fusion.fuse import Fusion, fuse
+from lanewise.compiler.fusion.small_loops import fuse_small_loops
 from lanewise.compiler.lower.assemble import Assembler
 from lanewise.compiler.lower.choose import choose_case, choose_kernels
 from lanewise.compiler.lower.memory import plan_memory
@@ -60,6 +61,7 @@ PASSES: tuple[Pass, ...] = (
     # To groups of nodes that share a kernel
     fuse,
     fuse_epilogues,
+    fuse_small_loops,
     # To a schedule of steps
     choose_kernels,
     plan_memory,

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from lanewise.compiler.fusion.fuse import ControlGroup, Fusion
+from lanewise.compiler.fusion.groups import Group, LoopGroup
+from lanewise.compiler.fusion.small_loops import SerialGroup, nested
 from lanewise.compiler.lower.steps import Launches, Pick
 from lanewise.ir import primitives as ir
 from lanewise.ir.graph import Node, Value
@@ -14,14 +17,49 @@ from lanewise.ir.scope import Evaluator
 
 
 class Part:
-    """A step that runs kernels, and the primitives that those compute, in order."""
+    """A step that runs kernels. It has several `members` if one kernel runs several groups."""
 
     def __init__(self, step: Launches | Pick) -> None:
         assert step.purpose is not None
-        self.step, self.group, self.memory = step, step.purpose.group, step.purpose.memory
-        self._buffers = set(step.written)
-        self._own = {value for root in self.group.nodes for value in root.outputs}
-        self.nodes = self._inlined_into(self.group.nodes)
+        self.step, self.group, fusion = step, step.purpose.group, step.purpose.fusion
+        self.members = [Member(self.group, fusion, step.written)]
+        if isinstance(self.group, SerialGroup):
+            self.members = [
+                Member(group, own, _written_by(group, own))
+                for group, own in nested(self.group.members, fusion)
+            ]
+
+    def read(self, evaluate: Evaluator) -> dict[Buffer, int]:
+        """Bytes of each buffer."""
+        return self._total([member.read(evaluate) for member in self.members], evaluate)
+
+    def written(self, evaluate: Evaluator) -> dict[Buffer, int]:
+        return self._total([member.written(evaluate) for member in self.members], evaluate)
+
+    def _total(self, counts: list[dict[Buffer, int]], evaluate: Evaluator) -> dict[Buffer, int]:
+        """Nobody counts the rounds of a kernel's own loop. It is taken to cover its arrays once."""
+        if not isinstance(self.group, SerialGroup):
+            return counts[0]
+        assert isinstance(self.step, Launches)
+        total = sum(map(Counter, counts), Counter[Buffer]())
+        return {
+            buffer: _bytes(buffer, evaluate) if self.step.has_rounds else total[buffer]
+            for buffer in self.step.buffers
+            if any(buffer in each for each in counts)
+        }
+
+
+def _written_by(group: Group, fusion: Fusion) -> list[Buffer]:
+    return group.live_body(fusion.needed).written if isinstance(group, LoopGroup) else []
+
+
+class Member:
+    """A group, and the primitives that it computes, in order."""
+
+    def __init__(self, group: Group, fusion: Fusion, written: Iterable[Buffer]) -> None:
+        self.group, self.memory, self._buffers = group, fusion.memory, set(written)
+        self._own = {value for root in group.nodes for value in root.outputs}
+        self.nodes = self._inlined_into(group.nodes)
 
     def behind_results(self) -> list[Node]:
         """The nodes without those that only checks need."""
@@ -45,6 +83,8 @@ class Part:
         return nodes
 
     def _inputs(self, node: Node) -> Sequence[Value]:
+        if isinstance(self.group, ControlGroup):  # its bodies do the reading
+            return ()
         if self.group.patch and node is self.group.nodes[0]:
             return self.group.patch[0]
         return node.inputs
@@ -69,9 +109,11 @@ class Part:
             (*_, patch), buffer = self.group.patch
             return {buffer.whole: evaluate(patch.numel()) * buffer.dtype.itemsize}
         stored = self._buffers.intersection(map(self.memory.get, self._own))
-        return {
-            buffer.whole: _elements(buffer, evaluate) * buffer.dtype.itemsize for buffer in stored
-        }
+        return {buffer.whole: _bytes(buffer, evaluate) for buffer in stored}
+
+
+def _bytes(buffer: Buffer, evaluate: Evaluator) -> int:
+    return _elements(buffer, evaluate) * buffer.dtype.itemsize
 
 
 def _elements(buffer: Buffer, evaluate: Evaluator) -> int:

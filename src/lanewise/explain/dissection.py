@@ -64,7 +64,7 @@ class Dissection:
     def evaluator(self, plan: Plan) -> Evaluator:
         """Late sizes have their nominal values, until `survey` has seen the true ones."""
         keys = (each.atom if isinstance(each, Sym) else each for each in self._parameters)
-        late = {symbol.atom: symbol.hint for symbol in self._symbols}
+        late = {atom: atom.hint for atom in self.schedule.scope.atoms if atom.kind == "late"}
         return Evaluator(dict(zip(keys, plan.numbers)) | late)
 
     def _step_through(

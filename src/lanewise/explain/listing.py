@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from lanewise.explain.anatomy import Part
+from lanewise.explain.anatomy import Member, Part
 from lanewise.explain.sources import Line, line_at
 from lanewise.explain.steps import Operation
 from lanewise.ir import primitives as ir
@@ -36,7 +36,7 @@ class Listing:
         slots = {buffer: slot for slot, buffer in enumerate(inputs)}
         self._labels = {
             traced_call(value.node).outputs[0]: value.node.origin or f"input{slots[buffer]}"
-            for memory in {id(part.memory): part.memory for part in parts}.values()
+            for memory in {id(x.memory): x.memory for p in parts for x in p.members}.values()
             for value, buffer in memory.items()
             if buffer in slots and isinstance(value.node.op, ir.Input)
         }
@@ -45,12 +45,16 @@ class Listing:
 
     def operations(self, part: Part) -> list[Operation]:
         """An operator is listed wherever some of it is computed. Views appear as arguments."""
-        roots = part.group.nodes
+        found = (each for member in part.members for each in self._operations(member))
+        return [*{(id(each) if each.types else each.text): each for each in found}.values()]
+
+    def _operations(self, member: Member) -> list[Operation]:
+        roots = member.group.nodes
         checked = _calls(root for root in roots if isinstance(root.op, ir.Check))
-        only_checked = set(checked).difference(_calls(part.behind_results()))
+        only_checked = set(checked).difference(_calls(member.behind_results()))
         return [
             self._check(call) if call in only_checked else self._operation(call)
-            for call in _calls(part.nodes) or map(traced_call, roots)
+            for call in _calls(member.nodes) or map(traced_call, roots)
         ]
 
     def _check(self, call: Node) -> Operation:

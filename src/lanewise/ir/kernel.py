@@ -82,6 +82,7 @@ class Function:
     entry: Block
     group_size: int = 0  # on a GPU, the threads that run it together
     is_kernel: bool = False  # on a CPU: it takes a `Watch` after its arguments, and can be stopped
+    is_serial: bool = False  # it is a user's loop, full of branches, which LLVM should simplify
 
 
 class Watch:

@@ -50,6 +50,7 @@ class Launch:
     scratch_bytes: Size = 0  # for each thread
     faults: list[Check] = field(default_factory=list)  # what a return code of 1, 2, ... means
     status: Buffer | None = None  # on a GPU, where an item is a work-group: the word for faults
+    notes: Buffer | None = None  # where a kernel with symbols of its own leaves a fault's numbers
 
     @property
     def buffers(self) -> list[Buffer]:

@@ -13,7 +13,7 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Argument, Buffer, Launch
 from lanewise.ir.primitives import Check
 from lanewise.ir.scope import Real
-from lanewise.ir.sizes import Size, Sym
+from lanewise.ir.sizes import Atom, Size, Sym
 from lanewise.runtime.records import ALIGNMENT
 
 
@@ -31,6 +31,7 @@ class Frame:
 
     def __init__(self, function: Function) -> None:
         self.function = function
+        self.symbols: dict[Sym, Val] = {}  # the late ones that the kernel itself defines
         self._receive()
         self._scratch_bytes: Size = 0
         self._arguments: list[Any] = []
@@ -50,6 +51,10 @@ class Frame:
                 self._loaded[argument] = self._words[len(self._arguments)]
             self._arguments.append(argument)
         return self._loaded[argument]
+
+    def computes(self, size: Size | Atom) -> bool:
+        """Whether it depends on the kernel's own symbols, so that the host cannot supply it."""
+        return not isinstance(size, int) and not size.late.isdisjoint(self.symbols)
 
     def size(self, size: Size) -> Val:
         """An int64. A plain int is compiled in; `setting` passes one at run time."""
@@ -95,7 +100,10 @@ class Frame:
         if fault not in self._faults:
             self._faults.append(fault)
         with lang.when(lang.any_lane(mask), rare=True):
-            lang.return_(self._faults.index(fault) + 1)
+            self._fail(fault)
+
+    def _fail(self, fault: Check) -> None:
+        lang.return_(self._faults.index(fault) + 1)
 
     @contextmanager
     def walk(

@@ -9,7 +9,7 @@ runs in every call, on a copy of the registers that the first has left.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from lanewise.errors import LanewiseError
@@ -105,6 +105,8 @@ class Launched(Site):
     number: int  # among the launches of its step
     faults: tuple[Fault, ...]
     kernel: int
+    # Words in which the kernel leaves a fault's numbers. They then stand for the registers.
+    notes: Place | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import struct
 from typing import Any
 
@@ -92,14 +93,17 @@ class Run:
             self.state[State.NEXT] = owner.add(self.registers[Frame.PARAMETERS :])
         elif fault:
             site: Any = owner.module.sites[number]
-            raise self.error(site.faults[fault - 1])
+            raise self.error(site.faults[fault - 1], site.notes)
         else:
             self.visit(owner, owner.module.sites[number])
 
-    def error(self, fault: Fault) -> LanewiseError | GuardFailed:
+    def error(self, fault: Fault, notes: Place | None = None) -> LanewiseError | GuardFailed:
         if self.executable.module.is_tentative:
             return GuardFailed()
-        return fault.error(fault.message % self.sizes(fault.numbers))
+        words = self.registers
+        if notes is not None:
+            words = ctypes.cast(self.word_at(notes), ctypes.POINTER(ctypes.c_int64))
+        return fault.error(fault.message % tuple(words[k] for k in fault.numbers))
 
     def visit(self, owner: Executable, site: Site) -> None:
         registers, module = self.registers, owner.module

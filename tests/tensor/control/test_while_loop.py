@@ -85,7 +85,7 @@ def test_no_rounds(way):
 def test_one_program_serves_any_number_of_rounds():
     traces = []
     run = lw.jit(lambda x, n: traces.append(n) or count_to(n, lambda i, x: (x + i,), x)[0])
-    for length, n in [(2, 3), (5, 0), (3, 1000)]:
+    for length, n in [(6, 3), (5, 0), (30, 1000)]:
         assert run(lw.zeros(length), n).tolist() == [n * (n - 1) / 2] * length
     assert len(traces) == 1
 

@@ -66,6 +66,12 @@ class ControlGroup(Group):
     results: list[Buffer] = field(default_factory=list)  # those that are not carried
     bodies: dict[str, Fusion] = field(default_factory=dict)
 
+    @property
+    def proceeds(self) -> Buffer | None:
+        """Where a loop's condition leaves whether there is another round."""
+        test = self.bodies.get("condition")
+        return test and test.memory[claimed_by(test.graph.outputs[0])]
+
     def __str__(self) -> str:
         bodies = (f"\n{name}:\n{body}".replace("\n", "\n  ") for name, body in self.bodies.items())
         return super().__str__() + "".join(bodies)
@@ -125,6 +131,7 @@ class _Fuser:
         self.home: dict[Value, int] = {}  # the group that completes each root
         self.latest: dict[Any, int] = {}  # the last open group over each set of sizes
         self.earliest = 0  # of the groups that a root may join
+        self.last_check = 0  # the group that has it
 
     def _share_memory(self) -> None:
         """A version has the memory of the one before: an output's, if the last version is one."""
@@ -223,7 +230,7 @@ class _Fuser:
             return
         buffer = self.memory[old]
         group = self._update(node, op.how, reads, buffer)
-        if _reads_elsewhere(group):
+        if group.variables and _reads_elsewhere(group):
             reads = [*map(self._staged, reads)]
             group = self._update(node, op.how, reads, buffer)
         group.sources.add(old)
@@ -262,6 +269,8 @@ class _Fuser:
                     raise Refusal(f"it reads the result of {_name(group.nodes[0])}")
                 if number < self.earliest:
                     raise Refusal("it must wait for a loop, a branch or a write")
+                if number < self.last_check and isinstance(node.op, ir.Check):
+                    raise Refusal("it must wait for an earlier check")
                 reduces = group.body.reduced or isinstance(node.op, ir.Reduce)
                 if reduces and number != producer and any(map(_transposes, (*group.nodes, node))):
                     raise Refusal("only a loop without reductions can transpose by tiles")
@@ -276,6 +285,8 @@ class _Fuser:
             self.groups.append(group)
             self.latest[size_key(domain.shape)] = number
         group.nodes.append(node)
+        if isinstance(node.op, ir.Check):
+            self.last_check = number
         self.home.update(dict.fromkeys(node.outputs, number))
         self._reads(group, [source for source in sources if self.home.get(source) != number])
 

@@ -28,6 +28,7 @@ from lanewise.ir.fingerprint import Parameter, fingerprint
 from lanewise.ir.in_place import Visibility
 from lanewise.ir.kernel import Function
 from lanewise.ir.launch import Argument, Buffer, Launch
+from lanewise.ir.primitives import Check
 from lanewise.ir.scope import late_symbols
 from lanewise.ir.sizes import Size, Sym
 from lanewise.runtime import kernel_cache, module_cache
@@ -324,10 +325,7 @@ class Assembler:
     def _repeat(self, loop: Repeat) -> None:
         registers, code = self._registers, self._registers.running
         last = None if loop.count is None else registers.of(loop.count - 1)
-        inner = (step for step in flattened(loop.body) if isinstance(step, Launches))
-        if any(step.visibility is Visibility.FINAL for step in inner):
-            for is_due, _ in self._undos:  # Python would leave these writes too
-                self._set(code, is_due, -1)
+        self._commit_before(loop)
         with registers.block():
             index, exits = self._define(loop.index), []
             self._set(code, index, 0)
@@ -345,6 +343,13 @@ class Assembler:
             code += Op.JUMP, always, start - len(code)
             for land in exits:
                 land()
+
+    def _commit_before(self, loop: Step) -> None:
+        """If a loop that writes the caller's memory fails, Python would leave earlier writes too."""
+        inner = (step for step in flattened([loop]) if isinstance(step, Launches))
+        if any(step.visibility is Visibility.FINAL for step in inner):
+            for is_due, _ in self._undos:
+                self._set(self._registers.running, is_due, -1)
 
     def _arm(self, undo: Launches) -> None:
         is_due = self._registers.new()
@@ -395,18 +400,23 @@ class Assembler:
             registers.running += Op.ASK, site
             self.sites[step].append(site)
             return
+        is_deaf = step.visibility in (Visibility.FINAL, Visibility.UNDO) and not step.has_rounds
+        if step.has_rounds:
+            self._commit_before(step)
+            registers.running += [Op.POLL]
         for number, launch in enumerate(step.launches):
             if len(launch.arguments) > MAX_ARGUMENTS:
                 raise CompilerBugError(f"{launch.kernel.name} has too many arguments")
             self._reserve_late(launch.buffers)
             kernel = self._kernels.setdefault(launch.kernel, len(self._kernels))
             faults = tuple(
-                plain.Fault(check.error, check.message, registers.each(check.numbers))
+                plain.Fault(check.error, check.message, self._numbers_of(check, launch))
                 for check in launch.faults
             )
             if self._target.gpu is None:
-                site = registers.site(plain.Launched(number, faults, kernel))
-                self._launch(launch, site, kernel, step.visibility)
+                notes = self._place(launch.notes) if launch.notes else None
+                site = registers.site(plain.Launched(number, faults, kernel, notes=notes))
+                self._launch(launch, site, kernel, is_deaf)
             else:
                 places = tuple((self._place(x), isinstance(x, Buffer)) for x in launch.arguments)
                 groups, status = (
@@ -419,7 +429,12 @@ class Assembler:
                 registers.running += Op.ASK, site
             self.sites[step].append(site)
 
-    def _launch(self, launch: Launch, site: int, kernel: int, visibility: Visibility) -> None:
+    def _numbers_of(self, check: Check, launch: Launch) -> tuple[int, ...]:
+        if launch.notes:
+            return tuple(range(len(check.numbers)))
+        return self._registers.each(check.numbers)
+
+    def _launch(self, launch: Launch, site: int, kernel: int, is_deaf: bool) -> None:
         registers, code = self._registers, self._registers.running
         items, cycles, room = registers.each([launch.items, launch.cycles, launch.scratch_bytes])
         arguments, scratch = self._places_of(launch.arguments), ZERO
@@ -428,8 +443,7 @@ class Assembler:
             scratch, room = registers.new(), registers.round_up(room, ALIGNMENT)
             code += Op.RESERVE, scratch, room, items, Block.SCRATCH
         self._link(code, 2, lambda: Links.KERNELS + kernel)
-        is_final = visibility in (Visibility.FINAL, Visibility.UNDO)
-        code += Op.LAUNCH, site, 0, is_final, items, cycles, scratch, room, *arguments
+        code += Op.LAUNCH, site, 0, is_deaf, items, cycles, scratch, room, *arguments
 
     def _on_host(self, step: Launches) -> plain.OnHost:
         """The CPU's module has the temporaries that only these launches use."""

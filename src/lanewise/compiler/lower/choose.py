@@ -8,7 +8,9 @@ from functools import partial
 
 from lanewise.compiler.fusion.fuse import ControlGroup, Fusion
 from lanewise.compiler.fusion.groups import AlgorithmGroup, LoopGroup
+from lanewise.compiler.fusion.small_loops import SerialGroup
 from lanewise.compiler.lower.repeats import Repeats
+from lanewise.compiler.lower.serial import serial_step
 from lanewise.compiler.lower.steps import (
     Fork,
     Launches,
@@ -26,7 +28,6 @@ from lanewise.ir.algorithms import Contraction
 from lanewise.ir.control import Loop, Measure
 from lanewise.ir.fingerprint import Sealed, fingerprint, seal
 from lanewise.ir.graph import Derived
-from lanewise.ir.in_place import claimed_by
 from lanewise.ir.kernel import Machine
 from lanewise.ir.launch import Buffer, Launch
 from lanewise.ir.sizes import Shape
@@ -97,6 +98,8 @@ class _Chooser:
         for group in fusion.groups:
             if isinstance(group, ControlGroup):
                 yield self._control(group)
+            elif isinstance(group, SerialGroup):
+                yield serial_step(group, fusion, self._target.machine)
             elif isinstance(group, LoopGroup):
                 yield self._loop(group, fusion)
             elif not fusion.needed.isdisjoint(group.nodes[0].outputs):  # or only empty slices are
@@ -110,11 +113,8 @@ class _Chooser:
         steps = {name: [*self.steps(body)] for name, body in group.bodies.items()}
         if not isinstance(op, Loop):
             return Fork(group.operands[-1], steps["then"], steps["otherwise"], buffers)
-        test = group.bodies.get("condition")
-        proceeds = test.memory[claimed_by(test.graph.outputs[0])] if test else None
-        return Repeat(
-            op.index, op.count, steps.get("condition", []), proceeds, steps["body"], buffers
-        )
+        test = steps.get("condition", [])
+        return Repeat(op.index, op.count, test, group.proceeds, steps["body"], buffers)
 
     def _loop(self, group: LoopGroup, fusion: Fusion) -> Launches:
         body = group.live_body(fusion.needed)
@@ -124,7 +124,7 @@ class _Chooser:
         step = _on_device(
             partial(build, body), str(group.nodes[0].op), buffers, body.written, self._target
         )
-        return replace(step, visibility=group.visibility, purpose=Purpose(group, fusion.memory))
+        return replace(step, visibility=group.visibility, purpose=Purpose(group, fusion))
 
     def _algorithm(self, group: AlgorithmGroup, fusion: Fusion) -> Pick:
         node, cutout = group.nodes[0], Cutout.of(group, fusion)
@@ -137,5 +137,5 @@ class _Chooser:
             operands = {buffer.whole for buffer in cutout.memory.values()}
             replaces = {a: b for a, b in group.epilogue.in_place().items() if b not in operands}
         elements = sum(sizes.product(value.shape) for value in node.outputs)
-        purpose = Purpose(group, fusion.memory)
+        purpose = Purpose(group, fusion)
         return Pick(found, self._tasks[found.digest], elements, cutout.written, replaces, purpose)

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from lanewise.compiler.fusion.fuse import Fusion
 from lanewise.compiler.fusion.groups import Group
 from lanewise.ir.fingerprint import Fingerprint, Sealed
-from lanewise.ir.graph import Graph, Value
+from lanewise.ir.graph import Graph
 from lanewise.ir.in_place import Visibility
 from lanewise.ir.launch import Buffer, Launch
 from lanewise.ir.scope import Scope
@@ -20,7 +21,7 @@ class Purpose:
     """The part of a graph that a step computes. Only explanations read it."""
 
     group: Group
-    memory: dict[Value, Buffer]  # all else is inlined into the group's roots
+    fusion: Fusion  # that it is part of
 
 
 @dataclass(eq=False)
@@ -30,6 +31,7 @@ class Launches:
     written: list[Buffer]
     fallback: str = ""  # in a GPU's module: why these run on the CPU
     visibility: Visibility = Visibility.PRIVATE
+    has_rounds: bool = False  # it is a loop, which can be stopped between its final writes
     purpose: Purpose | None = None
 
     @property

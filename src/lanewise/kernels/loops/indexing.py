@@ -21,12 +21,12 @@ class Indexer:
         self._atoms: dict[Atom, Val] = {}
 
     def __call__(self, index: Size) -> Val:
-        if not isinstance(index, Sym) or not index.variables:
+        if not isinstance(index, Sym) or not self._moves(index):
             return self.frame.size(index)
         scope = index.scope
         weights: dict[Monomial, dict[Monomial, int]] = {}  # of each product of loop atoms
         for monomial, weight in index.terms:
-            moving = tuple(number for number in monomial if scope.atoms[number].variables)
+            moving = tuple(number for number in monomial if self._moves(scope.atoms[number]))
             fixed = tuple(number for number in monomial if number not in moving)
             weights.setdefault(moving, {})[fixed] = weight
         terms = []
@@ -40,7 +40,12 @@ class Indexer:
         terms.sort(key=lambda term: (term.constant is not None, term.block.depth, term.lanes))
         return sum(terms[1:], terms[0])
 
+    def _moves(self, part: Sym | Atom) -> bool:
+        return bool(part.variables) or self.frame.computes(part)
+
     def _atom(self, atom: Atom, sym: Sym) -> Val:
+        if atom.kind == "late":
+            return self.frame.symbols[sym]
         if atom.kind == "variable":
             return self.values[sym]
         if atom not in self._atoms or not self._atoms[atom].block.is_open:

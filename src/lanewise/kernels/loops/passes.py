@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from lanewise.ir.lang import Val
+from lanewise.kernels.loops.accumulator import Accumulator
 from lanewise.kernels.loops.body import (
     Body,
     Effect,
@@ -15,6 +17,7 @@ from lanewise.kernels.loops.body import (
     cycles_per_vector,
     postorder,
 )
+from lanewise.kernels.loops.point import Point
 
 _WORTH_KEEPING = 10  # instructions
 
@@ -89,3 +92,12 @@ def _keep_costliest(effect: Effect, work: Pass, earlier: list[Pass], body: Body)
     if shared and sum(map(cost, postorder(shared[-1:], work.is_given))) >= _WORTH_KEEPING:
         computed_by[shared[-1]].effects.append(Effect(target, shared[-1]))
         work.recalls[shared[-1]] = target
+
+
+def emit_step(
+    point: Point, work: Pass, accumulators: list[Accumulator], mask: Val | None = None
+) -> None:
+    point.known.update((expr, point.value(at)) for expr, at in work.recalls.items())
+    for reduction, accumulator in zip(work.reductions, accumulators):
+        accumulator.add(reduction.reducer.enter(*map(point.value, reduction.args)), mask)
+    point.perform(work.effects)

@@ -29,7 +29,7 @@ from lanewise.ir.sizes import ceil_div
 from lanewise.kernels.frame import Frame, kernel, temporary
 from lanewise.kernels.loops.accumulator import Accumulator
 from lanewise.kernels.loops.body import Body, Expr
-from lanewise.kernels.loops.passes import Pass
+from lanewise.kernels.loops.passes import Pass, emit_step
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.row_grid import MAX_BATCH, MAX_PARTS, STEPS_PER_BLOCK, RowGrid
 from lanewise.kernels.loops.strip import Strip
@@ -147,7 +147,7 @@ class _Schedule(RowGrid):
                     line.at(along, position + _ROWS_AHEAD).prefetch(work.streams)
                 elif upcoming:
                     upcoming.at(along, position, self.inner_lanes).prefetch(self.streams, level=2)
-                _emit_step(point, work, accumulators, mask)
+                emit_step(point, work, accumulators, mask)
 
             stop = lang.lesser(start + self.block, frame.size(along.extent))
             sweep(start, stop, self.inner_lanes, step, work.cycles)
@@ -190,7 +190,7 @@ class _Schedule(RowGrid):
                 for accumulator, strip in zip(accumulators, strips):
                     accumulator.state = strip.load(place * lanes)
                 with lang.loop(start, lang.lesser(start + visit, stop), brief=True) as position:
-                    _emit_step(line.at(along, position), work, accumulators)
+                    emit_step(line.at(along, position), work, accumulators)
                 for accumulator, strip in zip(accumulators, strips):
                     strip.store(place * lanes, accumulator.state)
             for strip in strips:
@@ -201,15 +201,6 @@ class _Schedule(RowGrid):
             row = origin.at_tile(self.outer, [*plane, first_place + place], lanes)
             totals = [strip.load(place * lanes) for strip in strips]
             self.emit_row(row, number * places + place, part, lambda *_: totals)
-
-
-def _emit_step(
-    point: Point, work: Pass, accumulators: list[Accumulator], mask: Val | None = None
-) -> None:
-    point.known.update((expr, point.value(at)) for expr, at in work.recalls.items())
-    for reduction, accumulator in zip(work.reductions, accumulators):
-        accumulator.add(reduction.reducer.enter(*map(point.value, reduction.args)), mask)
-    point.perform(work.effects)
 
 
 def schedule(body: Body, machine: Machine) -> list[Launch]:

@@ -13,7 +13,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from lanewise.targets.cpu.isa import Isa
-from lanewise.targets.cpu.printer import ENTRY_POINT
+from lanewise.targets.cpu.printer import ENTRY_POINT, NEEDS_OPTIMISER
 
 VERSION = ".".join(map(str, llvm.llvm_version_info))
 
@@ -52,20 +52,32 @@ def _target_machine(isa: Isa, optimise: bool) -> Any:
 
 
 @contextmanager
-def _parsed(source: str) -> Iterator[Any]:
+def _parsed(source: str, isa: Isa) -> Iterator[Any]:
     # A context of its own: the shared one would keep every constant it has seen.
     with LOCK, llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.verify()  # code generation aborts the process on IR that is not valid
+        if source.startswith(NEEDS_OPTIMISER):
+            _optimise(module, _target_machine(isa, True))
         yield module
 
 
+def _optimise(module: Any, machine: Any) -> None:
+    module.data_layout = str(machine.target_data)
+    with llvm.create_pipeline_tuning_options(speed_level=2) as tuning:
+        tuning.loop_vectorization = tuning.slp_vectorization = False
+        tuning.loop_unrolling = tuning.loop_interleaving = False
+        with llvm.create_pass_builder(machine, tuning) as builder:
+            with builder.getModulePassManager() as passes:
+                passes.run(module, builder)
+
+
 def object_code(source: str, isa: Isa, *, optimise: bool = True) -> bytes:
-    with _parsed(source) as module:
+    with _parsed(source, isa) as module:
         return bytes(_target_machine(isa, optimise).emit_object(module))
 
 
 def assembly(source: str, isa: Isa, *, optimise: bool = True) -> str:
-    with _parsed(source) as module:
+    with _parsed(source, isa) as module:
         return str(_target_machine(isa, optimise).emit_assembly(module))
 
 

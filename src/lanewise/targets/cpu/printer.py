@@ -1,7 +1,8 @@
 """Prints a kernel as an LLVM module: control flow becomes branches, and variables become phis.
 
 The output goes straight to code generation. LLVM's optimiser would double the compile time and
-has nothing left to find, since the builder has already shared, hoisted and vectorised.
+has nothing left to find, since the builder has already shared, hoisted and vectorised. Only a
+serial kernel asks for it: that is a user's loop, with flags, checks and branches to fold.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from lanewise.targets.cpu.isa import Isa
 from lanewise.targets.cpu.syntax import type_name
 
 ENTRY_POINT = "kernel"
+NEEDS_OPTIMISER = "; optimise"  # as a module's first line
 
 # Touching the stack at once keeps LLVM from making the frame later. There, the loop that probes a
 # large frame would overwrite r11 without asking whether it holds a value.
@@ -41,15 +43,25 @@ class _FunctionPrinter(InstructionPrinter):
         self.label: str | None = "entry"  # None after a jump, where nothing is reachable
         self.variables: dict[int, str] = {}
         self.exits: list[tuple[str, list[_Edge]]] = []  # of the enclosing loops
+        self.allowance = _WATCH
 
     def print_function(self, function: Function, header: str) -> str:
         for argument in function.arguments:
             self.names[argument.number] = self.fresh("%a")
+        if function.is_serial:
+            self.allocas.append("  %allowance = alloca i64")
+            self.allowance = "ptr %allowance"
+        self.copy_word(_WATCH, self.allowance)
         self.print_block(function.entry)
+        self.copy_word(self.allowance, _WATCH)
         ending = ["  ret i64 0"] if self.label else []
         ending += ["stop:", "  ret i64 0"] * (function in self.checks.stoppable)
         signature = f"define {header}({self.arguments(function, *function.arguments)}) #0 {{"
         return "\n".join([signature, "entry:", *_FRAME, *self.allocas, *self.lines, *ending, "}"])
+
+    def copy_word(self, source: str, target: str) -> None:
+        if source != target and self.label:
+            self.lines.append(f"  store i64 {self.define(f'load i64, {source}')}, {target}")
 
     def arguments(self, function: Function, *values: Instruction) -> str:
         return ", ".join(
@@ -123,13 +135,14 @@ class _FunctionPrinter(InstructionPrinter):
     def pay(self, price: int | str) -> None:
         """A checkpoint: take from the thread's allowance, and ask the runtime once it is spent."""
         spent, paid = self.fresh("spent"), self.fresh("paid")
-        left = self.define(f"sub i64 {self.define(f'load i64, {_WATCH}')}, {price}")
-        self.lines.append(f"  store i64 {left}, {_WATCH}")
+        left = self.define(f"sub i64 {self.define(f'load i64, {self.allowance}')}, {price}")
+        self.lines.append(f"  store i64 {left}, {self.allowance}")
         is_spent = self.define(f"icmp slt i64 {left}, 0")
         self.leave(f"i1 {is_spent}, label %{spent}, label %{paid}{_RARELY}", [])
         self.start(spent)
         field = self.define(f"getelementptr i64, {_WATCH}, i64 {Watch.ATTEND}")
         answer = self.define(f"call i64 {self.define(f'load ptr, ptr {field}')}({_WATCH}) cold")
+        self.copy_word(_WATCH, self.allowance)
         self.leave(f"i1 {self.define(f'icmp ne i64 {answer}, 0')}, label %stop, label %{paid}", [])
         self.start(paid)
 
@@ -241,4 +254,6 @@ def print_module(kernel: Function, isa: Isa) -> str:
         f'"prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"'
     )
     parts = [f'target triple = "{isa.triple}"', *bodies, *declarations.values()]
+    if kernel.is_serial:
+        parts, attributes = [NEEDS_OPTIMISER, *parts], f'{attributes} "no-builtins"'
     return "\n".join([*parts, f"attributes #0 = {{ {attributes} }}", ""])

@@ -1,0 +1,167 @@
+"""The CPU schedule of a small body that is one statement of a larger kernel, on one thread.
+
+Such a kernel has loops and branches of its own, so it gives late symbols their values itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from lanewise.ir import lang, sizes
+from lanewise.ir.dtypes import bool_, int64
+from lanewise.ir.kernel import Function
+from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.launch import Buffer, Launch
+from lanewise.ir.primitives import Check
+from lanewise.ir.reducers import State
+from lanewise.ir.sizes import Size, Sym
+from lanewise.kernels.frame import Frame, temporary
+from lanewise.kernels.loops.accumulator import Accumulator
+from lanewise.kernels.loops.body import Body, cycles_per_vector, lanes_for
+from lanewise.kernels.loops.indexing import Indexer
+from lanewise.kernels.loops.nest import Axis, Nest
+from lanewise.kernels.loops.passes import Pass, emit_step, plan_passes
+from lanewise.kernels.loops.point import Point
+from lanewise.kernels.loops.row_grid import STEPS_PER_BLOCK
+from lanewise.kernels.loops.sweep import sweep
+
+_FEW = 4  # elements, which take less time one by one than a masked vector does
+_CYCLES = 500  # as far as the runner knows. It gives up the GIL once a kernel proves to be long.
+
+
+class SerialFrame(Frame):
+    """The buffers in `held` have one element, which stays in a register."""
+
+    def __init__(self, function: Function, held: Collection[Buffer]) -> None:
+        super().__init__(function)
+        function.is_serial = True
+        self._held = {buffer: lang.local(buffer.dtype, 1) for buffer in held}
+        self._index = Indexer(self, {})
+        self._notes = temporary(int64, 0)
+
+    def define(self, symbol: Sym, value: Val) -> None:
+        self.symbols[symbol] = value
+        self._index = Indexer(self, {})
+
+    def size(self, size: Size) -> Val:
+        return self._index(size) if self.computes(size) else super().size(size)
+
+    def pointer(self, buffer: Buffer) -> Pointer:
+        whole = buffer.whole
+        start = self._held[whole] if whole in self._held else super().pointer(whole)
+        return start + self.size(buffer.offset)
+
+    def fetch(self, held: Buffer) -> None:
+        self._held[held][0] = super().pointer(held)[0]
+
+    def put_back(self, held: Buffer) -> None:
+        super().pointer(held)[0] = self._held[held][0]
+
+    def _fail(self, fault: Check) -> None:
+        """Only the kernel knows what its own symbols were."""
+        self._notes.shape = (max(self._notes.shape[0], len(fault.numbers)),)
+        for position, number in enumerate(fault.numbers):
+            super().pointer(self._notes)[position] = self.size(number)
+        super()._fail(fault)
+
+    def finish(self) -> Launch:
+        return replace(self.launch(1, _CYCLES), notes=self._notes if self._notes.shape[0] else None)
+
+
+def emit(body: Body, frame: SerialFrame) -> None:
+    """Nothing stops it half way, and without loops it takes its effects strictly in order."""
+    nest = Nest(body.exprs)
+    origin = Point(frame, nest)
+    if not body.variables:
+        for effect in body.effects:
+            origin.perform([effect])
+    elif body.reduced:
+        _reduce(body, origin)
+    elif body.effects:
+        ordered = frozenset(body.ordered)
+        axes = nest.axes([v for v in body.variables if v not in ordered])
+        inner = [] if body.variables[-1] in ordered else [axes.pop()]
+        axes += [nest.axis([v]) for v in body.ordered]
+        _over(origin, axes, inner, body, lambda point: point.perform(body.effects))
+
+
+def _is_few(axis: Axis) -> bool:
+    length = axis.extent
+    return sizes.bounds(length)[1] <= _FEW if sizes.is_late(length) else length <= _FEW
+
+
+def _lanes(axis: Axis, body: Body) -> int:
+    return 1 if _is_few(axis) else lanes_for(body.exprs, lang.machine())
+
+
+@contextmanager
+def _loops(origin: Point, axes: Sequence[Axis]) -> Iterator[Point]:
+    with ExitStack() as loops:
+        for axis in axes:
+            loop = lang.loop(0, origin.frame.size(axis.extent), brief=True)
+            origin = origin.at(axis, loops.enter_context(loop))
+        yield origin
+
+
+def _over(
+    origin: Point, outer: list[Axis], inner: list[Axis], body: Body, visit: Callable[[Point], None]
+) -> None:
+    """Visit each position of some axes. Lanes run along the one in `inner`, if there is one."""
+    with _loops(origin, outer) as row:
+        if not inner:
+            visit(row)
+            return
+        (axis,) = inner
+        length, lanes = row.frame.size(axis.extent), _lanes(axis, body)
+
+        def step(position: Val, mask: Val | None) -> None:
+            visit(row.at(axis, position, lanes, mask))
+
+        with lang.when(length > 0):  # or what a row shares may not exist
+            row.prepare_effects(body.effects)
+            sweep(lang.const(0), length, lanes, step, cycles_per_vector(body.exprs), brief=True)
+
+
+def _reduce(body: Body, origin: Point) -> None:
+    outer = origin.nest.axes([v for v in body.variables if v not in body.reduced])
+    inner = origin.nest.axes([v for v in body.variables if v in body.reduced])
+    across = [] if body.variables[-1] in body.reduced else [outer.pop()]
+    lanes = 1 if across else _lanes(inner[-1], body)
+
+    def emit_row(row: Point) -> None:
+        for work in plan_passes(body):
+            row.perform(work.row_effects)
+            for reduction, total in zip(work.reductions, _totals(row, work, inner, lanes)):
+                outputs = reduction.reducer.leave(total)
+                row.known.update(
+                    (r, outputs[r.position]) for r in work.results if r.args[0] is reduction
+                )
+
+    _over(origin, outer, across, body, emit_row)
+
+
+def _totals(row: Point, work: Pass, axes: list[Axis], lanes: int) -> list[State]:
+    """One pass over a row. Sums go by blocks, as in `reduction`, and so have its error bound."""
+    if not work.values:
+        return []
+    accumulators = [Accumulator(each.reducer, lanes * row.lanes) for each in work.reductions]
+    *outer, along = axes
+    length, block = row.frame.size(along.extent), STEPS_PER_BLOCK * lanes
+    is_one_block = not outer and (sizes.bounds(along.extent)[1] <= block or _is_few(along))
+    with _loops(row.at(None, 0), outer) as line:
+
+        def step(position: Val, mask: Val | None) -> None:
+            emit_step(line.at(along, position, lanes, mask), work, accumulators, mask)
+
+        if is_one_block or not any(each.reducer.is_pairwise for each in work.reductions):
+            sweep(lang.const(0), length, lanes, step, work.cycles, brief=True)
+        else:
+            with lang.loop(0, length, block, brief=True) as start:
+                stop = lang.lesser(start + block, length)
+                sweep(start, stop, lanes, step, work.cycles, brief=True)
+                with lang.when(lang.const(True, bool_) if outer else stop < length):
+                    for accumulator in accumulators:
+                        accumulator.end_block()
+    return [accumulator.total(row.lanes) for accumulator in accumulators]
