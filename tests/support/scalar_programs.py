@@ -1,4 +1,4 @@
-"""Loops over scalars, each in plain Python and as a graph. `CASES` has makers of their arguments."""
+"""Loops over scalars, each in plain Python and as a graph. `CASES` makes their arguments."""
 
 import numpy as np
 
@@ -212,7 +212,9 @@ def forces_graph(positions):
 
         return loop(i, pair, total)
 
-    return loop(positions.shape[0], body, primitives.copy(filled(positions.shape, 0, positions.dtype)))
+    return loop(
+        positions.shape[0], body, primitives.copy(filled(positions.shape, 0, positions.dtype))
+    )
 
 
 def substitution(lower, x):

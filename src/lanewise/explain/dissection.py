@@ -55,7 +55,7 @@ class Dissection:
             module, assembler = pipeline.assemble(graph, self._target, self._parameters)
             totals.cache_hits = hits
         self._executable, self.schedule = cache.load(module, self.device), assembler.schedule
-        self._symbols = assembler.symbols
+        self.graph, self._symbols = graph, assembler.symbols
         steps = [step for step in flattened(self.schedule.steps) if step in assembler.sites]
         self.parts = [Part(step) for step in steps if isinstance(step, Launches | Pick)]
         self._parts = {site: part for part in self.parts for site in assembler.sites[part.step]}

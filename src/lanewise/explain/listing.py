@@ -11,13 +11,13 @@ from lanewise.explain.anatomy import Member, Part
 from lanewise.explain.sources import Line, line_at
 from lanewise.explain.steps import Operation
 from lanewise.ir import primitives as ir
-from lanewise.ir.graph import Composite, Node, Value, describe, traced_call
-from lanewise.ir.launch import Buffer
-from lanewise.ir.scope import Evaluator, Real
+from lanewise.ir.control import Branch, Loop, Measure, Scan, primitives_of
+from lanewise.ir.graph import Composite, Graph, Node, Value, describe, traced_call
+from lanewise.ir.scope import Evaluator, Number, Real
 from lanewise.ir.sizes import Sym
 from lanewise.ops import TABLE
 
-_COMPUTES_NOTHING = (ir.View, ir.Reshape, ir.Scalar)
+_COMPUTES_NOTHING = (ir.View, ir.Reshape, ir.Scalar, Measure)
 _MAX_ITEMS = 8  # of a sequence that is shown as an argument
 _MAX_UNNAMED = 3  # settings after these are shown with their names
 
@@ -31,17 +31,31 @@ def _calls(nodes: Iterable[Node]) -> list[Node]:
 class Listing:
     """`caller` is the line that ran the program, for operators that have no line of their own."""
 
-    def __init__(self, inputs: list[Buffer], parts: list[Part], evaluate: Evaluator, caller: str):
-        self._evaluate, self._caller = evaluate, caller
-        slots = {buffer: slot for slot, buffer in enumerate(inputs)}
-        self._labels = {
-            traced_call(value.node).outputs[0]: value.node.origin or f"input{slots[buffer]}"
-            for memory in {id(x.memory): x.memory for p in parts for x in p.members}.values()
-            for value, buffer in memory.items()
-            if buffer in slots and isinstance(value.node.op, ir.Input)
-        }
-        self._count = 0
+    def __init__(self, graph: Graph, evaluate: Evaluator, caller: str) -> None:
+        self._evaluator, self._caller = evaluate, caller
+        self._labels = {x: x.node.origin or f"input{slot}" for slot, x in enumerate(graph.inputs)}
+        self._operands: dict[Value, tuple[Value, str]] = {}  # of bodies' inputs, with a suffix
+        self._count = self._carries = 0
         self._operation = cache(self._new_operation)
+        self._note_bodies(graph)
+
+    def _note_bodies(self, graph: Graph) -> None:
+        for node in primitives_of(graph.nodes):
+            op = node.op
+            if not isinstance(op, Loop | Scan | Branch):
+                continue
+            first, carried = self._carries, 0 if isinstance(op, Branch) else op.carried
+            self._carries += carried
+            for body in op.bodies().values():
+                for k, (own, operand) in enumerate(zip(body.inputs, node.inputs)):
+                    if k < carried:
+                        self._labels[own] = f"carry{first + k}"
+                    is_sliced = isinstance(op, Scan) and k < carried + op.sliced
+                    self._operands[own] = operand, "[round]" * is_sliced
+                self._note_bodies(body)
+
+    def _evaluate(self, number: Number) -> Any:
+        return self._evaluator(number.scope.resolve(number) if isinstance(number, Sym) else number)
 
     def operations(self, part: Part) -> list[Operation]:
         """An operator is listed wherever some of it is computed. Views appear as arguments."""
@@ -49,12 +63,13 @@ class Listing:
         return [*{(id(each) if each.types else each.text): each for each in found}.values()]
 
     def _operations(self, member: Member) -> list[Operation]:
-        roots = member.group.nodes
+        roots = [root for root in member.group.nodes if not isinstance(root.op, Measure)]
         checked = _calls(root for root in roots if isinstance(root.op, ir.Check))
         only_checked = set(checked).difference(_calls(member.behind_results()))
         return [
             self._check(call) if call in only_checked else self._operation(call)
             for call in _calls(member.nodes) or map(traced_call, roots)
+            if self._operands.keys().isdisjoint(call.outputs)  # a body's copy of its input
         ]
 
     def _check(self, call: Node) -> Operation:
@@ -110,6 +125,8 @@ class Listing:
             (value,) = value.node.inputs
         if isinstance(value.node.op, ir.Scalar):
             source = self._shown(value.node.op.number)
+        elif value in self._operands and value not in self._labels:
+            source = self._expression(self._operands[value][0]) + self._operands[value][1]
         else:
             source = self._labels.get(value) or f"{describe(value.node)}(...)"
         names = names if len(names) <= 2 else [names[0], "..."]

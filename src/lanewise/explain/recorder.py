@@ -120,7 +120,7 @@ class Recorder:
         kernels = self._kernels.setdefault((dissection, caller), {})
         operations = {}
         if not all(part in kernels for part in parts):
-            listing = Listing(dissection.schedule.inputs, parts, evaluate, caller)
+            listing = Listing(dissection.graph, evaluate, caller)
             operations = {part: listing.operations(part) for part in parts}
         for part, done in work.items():
             if part not in kernels:

@@ -70,7 +70,7 @@ class ControlGroup(Group):
     def proceeds(self) -> Buffer | None:
         """Where a loop's condition leaves whether there is another round."""
         test = self.bodies.get("condition")
-        return test and test.memory[claimed_by(test.graph.outputs[0])]
+        return None if test is None else test.memory[claimed_by(test.graph.outputs[0])]
 
     def __str__(self) -> str:
         bodies = (f"\n{name}:\n{body}".replace("\n", "\n  ") for name, body in self.bodies.items())
@@ -203,7 +203,7 @@ class _Fuser:
             self._place(node, node.inputs, value, partial(self._define, value))
 
     def _control(self, node: Node, op: Ordered) -> None:
-        group = ControlGroup([node], is_barrier=True)
+        group = ControlGroup([node], f"it is a {op}", is_barrier=True)
         self._reads(group, [*map(_viewed, node.inputs)])
         group.operands = [*map(self._memory_under, node.inputs)]
         group.results = [self.memory[x] for x in node.outputs[len(updated_by(node)) :]]

@@ -136,9 +136,10 @@ def _longest(variable: Sym, body: Body) -> Size | None:
         return length
     for element in (expr for expr in postorder(body.exprs) if isinstance(expr, Element)):
         step = sizes.coefficient(element.index, variable)
-        if step is not None and not sizes.identical(step, 0):
-            if (size := _size_along(element.buffer.whole, step)) is not None:
-                return size
+        if step is None or sizes.identical(step, 0):
+            continue
+        if (size := _size_along(element.buffer.whole, step)) is not None:
+            return size
     return None
 
 

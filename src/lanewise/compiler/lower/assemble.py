@@ -345,7 +345,7 @@ class Assembler:
                 land()
 
     def _commit_before(self, loop: Step) -> None:
-        """If a loop that writes the caller's memory fails, Python would leave earlier writes too."""
+        """If a loop that writes the caller's memory fails, Python leaves earlier writes too."""
         inner = (step for step in flattened([loop]) if isinstance(step, Launches))
         if any(step.visibility is Visibility.FINAL for step in inner):
             for is_due, _ in self._undos:
