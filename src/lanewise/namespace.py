@@ -11,17 +11,31 @@ from typing import Any
 
 OPERATORS = "lanewise.tensor.api.functions"  # the home of every name that has no other
 
-# Two threads that entered the packages by different modules could each meet a half-imported one.
-_lock = threading.RLock()
+# Held by whatever may import a part. Two threads that entered the packages by different modules
+# could each meet a half-imported one, and a child that is forked meanwhile would hang on it.
+LOCK = threading.RLock()
+HELD_DURING_FORK: list[Any] = [LOCK]  # a lock comes after those whose holders may need it
+
+
+def _before_fork() -> None:
+    for lock in HELD_DURING_FORK:
+        lock.acquire()
+
+
+def _after_fork() -> None:
+    for lock in HELD_DURING_FORK:
+        lock.release()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
     )
 
 
 def load(module: str) -> ModuleType:
     """Each package on the way comes first, which waits for a thread that is still importing it."""
-    with _lock:
+    with LOCK:
         return [*map(import_module, accumulate(module.split("."), "{}.{}".format))][-1]
 
 

@@ -143,3 +143,17 @@ def test_readers_see_whole_entries_while_writers_race_and_are_killed(folder):
             process.kill()
             process.communicate()
     assert path.read_bytes() == whole
+
+
+def test_a_warm_start_builds_no_native_code(tmp_path):
+    code = """
+        import lanewise as lw
+        from lanewise.ir.lang import builder
+
+        built, start = [], builder.Builder.__init__
+        builder.Builder.__init__ = lambda *args: built.append(args[1]) or start(*args)
+        lw.set_num_threads(2)
+        print(lw.ones(1 << 20).sum().item(), *built)
+    """
+    cold, warm = (run_python(code, LANEWISE_CACHE_DIR=str(tmp_path)).split() for _ in range(2))
+    assert {"run", "share", "serve", "attend"} <= set(cold) and warm == cold[:1] == ["1048576.0"]

@@ -43,7 +43,8 @@ def signals(handler):
         with lang.when(count[0] % 3 == 2):  # just before a look, and never just after one
             lang.call(lang.const(c_function("PyErr_SetInterrupt")), returns=int32)
     words = (ctypes.c_int64 * Interpreter.WORDS).from_address(interrupts.interpreter_address())
-    real, library = words[Interpreter.CLOCK], kernel_cache.load_routine(clock)
+    real = words[Interpreter.CLOCK]
+    library = kernel_cache.link(kernel_cache.compile_kernel(clock, isa.host()))
     words[Interpreter.CLOCK], before = library.address, signal.signal(signal.SIGINT, handler)
     try:
         yield readings

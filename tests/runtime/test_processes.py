@@ -37,6 +37,32 @@ def test_fork_while_other_threads_compile_and_run():
     assert printed.split() == ["0"] * 6
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("module", ["ops.scans", "compiler.pipeline", "kernels.scan"])
+def test_fork_while_another_thread_imports_a_part(module, tmp_path):
+    printed = run_python(f"""
+        import os, signal, sys, threading, time
+        import lanewise as lw
+
+        importing = threading.Event()
+
+        def dawdle(event, arguments):
+            name = getattr(arguments[0], "co_filename", "") if event == "exec" else ""
+            if name.endswith("{module.replace(".", "/")}.py"):
+                importing.set()
+                time.sleep(0.3)
+
+        sys.addaudithook(dawdle)
+        threading.Thread(target=lambda: lw.ones(3).cumsum(0)).start()
+        importing.wait()
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            os._exit(lw.ones(3).cumsum(0).tolist() != [1, 2, 3])
+        print(os.waitpid(child, 0)[1])
+    """, LANEWISE_CACHE_DIR=str(tmp_path))  # fmt: skip
+    assert printed.split() == ["0"]
+
+
 def test_spawned_workers_take_and_return_tensors():
     printed = run_python(PRELUDE + """
         import multiprocessing

@@ -15,7 +15,7 @@ import numpy as np
 
 import lanewise as lw
 from lanewise.ir import dtypes
-from lanewise.runtime import kernel_cache, module_cache
+from lanewise.runtime import cache_keys, kernel_cache
 from lanewise.targets.cpu import isa
 from lanewise.tracing import cache
 
@@ -91,7 +91,7 @@ def forget_programs():
     for calls in cache.EVERY:
         calls.clear()
     version = uuid.uuid4().hex
-    module_cache._version = lambda: version  # which hides the cached modules too
+    cache_keys._version = lambda: version  # which hides the cached modules too
 
 
 @contextmanager

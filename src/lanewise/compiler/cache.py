@@ -6,7 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from lanewise import namespace
 from lanewise.runtime import gpu, module_cache
+from lanewise.runtime.cache_keys import key_of
 from lanewise.runtime.executable import Executable
 from lanewise.runtime.module import Choice, Derivation, Module
 from lanewise.runtime.module_cache import Family, Numbers
@@ -26,9 +28,10 @@ def target_of(device: str) -> Target:
 
 
 def _compile_case(target: Target, choice: Choice, examples: Numbers) -> Module:
-    from lanewise.compiler.pipeline import compile_case
+    with namespace.LOCK:
+        from lanewise.compiler.pipeline import compile_case
 
-    return compile_case(choice, examples, target)
+        return compile_case(choice, examples, target)
 
 
 def load(module: Module, device: str) -> Executable:
@@ -70,18 +73,21 @@ class CompiledGraph:
 
 def executable_for(graph: Graph) -> tuple[CompiledGraph, list[Parameter]]:
     """Also returns the numbers of the graph's scope that `bind` takes the values of."""
-    from lanewise.ir.control import has_effects, primitives_of
-    from lanewise.ir.fingerprint import fingerprint
+    with namespace.LOCK:
+        from lanewise.ir.control import has_effects, primitives_of
+        from lanewise.ir.fingerprint import fingerprint
 
     if not (graph.outputs or graph.writes or any(map(has_effects, primitives_of(graph.nodes)))):
         graph = type(graph)()  # it only takes views, and all such graphs share one module
     found, target = fingerprint(graph), target_of(graph.device)
-    family = _family(module_cache.key_of(target, found.digest), graph.device, found.foreign)
+    family = _family(key_of(target, found.digest), graph.device, found.foreign)
     executable = family.find([parameter.hint for parameter in found.parameters])
     if executable is None:
-        from lanewise.compiler.pipeline import compile_graph
+        with namespace.LOCK:  # the passes import kernels as they go
+            from lanewise.compiler.pipeline import compile_graph
 
-        executable = family.add(compile_graph(graph, target, found.parameters))
+            module = compile_graph(graph, target, found.parameters)
+        executable = family.add(module)
     return CompiledGraph(family, executable, lambda: graph), found.parameters
 
 

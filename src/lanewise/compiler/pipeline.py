@@ -27,7 +27,8 @@ from lanewise.ir import sizes
 from lanewise.ir.control import Ordered
 from lanewise.ir.fingerprint import fingerprint
 from lanewise.ir.graph import Graph, format_graph, verify
-from lanewise.runtime import kernel_cache, module_cache
+from lanewise.runtime import kernel_cache
+from lanewise.runtime.cache_keys import key_of
 from lanewise.runtime.float_mode import default_float_mode
 from lanewise.runtime.module import Choice, Derivation, Frame, Module
 from lanewise.targets.target import Target
@@ -90,7 +91,7 @@ def assemble(graph: Graph, target: Target, parameters: Sequence[Any]) -> tuple[M
         modules: dict[str, Module] = {}
         derivations = []
         for buffer, (own, sources) in schedule.derived.items():
-            key = module_cache.key_of(target, fingerprint(own).digest)
+            key = key_of(target, fingerprint(own).digest)
             if key not in modules:
                 modules[key] = compile_graph(own, target, ())
             size = sizes.hint(sizes.product(buffer.shape)) * buffer.dtype.itemsize

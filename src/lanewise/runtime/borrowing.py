@@ -19,7 +19,6 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.runtime import kernel_cache, pool_code, process, threads
 from lanewise.runtime.records import Job, Loan, c_function
 from lanewise.runtime.runner import run_job
-from lanewise.targets.cpu import isa
 
 _PENALTY = 20  # a wait in vain bars OpenMP for this many times as long, so it costs 5% at most
 _SPINS = 32 * pool_code.SPINS  # the caller stays awake about as long as OpenMP's would
@@ -90,10 +89,9 @@ class _Loan(threads.PoolRecord):
     """It has a pool's form, so the runner takes it for one."""
 
     def __init__(self, openmp: ctypes.CDLL, own_pool: int) -> None:
-        machine = isa.host().machine
-        super().__init__(_share(machine))
+        super().__init__(_share)
         words = self.words
-        words[Loan.MEMBER] = kernel_cache.routine_address(_member(machine))
+        words[Loan.MEMBER] = kernel_cache.routine_address(_member)
         words[Loan.OWN_POOL] = own_pool
         words[Loan.PARALLEL] = c_function("GOMP_parallel", openmp)
         words[Loan.THREAD_NUMBER] = c_function("omp_get_thread_num", openmp)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from lanewise.ir import lang
+from lanewise.ir.kernel import Function, Machine
 from lanewise.runtime import kernel_cache
-from lanewise.targets.cpu import isa
 
 
 def _is_default() -> bool:
@@ -19,11 +19,15 @@ def _is_default() -> bool:
     return smallest + smallest > 0 and 1 + step / 4 == 1 and 1 + step * 0.75 > 1
 
 
+def _swap(machine: Machine) -> Function:
+    with lang.function("swap_float_mode", machine) as function:
+        lang.return_(lang.swap_float_mode(lang.argument()))
+    return function
+
+
 @functools.cache
 def _swapper() -> Callable[[int], int]:
-    with lang.function("swap_float_mode", isa.host().machine) as function:
-        lang.return_(lang.swap_float_mode(lang.argument()))
-    return ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(kernel_cache.routine_address(function))
+    return ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(kernel_cache.routine_address(_swap))
 
 
 @contextmanager

@@ -21,7 +21,6 @@ from lanewise.ir.kernel import Function, Machine, Watch
 from lanewise.ir.lang import Pointer, Val
 from lanewise.runtime import kernel_cache
 from lanewise.runtime.records import Interpreter, Job, c_function
-from lanewise.targets.cpu import isa
 
 ALLOWANCE = 1 << 20  # instructions: 0.1 ms of arithmetic, or 20 ms of cache misses
 # Between looks at signals. Each takes the GIL, which a busy Python thread keeps for 5 ms.
@@ -138,6 +137,6 @@ def interpreter_address() -> int:
     _words[Interpreter.RESTORE_THREAD] = c_function("PyEval_RestoreThread")
     _words[Interpreter.CHECK_SIGNALS] = c_function("PyErr_CheckSignals")
     _words[Interpreter.THREAD_IDENT] = c_function("PyThread_get_thread_ident")
-    _words[Interpreter.ATTEND] = kernel_cache.routine_address(attend(isa.host().machine))
+    _words[Interpreter.ATTEND] = kernel_cache.routine_address(attend)
     _note_main_thread()
     return ctypes.addressof(_words)

@@ -6,25 +6,19 @@ of work. A key covers the work, the target and Lanewise's own source, so no entr
 
 from __future__ import annotations
 
-import functools
-import hashlib
-import os
 import pickle
-import sys
 import threading
 import zlib
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
-import numpy as np
-
 from lanewise.errors import ShapeError
 from lanewise.runtime import disk_cache
+from lanewise.runtime.cache_keys import key_of
 from lanewise.runtime.counters import totals
 from lanewise.runtime.executable import Code, Executable
 from lanewise.runtime.module import Choice, Frame, Module, Op
@@ -37,26 +31,6 @@ CaseCompiler: TypeAlias = Callable[[Choice, Numbers], Module]
 
 _families: WeakValueDictionary[tuple[str, str], Family] = WeakValueDictionary()
 _recent: deque[Family] = deque(maxlen=128)  # kept though no function holds them
-
-
-@functools.cache
-def _version() -> str:
-    """Of all that decides what the compiler makes of some work."""
-    digest = hashlib.sha256(f"{sys.version} {np.__version__} {native.VERSION}".encode())
-    sources = sorted(
-        os.path.join(folder, name)
-        for folder, _, names in os.walk(Path(__file__).parents[1])
-        for name in names
-        if name.endswith(".py")
-    )
-    for path in sources:
-        with open(path, "rb", buffering=0) as file:
-            digest.update(file.read())
-    return digest.hexdigest() if sources else os.urandom(32).hex()  # as in a zip file
-
-
-def key_of(*parts: object) -> str:
-    return hashlib.sha256(" ".join(map(str, (_version(), *parts))).encode()).hexdigest()
 
 
 def fetch(key: str) -> Any:

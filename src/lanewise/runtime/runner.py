@@ -16,7 +16,6 @@ from lanewise.runtime import interrupts, kernel_cache, pool_code
 from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.module import Block, Frame, Op
 from lanewise.runtime.records import ALIGNMENT, MAX_ARGUMENTS, Interpreter, Job, Pool, State
-from lanewise.targets.cpu import isa
 
 # All in estimated cycles.
 WORTH_SHARING = 36_000
@@ -237,5 +236,5 @@ def build(machine: Machine) -> Function:
 
 @functools.cache
 def runner() -> Callable[[tuple[Any, ...], int, int], int]:
-    word, address = ctypes.c_int64, kernel_cache.routine_address(build(isa.host().machine))
+    word, address = ctypes.c_int64, kernel_cache.routine_address(build)
     return ctypes.PYFUNCTYPE(word, ctypes.py_object, word, word)(address)

@@ -6,16 +6,16 @@ import ctypes
 import math
 import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
 
 from lanewise.errors import ArgumentError, DTypeError
-from lanewise.ir.kernel import Function
+from lanewise.ir.kernel import Function, Machine
 from lanewise.runtime import kernel_cache, pool_code, process
 from lanewise.runtime.records import Pool, Seat, c_function
-from lanewise.targets.cpu import isa, native
+from lanewise.targets.cpu import native
 
 MAX_THREADS = 1024
 
@@ -29,7 +29,7 @@ _keep_forever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(c_function("Py_IncRef"
 class PoolRecord:
     """A `Pool` in memory."""
 
-    def __init__(self, share: Function) -> None:
+    def __init__(self, share: Callable[[Machine], Function]) -> None:
         self.words = (ctypes.c_int64 * (Pool.SEATS + MAX_THREADS * Seat.WORDS))()
         self.address = ctypes.addressof(self.words)
         self.words[Pool.SHARE] = kernel_cache.routine_address(share)
@@ -52,9 +52,8 @@ class _Workers(PoolRecord):
     """Native threads that never touch the interpreter, so exit need not wait for them."""
 
     def __init__(self) -> None:
-        machine = isa.host().machine
-        super().__init__(pool_code.share(machine))
-        self.serve = kernel_cache.load_routine(pool_code.serve(machine))
+        super().__init__(pool_code.share)
+        self.serve = kernel_cache.routine_address(pool_code.serve)
         self.seats = 1
         _keep_forever(self)  # workers outlive even the interpreter's teardown
 
@@ -62,7 +61,7 @@ class _Workers(PoolRecord):
         while self.seats < count:
             seat = self.furnish(self.seats)
             self.seats += 1  # first, so that Ctrl-C cannot leave two threads in one seat
-            _start(self.serve.address, seat)  # if the system refuses, the others take its chunks
+            _start(self.serve, seat)  # if the system refuses, the others take its chunks
 
 
 _count: int | None = None

@@ -31,8 +31,9 @@ from lanewise.ir.launch import Argument, Buffer, Launch
 from lanewise.ir.primitives import Check
 from lanewise.ir.scope import late_symbols
 from lanewise.ir.sizes import Size, Sym
-from lanewise.runtime import kernel_cache, module_cache
+from lanewise.runtime import kernel_cache
 from lanewise.runtime import module as plain
+from lanewise.runtime.cache_keys import key_of
 from lanewise.runtime.module import Block, Frame, Kernel, Layout, Links, Module, Op, Place, Register
 from lanewise.runtime.records import ALIGNMENT, MAX_ARGUMENTS
 from lanewise.targets.target import Target
@@ -365,7 +366,7 @@ class Assembler:
         """Steps that differ only in their buffers share the frame that one choice has left."""
         registers, digest = self._registers, pick.fingerprint.digest
         if digest not in self._choices:
-            choice = plain.Choice(module_cache.key_of(self._target, digest), pick.task)
+            choice = plain.Choice(key_of(self._target, digest), pick.task)
             self._choices[digest] = len(self._choices), choice
         site, number = registers.site(plain.Site()), self._choices[digest][0]
         self.sites[pick].append(site)

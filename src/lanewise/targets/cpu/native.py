@@ -12,6 +12,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from lanewise import namespace
 from lanewise.targets.cpu.isa import Isa
 from lanewise.targets.cpu.printer import ENTRY_POINT, NEEDS_OPTIMISER
 
@@ -20,10 +21,7 @@ VERSION = ".".join(map(str, llvm.llvm_version_info))
 # llvmlite takes this around each of its calls. A child forked while another thread holds it could
 # never compile, so a fork waits for it.
 LOCK = llvm.ffi.lib._lock._lock
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
-    )
+namespace.HELD_DURING_FORK.append(LOCK)
 
 # JITLink maps a library's code and constants together, which the small code model needs. On
 # Windows llvmlite only supports the older linker, with the large model.
