@@ -8,7 +8,7 @@ import pytest
 
 import lanewise as lw
 import lanewise.numpy as lnp
-from lanewise.numpy.functions import FUNCTIONS
+from lanewise.numpy.functions import ON_TENSORS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "numpy.md").read_text(encoding="utf-8")
 
@@ -40,4 +40,4 @@ def test_differences(expression, answer):
 
 def test_the_translated_functions_are_the_listed_ones():
     rows = section("NumPy's functions on a tensor").split("\n| Order")[1].split("\n\n")[0]
-    assert {getattr(np, name) for name in re.findall(r"`(\w+)`", rows)} == set(FUNCTIONS)
+    assert {getattr(np, name) for name in re.findall(r"`(\w+)`", rows)} == ON_TENSORS

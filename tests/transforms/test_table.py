@@ -33,7 +33,7 @@ MASK = np.arange(12).reshape(3, 4) % 3 == 0
 NOT_DIFFERENTIABLE = {
     **dict.fromkeys(["detach", "overwrite"], "it exists to divert gradients"),
     **dict.fromkeys(
-        ["one_hot", "nonzero", "first_nonzero", "count_masked", "search_sorted"],
+        ["one_hot", "nonzero", "first_nonzero", "count_masked", "search_sorted", "count_below"],
         "it gives only integers",
     ),
     **dict.fromkeys(

@@ -14,7 +14,7 @@ import lanewise.numpy
 from lanewise.errors import UnsupportedError
 from lanewise.ir.dtypes import bool_
 from lanewise.numpy import selections
-from lanewise.numpy.functions import FUNCTIONS
+from lanewise.numpy.functions import FUNCTIONS, takes_tensors
 from lanewise.numpy.operands import (
     NumpyValue,
     as_array,
@@ -101,6 +101,10 @@ def call_function(function: Callable[..., Any], args: Sequence[Any], kwargs: dic
         return as_array(reduced) if reduced.ndim else as_scalar(reduced)
     leaves = leaves_of((args, kwargs))
     _refuse_other_byte_orders(leaves)
+    deciding = args[:1] if function in OWN_FUNCTIONS else leaves * isinstance(function, _DISPATCHED)
+    is_for_arrays = function not in OWN_FUNCTIONS and not takes_tensors(function, args, kwargs)
+    if is_for_arrays and any(map(is_tensor, deciding)):
+        raise UnsupportedError(f"numpy.{function.__name__} is translated only for arrays")
     given = [leaf for leaf in leaves if isinstance(leaf, NumpyValue)]
     writes = [x.tensor._alias.storage.writes for x in given]
     operands, options = tree.map_leaves(unveiled, (tuple(args), kwargs))
@@ -111,7 +115,6 @@ def call_function(function: Callable[..., Any], args: Sequence[Any], kwargs: dic
         raise UnsupportedError("the destination is no array, or is read-only")
     if kwargs.get("out") is not None:
         return target
-    deciding = args[:1] if function in OWN_FUNCTIONS else leaves * isinstance(function, _DISPATCHED)
     if any(map(is_tensor, deciding)):
         return result
 

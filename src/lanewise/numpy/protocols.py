@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.errors import DTypeError, TracingError, UnsupportedError
-from lanewise.numpy.functions import FUNCTIONS
+from lanewise.numpy.functions import FUNCTIONS, takes_tensors
 from lanewise.numpy.promotion import is_weak
 from lanewise.numpy.ufuncs import UFUNCS
 from lanewise.tensor import names
@@ -55,7 +55,7 @@ def call_function(
     if not all(issubclass(kind, Tensor | np.ndarray) for kind in types):
         return NotImplemented
     why: object = "it has no translation to Lanewise's operators"
-    if function in FUNCTIONS and _OWN.issuperset(types):
+    if takes_tensors(function, args, kwargs) and _OWN.issuperset(types):
         try:
             return FUNCTIONS[function](*args, **kwargs)
         except (UnsupportedError, DTypeError) as error:
@@ -87,7 +87,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any
         try:
             if method == "__call__" and ufunc in UFUNCS:
                 return UFUNCS[ufunc].on_tensors(_with_weak_scalar(ufunc, inputs), **options)
-            if method == "reduce" and ufunc in _REDUCTIONS:
+            if method == "reduce" and takes_tensors(_REDUCTIONS.get(ufunc), inputs, options):
                 return FUNCTIONS[_REDUCTIONS[ufunc]](*inputs, **{"axis": 0, **options})
         except (UnsupportedError, DTypeError) as error:
             why = error

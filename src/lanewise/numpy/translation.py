@@ -6,11 +6,12 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError
+from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError, UnsupportedError
 from lanewise.numpy import subclasses
 from lanewise.numpy.promotion import array_of, is_weak
 from lanewise.numpy.subclasses import Gives
@@ -30,6 +31,8 @@ from lanewise.tracing.tensor_base import active_trace, is_foreign_array
 Operand: TypeAlias = Tensor | bool | int | float
 Axis: TypeAlias = int | str
 Axes: TypeAlias = Axis | Sequence[Axis] | None
+
+MOST_PIECES = 256  # of a list of arrays. Each is a part of a kernel's code.
 
 
 class AxisError(np.exceptions.AxisError, BoundsError):
@@ -117,16 +120,35 @@ def _setting(item: Any) -> Any:
     return item.tolist() if type(item) is np.ndarray else _as_size(item)
 
 
+def _optional_array(item: Any) -> Any:
+    return None if item is None else _array(item)
+
+
+def _target(item: Any) -> Any:
+    if type(item) not in (np.ndarray, Tensor):
+        raise DTypeError(f"needs an array, not a {type(item).__name__}")
+    return item
+
+
+def _pieces(items: Any) -> Any:
+    if isinstance(items, Tensor) and items.ndim and items.shape[0] > MOST_PIECES:
+        raise UnsupportedError("an array has too many rows to be taken as a list")
+    return items
+
+
 def _arrays(items: Any) -> Any:
-    return [_array(item) for item in items]
+    return [_array(item) for item in _pieces(items)]
 
 
 def _operands(items: Any) -> Any:
-    return [_operand(item) for item in items]
+    return [_operand(item) for item in _pieces(items)]
 
 
 _CONVERTERS = {
     "Tensor": _array,
+    "Tensor | None": _optional_array,
+    "Target": _target,
+    "Nested": lambda item: item,
     "Sequence[Tensor]": _arrays,
     "Operand": _operand,
     "Operand | None": _optional_operand,
@@ -184,6 +206,10 @@ class Translation:
             key: _CONVERTERS.get(parameter.annotation, _setting)
             for key, parameter in self._signature.parameters.items()
         }
+        self._positional = [*self._converters.values()]
+        for place, parameter in enumerate(self._signature.parameters.values()):
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                del self._positional[place + 1 :]
         self._call = Compiled(self._record, name, Tensor, is_operator=True).call
 
     def _record(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
@@ -197,8 +223,8 @@ class Translation:
 
     def on_tensors(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         """Call it, and give tensors whatever it was given."""
-        converted = [change(item) for change, item in zip(self._converters.values(), args)]
-        args = (*converted, *args[len(converted) :])
+        changes = chain(self._positional, repeat(self._positional[-1]))
+        args = tuple([change(item) for change, item in zip(changes, args)])
         for key, item in kwargs.items():
             kwargs[key] = self._converters.get(key, _setting)(item)
         if out is None:

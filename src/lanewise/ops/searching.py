@@ -40,6 +40,26 @@ def search_sorted(input: Value, values: Value, right: bool) -> Value:
     return reshape(low, values.shape)
 
 
+@operator(Naming.DROPS, public=False)
+def count_below(input: Value, values: Value, or_equal: bool) -> Value:
+    """How many elements of a sorted vector are below each value. No NaN is, or has any below it.
+
+    The search is unrolled, so lengths fall into size classes: the powers of 4.
+    """
+    if input.ndim != 1:
+        raise ShapeError("the sorted elements must be a vector")
+    length, wanted = input.shape[0], reshape(values, (values.numel(),))
+    steps = 0
+    while length >= 1 << steps:
+        steps += 2
+    last = filled(wanted.shape, -1, int64)  # of those that are known to be below
+    for step in reversed(range(steps)):
+        ahead = (last + (1 << step)).minimum(length - 1)
+        probe = primitives.gather(input, 0, ahead)
+        last = where(probe <= wanted if or_equal else probe < wanted, ahead, last)
+    return reshape(last + 1, values.shape)
+
+
 def _ranks(mask: Value) -> tuple[Value, Value]:
     """A mask as a vector, and how many true elements precede each."""
     flat = reshape(mask, (mask.numel(),))

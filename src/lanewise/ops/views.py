@@ -85,7 +85,8 @@ def expand(input: Value, size: Shape) -> Value:
     shape = tuple(
         input.shape[d - extra] if d >= extra and n == -1 else n for d, n in enumerate(size)
     )
-    fits = all(old == new or old == 1 for old, new in zip(input.shape, shape[extra:]))
+    pairs = zip(input.shape, shape[extra:])
+    fits = all(sizes.identical(old, 1) or old == new or old == 1 for old, new in pairs)
     if not fits or any(extent < 0 for extent in shape):
         raise ShapeError(f"cannot expand {show(input.shape)} to {show(size)}")
     return primitives.broadcast_to(input, shape)

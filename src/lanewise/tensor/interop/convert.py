@@ -91,7 +91,7 @@ def listed_leaves(data: Any) -> tuple[set[type], list[Any]]:
                 pending.append((item, depth + 1))
                 continue
             kinds.add(item.__class__)
-            if not isinstance(item, np.generic) and is_array(item):
+            if not isinstance(item, np.generic | int | float) and is_array(item):
                 arrays.append(item)
     others = [array for array in arrays if is_foreign_array(array)]
     for array in others:
