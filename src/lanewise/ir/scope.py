@@ -307,6 +307,10 @@ class Scope:
                     self._resolved.clear()
                     return
 
+    def count_equalities(self) -> int:
+        """It grows whenever `resolve` may give another spelling."""
+        return len(self._equalities)
+
     def resolve(self, size: Size) -> Size:
         """Spell `size` without the symbols that guards have shown to equal something else."""
         if not isinstance(size, Sym) or not self._equalities:

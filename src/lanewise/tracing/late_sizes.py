@@ -45,6 +45,7 @@ class LateSizes:
         self._classes: dict[Value, int] = {}  # values of one class have equal elements
         self._known: dict[Hashable, int] = {}
         self._opaque: set[Value] = set()
+        self._equalities = 0  # how many the classes know of
 
     def opaque(self, value: Value) -> Value:
         """Note that a value may differ from what its node gives, in a later round."""
@@ -74,6 +75,7 @@ class LateSizes:
         return self._measured(item, low=int(int64.lowest))
 
     def _measured(self, value: Value, low: int) -> Sym:
+        self._merge_equal_shapes()
         key = self._class_of(value)
         symbol = self._symbols.get(key)
         if symbol is None or not all(body.is_open for body in self.measurements[symbol].bodies):
@@ -83,6 +85,13 @@ class LateSizes:
             self.measurements[symbol] = self.where(value)
             control.measure(value, symbol)
         return symbol
+
+    def _merge_equal_shapes(self) -> None:
+        """Values may have become equal, now that a guard has made their shapes so."""
+        count = self._recording.graph.scope.count_equalities()
+        if count != self._equalities:
+            self._equalities, self._classes, self._known = count, {}, {}
+            self._symbols = {self._class_of(x.value): k for k, x in self.measurements.items()}
 
     def where(self, value: Value) -> Measurement:
         """What it takes to compute a value that has just been recorded."""
