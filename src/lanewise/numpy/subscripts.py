@@ -22,6 +22,7 @@ from lanewise.numpy.operands import (
     unveiled,
 )
 from lanewise.numpy.promotion import fitted, is_weak
+from lanewise.ops.writing import Pick
 from lanewise.tensor.api.selection import as_size, true_indices
 from lanewise.tensor.tensor import Tensor, internal
 from lanewise.tracing.symbolic import Symbolic
@@ -184,7 +185,7 @@ def setitem(array: NumpyValue, key: Any, value: Any) -> None:
     mask = picked.lone_mask() if picked.indices else None
     if mask is not None and _write_masked(picked, mask, value):
         return
-    if is_array(value) and not picked.indices and _is_same_view(value.tensor, view):
+    if is_array(value) and not picked.indices and _place(value.tensor) == _place(view):
         return  # the end of `array[key] += ...`
     patch = assigned(value, view.dtype)
     most = 0 if picked.is_element else 1 if mask is not None and mask.ndim == view.ndim else 64
@@ -196,10 +197,10 @@ def setitem(array: NumpyValue, key: Any, value: Any) -> None:
         view.copy_(patch)
 
 
-def _is_same_view(a: Tensor, b: Tensor) -> bool:
-    first, second = a._alias, b._alias
-    if first.storage is not second.storage or not len(first.path) == len(second.path) == 1:
-        return False
-    (x,), (y,) = first.path, second.path
-    same_shape = structure(x.shape) == structure(y.shape)
-    return bool(same_shape and x.node.op.key() == y.node.op.key())
+def _place(tensor: Tensor) -> Any:
+    """Equal for two tensors only if they show the same elements in the same way."""
+    steps = [
+        step if isinstance(step, Pick) else (step.node.op.key(), structure(step.shape))
+        for step in tensor._alias.path
+    ]
+    return tensor._alias.storage, steps

@@ -186,13 +186,13 @@ def loop_dtypes(
     return list(map(as_dtype, found))
 
 
-def _for_loop(name: str, place: int, operand: Operand, dtype: DType) -> Operand:
+def _for_loop(name: str, operands: Sequence[Operand], place: int, dtype: DType) -> Operand:
     """An operand as a tensor of this dtype, unless the operator makes better use of a number."""
-    if not is_weak(operand):
+    if not is_weak(operand := operands[place]):
         return converted(operand, dtype)
     is_known = not isinstance(operand, Tensor) and not is_late(operand)
-    if name in _COMPARISONS and dtype.is_integer:  # exact, even beyond the dtype's range
-        return operand if is_known else array_of(operand)
+    if name in _COMPARISONS and all(np.dtype(kind_of(x)).kind in "iu" for x in operands):
+        return operand if is_known else array_of(operand)  # exact, whatever the range
     if name == "power" and place == 1 and is_known and not dtype.is_half:  # squares are cheap
         return operand
     return converted(operand, dtype)
@@ -203,7 +203,7 @@ def compute(
 ) -> list[Tensor]:
     """While tracing, the results of one of `TRANSLATED`."""
     name, dtypes = ufunc.__name__, loop_dtypes(ufunc, operands, dtype, casting)
-    inputs = [_for_loop(name, k, x, own) for k, (x, own) in enumerate(zip(operands, dtypes))]
+    inputs = [_for_loop(name, operands, k, dtypes[k]) for k in range(ufunc.nin)]
     result = TRANSLATED[ufunc](*inputs)
     return [
         x.to(own) for x, own in zip(result if ufunc.nout > 1 else [result], dtypes[ufunc.nin :])

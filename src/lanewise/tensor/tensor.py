@@ -23,7 +23,7 @@ from lanewise.tensor.api.methods import Methods
 from lanewise.tensor.interop import convert, dlpack, meaning, placement
 from lanewise.tracing import symbolic, trace
 from lanewise.tracing.compiled import Compiled
-from lanewise.tracing.tensor_base import Names, active_trace, is_foreign_array
+from lanewise.tracing.tensor_base import Names, active_trace, adopted, is_foreign_array
 
 
 class Tensor(Methods):
@@ -340,6 +340,7 @@ def asarray(
     `DataArray` gives its dims as the names. Coordinates and indexes are dropped, and an array with
     a mask or a unit is refused.
     """
+    data = adopted(data)
     from_memory = not isinstance(data, list | tuple | range | int | float | np.generic)
     dtype = None if dtype is None else dtypes.as_dtype(dtype)
     if isinstance(data, Tensor):
@@ -383,6 +384,7 @@ def as_tensor(data: Any) -> Tensor:
 
 def as_tensors(*operands: Any) -> list[Tensor]:
     """For operands that get paired. Unlike `asarray`, this refuses what an operator would."""
+    operands = tuple(map(adopted, operands))
     meaning.admit([x for x in operands if is_foreign_array(x)], broadcasts=True)
     return [x if isinstance(x, Tensor) else asarray(x) for x in operands]
 

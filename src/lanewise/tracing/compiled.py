@@ -21,7 +21,7 @@ from lanewise.tracing import layout_classes, tree
 from lanewise.tracing.cache import CallCache, Variant
 from lanewise.tracing.call_trace import SIZES_DIFFER, CallTrace
 from lanewise.tracing.function import Bound, Outcome, variant_of
-from lanewise.tracing.tensor_base import TensorBase, active_trace, is_foreign_array
+from lanewise.tracing.tensor_base import TensorBase, active_trace, adopted, is_foreign_array
 from lanewise.tracing.trace import current, escaped
 
 _FEW_WRITES = 2  # with more, sorting by address is faster than comparing every pair
@@ -114,15 +114,16 @@ class Compiled:
 
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Become part of the caller's trace. The function still sees arrays as tensors."""
-        self._admit(args, kwargs)
-        if self._is_operator:
-            args, kwargs = current().for_operator((args, kwargs))
-            return self._function(*args, **kwargs)
         leaves: list[Any] = []
         structure = tree.flatten((args, kwargs), leaves)
         if any(map(is_foreign_array, leaves)):
-            leaves = [self._cls._adopt(x) if is_foreign_array(x) else x for x in leaves]
+            leaves = [*map(adopted, leaves)]
+            self._admit(tuple(leaves), {})
+            if not self._is_operator:
+                leaves = [self._cls._adopt(x) if is_foreign_array(x) else x for x in leaves]
             args, kwargs = tree.unflatten(structure, iter(leaves))
+        if self._is_operator:
+            args, kwargs = current().for_operator((args, kwargs))
         return self._function(*args, **kwargs)
 
     def _prepare(
