@@ -5,7 +5,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-huge test-install test-lowest lint run digits composite sentences bench sweep chart bench-operators same-kernels fuzz fuzz-loader imports accuracy conformance order xarray gpu-check stubs coefficients format
+.PHONY: test test-huge test-install test-lowest lint run digits composite sentences bench sweep chart bench-operators same-kernels fuzz fuzz-loader imports accuracy conformance order stand-ins xarray gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -77,6 +77,9 @@ accuracy: $(VENV)/.test
 
 order: $(VENV)/.test
 	EVERY_CASE=1 $(BIN)/python -m pytest -q -n auto tests/kernels/order tests/gpu/test_order.py
+
+stand-ins: $(VENV)/.test
+	EVERY_CASE=1 $(BIN)/python -m pytest -q -n auto tests/numpy/stand_ins
 
 gpu-check: $(VENV)/.test
 	$(BIN)/python scripts/gpu_check.py $(DEVICE)
