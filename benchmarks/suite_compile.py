@@ -27,6 +27,9 @@ def _first_call(name: str, size: int) -> float:
     if name in _FAMILIES:
         function, *arguments = _FAMILIES[name](size)
         call = partial(lw.jit(lambda *arrays: function(lw, *arrays)), *arguments)
+    elif name == "scan":
+        weight, xs = np.eye(64, dtype=np.float32), np.ones((size, 8, 64), np.float32)
+        call = partial(lw.scan, lambda h, x: ((h @ weight + x).tanh(),) * 2, xs[0], xs)
     else:
         lengths = [k % 50 + 1 if name == "cat" else 4 for k in range(size)]
         call = partial(getattr(lw, name), [lw.asarray(np.ones(n, np.float32)) for n in lengths])
@@ -57,6 +60,8 @@ def report_first_calls() -> None:
     print("\n### First call, cold cache\n\n| Work | Time |\n|---|---|")
     for title, name, size in [
         ("`y = y[:n // 2] + y[n // 2:]`, 12 levels under `jit`", "halving", 12),
+        ("a recurrence of 400 steps by `scan`", "scan", 400),
+        ("the same of 40,000 steps", "scan", 40_000),
         ("eager `stack` of 3,000 small tensors", "stack", 3000),
         ("eager `cat` of 3,000 small tensors of 50 lengths", "cat", 3000),
     ]:

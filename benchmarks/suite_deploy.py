@@ -45,6 +45,36 @@ tracemalloc.start()
 run(*inputs)
 print(json.dumps([answered, peak, tracemalloc.get_traced_memory()[1]]))
 """
+# Prints the first call's time less that of a repeat, at each length in turn.
+_LENGTHS = """
+import json, sys, time
+import numpy as np
+import lanewise
+
+program = lanewise.load(sys.argv[1])
+
+def seconds(length):
+    ids, start = np.ones((1, length), np.int64), time.perf_counter()
+    program(ids)
+    return time.perf_counter() - start
+
+seconds(16)
+print(json.dumps({n: seconds(n) - min(seconds(n), seconds(n)) for n in range(1, 131)}))
+"""
+# Prints what a length that it has not met costs, without the call's own time, which varies by more.
+_BINDING = """
+import statistics, sys, time
+import lanewise
+
+program, samples = lanewise.load(sys.argv[1]), []
+for length in range(20, 60):
+    start = time.perf_counter()
+    program.warm({"batch": [1], "length": [length]})
+    middle = time.perf_counter()
+    program.warm({"batch": [1], "length": [length]})
+    samples.append((middle - start) - (time.perf_counter() - middle))
+print(statistics.median(samples))
+"""
 _LOAD = {
     "lanewise": "run = lanewise.load(sys.argv[1])",
     "onnxruntime": f"""
@@ -97,6 +127,28 @@ def save(workload: Workload) -> float:
     return error
 
 
+def _environment(cache: str) -> dict[str, str]:
+    """With bytecode, as an installed package has."""
+    bytecode = {"PYTHONPYCACHEPREFIX": str(EXPORTS / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
+    return os.environ | bytecode | {"LANEWISE_CACHE_DIR": cache}
+
+
+def new_sizes_row(workload: Workload) -> str:
+    """In a process that finds all its kernels on disk."""
+    path = EXPORTS / workload.name / "model.lw"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lw.from_torch(workload.model, *_dynamic(workload)).save(path)
+    with tempfile.TemporaryDirectory() as cache:
+        _, stalls, binding = (
+            json.loads(
+                subprocess.check_output([sys.executable, "-c", code, path], env=_environment(cache))
+            )
+            for code in (_LENGTHS, _LENGTHS, _BINDING)
+        )
+    worst = max(stalls, key=stalls.get)
+    return f"| {workload.name} | {duration(stalls[worst])}, at {worst} | {duration(binding)} |"
+
+
 def start(library: str, path: Path, cache: str | None = None) -> list[float]:
     """Medians of the seconds to a first answer, the peak memory, and what a call allocates."""
     code = _PROCESS.format(library=library, load=_LOAD[library])
@@ -104,7 +156,7 @@ def start(library: str, path: Path, cache: str | None = None) -> list[float]:
     samples = []
     for _ in range(_PROCESSES):
         with tempfile.TemporaryDirectory() as empty:
-            environment = os.environ | {"LANEWISE_CACHE_DIR": cache or empty}
+            environment = _environment(cache or empty)
             began = time.time()
             answered, *memory = json.loads(subprocess.check_output(command, env=environment))
         samples.append([answered - began, *memory])
@@ -140,6 +192,9 @@ def installed_sizes(name: str) -> dict[str, int]:
 def main() -> None:
     print("\n### Import\n\n| Model | torch.export | from_torch, after that |\n|---|---|---|")
     print(import_row(_DEEP), flush=True)
+    print("\n### New lengths from 1 to 130, with kernels on disk\n")
+    print("| Model | Longest extra wait | Usual extra time |\n|---|---|---|")
+    print(new_sizes_row(_DEEP), flush=True)
     errors = {name: save(WORKLOADS[name]) for name in MODELS}
     print("\n### Saved programs\n\nMemory is in MB; in brackets, less activations, per weight.\n")
     print(

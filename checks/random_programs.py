@@ -111,7 +111,7 @@ WRITES = [
 SELECTIONS = [
     "{x}[{x} > {c}]",
     "{x}[{y} > {c}]",
-    "{x}[{x}.flatten(1).any(1)]",
+    "{x}[{x}.flatten(1).any(1).bool()]",
     "({x} > {c}).nonzero()",
     "{x}.nan_to_num().unique()",
     "{x}.repeat_interleave(xp.arange({x}.shape[{d}]) % 3, {d})",

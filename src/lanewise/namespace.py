@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from contextvars import Context
 from importlib import import_module
 from itertools import accumulate
 from types import ModuleType
@@ -35,8 +36,9 @@ if hasattr(os, "register_at_fork"):
 
 def load(module: str) -> ModuleType:
     """Each package on the way comes first, which waits for a thread that is still importing it."""
-    with LOCK:
-        return [*map(import_module, accumulate(module.split("."), "{}.{}".format))][-1]
+    names = accumulate(module.split("."), "{}.{}".format)
+    with LOCK:  # in a context of its own, so that a trace which is under way records none of it
+        return [Context().run(import_module, name) for name in names][-1]
 
 
 class Namespace(ModuleType):
@@ -58,6 +60,8 @@ class Namespace(ModuleType):
             return load("lanewise.numpy")
         if name in self._ALIASES:
             return getattr(load("lanewise.ir.dtypes"), self._ALIASES[name])
+        if name == "Tensor":  # an instance would load its operators, but the class does not
+            load(OPERATORS)
         if (home := self._home(name)) is not None:
             return getattr(load(home), name)
         if not name.startswith("_") and name in load(OPERATORS).__all__:

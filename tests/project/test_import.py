@@ -67,8 +67,9 @@ def test_each_part_is_imported_when_it_is_first_used():
         "from lanewise import *; assert jit(exp)(zeros(1, dtype=float64)).item() == 1",
         f"import pickle; assert pickle.loads({pickle.dumps(lw.ones(2))!r}).exp().shape == (2,)",
         f"import pickle; assert pickle.loads({pickle.dumps(lw.ones)!r})(2).shape == (2,)",
+        "import lanewise as lw; assert lw.jit(lambda: lw.rand(2))().shape == (2,)",
     ],
-    ids=["packages", "door", "star", "pickled tensor", "pickled operator"],
+    ids=["packages", "door", "star", "pickled tensor", "pickled operator", "inside a trace"],
 )
 def test_any_way_in_finds_everything(entry):
     printed = run_python(f"""

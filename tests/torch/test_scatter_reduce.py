@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import lanewise as lw
-from lanewise.tensor.tensor import internal
+from lanewise.tensor.api.internal import internal
 from tests.support.backend import randint, randn
 
 REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")

@@ -6,8 +6,9 @@ import torch
 
 import lanewise as lw
 from lanewise.ops import primitives
-from lanewise.tensor.tensor import internal
+from lanewise.tensor.api.internal import internal
 from lanewise.tracing import trace
+from lanewise.tracing.tensor_base import traced
 from tests.support import counting
 from tests.support.gradcheck import check_gradients
 
@@ -48,7 +49,7 @@ def test_what_pytorch_lacks():
 def primitive(build, *tensors):
     recording = trace.current()
     value = build(*(recording.alias_of(x).read() for x in tensors))
-    return trace.traced(lw.Tensor, recording.fresh(value, (None,) * value.ndim))
+    return traced(lw.Tensor, recording.fresh(value, (None,) * value.ndim))
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ class CompiledGraph:
     def __init__(self, family: Family, executable: Executable, source: Callable[[], Graph]) -> None:
         self._family, self._executable, self._source = family, executable, source
         self.key = family.key if family.is_portable else None
-        self.derivations = executable.module.derivations
+        self.device, self.derivations = executable.device, executable.module.derivations
 
     def bind(self, numbers: Numbers, to_host: Collection[int] = ()) -> Plan | None:
         """None if a guard of the compiler's fails. A new size class is compiled, and is no failure.

@@ -16,7 +16,7 @@ import io
 import pickle
 import struct
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -25,12 +25,11 @@ from lanewise.ir.dtypes import DType
 from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ir.launch import Buffer
 from lanewise.ir.primitives import Input
-from lanewise.ir.scope import Real, Scope
-from lanewise.ir.sizes import Atom, Monomial, Size, Sym, is_folded
+from lanewise.ir.scope import Real
+from lanewise.ir.sealed import AtomLine, Polynomial, Sealed
+from lanewise.ir.sizes import Atom, Size, Sym, is_folded
 
 Parameter: TypeAlias = "Sym | Real"
-_Polynomial: TypeAlias = tuple[tuple[Monomial, int], ...]
-_AtomLine: TypeAlias = tuple[str, tuple[Any, ...], float, float]  # kind, arguments, low, high
 
 _MAX_DEPTH = 4  # of a size that a kernel is shown the parts of; each would spell its whole history
 _LITERALS = frozenset([int, bool, str, bytes, type(None), type(...), range])
@@ -100,16 +99,16 @@ class _Symbols:
     def parameters(self) -> list[Parameter]:
         return [*(self._atoms[a] for a in self._ordered() if self._is_given(a)), *self.reals]
 
-    def table(self) -> tuple[list[_AtomLine], list[_Polynomial]]:
+    def table(self) -> tuple[list[AtomLine], list[Polynomial]]:
         """The atoms keep their order, so that polynomials keep the order of their terms."""
         atoms = self._ordered()
         numbers = {atom.number: k for k, atom in enumerate(atoms)}
 
-        def spelled(size: Size) -> _Polynomial:
+        def spelled(size: Size) -> Polynomial:
             terms = size.terms if isinstance(size, Sym) else (((), size),)
             return tuple((tuple(map(numbers.__getitem__, m)), weight) for m, weight in terms)
 
-        def line(atom: Atom) -> _AtomLine:
+        def line(atom: Atom) -> AtomLine:
             is_opaque = atom.kind == "host" or (self._is_given(atom) and not self._is_graph)
             if is_opaque:
                 return "symbol" if self._is_given(atom) else "host", (), atom.low, atom.high
@@ -237,49 +236,6 @@ def _parts_of(item: Any) -> Sequence[Any] | None:
         case int() | float() | str():  # of a subclass, such as NumPy's
             return [repr(item)]
     return None
-
-
-@dataclass(frozen=True)
-class Sealed:
-    """Work as bytes, so that keeping it imports none of its classes."""
-
-    pickled: bytes
-    atoms: list[_AtomLine]
-    sizes: list[_Polynomial]
-    foreign: list[Any]
-    kinds: list[type]  # of the parameters
-
-    def open(self, examples: Sequence[int | float]) -> tuple[Any, Scope, list[Buffer]]:
-        """The work and its buffers, in a new scope whose parameters have these values."""
-        scope, remaining = Scope(), iter(examples)
-
-        def size(polynomial: _Polynomial) -> Size:
-            return scope.polynomial(dict(polynomial))
-
-        for kind, arguments, low, high in self.atoms:
-            if kind == "symbol":
-                scope.symbol(int(next(remaining)))
-            elif kind == "variable":
-                scope.variable(*map(size, arguments))
-            else:
-                scope.function(kind, tuple(map(size, arguments)), low, high)
-            scope.atoms[-1].low, scope.atoms[-1].high = low, high
-        found: dict[str, list[Any]] = {
-            "size": [*map(size, self.sizes)],
-            "real": [*map(scope.real, remaining)],
-            "foreign": self.foreign,
-        }
-        unpickler = _Unpickler(io.BytesIO(self.pickled))
-        unpickler.find = lambda kind, label: found[kind][label]
-        work, buffers = unpickler.load()
-        return work, scope, buffers
-
-
-class _Unpickler(pickle.Unpickler):
-    find: Callable[[str, int], Any]
-
-    def persistent_load(self, reference: Any) -> Any:
-        return self.find(*reference)
 
 
 class _Pickler(pickle.Pickler):

@@ -11,6 +11,15 @@ V = TypeVar("V", bound="OperatorSyntax")
 
 OPERATORS: dict[str, Any] = {}  # by name. It is `ops.TABLE`, which the declarations there fill.
 
+# Python's operators, for Value and Tensor alike.
+ARITHMETIC_SYNTAX = {
+    "add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "floordiv": "floor_divide",
+    "mod": "remainder", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
+    "pow": "pow", "lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift",
+}  # fmt: skip
+COMPARISON_SYNTAX = {name: name for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+UNARY_SYNTAX = {"neg": "neg", "pos": "positive", "abs": "abs", "invert": "bitwise_not"}
+
 
 def _binary(name: str, swap: bool = False) -> Callable[[V, V | Number], V]:
     def method(self: V, other: V | Number) -> V:

@@ -15,7 +15,7 @@ from lanewise.ops.value import Value
 from lanewise.tensor.control.numbers import TracedNumber
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace, tree
-from lanewise.tracing.tensor_base import StandIn, adopted
+from lanewise.tracing.tensor_base import StandIn, adopted, traced
 
 
 class NumpyValue(Traced, StandIn):
@@ -65,7 +65,7 @@ def is_array(item: Any) -> bool:
 
 
 def as_number(tensor: Tensor) -> Tensor:
-    return trace.traced(TracedNumber, tensor._alias)
+    return traced(TracedNumber, tensor._alias)
 
 
 def unveiled(item: Any) -> Any:
@@ -115,7 +115,7 @@ def as_array(tensor: Tensor, *, is_read_only: bool = False) -> Any:
     """A new array object on the tensor's memory."""
     alias = trace.current().alias_of(tensor)
     alias = alias.renamed((None,) * tensor.ndim) if any(alias.names) else alias
-    array: Any = stand_in(trace.traced(Tensor, alias), np.ndarray)
+    array: Any = stand_in(traced(Tensor, alias), np.ndarray)
     array.is_read_only = is_read_only
     return array
 
@@ -124,7 +124,7 @@ def as_scalar(tensor: Tensor) -> Any:
     """The element that a 0-d tensor holds now."""
     recording = trace.current()
     copy = recording.fresh(recording.alias_of(tensor).read(), ())
-    return stand_in(trace.traced(Tensor, copy), tensor.dtype.dtype.type)
+    return stand_in(traced(Tensor, copy), tensor.dtype.dtype.type)
 
 
 def as_result(tensor: Tensor) -> Any:

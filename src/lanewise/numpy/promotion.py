@@ -13,10 +13,12 @@ from lanewise.errors import DTypeError
 from lanewise.ir.dtypes import DType, as_dtype, bool_, float64, int64, uint64
 from lanewise.ops.promotion import as_value, checked_value
 from lanewise.tensor.api.arguments import as_number
+from lanewise.tensor.api.internal import internal
 from lanewise.tensor.control.numbers import TracedNumber
-from lanewise.tensor.tensor import Tensor, asarray, internal
+from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tracing import trace
 from lanewise.tracing.symbolic import Symbolic
+from lanewise.tracing.tensor_base import traced
 
 _require, _stack = internal("require"), internal("stack")
 _NUMBERS = {bool: bool_, int: int64, float: float64}
@@ -51,7 +53,7 @@ def _number(number: Any, dtype: DType) -> Tensor:
     recording = trace.current()
     convert = as_value if dtype.is_floating_point else checked_value
     value = convert(as_number(recording.for_operator(number), "a number"), dtype)
-    return trace.traced(Tensor, recording.fresh(value, ()))
+    return traced(Tensor, recording.fresh(value, ()))
 
 
 def fitted(number: Tensor, dtype: DType) -> Tensor:
@@ -69,7 +71,7 @@ def fitted(number: Tensor, dtype: DType) -> Tensor:
 def converted(operand: Any, dtype: DType) -> Tensor:
     """A weak float that is too large becomes infinite, and a weak integer raises."""
     if isinstance(operand, TracedNumber):
-        return fitted(trace.traced(Tensor, operand._alias), dtype)
+        return fitted(traced(Tensor, operand._alias), dtype)
     if isinstance(operand, Tensor):
         return operand.to(dtype)
     if isinstance(operand, np.generic):

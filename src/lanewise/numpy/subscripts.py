@@ -23,8 +23,9 @@ from lanewise.numpy.operands import (
 )
 from lanewise.numpy.promotion import fitted, is_weak
 from lanewise.ops.writing import Pick
+from lanewise.tensor.api.internal import internal
 from lanewise.tensor.api.selection import as_size, true_indices
-from lanewise.tensor.tensor import Tensor, internal
+from lanewise.tensor.tensor import Tensor
 from lanewise.tracing.symbolic import Symbolic
 
 _subscript = internal("subscript", "indexing")

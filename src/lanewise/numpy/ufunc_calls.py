@@ -28,7 +28,8 @@ from lanewise.numpy.promotion import converted
 from lanewise.numpy.subscripts import Key, integer, is_same_size
 from lanewise.numpy.translation import operator, position, positions
 from lanewise.numpy.ufuncs import TRANSLATED, compute, loop_dtypes
-from lanewise.tensor.tensor import Tensor, internal
+from lanewise.tensor.api.internal import internal
+from lanewise.tensor.tensor import Tensor
 
 _put = internal("put_at", "at", in_place=True)
 _CHECKED = (np.power, np.reciprocal)  # on integers they can fail, so they must see no other element

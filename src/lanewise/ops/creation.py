@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from operator import sub, truediv
-from typing import Any
 
 from lanewise.errors import ArgumentError, ScalarOverflowError, ShapeError
 from lanewise.ir import layout, sizes
-from lanewise.ir.dtypes import FLOATS, DType, float64, int64
+from lanewise.ir.dtypes import DType, float64, int64
 from lanewise.ir.scope import Number, compute, compute_size
-from lanewise.ir.sizes import Shape, Size, Sym, is_late, show
+from lanewise.ir.sizes import Shape, Size, Sym, show
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.dims import require_size
@@ -68,13 +67,6 @@ def _step_count(start: Number, end: Number, step: Number) -> Size:
     return compute_size(math.ceil, count)
 
 
-def _late_range(start: Any, end: Any, step: Any, dtype: DType | None) -> Value:
-    span, stride = (end - start, step) if step > 0 else (start - end, -step)
-    require_size(span, ArgumentError, f"a step of {step} does not lead from %d to %d", start, end)
-    count = sizes.as_length(sizes.ceil_div(span, stride))
-    return primitives.cast(primitives.iota(count) * step + start, dtype or int64)
-
-
 @operator(Naming.CREATES)
 def arange(
     start: Number = 0, end: Number | None = None, step: Number = 1, *, dtype: DType | None = None
@@ -85,25 +77,19 @@ def arange(
     """
     if end is None:
         start, end = 0, start
-    is_whole = (
-        isinstance(start, int | Sym) and isinstance(end, int | Sym) and isinstance(step, int | Sym)
-    )
-    if (
-        is_whole
-        and (is_late(start) or is_late(end))
-        and dtype in (None, int64, *FLOATS)
-        and step != 0
-    ):
-        return _late_range(start, end, step, dtype)
-    if compute(_leads_away, start, end, step):
-        raise ArgumentError(f"a step of {step} does not lead from {start} to {end}")
+    message = f"a step of {step} does not lead from %s to %s"
     if isinstance(start, int | Sym) and isinstance(end, int | Sym) and isinstance(step, int | Sym):
         span, stride = (end - start, step) if step > 0 else (start - end, -step)
-        count, working, dtype = sizes.ceil_div(span, stride), int64, dtype or int64
+        require_size(span if step != 0 else -1, ArgumentError, message, start, end)
+        count = sizes.as_length(sizes.ceil_div(span, stride))
+        working, dtype = int64, dtype or int64
+        last: Number = start + sizes.positive(count - 1) * step
     else:
+        if compute(_leads_away, start, end, step):
+            raise ArgumentError(message % (start, end))
         count, working = _step_count(start, end, step), float64
         dtype = dtype or DEFAULT_FLOAT
-    last = compute(lambda a, n, d: a + max(n - 1, 0) * d, start, count, step)
+        last = compute(lambda a, n, d: a + max(n - 1, 0) * d, start, count, step)
     if refuse_bool(dtype).is_integer and not (fits(start, dtype) and fits(last, dtype)):
         raise ScalarOverflowError(f"the range from {start} to {end} does not fit in {dtype}")
     offsets = primitives.cast(primitives.iota(count), working) * as_value(step, working)

@@ -17,12 +17,3 @@ Dim: TypeAlias = int
 Dims: TypeAlias = "int | tuple[int, ...]"
 
 TABLE: dict[str, Operator] = OPERATORS
-
-# Python's operators, for Value and Tensor alike.
-ARITHMETIC_SYNTAX = {
-    "add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "floordiv": "floor_divide",
-    "mod": "remainder", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
-    "pow": "pow", "lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift",
-}  # fmt: skip
-COMPARISON_SYNTAX = {name: name for name in ("eq", "ne", "lt", "le", "gt", "ge")}
-UNARY_SYNTAX = {"neg": "neg", "pos": "positive", "abs": "abs", "invert": "bitwise_not"}

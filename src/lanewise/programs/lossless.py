@@ -9,15 +9,16 @@ from __future__ import annotations
 import contextlib
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lanewise.errors import DTypeError
 from lanewise.ir import dtypes
 from lanewise.ir.dtypes import DType
-from lanewise.ops import primitives
-from lanewise.ops.value import Value
+
+if TYPE_CHECKING:
+    from lanewise.ops.value import Value
 
 
 def from_python(item: Any) -> Any:
@@ -42,6 +43,8 @@ def on_host(name: str, x: Any, wanted: DType) -> Any:
 
 def in_graph(name: str, x: Value, wanted: DType) -> Value:
     """`x` in the dtype `wanted`, or else as it is, for the program's interface to refuse."""
+    from lanewise.ops import primitives
+
     if x.dtype is wanted or (bounds := _bounds(x.dtype, wanted)) is None:
         return x
     for beyond, bound in bounds:

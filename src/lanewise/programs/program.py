@@ -7,32 +7,27 @@ import io
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lanewise import namespace
 from lanewise.errors import BoundsError, DTypeError, FormatError, LanewiseError, ShapeError
-from lanewise.ir import layout
-from lanewise.ir.primitives import Input, Reshape
-from lanewise.ops import primitives
-from lanewise.ops.value import Value
 from lanewise.programs import archive, lossless, memory, structure, warming
 from lanewise.programs.archive import Archive
-from lanewise.programs.expressions import evaluate
 from lanewise.programs.fields import field
 from lanewise.programs.interface import Dim, Interface, SavedType, TensorType
-from lanewise.programs.replay import Replay
-from lanewise.programs.validate import validate
-from lanewise.runtime import gpu, threads
+from lanewise.programs.saved_variants import SavedVariants
+from lanewise.runtime import gpu, module_cache, threads
 from lanewise.runtime.buffers import readable
+from lanewise.runtime.cache_keys import key_of
 from lanewise.runtime.frozen import DerivedValues
 from lanewise.runtime.runner import address_of, runner
-from lanewise.tensor.interop import convert, meaning, placement
+from lanewise.tensor.interop import convert, meaning
 from lanewise.tensor.tensor import Tensor
-from lanewise.tracing import trace
 from lanewise.tracing.compiled import Compiled
-from lanewise.tracing.symbolic import wrap
 from lanewise.tracing.tensor_base import is_array
 
 # One for all programs, so that a jitted function which calls several shares their packed weights.
@@ -51,9 +46,10 @@ class Program:
         self._archive = contents
         self.__name__ = field(contents.graph, "name", str)
         self._interface = Interface(contents.graph)
-        validate(contents.graph, self._interface, contents.weights)
+        _validate_once(contents, self._interface)
         function = _Function(contents, self._interface)
-        self._compiled = Compiled(function, self.__name__, Tensor, is_operator=False)
+        compiled = partial(Compiled, function, self.__name__, Tensor, is_operator=False)
+        self._compiled = compiled(cache=SavedVariants(contents, _derived, compiled().trace))
         addresses = [address_of(array) for array in contents.weights.values()]
         weakref.finalize(contents.contents, _forget, addresses).atexit = False
         _by_checksum.setdefault(contents.checksum, self)
@@ -157,6 +153,17 @@ class Program:
         return f"<Program {self.__name__}({inputs}) -> ({outputs})>"
 
 
+def _validate_once(contents: Archive, interface: Interface) -> None:
+    """The cache remembers the checksum of each file that has passed."""
+    key = key_of("valid", contents.checksum)
+    if not module_cache.fetch(key):
+        namespace.load(namespace.OPERATORS)
+        from lanewise.programs.validate import validate
+
+        validate(contents.graph, interface, contents.weights)
+        module_cache.store(key, True)
+
+
 class _Function:
     """A saved graph as a function of tensors to trace. It does not keep its program alive."""
 
@@ -173,41 +180,10 @@ class _Function:
         return self._by_device[device]
 
     def __call__(self, *tensors: Tensor) -> tuple[dict[str, Tensor], list[Any]]:
-        """The outputs, and the numbers that the model returns beside them."""
-        recording = trace.current()
-        recording.derived, scope = _derived, recording.graph.scope
-        aliases = list(zip(self._interface.inputs, map(recording.alias_of, tensors)))
-        device = placement.shared_by(aliases)
-        types = self._interface.inputs
-        given = {name: lossless.in_graph(name, x.read(), types[name].dtype) for name, x in aliases}
-        dims = self._interface.bind({name: (x.dtype, x.shape) for name, x in given.items()})
-        dims = {name: scope.resolve(size) for name, size in dims.items()}
-        inputs = {name: _respelled(x) for name, x in given.items()}
-        weights = {
-            name: recording.constant(array, (None,) * array.ndim, frozen=True).read()
-            for name, array in self._weights_on(device or "cpu").items()
-        }
-        for name, value in (*given.items(), *weights.items()):
-            if isinstance(value.node.op, Input):
-                value.node.origin = name  # which is what `explain` calls it
-        replay = Replay(dims, inputs, weights)
-        replay.run(self._graph["nodes"])
-        outputs = {}
-        for name, entry in self._graph["outputs"].items():
-            value = replay.decode(entry["value"])
-            value = primitives.copy(value, layout.dense_strides(value.shape))
-            outputs[name] = trace.traced(
-                Tensor, recording.fresh(value, (None,) * value.ndim, device)
-            )
-        others = (leaf for leaf in structure.leaves(self._graph["returns"]) if leaf[0] != "output")
-        return outputs, [wrap(evaluate(dict([leaf]), dims)) for leaf in others]
+        namespace.load(namespace.OPERATORS)
+        from lanewise.programs.function import record
 
-
-def _respelled(x: Value) -> Value:
-    """An input with plain ints for its fixed sizes, and one symbol for each dynamic dim."""
-    resolve = trace.current().graph.scope.resolve
-    shape, strides = tuple(map(resolve, x.shape)), tuple(map(resolve, x.strides))
-    return primitives.add_node(Reshape(), [x], (x.dtype, shape, strides))[0]
+        return record(self._graph, self._interface, self._weights_on, _derived, tensors)
 
 
 def _as_tensor(name: str, item: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 import os
 import re
 import sys
@@ -19,7 +18,6 @@ import platformdirs
 # to hold the whole cache under 256 MiB.
 SHARD_BYTES = 1 << 20
 _ENTRY = re.compile(r"[0-9a-f]{64}|tmp\w{8}")  # or what a killed writer has left
-_log = logging.getLogger("lanewise.cache")
 _is_required = ContextVar("is_required", default=False)
 
 
@@ -84,7 +82,9 @@ def write(key: str, code: bytes) -> None:
     except OSError as error:
         if _is_required.get():
             raise OSError(f"cannot write to the kernel cache: {error}") from None
-        _log.info("a kernel was not saved for later runs: %s", error)
+        import logging  # which takes a noticeable part of a process's start
+
+        logging.getLogger("lanewise.cache").info("a kernel was not saved for later runs: %s", error)
 
 
 def _evict(shard: Path, room: int) -> None:

@@ -16,7 +16,7 @@ from lanewise.errors import LanewiseError
 from lanewise.ir.dtypes import DType
 
 if TYPE_CHECKING:
-    from lanewise.ir.fingerprint import Sealed
+    from lanewise.ir.sealed import Sealed
 
 Register: TypeAlias = int
 Place: TypeAlias = tuple[Register, Register]  # an address, or any other word, as a sum of two
@@ -72,8 +72,7 @@ class Block:
     SCRATCH, ARENA, LATE = range(3)
 
 
-@dataclass(frozen=True)
-class Kernel:
+class Kernel(NamedTuple):
     name: str
     key: str  # equal for equal code
     code: bytes  # an object file, or for a GPU the source, which only its driver can compile
@@ -93,12 +92,12 @@ class Fault(NamedTuple):
     numbers: tuple[Register, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Site:
     """A point at which the runner may return to Python, and what Python needs to know there."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Launched(Site):
     """Reached if the kernel has reported a fault, or the run is being timed."""
 
@@ -109,17 +108,17 @@ class Launched(Site):
     notes: Place | None = field(default=None, kw_only=True)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Unfit(Site):
     """A guard has failed."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Refuse(Site):
     fault: Fault
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Compute(Site):
     """Python's own arithmetic, on numbers that the caller could not supply."""
 
@@ -128,40 +127,40 @@ class Compute(Site):
     result: Register
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Allocate(Site):
     """The size of an output has become known."""
 
     output: int
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Report(Site):
     """The sizes that came from data, which the caller needs in order to make its results."""
 
     sizes: tuple[Register, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class DeviceLaunch(Launched):
     groups: Register
     arguments: tuple[tuple[Place, bool], ...]  # each with whether it is an address
     status: Place | None
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class DeviceReserve(Site):
     blocks: tuple[tuple[Register, Register], ...]  # for each, the result and the bytes
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class DeviceLoad(Site):
     result: Register
     place: Place
     dtype: DType
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class OnHost(Site):
     """Work that a GPU cannot do. Its buffers are copied out, and those that it writes back in."""
 
@@ -171,8 +170,7 @@ class OnHost(Site):
     reason: str
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """An algorithm whose kernels depend on its sizes. Each size class is compiled on first use."""
 
     key: str

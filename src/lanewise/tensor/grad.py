@@ -22,6 +22,7 @@ from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace, tree
 from lanewise.tracing.aliases import Alias
 from lanewise.tracing.immediate import Immediate
+from lanewise.tracing.tensor_base import traced
 from lanewise.transforms.autodiff import gradients
 
 
@@ -99,7 +100,7 @@ def _differentiate(
         if leaf is None:
             return None
         variables.append(_Variable(_as_float(f"{label}: argument {position}", leaf)))
-        return trace.traced(Tensor, variables[-1].own)
+        return traced(Tensor, variables[-1].own)
 
     args = list(args)
     for position in positions:
@@ -156,7 +157,7 @@ class _Variable:
         """Laid out like the tensor, so that updating it gives the next step the same program."""
         strides = layout.dense_like(gradient.shape, self.value.strides)
         value, given = primitives.copy(gradient, strides), self.given
-        return trace.traced(Tensor, given.trace.fresh(value, given.names, given.device))
+        return traced(Tensor, given.trace.fresh(value, given.names, given.device))
 
 
 def _as_float(subject: str, leaf: Any) -> Alias:

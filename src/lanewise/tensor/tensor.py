@@ -1,4 +1,8 @@
-"""`Tensor`: its attributes and Python protocols. `surface.py` gives it its operators."""
+"""`Tensor`: its attributes and Python protocols.
+
+`surface.py` gives it its operators when one is first used, so that a process which only runs a
+saved program never imports them.
+"""
 
 from __future__ import annotations
 
@@ -8,22 +12,26 @@ from typing import Any, cast, overload
 
 import numpy as np
 
+from lanewise import namespace
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
-from lanewise.ir import dtypes, layout, sizes
+from lanewise.ir import dtypes, layout, sizes, syntax
 from lanewise.ir.dtypes import DType
-from lanewise.ops import TABLE
-from lanewise.ops.dims import position
 from lanewise.runtime import gpu
 from lanewise.runtime.buffers import Array, readable
 from lanewise.runtime.device_array import DeviceArray
 from lanewise.tensor import names
-from lanewise.tensor.api import apply
-from lanewise.tensor.api.derive import derive
 from lanewise.tensor.api.methods import Methods
 from lanewise.tensor.interop import convert, dlpack, meaning, placement
-from lanewise.tracing import symbolic, trace
-from lanewise.tracing.compiled import Compiled
-from lanewise.tracing.tensor_base import Names, active_trace, adopted, is_foreign_array
+from lanewise.tracing import symbolic
+from lanewise.tracing.tensor_base import (
+    Names,
+    active_trace,
+    adopted,
+    escaped,
+    is_foreign_array,
+    rebind,
+    traced,
+)
 
 
 class Tensor(Methods):
@@ -36,6 +44,8 @@ class Tensor(Methods):
         raise DTypeError("make a Tensor with lanewise.asarray, or a factory such as lanewise.zeros")
 
     _admit = staticmethod(meaning.admit)
+    _cast: Callable[[DType], Tensor]
+    _copy: Callable[..., None]
 
     @classmethod
     def _adopt(cls, item: Any) -> Any:
@@ -128,6 +138,8 @@ class Tensor(Methods):
         return layout.is_contiguous(*self._layout())
 
     def _position(self, dim: int | str) -> int:
+        from lanewise.ops.dims import position
+
         if not self.ndim:
             raise ShapeError("a 0-d tensor has no dims")
         return position(names.find(dim, self.names), self.ndim)
@@ -168,7 +180,7 @@ class Tensor(Methods):
             return placement.moved(self.to(dtype), device)
         if dtype is own:
             return self.clone() if copy else self
-        return _cast(self, dtype)
+        return self._cast(dtype)
 
     def cpu(self) -> Tensor:
         """Return `to("cpu")`."""
@@ -191,7 +203,7 @@ class Tensor(Methods):
 
     def copy_(self, source: Any) -> Tensor:
         """Write `source`, broadcast and converted, into this tensor, and return this tensor."""
-        _copy.call((self, source), {})
+        self._copy((self, source), {})
         return self
 
     def fill_(self, value: Any) -> Tensor:
@@ -227,7 +239,7 @@ class Tensor(Methods):
     def _memory(self, purpose: str) -> Any:
         recording = active_trace.get()
         if self._alias is not None and self._alias.trace is not recording:
-            raise trace.escaped(self._alias)
+            raise escaped(self._alias)
         if recording is not None and (self._alias is not None or not recording.lends_data(self)):
             return recording.data(recording.alias_of(self), purpose)
         return self._array
@@ -314,13 +326,33 @@ def _restore(array: Array, labels: Names, device: str | None = None) -> Tensor:
     return asarray(array, names=labels, device=device)
 
 
-def internal(key: str, name: str = "", *, in_place: bool = False) -> Callable[..., Tensor]:
-    """An operator that is not public, as a function for the public one called `name` to use."""
-    return derive(Tensor, TABLE[key], name=name, in_place=in_place)
+def _load_operators() -> None:
+    namespace.load("lanewise.tensor.api.surface")
 
 
-_copy = Compiled(apply.copy, "copy_", Tensor, is_operator=True)
-_cast = internal("cast", "to")
+def _deferred(name: str) -> Callable[..., Any]:
+    def method(self: Tensor, *args: Any) -> Any:
+        _load_operators()
+        return getattr(self, name)(*args)
+
+    return method
+
+
+def _deferred_attribute(self: Tensor, name: str) -> Any:
+    if not name.startswith("__"):  # NumPy asks for protocols that a tensor does not have
+        _load_operators()
+    return object.__getattribute__(self, name)
+
+
+# Python looks for these on the class alone.
+DEFERRED = [
+    *(f"__{side}{name}__" for name in syntax.ARITHMETIC_SYNTAX for side in ("", "r", "i")),
+    *(f"__{name}__" for name in (*syntax.COMPARISON_SYNTAX, *syntax.UNARY_SYNTAX)),
+    *("__matmul__", "__rmatmul__", "__getitem__", "__setitem__", "__dir__"),
+]
+for _name in DEFERRED:
+    setattr(Tensor, _name, _deferred(_name))
+setattr(Tensor, "__getattr__", _deferred_attribute)  # noqa: B010  (unseen by type checkers)
 
 
 def asarray(
@@ -357,7 +389,7 @@ def asarray(
         if recording is None:
             tensor = Tensor._wrap(array, own)
         else:
-            tensor = trace.traced(Tensor, recording.constant(given, own))
+            tensor = traced(Tensor, recording.constant(given, own))
             tensor._alias.storage.device = given.device if from_memory else None
             copy = copy if from_memory or copy is False else True
     is_shared &= device is None or gpu.canonical(device) == tensor.device
@@ -394,7 +426,7 @@ def renamed(tensor: Tensor, labels: Sequence[str | None] | None) -> Tensor:
     checked, recording = names.checked(labels, tensor.ndim), active_trace.get()
     if recording is None:
         return Tensor._wrap(tensor._memory("naming"), checked)
-    return trace.traced(Tensor, recording.alias_of(tensor).renamed(checked))
+    return traced(Tensor, recording.alias_of(tensor).renamed(checked))
 
 
 def rename_in_place(tensor: Tensor, labels: Sequence[str | None] | None) -> None:
@@ -402,4 +434,4 @@ def rename_in_place(tensor: Tensor, labels: Sequence[str | None] | None) -> None
     if active_trace.get() is None:
         tensor._signature = view._signature
     else:
-        apply.rebind(tensor, view._alias)
+        rebind(tensor, view._alias)

@@ -157,7 +157,7 @@ class Routine(ABC):
 
         def make() -> Variant[_Types]:
             recording = Trace("a region", Graph(device=canonical(self.device)))
-            return Variant(trace(recording, lambda: self._record(tensors, numbers)))
+            return Variant.of(trace(recording, lambda: self._record(tensors, numbers)))
 
         return self._cache.variant_for(tuple(kind), values, make)
 

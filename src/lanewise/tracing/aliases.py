@@ -66,6 +66,9 @@ class Alias:
     def renamed(self, names: Names) -> Alias:
         return Alias(self.trace, self.storage, self.path, names, self.read())
 
+    def copied_to(self, device: str) -> Alias:
+        return self.trace.fresh(primitives.copy(self.read()), self.names, device)
+
     def viewed(self, views: Sequence[Value], names: Names, value: Value) -> Alias:
         """`value` is the result of taking these views, one after another."""
         return Alias(self.trace, self.storage, writing.extended(self.path, views), names, value)

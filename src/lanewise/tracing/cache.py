@@ -10,13 +10,19 @@ from __future__ import annotations
 import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from lanewise.compiler.cache import executable_for
-from lanewise.ir.control import measured
-from lanewise.ir.scope import Evaluator
+from lanewise.compiler.cache import CompiledGraph, executable_for
+from lanewise.ir.dtypes import DType
+from lanewise.ir.scope import Evaluator, Real, Scope
+from lanewise.ir.sizes import Shape, Sym
+from lanewise.runtime.buffers import Array
 from lanewise.runtime.plan import Plan
-from lanewise.tracing.trace import Closed
+from lanewise.tracing.captures import Captures
+
+if TYPE_CHECKING:
+    from lanewise.tracing.trace import Closed
 
 Results = TypeVar("Results")
 Bound = TypeVar("Bound")
@@ -25,19 +31,36 @@ _MAX_CALLS = 256
 _MAX_CLASSES = 256
 _MAX_VARIANTS = 64  # of one class
 
+SIZES_DIFFER = "it depends on a size that differs between the rounds of a loop"
+
 EVERY: weakref.WeakSet[CallCache[Any, Any]] = weakref.WeakSet()
 
 
+@dataclass(eq=False)
 class Variant(Generic[Results]):
-    """One trace, compiled. `to_host` are the outputs to bring back from a GPU."""
+    """One trace, compiled."""
 
-    def __init__(self, closed: Closed[Results], to_host: Collection[int] = ()) -> None:
-        graph, self._to_host = closed.graph, to_host
-        self.scope, self.captures = graph.scope, closed.captures or None
-        self.results, self.written = closed.results, closed.written
-        self.inputs, self.measured = len(graph.inputs), measured(graph)
-        self.is_fickle = False  # whether its late guards failed in the very call that was traced
-        self.compiled, self._parameters = executable_for(graph)
+    scope: Scope
+    arguments: list[tuple[DType, Shape, Shape]]  # of the inputs that are not captured
+    captures: Captures | None
+    results: Results
+    written: list[int]
+    measured: list[Sym]
+    to_host: Collection[int]  # the outputs to bring back from a GPU
+    compiled: CompiledGraph
+    parameters: list[Sym | Real]  # those that `compiled` takes
+    derived: list[Array] | None = None  # from its captures, once a call has needed them
+    is_fickle: bool = False  # whether its late guards failed in the very call that was traced
+
+    @classmethod
+    def of(cls, closed: Closed[Results], to_host: Collection[int] = ()) -> Variant[Results]:
+        from lanewise.ir.control import measured  # a saved variant needs no graph
+
+        graph, captures = closed.graph, closed.captures
+        given = graph.inputs[: len(graph.inputs) - len(captures)]
+        arguments = [(x.dtype, x.shape, x.strides) for x in given]
+        facts = captures or None, closed.results, closed.written, measured(graph), to_host
+        return cls(graph.scope, arguments, *facts, *executable_for(graph))
 
     def admit(self, numbers: Sequence[int | float]) -> Admission[Results] | None:
         """None if it does not serve the call that has these numbers."""
@@ -52,7 +75,7 @@ class Variant(Generic[Results]):
         return admission
 
     def _bound(self, evaluate: Evaluator) -> Admission[Results] | None:
-        plan = self.compiled.bind([*map(evaluate, self._parameters)], self._to_host)
+        plan = self.compiled.bind([*map(evaluate, self.parameters)], self.to_host)
         return None if plan is None else Admission(self, evaluate, plan)
 
 
@@ -96,11 +119,16 @@ class CallCache(Generic[Results, Bound]):
         for variant in tuple(self._variants.get(kind, ())):
             if variant not in failed and (admission := variant.admit(numbers)) is not None:
                 return admission
-        variant = make()
+        admission = self._admit_new(kind, numbers, make)
         if kind not in self._variants:
             _remember(self._variants, kind, deque(maxlen=_MAX_VARIANTS), _MAX_CLASSES)
-        self._variants.get(kind, deque()).appendleft(variant)
-        return variant.as_traced()
+        self._variants.get(kind, deque()).appendleft(admission.variant)
+        return admission
+
+    def _admit_new(
+        self, kind: Hashable, numbers: Sequence[int | float], make: Callable[[], Variant[Results]]
+    ) -> Admission[Results]:
+        return make().as_traced()
 
 
 def _remember(cache: dict[Any, Any], key: Any, value: Any, limit: int) -> None:

@@ -11,12 +11,10 @@ from lanewise.ops.bodies import Block, without_stores
 from lanewise.ops.value import Value
 from lanewise.runtime.buffers import Array
 from lanewise.tracing.aliases import Alias
-from lanewise.tracing.cache import Variant
+from lanewise.tracing.cache import SIZES_DIFFER, Variant
 from lanewise.tracing.late_sizes import Measurement
 from lanewise.tracing.tensor_base import Names
 from lanewise.tracing.trace import Closed, Trace, placed
-
-SIZES_DIFFER = "it depends on a size that differs between the rounds of a loop"
 
 
 class CallTrace(Trace):
@@ -50,7 +48,7 @@ class CallTrace(Trace):
             output = primitives.copy(value)
         so_far = replace(self.graph, nodes=nodes, outputs=[output], writes={})
         so_far = placed(without_stores(so_far) if self.stored or depth else so_far)
-        variant = Variant(Closed(so_far, self.captures, None), to_host=[0])
+        variant = Variant.of(Closed(so_far, self.captures, None), to_host=[0])
         arrays = self._arrays.copy()
         try:
             variant.as_traced().plan.run(arrays)

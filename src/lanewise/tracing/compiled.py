@@ -6,10 +6,11 @@ import enum
 import types
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from lanewise import namespace
 from lanewise.errors import DTypeError, GuardFailed, NeedsPython, WriteError
 from lanewise.ir.dtypes import DType
 from lanewise.runtime import buffers
@@ -18,11 +19,19 @@ from lanewise.runtime.counters import totals
 from lanewise.runtime.runner import address_of
 from lanewise.runtime.watching import watching
 from lanewise.tracing import layout_classes, tree
-from lanewise.tracing.cache import CallCache, Variant
-from lanewise.tracing.call_trace import SIZES_DIFFER, CallTrace
-from lanewise.tracing.function import Bound, Outcome, variant_of
-from lanewise.tracing.tensor_base import TensorBase, active_trace, adopted, is_foreign_array
-from lanewise.tracing.trace import current, escaped
+from lanewise.tracing.bound import Bound, Outcome
+from lanewise.tracing.cache import SIZES_DIFFER, CallCache, Variant
+from lanewise.tracing.tensor_base import (
+    TensorBase,
+    active_trace,
+    adopted,
+    escaped,
+    is_foreign_array,
+)
+
+if TYPE_CHECKING:
+    from lanewise.tracing.call_trace import CallTrace
+    from lanewise.tracing.trace import Closed, Trace
 
 _FEW_WRITES = 2  # with more, sorting by address is faster than comparing every pair
 
@@ -43,20 +52,25 @@ _IMMUTABLE = (
 class Compiled:
     """With `is_operator`, an input that overlaps a destination is copied rather than refused."""
 
-    trace_type: type[CallTrace] = CallTrace
     takes_labelled = False  # whether a function sees a DataArray as a tensor, as an operator does
 
     def __init__(
-        self, function: Callable[..., Any], name: str, cls: type[TensorBase], *, is_operator: bool
+        self,
+        function: Callable[..., Any],
+        name: str,
+        cls: type[TensorBase],
+        *,
+        is_operator: bool,
+        cache: CallCache[Outcome, Bound] | None = None,
     ) -> None:
         self._function, self._name, self._cls, self._is_operator = function, name, cls, is_operator
-        self._cache: CallCache[Outcome, Bound] = CallCache()
+        self._cache: CallCache[Outcome, Bound] = cache or CallCache()
         self._calls = self._cache.calls
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], failed: _Failed = ()) -> Any:
         """`failed` are the variants whose late guards this call has already failed."""
-        if active_trace.get() is not None:
-            return self._inline(args, kwargs)
+        if (recording := active_trace.get()) is not None:
+            return self._inline(recording, args, kwargs)
         key: list[Any] = []
         tensors: list[Any] = []
         has_others = self._scan(args, key, tensors)
@@ -112,7 +126,7 @@ class Compiled:
             takes_labelled=self._is_operator or self.takes_labelled,
         )
 
-    def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _inline(self, recording: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Become part of the caller's trace. The function still sees arrays as tensors."""
         leaves: list[Any] = []
         structure = tree.flatten((args, kwargs), leaves)
@@ -123,7 +137,7 @@ class Compiled:
                 leaves = [self._cls._adopt(x) if is_foreign_array(x) else x for x in leaves]
             args, kwargs = tree.unflatten(structure, iter(leaves))
         if self._is_operator:
-            args, kwargs = current().for_operator((args, kwargs))
+            args, kwargs = recording.for_operator((args, kwargs))
         return self._function(*args, **kwargs)
 
     def _prepare(
@@ -208,12 +222,11 @@ class Compiled:
             raise NeedsPython(reason)
         numbers: list[int | float] = []
         kind = tuple([_generalise(part, numbers) for part in key])
-
         made: list[Variant[Outcome]] = []
 
         def make() -> Variant[Outcome]:
-            arguments = self._with_tensors(args, kwargs, tensors)
-            made.append(variant_of(self._function, self.trace_type(self._name), arguments, same_as))
+            closed = self.trace(self._with_tensors(args, kwargs, tensors), same_as)
+            made.append(Variant.of(closed, closed.results.to_host))
             return made[0]
 
         try:
@@ -230,6 +243,19 @@ class Compiled:
                     "a broadcast or a view of windows; write to a clone"
                 )
         return self._cache.remember(key, call)
+
+    def trace(self, arguments: Any, same_as: tuple[int, ...] = ()) -> Closed[Outcome]:
+        """`arguments` are `(args, kwargs)`. Only a process that gets here imports the operators."""
+        function = namespace.load("lanewise.tracing.function")
+        closed: Closed[Outcome] = function.trace_call(
+            self._function, self._new_trace(), arguments, same_as
+        )
+        return closed
+
+    def _new_trace(self) -> CallTrace:
+        from lanewise.tracing.call_trace import CallTrace
+
+        return CallTrace(self._name)
 
     def _conflicts(self, call: Bound, arrays: list[Array]) -> list[int]:
         """The inputs that overlap another, which gets written."""

@@ -50,18 +50,19 @@ class ImmediateTrace(CallTrace):
         return array
 
 
-class _UnrollingTrace(ImmediateTrace):
-    unrolls = True
-
-
 class Immediate(Compiled):
     """Make one for each call."""
 
-    trace_type: type[CallTrace] = ImmediateTrace
     takes_labelled = True
+    _unrolls = False
+
+    def _new_trace(self) -> CallTrace:
+        recording = ImmediateTrace(self._name)
+        recording.unrolls = self._unrolls
+        return recording
 
     def _uncompiled(self, args: Any, kwargs: Any) -> Any:
         """The function cannot do without a graph, so Python runs only its loops and branches."""
-        self.trace_type = _UnrollingTrace
+        self._unrolls = True
         self._cache.clear()
         return self.call(args, kwargs)

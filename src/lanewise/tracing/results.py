@@ -1,114 +1,21 @@
-"""How a program's arrays become what the traced function returned."""
+"""Makes outputs of what a traced function returned, and a recipe for each of its leaves."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from lanewise.errors import ShapeError, TracingError
 from lanewise.ir import layout, sizes
-from lanewise.ir.dtypes import DType
 from lanewise.ir.primitives import View
-from lanewise.ir.scope import Evaluator
-from lanewise.ir.sizes import Shape, Size
 from lanewise.ops import primitives
 from lanewise.ops.writing import Pick
 from lanewise.runtime import buffers
-from lanewise.runtime.buffers import Array
-from lanewise.runtime.device_array import DeviceArray
 from lanewise.tracing.aliases import Alias, Storage
+from lanewise.tracing.recipes import Argument, Item, Other, ReadOnly, Recipe, Repeat, Window
 from lanewise.tracing.symbolic import Symbolic
-from lanewise.tracing.tensor_base import Names, TensorBase
+from lanewise.tracing.tensor_base import TensorBase
 from lanewise.tracing.trace import Trace
-
-# From a call's arrays (inputs, then outputs), its tensor arguments and the leaves made so far.
-Maker: TypeAlias = Callable[[list[Array], list[Any], list[Any]], Any]
-
-
-@dataclass(frozen=True)
-class Window:
-    """A tensor on one of the call's arrays."""
-
-    cls: type[TensorBase]
-    slot: int
-    names: Names
-    place: tuple[Shape, Shape, Size, DType] | None  # shape, strides, offset, dtype; None for all
-    is_on_gpu: bool = False
-
-    def bind(self, evaluate: Evaluator) -> Maker:
-        wrap, slot, names = self.cls._wrap, self.slot, self.names
-        if self.place is None:
-            return lambda arrays, tensors, made: wrap(arrays[slot], names)
-        dtype, size = self.place[3].dtype, self.place[3].itemsize
-        shape = tuple(map(evaluate, self.place[0]))
-        # A slice may have any step at all if it never takes one.
-        strides = tuple(size * evaluate(step) * (n > 1) for step, n in zip(self.place[1], shape))
-        view: Callable[..., Any] = DeviceArray.window if self.is_on_gpu else buffers.view
-        offset = 0 if 0 in shape else size * evaluate(self.place[2])
-        return lambda arrays, tensors, made: wrap(
-            view(arrays[slot], shape, strides, offset).view(dtype), names
-        )
-
-
-@dataclass(frozen=True)
-class ReadOnly:
-    window: Window
-
-    def bind(self, evaluate: Evaluator) -> Maker:
-        make = self.window.bind(evaluate)
-
-        def protect(arrays: list[Array], tensors: list[Any], made: list[Any]) -> Any:
-            tensor = make(arrays, tensors, made)
-            tensor._array.flags.writeable = False
-            return tensor
-
-        return protect
-
-
-@dataclass(frozen=True)
-class Item:
-    """The Python number that a 0-d array holds."""
-
-    slot: int
-
-    def bind(self, evaluate: Evaluator) -> Maker:
-        return lambda arrays, tensors, made: arrays[self.slot].item()
-
-
-@dataclass(frozen=True)
-class Argument:
-    """One of the call's own tensors."""
-
-    position: int
-
-    def bind(self, evaluate: Evaluator) -> Maker:
-        return lambda arrays, tensors, made: tensors[self.position]
-
-
-@dataclass(frozen=True)
-class Repeat:
-    """An earlier leaf."""
-
-    position: int
-
-    def bind(self, evaluate: Evaluator) -> Maker:
-        return lambda arrays, tensors, made: made[self.position]
-
-
-@dataclass(frozen=True, eq=False)
-class Other:
-    """A number, which may be symbolic, or an object that every call returns."""
-
-    leaf: Any
-
-    def bind(self, evaluate: Evaluator) -> Maker:
-        value = evaluate(self.leaf)
-        return lambda arrays, tensors, made: value
-
-
-Recipe: TypeAlias = Window | ReadOnly | Item | Argument | Repeat | Other
 
 
 def _is_mutable(item: Any) -> bool:

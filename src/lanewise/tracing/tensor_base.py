@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import functools
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy import ndarray
 
 from lanewise import namespace
+from lanewise.errors import NamingError, TracingError
 from lanewise.runtime.buffers import Array
 
 if TYPE_CHECKING:
+    from lanewise.tracing.aliases import Alias
     from lanewise.tracing.trace import Trace
+
+T = TypeVar("T", bound="TensorBase")
 
 Names: TypeAlias = tuple[str | None, ...]
 # All that a call needs to know of a tensor besides its address: dtype, shape, strides in bytes,
@@ -86,6 +90,26 @@ class StandIn:
 
 def adopted(item: Any) -> Any:
     return item._for_tensors() if isinstance(item, StandIn) else item
+
+
+def escaped(alias: Alias) -> TracingError:
+    return TracingError(
+        f"this tensor was traced inside {alias.trace.name} and has no data; "
+        "return it from that function instead of keeping it"
+    )
+
+
+def traced(cls: type[T], alias: Alias) -> T:
+    tensor = object.__new__(cls)
+    tensor._alias = alias
+    return tensor
+
+
+def rebind(tensor: TensorBase, alias: Alias) -> None:
+    """Change, in place, which view a tensor is or what its dims are called."""
+    if tensor._alias is None:
+        raise NamingError("under jit, only an argument's names or shape can change in place")
+    tensor._alias = alias
 
 
 def is_array(item: Any) -> bool:

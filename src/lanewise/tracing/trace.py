@@ -22,9 +22,8 @@ from lanewise.tracing.aliases import Alias, Storage
 from lanewise.tracing.bodies import Body
 from lanewise.tracing.captures import Captures
 from lanewise.tracing.late_sizes import LateSizes
-from lanewise.tracing.tensor_base import Names, TensorBase, active_trace
+from lanewise.tracing.tensor_base import Names, TensorBase, active_trace, escaped
 
-T = TypeVar("T", bound=TensorBase)
 Results = TypeVar("Results")
 
 
@@ -174,19 +173,6 @@ class Trace:
             "what Python must branch on as a plain argument, or return the tensor and decide "
             "outside the function"
         )
-
-
-def escaped(alias: Alias) -> TracingError:
-    return TracingError(
-        f"this tensor was traced inside {alias.trace.name} and has no data; "
-        "return it from that function instead of keeping it"
-    )
-
-
-def traced(cls: type[T], alias: Alias) -> T:
-    tensor = object.__new__(cls)
-    tensor._alias = alias
-    return tensor
 
 
 def current() -> Trace:

@@ -22,7 +22,8 @@ from lanewise.runtime.buffers import Array
 from lanewise.tensor import names
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing.aliases import Alias
-from lanewise.tracing.trace import Trace, trace, traced
+from lanewise.tracing.tensor_base import traced
+from lanewise.tracing.trace import Trace, trace
 from lanewise.transforms.independence import is_independent, place_of
 from lanewise.xarray import chunks
 from lanewise.xarray.calls import PartialCall

@@ -16,8 +16,9 @@ from lanewise.errors import ArgumentError, DTypeError, NamingError, ShapeError
 from lanewise.numpy.translation import Operand, Translation, reduced
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
+from lanewise.tensor.api.internal import internal
 from lanewise.tensor.interop import meaning
-from lanewise.tensor.tensor import Tensor, internal
+from lanewise.tensor.tensor import Tensor
 from lanewise.xarray.objects import Labelled, refusals, variables_of
 
 NoData: TypeAlias = float | Mapping[Hashable, float | None] | None

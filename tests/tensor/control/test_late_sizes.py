@@ -8,7 +8,8 @@ import pytest
 import lanewise as lw
 from lanewise.ir.control import measured
 from lanewise.tracing.call_trace import CallTrace
-from lanewise.tracing.trace import trace, traced
+from lanewise.tracing.tensor_base import traced
+from lanewise.tracing.trace import trace
 from tests.support import counting
 from tests.support.control import native
 from tests.support.late_sizes import CASES, arguments, assert_like_eager, evaluate

@@ -26,10 +26,11 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir import sizes
 from lanewise.ir.algorithms import Contraction
 from lanewise.ir.control import Loop, Measure
-from lanewise.ir.fingerprint import Sealed, fingerprint, seal
+from lanewise.ir.fingerprint import fingerprint, seal
 from lanewise.ir.graph import Derived
 from lanewise.ir.kernel import Machine
 from lanewise.ir.launch import Buffer, Launch
+from lanewise.ir.sealed import Sealed
 from lanewise.ir.sizes import Shape
 from lanewise.kernels.choice import launches_of_loop, launches_of_task
 from lanewise.kernels.loops.body import Element, extent, postorder

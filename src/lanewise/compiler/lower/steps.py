@@ -8,11 +8,12 @@ from typing import TypeAlias
 
 from lanewise.compiler.fusion.fuse import Fusion
 from lanewise.compiler.fusion.groups import Group
-from lanewise.ir.fingerprint import Fingerprint, Sealed
+from lanewise.ir.fingerprint import Fingerprint
 from lanewise.ir.graph import Graph
 from lanewise.ir.in_place import Visibility
 from lanewise.ir.launch import Buffer, Launch
 from lanewise.ir.scope import Scope
+from lanewise.ir.sealed import Sealed
 from lanewise.ir.sizes import Shape, Size, Sym
 
 

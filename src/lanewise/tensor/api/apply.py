@@ -24,7 +24,7 @@ from lanewise.tensor.names.alignment import conformed
 from lanewise.tensor.names.rules import result_names
 from lanewise.tracing import trace
 from lanewise.tracing.aliases import Alias
-from lanewise.tracing.tensor_base import TensorBase, active_trace
+from lanewise.tracing.tensor_base import TensorBase, active_trace, rebind, traced
 
 _NOT_THE_USERS = (str(Path(__file__).parents[2]) + os.sep, contextlib.__file__)
 
@@ -69,7 +69,7 @@ def call_operator(
     """What the definition returned, and each of its results as a traced tensor."""
     parent = as_alias(arguments["input"]) if operator.may_alias else None
     if parent is not None:  # an array would become another constant each time it is converted
-        arguments = {**arguments, "input": trace.traced(TensorBase, parent)}
+        arguments = {**arguments, "input": traced(TensorBase, parent)}
     call = prepare(operator, arguments)
     device = placement.of_result(call, device)
     returned = operator(**call.values)
@@ -130,13 +130,6 @@ def copy(target: TensorBase, source: Any) -> None:
         assign(target, trace.current().fresh(value, labels), casting="any")
 
 
-def rebind(tensor: TensorBase, alias: Alias) -> None:
-    """Change, in place, which view a tensor is or what its dims are called."""
-    if tensor._alias is None:
-        raise NamingError("under jit, only an argument's names or shape can change in place")
-    tensor._alias = alias
-
-
 def apply(
     cls: type[TensorBase],
     name: str,
@@ -156,7 +149,7 @@ def apply(
             own["dtype"] = trace.current().alias_of(out).type.dtype
         returned, results = call_operator(operator, own, given_names, device)
         if target is None:
-            outputs: Sequence[Any] = [trace.traced(cls, result) for result in results]
+            outputs: Sequence[Any] = [traced(cls, result) for result in results]
             source = arguments["input"] if operator.may_alias else None
             if isinstance(source, TensorBase):
                 own_alias = trace.current().alias_of(source)

@@ -16,12 +16,13 @@ from lanewise.ops.writing import Pick
 from lanewise.tensor import names
 from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.api.apply import explaining
+from lanewise.tensor.api.internal import internal
 from lanewise.tensor.api.selection import as_size, masked_select, true_indices
 from lanewise.tensor.interop import meaning
-from lanewise.tensor.tensor import Tensor, as_tensor, asarray, internal
+from lanewise.tensor.tensor import Tensor, as_tensor, asarray
 from lanewise.tracing import trace
 from lanewise.tracing.symbolic import Symbolic
-from lanewise.tracing.tensor_base import active_trace, is_array, is_foreign_array
+from lanewise.tracing.tensor_base import active_trace, is_array, is_foreign_array, traced
 
 _subscript = internal("subscript", "indexing")
 _take = internal("take_at", "indexing")
@@ -140,7 +141,7 @@ def _picked(view: Tensor, found: dict[int, Tensor]) -> Tensor:
     with explaining("indexing", {"input": view}):
         alias_of = trace.current().alias_of
         pick = Pick(tuple(found), [alias_of(index).read() for index in found.values()])
-        return trace.traced(Tensor, alias_of(view).picked(pick))
+        return traced(Tensor, alias_of(view).picked(pick))
 
 
 def getitem(self: Tensor, key: Any, /) -> Tensor:

@@ -10,7 +10,8 @@ from lanewise.errors import ArgumentError, ShapeError
 from lanewise.ops.dims import positions
 from lanewise.tensor import names
 from lanewise.tensor.api.annotations import TensorLike
-from lanewise.tensor.tensor import Tensor, as_tensor, as_tensors, internal
+from lanewise.tensor.api.internal import internal
+from lanewise.tensor.tensor import Tensor, as_tensor, as_tensors
 
 _einsum = internal("einsum", "tensordot")
 

@@ -10,8 +10,9 @@ from typing import Any
 from lanewise.errors import ArgumentError, DTypeError, TracingError
 from lanewise.ir.dtypes import uint64
 from lanewise.tensor.api.annotations import DTypeLike, TensorLike
+from lanewise.tensor.api.internal import internal
 from lanewise.tensor.names import is_sequence
-from lanewise.tensor.tensor import Tensor, as_tensor, asarray, internal
+from lanewise.tensor.tensor import Tensor, as_tensor, asarray
 from lanewise.tracing import trace
 from lanewise.tracing.compiled import Compiled
 from lanewise.tracing.tensor_base import active_trace

@@ -8,7 +8,8 @@ from typing import Any, Literal, overload
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir.dtypes import bool_, float32, float64, int64
 from lanewise.tensor.api.annotations import TensorLike
-from lanewise.tensor.tensor import Tensor, as_tensor, as_tensors, internal
+from lanewise.tensor.api.internal import internal
+from lanewise.tensor.tensor import Tensor, as_tensor, as_tensors
 from lanewise.tracing.symbolic import wrap
 from lanewise.tracing.tensor_base import active_trace
 

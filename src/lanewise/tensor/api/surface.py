@@ -10,18 +10,19 @@ from collections.abc import Callable
 from typing import Any
 
 from lanewise.errors import DTypeError, ShapeError
-from lanewise.ir import dtypes
+from lanewise.ir import dtypes, syntax
 from lanewise.ir.dtypes import DType
 from lanewise.ops import TABLE
-from lanewise.ops import value as syntax
-from lanewise.tensor.api import equality, indexing, joining, outer, selection
+from lanewise.tensor.api import apply, equality, indexing, joining, outer, selection
 from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.api.arguments import is_dtype
 from lanewise.tensor.api.derive import derive, has_function, has_method
+from lanewise.tensor.api.internal import internal
 from lanewise.tensor.api.spellings import ALIASES
 from lanewise.tensor.interop import meaning
 from lanewise.tensor.names import methods as named
 from lanewise.tensor.tensor import Tensor, asarray
+from lanewise.tracing.compiled import Compiled
 from lanewise.tracing.tensor_base import StandIn, active_trace, is_array
 
 Function = Callable[..., Any]
@@ -159,3 +160,7 @@ def _methods() -> dict[str, Function]:
 METHODS = _methods()
 for _name, _method in METHODS.items():
     setattr(Tensor, _name, _method)
+setattr(Tensor, "_cast", internal("cast", "to"))  # noqa: B010
+Tensor._copy = Compiled(apply.copy, "copy_", Tensor, is_operator=True).call
+for _name in ("__dir__", "__getattr__"):  # having the latter slows every attribute down
+    delattr(Tensor, _name)

@@ -16,7 +16,7 @@ from lanewise.ops.dims import position
 from lanewise.tensor import names
 from lanewise.tensor.api.apply import explaining
 from lanewise.tensor.api.surface import FUNCTIONS
-from lanewise.tensor.control import traced
+from lanewise.tensor.control import recorded
 from lanewise.tensor.control.leaves import is_data, leaves_like
 from lanewise.tensor.control.numbers import TracedNumber, is_number
 from lanewise.tensor.tensor import Tensor, as_tensor, asarray
@@ -48,7 +48,7 @@ def cond(
 
     if is_number(pred) and not isinstance(pred, TracedNumber):
         return in_python()
-    return _run("cond", partial(traced.cond, pred, branches), in_python)
+    return _run("cond", partial(recorded.cond, pred, branches), in_python)
 
 
 def while_loop(
@@ -74,7 +74,7 @@ def while_loop(
             carried = step(*carried)
         return carried
 
-    return _run("while_loop", partial(traced.while_loop, cond_fn, step, initial), in_python)
+    return _run("while_loop", partial(recorded.while_loop, cond_fn, step, initial), in_python)
 
 
 def scan(
@@ -117,7 +117,7 @@ def scan(
         carry, ys = way(step, init, sequences, name, reverse)
         return carry, tree.map_leaves(placed, ys)
 
-    return _run("scan", partial(run, traced.scan), partial(run, _scan_in_python))
+    return _run("scan", partial(run, recorded.scan), partial(run, _scan_in_python))
 
 
 def _scanned_dims(tensors: list[Any], dim: Any) -> tuple[list[int], str | None]:
@@ -181,7 +181,8 @@ def _adopted(item: Any) -> Any:
 class _Eager(Compiled):
     """Serves one call, of a function that closes over all its tensors."""
 
-    trace_type = ImmediateTrace
+    def _new_trace(self) -> ImmediateTrace:
+        return ImmediateTrace(self._name)
 
     def _call_on_copies(self, *_: Any) -> NoReturn:
         raise NeedsPython("it writes to a tensor that overlaps another")

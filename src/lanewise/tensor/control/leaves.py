@@ -16,7 +16,7 @@ from lanewise.tensor.tensor import Tensor, as_tensor
 from lanewise.tracing import trace, tree
 from lanewise.tracing.aliases import Storage
 from lanewise.tracing.symbolic import Symbolic
-from lanewise.tracing.tensor_base import Names, is_array
+from lanewise.tracing.tensor_base import Names, is_array, traced
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Leaf:
         devices = {leaf.storage.device for leaf in (self, *others)} - {None}
         device = max(devices, key=lambda name: name != "cpu", default=None)
         alias = trace.current().fresh(value, self.names, device)
-        return trace.traced(TracedNumber if self.is_number else Tensor, alias)
+        return traced(TracedNumber if self.is_number else Tensor, alias)
 
     def joined(self, other: Leaf, subject: str) -> Leaf:
         """One like which both can be made. A number can be widened, and a dim be given a name."""

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.ir import syntax
 from lanewise.ir.dtypes import DType, bool_, float64, int64
-from lanewise.ops import value as syntax
 from lanewise.ops.promotion import checked_value, result_type
 from lanewise.tensor.api.arguments import as_number
 from lanewise.tensor.tensor import Tensor, as_tensors
 from lanewise.tracing import trace
-from lanewise.tracing.tensor_base import is_array
+from lanewise.tracing.tensor_base import is_array, traced
 
 _BITWISE = ("and", "or", "xor")
 
@@ -38,7 +38,7 @@ def as_traced_number(item: Any) -> TracedNumber:
         return item
     recording = trace.current()
     number = as_number(recording.for_operator(item), "a number")
-    return trace.traced(TracedNumber, recording.fresh(checked_value(number, _dtype_of(item)), ()))
+    return traced(TracedNumber, recording.fresh(checked_value(number, _dtype_of(item)), ()))
 
 
 def _dtype_of(number: Any) -> DType:
@@ -50,7 +50,7 @@ def _dtype_of(number: Any) -> DType:
 
 
 def _tensor(number: TracedNumber, dtype: DType) -> Tensor:
-    return trace.traced(Tensor, number._alias).to(dtype)
+    return traced(Tensor, number._alias).to(dtype)
 
 
 def _binary(symbol: str, name: str) -> Callable[[TracedNumber, Any], Any]:
@@ -60,7 +60,7 @@ def _binary(symbol: str, name: str) -> Callable[[TracedNumber, Any], Any]:
             dtype = float64 if symbol == "truediv" or float64 in kinds else int64
             dtype = bool_ if kinds == {bool_} and symbol in _BITWISE else dtype
             other = _tensor(other, dtype) if isinstance(other, TracedNumber) else other
-            return trace.traced(TracedNumber, getattr(_tensor(self, dtype), name)(other)._alias)
+            return traced(TracedNumber, getattr(_tensor(self, dtype), name)(other)._alias)
         dtype = self.dtype
         # Integers are compared exactly, whatever their dtypes.
         if is_array(other) and (dtype is float64 or symbol not in syntax.COMPARISON_SYNTAX):
@@ -77,7 +77,7 @@ def _unary(name: str) -> Callable[[TracedNumber], Any]:
     def method(self: TracedNumber) -> Any:
         # `not` cannot be overloaded, so `~` negates a bool, as it does for NumPy's.
         dtype = int64 if self.dtype is bool_ and name != "__invert__" else self.dtype
-        return trace.traced(TracedNumber, getattr(_tensor(self, dtype), name)()._alias)
+        return traced(TracedNumber, getattr(_tensor(self, dtype), name)()._alias)
 
     return method
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lanewise.errors import DeviceError
 from lanewise.ir import layout
-from lanewise.ops import primitives
 from lanewise.runtime import gpu
 from lanewise.runtime.buffers import Array, allocator
-from lanewise.tensor.names.alignment import NamedCall
-from lanewise.tracing import trace
-from lanewise.tracing.aliases import Alias
-from lanewise.tracing.tensor_base import TensorBase, active_trace
+from lanewise.tracing.tensor_base import TensorBase, active_trace, escaped, traced
+
+if TYPE_CHECKING:
+    from lanewise.tensor.names.alignment import NamedCall
+    from lanewise.tracing.aliases import Alias
 
 T = TypeVar("T", bound=TensorBase)
 
@@ -61,11 +61,9 @@ def admit_write(destination: Alias, result: Alias) -> None:
 def moved(tensor: T, device: str) -> T:
     """A dense copy on another device, with the dims in the same order in memory."""
     if (recording := active_trace.get()) is not None:
-        alias = recording.alias_of(tensor)
-        copy = recording.fresh(primitives.copy(alias.read()), alias.names, device)
-        return trace.traced(type(tensor), copy)
+        return traced(type(tensor), recording.alias_of(tensor).copied_to(device))
     if tensor._alias is not None:
-        raise trace.escaped(tensor._alias)
+        raise escaped(tensor._alias)
     array = tensor._array if tensor._signature[4] == "cpu" else downloaded(tensor)
     if device == "cpu":
         return tensor._wrap(array, tensor._signature[3])

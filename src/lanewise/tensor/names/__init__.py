@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -47,6 +46,8 @@ def find(dim: Any, names: Names) -> int:
         return names.index(dim)
     if not any(names):
         raise NamingError(f"no dim is named {dim!r}, since none has a name; see refine_names")
+    import difflib  # only a mistake needs it
+
     known = {name.casefold(): name for name in names if name}
     nearest = difflib.get_close_matches(dim.casefold(), known, 1, 0.5)
     advice = f"; did you mean {known[nearest[0]]!r}?" if nearest else ""

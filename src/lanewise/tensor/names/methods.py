@@ -10,8 +10,9 @@ from lanewise.errors import ArgumentError, DTypeError, NamingError, ShapeError
 from lanewise.ops.dims import position
 from lanewise.tensor.api.annotations import TensorLike
 from lanewise.tensor.api.apply import explaining
+from lanewise.tensor.api.internal import internal
 from lanewise.tensor.names import checked, find, find_each, is_sequence
-from lanewise.tensor.tensor import Tensor, as_tensor, internal, rename_in_place, renamed
+from lanewise.tensor.tensor import Tensor, as_tensor, rename_in_place, renamed
 from lanewise.tracing.tensor_base import Names
 
 _arrange = internal("arrange")

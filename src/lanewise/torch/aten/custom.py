@@ -13,6 +13,7 @@ from lanewise.torch.aten.conversions.table import CONVERSIONS, Conversion, Funct
 from lanewise.torch.aten.decompositions import decompositions
 from lanewise.tracing import trace, tree
 from lanewise.tracing.symbolic import wrap
+from lanewise.tracing.tensor_base import traced
 
 
 def register_conversion(op: Any) -> Callable[[Function], Function]:
@@ -51,7 +52,7 @@ def _on_values(function: Callable[..., Any], name: str) -> Callable[..., Any]:
             if not isinstance(item, Value):
                 return wrap(item)
             given.append(recording.fresh(item, (None,) * item.ndim))
-            return trace.traced(Tensor, given[-1])
+            return traced(Tensor, given[-1])
 
         def value_of(item: Any) -> Value:
             if not isinstance(item, Tensor):

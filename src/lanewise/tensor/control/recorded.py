@@ -20,6 +20,7 @@ from lanewise.tensor.control.leaves import Leaf, is_data, is_same, leaves_like, 
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace, tree
 from lanewise.tracing.bodies import Body, finish
+from lanewise.tracing.tensor_base import traced
 
 _DISAGREE = "cond: true_fn returns %s where false_fn returns %s"
 
@@ -132,7 +133,7 @@ def scan(
                 ]
                 for view in views:
                     view.storage.home = None  # it is not the body's own memory
-            carry, y = step(carries.enter(body), [trace.traced(Tensor, view) for view in views])
+            carry, y = step(carries.enter(body), [traced(Tensor, view) for view in views])
             items: list[Any] = []
             structure = tree.flatten(y, items)
             ys = {k: _with_outer_sizes(body, x) for k, x in enumerate(items) if is_data(x)}

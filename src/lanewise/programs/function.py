@@ -1,0 +1,63 @@
+"""Records a saved graph in the trace that is under way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from lanewise.ir import layout
+from lanewise.ir.primitives import Input, Reshape
+from lanewise.ops import primitives
+from lanewise.ops.value import Value
+from lanewise.programs import lossless, structure
+from lanewise.programs.expressions import evaluate
+from lanewise.programs.interface import Interface
+from lanewise.programs.replay import Replay
+from lanewise.runtime.frozen import DerivedValues
+from lanewise.tensor.interop import placement
+from lanewise.tensor.tensor import Tensor
+from lanewise.tracing import trace
+from lanewise.tracing.symbolic import wrap
+from lanewise.tracing.tensor_base import traced
+
+
+def record(
+    graph: dict[str, Any],
+    interface: Interface,
+    weights_on: Callable[[str], Mapping[str, Any]],
+    derived: DerivedValues,
+    tensors: Iterable[Tensor],
+) -> tuple[dict[str, Tensor], list[Any]]:
+    """The outputs, and the numbers that the model returns beside them."""
+    recording = trace.current()
+    recording.derived, scope = derived, recording.graph.scope
+    aliases = list(zip(interface.inputs, map(recording.alias_of, tensors)))
+    device = placement.shared_by(aliases)
+    types = interface.inputs
+    given = {name: lossless.in_graph(name, x.read(), types[name].dtype) for name, x in aliases}
+    dims = interface.bind({name: (x.dtype, x.shape) for name, x in given.items()})
+    dims = {name: scope.resolve(size) for name, size in dims.items()}
+    inputs = {name: _respelled(x) for name, x in given.items()}
+    weights = {
+        name: recording.constant(array, (None,) * array.ndim, frozen=True).read()
+        for name, array in weights_on(device or "cpu").items()
+    }
+    for name, value in (*given.items(), *weights.items()):
+        if isinstance(value.node.op, Input):
+            value.node.origin = name  # which is what `explain` calls it
+    replay = Replay(dims, inputs, weights)
+    replay.run(graph["nodes"])
+    outputs = {}
+    for name, entry in graph["outputs"].items():
+        value = replay.decode(entry["value"])
+        value = primitives.copy(value, layout.dense_strides(value.shape))
+        outputs[name] = traced(Tensor, recording.fresh(value, (None,) * value.ndim, device))
+    others = (leaf for leaf in structure.leaves(graph["returns"]) if leaf[0] != "output")
+    return outputs, [wrap(evaluate(dict([leaf]), dims)) for leaf in others]
+
+
+def _respelled(x: Value) -> Value:
+    """An input with plain ints for its fixed sizes, and one symbol for each dynamic dim."""
+    resolve = trace.current().graph.scope.resolve
+    shape, strides = tuple(map(resolve, x.shape)), tuple(map(resolve, x.strides))
+    return primitives.add_node(Reshape(), [x], (x.dtype, shape, strides))[0]
