@@ -11,6 +11,7 @@ from lanewise.errors import LanewiseError, UnsupportedError
 from lanewise.ir.graph import Composite
 from lanewise.ir.sizes import hint
 from lanewise.numpy import calls
+from lanewise.numpy.index_tricks import is_index_trick
 from lanewise.numpy.operands import NumpyValue, as_scalar, leaves_of
 from lanewise.numpy.traced import Traced, stand_in
 from lanewise.tensor.tensor import Tensor
@@ -20,6 +21,7 @@ from lanewise.tracing.symbolic import unwrap
 from tests.support import ALL, BFLOAT16
 
 EVERY_CASE = bool(os.environ.get("EVERY_CASE"))
+MISTAKES = ArithmeticError, AttributeError, IndexError, TypeError, ValueError
 DTYPES = [dtype for dtype in ALL if dtype != BFLOAT16]
 for _kind in (bool, int, float):  # they need no arithmetic here
     Traced.subclasses.setdefault(_kind, Traced)
@@ -35,8 +37,11 @@ class Routed:
         if name == "dtype" and isinstance(self._original, type):  # so that NumPy takes it as one
             return np.dtype(self._original)
         found = getattr(self._original, name)
-        is_routed = isinstance(found, types.ModuleType) or callable(found)
+        is_routed = isinstance(found, types.ModuleType) or callable(found) or is_index_trick(found)
         return Routed(found) if is_routed else found
+
+    def __getitem__(self, key):
+        return calls.call(self._original.__getitem__, [key], {})
 
     def __call__(self, *args, **kwargs):
         args, kwargs = tree.map_leaves(
@@ -137,7 +142,7 @@ def attempt(function, *arguments):
     """The types that a call gives, or None if it raises."""
     try:
         return type_of(function(*arguments))
-    except (ArithmeticError, IndexError, TypeError, ValueError, UnsupportedError):
+    except (*MISTAKES, UnsupportedError):
         return None
 
 
@@ -171,7 +176,7 @@ def check(function, *arguments, ulps=8):
 
 def check_fails(function, *arguments):
     """NumPy raises, and so must the stand-ins, while they are traced or when they run."""
-    with pytest.raises((ArithmeticError, AttributeError, IndexError, TypeError, ValueError)):
+    with pytest.raises(MISTAKES):
         function(*_copies(arguments))
     with pytest.raises((LanewiseError, ArithmeticError, TypeError, ValueError)):
         on_stand_ins(function, *_copies(arguments))

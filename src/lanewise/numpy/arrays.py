@@ -108,9 +108,6 @@ class _Common(NumpyValue):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return call_function(function, args, kwargs)
 
-    def __repr__(self) -> str:
-        return f"<traced {self.kind.__name__} of {self.dtype}>"
-
     __hash__ = None  # type: ignore[assignment]
 
 
@@ -202,7 +199,7 @@ _UNREFLECTED = {
 _NEED_DATA = {
     "bool": "a truth value", "int": "int()", "float": "float()", "complex": "complex()",
     "index": "an index of a Python object", "array": "NumPy", "dlpack": "DLPack", "str": "str()",
-    "format": "a format", "contains": "`in`", "reduce_ex": "pickling or copying",
+    "repr": "repr()", "format": "a format", "contains": "`in`", "reduce_ex": "pickling or copying",
 }  # fmt: skip
 
 for _name, _ufunc in _BINARY.items():

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from lanewise.errors import UnsupportedError
-from lanewise.ir.dtypes import as_dtype
+from lanewise.ir.dtypes import DType, as_dtype
 from lanewise.numpy.arrays import Array, Scalar
 from lanewise.numpy.function_calls import call_function, named
 from lanewise.numpy.functions import FUNCTIONS
+from lanewise.numpy.index_tricks import indexed, is_index_trick
 from lanewise.numpy.operands import as_array, as_result, as_scalar, leaves_of, tensor_of
 from lanewise.numpy.promotion import is_late
 from lanewise.numpy.subscripts import assigned
@@ -32,11 +34,8 @@ _OF_CONSTANTS = named(
     """hanning hamming blackman bartlett kaiser sinc i0 broadcast_shapes min_scalar_type binary_repr
     base_repr"""
 ) | {np.fft.fftfreq, np.fft.rfftfreq, np.polynomial.legendre.leggauss}
+_CONSTANTS = int, float, complex, str, range, NoneType, type, np.generic, np.dtype, DType
 _LAYOUTS: dict[Any, str] = {np.shape: "shape", np.ndim: "ndim", np.size: "size"}
-
-
-def _is_traced(leaf: Any) -> bool:
-    return isinstance(leaf, Traced | Tensor) or type(leaf) is Symbolic
 
 
 def _of_same_type(leaf: Any) -> Any:
@@ -77,10 +76,12 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     The arguments are stand-ins, tensors and constants, perhaps nested, but never NumPy's arrays.
     """
     leaves = leaves_of((tuple(args), kwargs))
-    is_constant = not any(map(_is_traced, leaves))
-    ufunc, method = function, "__call__"
-    if isinstance(getattr(function, "__self__", None), np.ufunc):
-        ufunc, method = function.__self__, function.__name__
+    is_constant = all(issubclass(type(leaf), _CONSTANTS) for leaf in leaves)
+    ufunc, method, owner = function, "__call__", getattr(function, "__self__", None)
+    if is_index_trick(owner) and function.__name__ == "__getitem__":
+        return indexed(owner, *args)
+    if isinstance(owner, np.ufunc):
+        ufunc, method = owner, function.__name__
     if isinstance(ufunc, np.ufunc):
         if is_constant and vars(np).get(ufunc.__name__) is ufunc:
             return _evaluated(function, args, kwargs)

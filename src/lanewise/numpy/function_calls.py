@@ -47,14 +47,15 @@ _READ_ONLY_VIEWS = named("broadcast_to diagonal diag sliding_window_view")
 _VIEWS = _CONVERSIONS | _READ_ONLY_VIEWS | named(
     """reshape ravel transpose permute_dims matrix_transpose swapaxes moveaxis rollaxis expand_dims
     flip fliplr flipud rot90 split array_split hsplit vsplit dsplit unstack einsum meshgrid ix_
-    trim_zeros as_strided"""
+    trim_zeros as_strided histogram"""
 )  # fmt: skip
-# A 0-d result of these is an array. Of the methods it is whatever the argument was.
+# A 0-d result of these is an array, and of any other a scalar.
 _GIVE_ARRAYS = named(
     """array asarray asanyarray asarray_chkfinite require copy zeros ones empty full zeros_like
     ones_like empty_like full_like where select piecewise broadcast_to broadcast_arrays tensordot
-    roll tile pad cov cross resize sliding_window_view isin apply_along_axis"""
+    roll tile pad cov cross resize sliding_window_view isin apply_along_axis expand_dims unique"""
 )
+# These give a scalar only for a scalar, since they call their argument's method.
 _METHODS = named("astype reshape squeeze transpose permute_dims moveaxis real imag real_if_close")
 _GIVE_BOOLS = named("allclose array_equal array_equiv")
 _COUNTS_IN_PYTHON = isinstance(np.count_nonzero([]), int)  # until NumPy 2.3
@@ -69,27 +70,25 @@ def _refuse_other_byte_orders(leaves: list[Any]) -> None:
 
 
 def _as_numpy_gives(
-    function: Callable[..., Any], result: Tensor, given: list[NumpyValue], written: list[Any]
+    function: Callable[..., Any], result: Tensor, given: list[NumpyValue], first: Any
 ) -> Any:
+    """`given` are all the stand-ins among the arguments, of which `first` is the first."""
+    if function in _GIVE_BOOLS:
+        return stand_in(result.to(bool_), bool)
+    is_scalar = isinstance(first, NumpyValue | np.generic) and not is_array(first)
+    if not result.ndim and (is_scalar if function in _METHODS else function not in _GIVE_ARRAYS):
+        is_int = function is np.count_nonzero and _COUNTS_IN_PYTHON
+        return stand_in(result, int) if is_int else as_scalar(result)
     storage = trace.current().alias_of(result).storage
     bases = [x for x in given if x.tensor._alias.storage is storage]
     same = next((x for x in bases if x.tensor is result and is_array(x)), None)
-    if same is not None and any(same is x for x in written):
-        return same
-    if function in _GIVE_BOOLS:
-        return stand_in(result.to(bool_), bool)
-    keeps_array = function in _GIVE_ARRAYS or (function in _METHODS and any(map(is_array, given)))
-    if not result.ndim and not keeps_array:
-        is_int = function is np.count_nonzero and _COUNTS_IN_PYTHON
-        return stand_in(result, int) if is_int else as_scalar(result)
     if same is not None and function in _CONVERSIONS:
         return same
-    if not bases:
-        is_shared = storage.input is not None and function not in _VIEWS
-        return as_array(result.clone() if is_shared or storage.is_constant else result)
-    if function not in _VIEWS or not all(map(is_array, bases)):
-        return as_array(result.clone())
-    is_read_only = function in _READ_ONLY_VIEWS or any(x.is_read_only for x in bases)
+    is_shared = bool(bases) or storage.input is not None
+    is_view = function in _VIEWS and not storage.is_constant and all(map(is_array, bases))
+    is_read_only = function in _READ_ONLY_VIEWS and (function is not np.diag or result.ndim == 1)
+    is_read_only |= is_view and any(x.is_read_only for x in bases)
+    result = result.clone() if is_shared and not is_view else result
     return as_array(result, is_read_only=is_read_only)
 
 
@@ -119,6 +118,10 @@ def call_function(function: Callable[..., Any], args: Sequence[Any], kwargs: dic
         return result
 
     def convert(leaf: Any) -> Any:
-        return _as_numpy_gives(function, leaf, given, written) if isinstance(leaf, Tensor) else leaf
+        if not isinstance(leaf, Tensor):
+            return leaf
+        if isinstance(target, NumpyValue) and leaf is target.tensor:
+            return target
+        return _as_numpy_gives(function, leaf, given, (*args, *kwargs.values())[0])
 
     return tree.map_leaves(convert, result)

@@ -69,8 +69,8 @@ def _laid_out(a: Tensor, order: Any) -> Tensor:
 
 
 def _row(a: Tensor, order: Any) -> Tensor:
-    if order == "K" and a.is_contiguous():
-        order = "C"
+    if order == "K" and (a.is_contiguous() or a.T.is_contiguous()):
+        order = "A"
     return (a.T if _is_fortran(a, order) else a).contiguous().view(a.numel())
 
 

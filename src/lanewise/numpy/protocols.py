@@ -65,7 +65,8 @@ def call_function(
 
 def _is_foreign(operand: Any) -> bool:
     """Whether an operand has its own idea of a ufunc, as masked arrays and xarray's do."""
-    return type(operand) not in _OWN and hasattr(operand, "__array_ufunc__")
+    is_own = type(operand) in _OWN or is_weak(operand)
+    return not is_own and hasattr(operand, "__array_ufunc__")
 
 
 def _with_weak_scalar(ufunc: np.ufunc, inputs: Any) -> Any:

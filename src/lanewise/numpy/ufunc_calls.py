@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from lanewise.errors import DTypeError, ShapeError, UnsupportedError
+from lanewise.ir import layout
 from lanewise.ir.dtypes import DType, as_dtype, bool_
+from lanewise.ir.sizes import hint
 from lanewise.numpy import protocols
 from lanewise.numpy.operands import (
     Selection,
@@ -83,6 +85,30 @@ def _common_selection(inputs: Sequence[Any], operands: Sequence[Any]) -> Selecti
     return next(filter(None, selections))
 
 
+def _in_numpys_order(result: Tensor, operands: Sequence[Any]) -> Tensor:
+    """Where the operands' layouts disagree, C order wins, and not the first of them.
+
+    It decides whether a later `reshape` or `ravel` is a view.
+    """
+    rank = result.ndim
+    layouts = [x._alias.type.strides for x in operands if is_tensor(x) and x._alias and x.ndim > 1]
+    if len(layouts) < 2:
+        return result
+    steps = [[0] * (rank - len(own)) + [abs(hint(step)) for step in own] for own in layouts]
+    order: list[int] = []  # from the slowest dim to the fastest
+    for dim in reversed(range(rank)):
+        place = 0
+        for k, other in enumerate(order):
+            is_faster = [own[dim] < own[other] for own in steps if own[dim] and own[other]]
+            if not all(is_faster):
+                break
+            place = k + 1 if is_faster else place
+        order.insert(place, dim)
+    if order == layout.memory_order(rank, *layouts):
+        return result
+    return result.permute(order).contiguous().permute([*map(order.index, range(rank))])
+
+
 def _elementwise(
     ufunc: np.ufunc,
     *args: Any,
@@ -112,7 +138,8 @@ def _elementwise(
         if target is not None:
             made.append(_write(result, target, mask, casting))
         else:  # what `where` leaves out is unspecified
-            made.append(as_result(result if mask is None else result.where(mask, result)))
+            result = result if mask is None else result.where(mask, result)
+            made.append(as_result(_in_numpys_order(result, operands)))
     if selection is not None and ufunc.nout == 1 and made[0].ndim == results[0].ndim:
         (source,) = compute(ufunc, sources, dtype, casting)
         if made[0].shape == results[0].shape:

@@ -263,7 +263,7 @@ def _span(item: slice, size: Size) -> tuple[Size, Size, Size]:
     """A slice as (start, length, step), by Python's rules and with no guard on the size."""
     if not all(isinstance(part, int | Sym | None) for part in (item.start, item.stop, item.step)):
         raise DTypeError("the parts of a slice must be integers or None")
-    step = 1 if item.step is None or item.step == 1 else item.step
+    step = 1 if item.step is None or sizes.equal_early(item.step, 1) else item.step
     if step == 0:
         raise ArgumentError("a slice's step cannot be zero")
     low, high = (0, size) if step > 0 else (-1, size - 1)

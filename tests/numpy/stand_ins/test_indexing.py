@@ -5,6 +5,7 @@ import pytest
 
 from lanewise.ir.algorithms import Compact
 from lanewise.ir.primitives import Embed, Gather, Scatter
+from lanewise.ir.sizes import substitute
 from lanewise.tracing import trace
 from lanewise.tracing.symbolic import Symbolic
 from tests.support.stand_ins import (
@@ -219,7 +220,24 @@ def test_a_loops_index_makes_plain_views_and_no_guard():
     assert Embed in needed and not {Gather, Scatter} & needed
 
 
-@pytest.mark.parametrize("k", [0, 1, 3, -1])
+def test_a_step_from_data_may_be_one():
+    def assumes_no_value(a, k):
+        a[::k] = 0
+        scope = trace.current().graph.scope
+        symbol = k.number
+        return all(substitute(x, {symbol: n}) >= 0 for x in scope.late_guards for n in (1, 2, 9))
+
+    def with_step(a):
+        return assumes_no_value(a, Symbolic(trace.current().graph.scope.late_symbol(2)))
+
+    assert while_tracing(with_step, GRID)
+
+
+@pytest.mark.parametrize("k", [0, 1, 3])
+def test_elimination_at_an_index_from_data(k):
+    check(eliminate, GRID[..., 0], np.int64(k), ulps=64)
+
+
+@pytest.mark.parametrize("k", [0, 3, -1])
 def test_an_index_from_data(k):
-    check(eliminate, GRID[..., 0], np.int64(k), ulps=64) if k >= 0 else None
     check(lambda a, k: (a[k], a[k, k], a[:k], a[k:, k - 1], a[k.item()]), GRID, np.int8(k))
