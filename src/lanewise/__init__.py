@@ -34,7 +34,7 @@ _EXPORTS = {
     ],
     "lanewise.tensor.control.control_flow": ["cond", "scan", "while_loop"],
     "lanewise.tensor.grad": ["grad", "value_and_grad"],
-    "lanewise.tensor.jit": ["jit"],
+    "lanewise.python.jit": ["jit"],
     "lanewise.tensor.tensor": ["Tensor", "asarray", "tensor"],
 }  # fmt: skip
 _ALIASES = {

@@ -50,7 +50,7 @@ from lanewise.tensor.control.control_flow import scan as scan
 from lanewise.tensor.control.control_flow import while_loop as while_loop
 from lanewise.tensor.grad import grad as grad
 from lanewise.tensor.grad import value_and_grad as value_and_grad
-from lanewise.tensor.jit import jit as jit
+from lanewise.python.jit import jit as jit
 from lanewise.tensor.tensor import Tensor as Tensor
 from lanewise.tensor.tensor import asarray as asarray
 from lanewise.tensor.tensor import tensor as tensor

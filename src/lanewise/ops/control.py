@@ -38,13 +38,24 @@ def _lay_out(block: Block, like: Sequence[Value]) -> None:
         ]
 
 
-def loop(block: Block, carried: Sequence[Value]) -> list[Value]:
-    """Run a block for as long as the last of the carried, a 0-d bool, is true."""
+def loop(
+    block: Block,
+    carried: Sequence[Value],
+    index: Sym | None = None,
+    count: Size | None = None,
+    goes_on: Callable[[Value], Value] | None = lambda flag: flag,
+) -> list[Value]:
+    """Run a block up to `count` times, and while `goes_on(the last of the carried)` is true."""
     _lay_out(block, carried)
-    condition = Block(parameters=block.parameters, results=block.parameters[-1:])
-    _lay_out(condition, ())
-    (body, goes_on), constants = close([block, condition])
-    op = control.Loop(body, len(carried), current_graph().scope.late_symbol(0), condition=goes_on)
+    blocks = [block]
+    if goes_on is not None:
+        blocks.append(condition := Block(parameters=block.parameters))
+        with condition.recording():
+            condition.results = [goes_on(block.parameters[-1])]
+        _lay_out(condition, ())
+    (body, *conditions), constants = close(blocks)
+    index = current_graph().scope.late_symbol(0) if index is None else index
+    op = control.Loop(body, len(carried), index, count, *conditions)
     return add_node(op, [*carried, *constants], *map(_type_of, carried))
 
 

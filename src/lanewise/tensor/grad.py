@@ -112,7 +112,7 @@ def _differentiate(
     first, enclosing = len(recording.graph.nodes), recording.differentiated
     recording.differentiated = enclosing + inputs
     try:
-        returned = function(*args, **kwargs)
+        returned = recording.invoke(function, *args, **kwargs)
     finally:
         recording.differentiated = enclosing
     output = _scalar_result(label, returned, has_aux)

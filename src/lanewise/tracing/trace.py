@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -74,6 +75,8 @@ class Trace:
         self.name = name
         self.graph = graph or Graph()
         self.root: FrameType | None = None  # the frames from this one out are not being traced
+        self.line = ""  # the user's, if their code is being read and so has no frame
+        self.invoke: Callable[..., Any] = operator.call  # calls a function of the user's
         self.storages: list[Storage] = []  # one for each of the graph's inputs
         self.captures = Captures()  # the inputs that are not arguments
         self.derived = DerivedValues()  # from the frozen inputs; traces may share one

@@ -31,6 +31,8 @@ _NOT_THE_USERS = (str(Path(__file__).parents[2]) + os.sep, contextlib.__file__)
 
 def user_line() -> str:
     """Empty if all that is being traced is Lanewise's own code, whose program every line shares."""
+    if line := trace.current().line:
+        return line
     frame, root = sys._getframe(1), trace.current().root
     while frame is not root:
         if not frame.f_back or not frame.f_code.co_filename.startswith(_NOT_THE_USERS):

@@ -1,0 +1,50 @@
+"""The arguments of a call of a jitted function, before anything reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from lanewise.tensor.tensor import Tensor, asarray
+from lanewise.tracing import tree
+
+USUAL = frozenset([np.ndarray, Tensor, int, float, bool, str, type(None), np.float64, np.int64])
+_MAX_DEPTH = 16  # at which another library's tensors are looked for; a list may hold itself
+
+
+def _becomes_tensor(kind: type) -> bool:
+    """PyTorch's tensors do, and other DLPack arrays. NumPy's keep their own meaning."""
+    return hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray | Tensor)
+
+
+def _holds_one(items: Iterable[Any], depth: int) -> bool:
+    if not depth or USUAL.issuperset(map(type, items)):
+        return False
+    return any(
+        _becomes_tensor(type(item))
+        or ((parts := tree.split(item)) is not None and _holds_one(parts[1], depth - 1))
+        for item in items
+    )
+
+
+def with_tensors(item: Any) -> Any:
+    """The same object, unless it holds an array that is to be a `Tensor`."""
+    if not _holds_one([item], _MAX_DEPTH):
+        return item
+    if (parts := tree.split(item)) is None:
+        return asarray(item)
+    children = [*map(with_tensors, parts[1])]
+    return tree.unflatten((type(item), parts[0], (None,) * len(children)), iter(children))
+
+
+def scale_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """Equal for calls that are likely to have about as much work."""
+    return tuple([
+        item.size.bit_length() if type(item) is np.ndarray
+        else item.bit_length() if type(item) is int
+        else item.numel().bit_length() if type(item) is Tensor
+        else type(item)
+        for item in (*args, *kwargs.values())
+    ])  # fmt: skip

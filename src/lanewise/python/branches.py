@@ -1,0 +1,191 @@
+"""Turns Python's jumps on data into the graph's branches.
+
+Each way is read until it joins the others. A way may also leave a loop or return, so after a branch
+a frame can be at one of several positions: that is a `Choice`, made by one more number.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lanewise.errors import UnsupportedError
+from lanewise.ir.dtypes import bool_
+from lanewise.ir.graph import Value
+from lanewise.ops import control as nodes
+from lanewise.ops.promotion import checked_value
+from lanewise.python import merging, numbers
+from lanewise.python.machine import Frame
+from lanewise.python.merging import Form, Held, Same, hold, pack, unpack
+from lanewise.python.objects import Lost, Refused
+from lanewise.python.sharing import storage_of
+from lanewise.python.variables import (
+    Choice,
+    RegionBody,
+    Variable,
+    Variables,
+    assigned_slots,
+    blaming,
+    depths_of,
+    get,
+    held_variables,
+    move,
+    put,
+    reading,
+    references,
+)
+from lanewise.tracing.bodies import Body, finish
+
+if TYPE_CHECKING:
+    from lanewise.python.reader import Reader
+
+
+def _merge(
+    reader: Reader,
+    truth: Value,
+    bodies: Sequence[Body],
+    ways: Sequence[Variables],
+    construct: Hashable,
+) -> dict[Variable, Any]:
+    """Add the branch, and return what each variable is after it."""
+    forms: dict[Variable, Form] = {}
+    for variable in dict.fromkeys([*ways[0], *ways[1]]):
+        try:
+            forms[variable] = merging.common_form(*(way.get(variable) for way in ways))
+            sizes_of = [size for shape in merging.shapes_in(forms[variable]) for size in shape]
+            if any(body.defines(size) for body in bodies for size in sizes_of):
+                raise UnsupportedError("a variable's shape depends on data")
+            form = forms[variable]
+            if isinstance(form, Same) and not all(variable in way for way in ways):
+                reader.require_outer(form.item)
+        except UnsupportedError as error:
+            if variable not in reader.frame.listing.cells:
+                raise
+            forms[variable] = Same(Lost(Refused(construct, str(error))))
+    for body, way in zip(bodies, ways):
+        with body.block.recording():
+            body.block.results = [x for k, form in forms.items() for x in pack(form, way.get(k))]
+
+    def add(written: list[Value], stores: bool) -> list[Value]:
+        return nodes.branch(truth, [body.block for body in bodies], written)
+
+    values = iter(finish(reader.recording, bodies, add))
+    merged = {variable: unpack(form, values) for variable, form in forms.items()}
+    for variable, form in forms.items():
+        for array, sources in merging.arrays_in(
+            form, merged[variable], *(x.get(variable) for x in ways)
+        ):
+            if shared := {
+                x.storage: x.storage.writes for x in sources if x and x.storage and x.is_shared
+            }:
+                reader.sharing.join(construct, {storage_of(array): 0, **shared})
+    return merged
+
+
+def _bodies(reader: Reader) -> list[Body]:
+    never = checked_value(False, bool_)
+    return [RegionBody(reader.recording, "a branch", never, is_loop=False) for _ in range(2)]
+
+
+def choose(reader: Reader, truth: Value, *ways: Callable[[], Any]) -> Any:
+    """`ways[0]() if truth else ways[1]()`."""
+    bodies, held = _bodies(reader), []
+    for body, way in zip(bodies, ways):
+        with body.tracing():
+            item = way()
+            held.append({"result": hold(reader, item, references(reader, item))})
+    return _merge(reader, truth, bodies, held, _here(reader.frame))["result"]  # type: ignore[arg-type]
+
+
+def select(reader: Reader, truth: Value, a: Any, b: Any) -> Any:
+    """`a if truth else b`. Scalars need no branch."""
+    if not (numbers.is_scalar(a) and numbers.is_scalar(b)):
+        return choose(reader, truth, lambda: a, lambda: b)
+    held = [hold(reader, item, Counter()) for item in (a, b)]
+    form = merging.common_form(*held)
+    return unpack(form, (truth.where(*pair) for pair in zip(*(pack(form, x) for x in held))))
+
+
+def _here(frame: Frame) -> Hashable:
+    return frame.listing, frame.last, "branch"
+
+
+def branch(reader: Reader, truth: Value, targets: tuple[int, int]) -> None:
+    """Go on at the first position if `truth` holds, and otherwise at the second."""
+    frame, construct = reader.frame, _here(reader.frame)
+    if (reason := reader.script.refused.get(construct)) is not None:
+        raise UnsupportedError(reason)
+    for way, condition in enumerate((truth, truth.logical_not())):
+        if frame.listing.must_raise(targets[way]):
+            numbers.give_up_if(condition)
+            frame.next = targets[1 - way]
+            return
+    landings = [x if x in reader.stops else frame.listing.landing(x) for x in targets]
+    if reader.stops.issuperset(landings) and landings[0] != landings[1]:
+        position = select(reader, truth, *landings)
+        frame.next = Choice(position, dict.fromkeys(landings, len(frame.stack)), construct)  # type: ignore[assignment]
+    else:
+        _fork(
+            reader,
+            truth,
+            [{target: len(frame.stack)} for target in targets],
+            reader.stops,
+            construct,
+        )
+
+
+def dispatch(reader: Reader, stops: frozenset[int]) -> None:
+    """Go on from a `Choice`."""
+    choice: Any = reader.frame.next
+    (first, depth), *others = sorted(choice.depths.items())
+    truth = numbers.value_of(choice.position).eq(first)
+    if reader.frame.listing.must_raise(first):
+        numbers.give_up_if(truth)
+        move(reader.frame, dict(others), choice.position, choice.construct)
+    else:
+        _fork(reader, truth, [{first: depth}, dict(others)], stops, choice.construct)
+
+
+def _fork(
+    reader: Reader,
+    truth: Value,
+    starts: list[dict[int, int]],
+    stops: frozenset[int],
+    construct: Hashable,
+) -> None:
+    frame, positions = reader.frame, (*starts[0], *starts[1])
+    join = frame.listing.join(positions, stops)
+    stops = stops if join is None else frozenset([join])
+    slots = assigned_slots(frame, frame.listing.reach(positions, stops) - stops)
+    bodies, ways, depths, work = _bodies(reader), [], {}, reader.work
+    with blaming(reader, construct, is_loop=False):
+        for body, start in zip(bodies, starts):
+            with reading(reader, body, frame, slots):
+                move(reader.frame, start, get(frame, "next"), construct)
+                reader.run(stops)
+                if max(depths_of(reader.frame).values(), default=0) > len(reader.frame.stack):
+                    raise UnsupportedError("its ways leave different stacks")
+                ways.append(held_variables(reader, slots, frame.stack))
+                depths.update(depths_of(reader.frame))
+                ways[-1].update(_unchanged(reader, frame, ways[-1]))
+        merged = _merge(reader, truth, bodies, _aligned(reader, bodies, ways), construct)
+    move(frame, depths, merged.pop("next"), construct)
+    for variable, item in merged.items():
+        put(frame, variable, item)  # type: ignore[arg-type]
+    reader.work = work + (reader.work - work) // 2
+
+
+def _unchanged(reader: Reader, frame: Frame, way: Variables) -> Variables:
+    """The places on the stack that a way has kept. They are read only if the other has not."""
+    kept = (~k for k in range(len(reader.frame.stack)) if ~k not in way)
+    return {place: Held(frame.stack[~place], Same(frame.stack[~place])) for place in kept}
+
+
+def _aligned(reader: Reader, bodies: Sequence[Body], ways: list[Variables]) -> list[Variables]:
+    for way, other in (ways, ways[::-1]):
+        for variable, held in way.items():
+            is_kept = isinstance(variable, int) and variable < 0 and isinstance(held.form, Same)
+            if is_kept and variable in other and other[variable].item is not held.item:
+                way[variable] = hold(reader, held.item, Counter())
+    return ways

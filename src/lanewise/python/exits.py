@@ -1,0 +1,185 @@
+"""Writes the Python code that turns a region's results into real frames, or into a return value."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lanewise.numpy.traced import Traced
+from lanewise.python import instances
+from lanewise.python.machine import NULL, Frame
+from lanewise.python.numbers import Either, Number
+from lanewise.python.objects import (
+    FIXTURES,
+    VALUES,
+    Bound,
+    Cell,
+    Closure,
+    Iteration,
+    Lost,
+    Method,
+    Range,
+    Zip,
+    fields_of,
+    is_instance,
+)
+from lanewise.python.script import Unbuildable
+from lanewise.python.sharing import storage_of
+from lanewise.python.sources import Code, Outside
+from lanewise.tensor.tensor import Tensor
+from lanewise.tracing.symbolic import Symbolic, wrap
+
+if TYPE_CHECKING:
+    from lanewise.python.reader import Reader
+
+
+class Exit:
+    """`build(values, results)` gives the function's result, or its frames if `stop` says why not.
+
+    `results` are those of the compiled code: this, the work that it stands for, and the rest.
+    """
+
+    __slots__ = ("build", "hands_over", "stop")
+    build: Callable[[Any, Any], Any]
+    stop: str | None
+    hands_over: bool
+
+
+def results_of(reader: Reader) -> tuple[Any, ...]:
+    """What the compiled code of a region that has been read must return."""
+    exit_, writer, frames = Exit(), _Writer(reader), reader.frames
+    has_ended = len(frames) == 1 and frames[0].has_returned
+    text = writer.of(frames[0].stack[0]) if has_ended else writer.of_frames(frames)
+    writer.code.add(f"return {text}")
+    exit_.build, exit_.hands_over = writer.code.function(), reader.script.hands_over
+    exit_.stop = None if has_ended else reader.script.reason
+    reader.sharing.verify(storage_of(x) for x in writer.results if isinstance(x, Tensor))
+    return exit_, wrap(reader.work), *writer.results
+
+
+def _iterator_at(items: Any, position: int) -> Any:
+    iterator = iter(items)
+    iterator.__setstate__(position)
+    return iterator
+
+
+def _function(
+    code: types.CodeType,
+    scope: Any,
+    defaults: Any,
+    keywords: Any,
+    cells: Any,
+    notes: Any,
+    annotate: Any,
+) -> Any:
+    function: Any = types.FunctionType(code, scope, None, defaults or None, cells)
+    function.__kwdefaults__ = keywords or None
+    if annotate is not None:
+        function.__annotate__ = annotate
+    elif notes:
+        function.__annotations__ = dict(zip(notes[::2], notes[1::2]))
+    return function
+
+
+class _Writer:
+    def __init__(self, reader: Reader) -> None:
+        self.code, self.results = Code("values", "results"), list[Any]()
+        self._reader = reader
+        self._texts: dict[int, str] = {}
+
+    def of_frames(self, frames: list[Frame]) -> str:
+        """What the region has computed and nothing will read is left out."""
+        made = []
+        for frame in frames:
+            live = frame.listing.live[frame.next]
+            if frame.listing.handler_of(frame.last) is not None:
+                live |= frame.listing.live[frame.last]
+            slots = [
+                x if k in live or type(x) is Outside else NULL for k, x in enumerate(frame.slots)
+            ]
+            parts = [
+                frame.listing,
+                frame.globals,
+                *map(self._list, (slots, frame.stack)),
+                frame.next,
+                frame.last,
+            ]
+            texts = [x if k in (2, 3) else self.code.text(x) for k, x in enumerate(parts)]
+            made.append(f"{self.code.text(Frame)}({', '.join(texts)})")  # type: ignore[arg-type]
+        return f"[{', '.join(made)}]"
+
+    def _list(self, items: Any) -> str:
+        return f"[{', '.join(map(self.of, items))}]"
+
+    def _call(self, function: Any, *texts: str) -> str:
+        return f"{self.code.text(function)}({', '.join(texts)})"
+
+    def _result(self, item: Any) -> str:
+        self.results.append(item)
+        return f"results[{len(self.results) + 1}]"
+
+    def of(self, item: Any) -> str:
+        lookout = self._reader.outside
+        source = item.source if type(item) is Outside else lookout.sources.get(id(item))
+        if source is not None:
+            return self.code.text(source)
+        is_stand_in = type(item) is Symbolic or isinstance(item, Traced)
+        is_constant = isinstance(item, (*VALUES, *FIXTURES)) or id(item) in lookout.fixtures
+        if item is NULL or (is_constant and not is_stand_in):
+            return self.code.text(item)
+        if id(item) not in self._texts and type(item) is Cell:  # its function may hold it
+            self._texts[id(item)] = name = self.code.assign(self._call(types.CellType))
+            if item.contents is not NULL:
+                self.code.add(f"{name}.cell_contents = {self.of(item.contents)}")
+        elif id(item) not in self._texts:
+            self._texts[id(item)] = self.code.assign(self._new(item))
+        return self._texts[id(item)]
+
+    def _new(self, item: Any) -> str:
+        kind = type(item)
+        if kind is Symbolic or isinstance(item, Tensor):
+            return self._result(item)
+        if isinstance(item, Traced):
+            ending = "" if item.kind is np.ndarray else ".item()" if kind is Number else "[()]"
+            return f"{self._result(item.tensor)}._array{ending}"
+        if kind is Either:
+            return f"{self.code.text(item.kinds)}[{self.of(item.which)}]({self.of(item.payload)})"
+        if kind is list:
+            return self._list(item)
+        if isinstance(item, tuple):
+            return self._call(tuple.__new__, self.code.text(kind), self._list(item))
+        if kind is dict:
+            return f"{{{', '.join(f'{self.of(k)}: {self.of(x)}' for k, x in item.items())}}}"
+        if kind is set:
+            return self._call(set, self._list(item))
+        if kind in (slice, Range):
+            return self._call(
+                slice if kind is slice else range, *map(self.of, (item.start, item.stop, item.step))
+            )
+        if kind is Method:
+            return self._call(getattr, self.of(item.owner), self.code.text(item.name))
+        if kind is Bound:
+            return self._call(types.MethodType, self.of(item.function), self.of(item.owner))
+        if is_instance(item):
+            return self._call(instances.build, self.code.text(kind), self._new(fields_of(item)))
+        if kind is Closure:
+            code, scope, *parts = vars(item).values()
+            return self._call(_function, *map(self.code.text, (code, scope)), *map(self.of, parts))
+        if kind is Iteration:
+            return self._iterator(item.items, item.position)
+        raise item.refusal if kind is Lost else Unbuildable(item)
+
+    def _iterator(self, items: Any, position: int) -> str:
+        if type(items) is Range:
+            return self._call(iter, f"{self.of(items)}[{position}:]")
+        if type(items) is not Zip:
+            if isinstance(items, Tensor):
+                return self._call(iter, f"{self.of(items)}[{position}:]")
+            return self._call(_iterator_at, self.of(items), str(position))
+        parts = [self._iterator(part, position) for part in items.parts]
+        if items.first_number is None:
+            return self._call(zip, *parts)
+        return self._call(enumerate, parts[0], f"{self.of(items.first_number)} + {position}")

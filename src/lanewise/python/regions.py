@@ -1,0 +1,221 @@
+"""A stretch of a function from one position on, read, compiled and kept for later calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+import numpy as np
+
+from lanewise.errors import (
+    DTypeError,
+    LanewiseError,
+    NeedsPython,
+    TracingError,
+    UnsupportedError,
+    WriteError,
+)
+from lanewise.python.exits import results_of
+from lanewise.python.machine import NULL, Frame
+from lanewise.python.numbers import Overflow
+from lanewise.python.objects import Refused
+from lanewise.python.reader import Reader
+from lanewise.python.script import Script, TooLong, Unbuildable
+from lanewise.python.sources import Code
+from lanewise.tensor.tensor import Tensor
+from lanewise.tracing import trace
+from lanewise.tracing.call_trace import CallTrace
+from lanewise.tracing.compiled import Compiled
+
+_MAX_READINGS = 32  # of one region, that differ in their guards
+_MAX_RESTARTS = 40
+_QUIET = frozenset(["ignore", "warn"])
+_ERRSTATE = "np.errstate asks for more than warnings, which only NumPy can give"
+
+
+class Unread(Exception):
+    """No earlier reading of a region serves this call."""
+
+
+class Declined(Exception):
+    """The region has done nothing, and Python must run it.
+
+    It `may_raise` if a check has failed, and `is_lasting` if later calls will fare no better.
+    """
+
+    def __init__(self, reason: str, *, may_raise: bool = False, is_lasting: bool = False) -> None:
+        super().__init__(reason)
+        self.may_raise, self.is_lasting = may_raise, is_lasting
+
+
+_task: ContextVar[Callable[..., Any] | None] = ContextVar("task", default=None)
+
+
+class _Trace(CallTrace):
+    def measure(self, symbol: Any) -> int | None:
+        """In a body no example is truer than another."""
+        place = self.late_sizes.measurements.get(symbol)
+        return None if place is None or place.bodies else super().measure(symbol)
+
+
+def _traced(*leaves: Any) -> Any:
+    if (task := _task.get()) is None:
+        raise Unread
+    return task(leaves)
+
+
+class _Reading(Compiled):
+    """`read(values)` gives the arguments of the compiled code, or None if a guard fails."""
+
+    trace_type = _Trace
+
+    def __init__(self, name: str, guards: Code) -> None:
+        super().__init__(_traced, name, Tensor, is_operator=False)
+        self.key, self.read = guards.key, guards.function(forgiving=True)
+        self.uses_numpy = False
+        self.owns_errors = False  # whether a failed check is the very error that Python would raise
+
+    def _fall_back(self, reason: str, args: Any, kwargs: Any) -> NoReturn:
+        raise Declined(reason, is_lasting=True)
+
+
+def raises_for_floats() -> bool:
+    return not _QUIET.issuperset(np.geterr().values())
+
+
+def values_in(frames: Sequence[Frame]) -> list[Any]:
+    return [x for frame in frames for x in (*frame.slots, *frame.stack)]
+
+
+def place_of(frames: Sequence[Frame]) -> Hashable:
+    """Equal for frames that differ only in their values."""
+    return tuple(
+        (
+            x.listing,
+            id(x.globals),
+            x.next,
+            x.last,
+            len(x.stack),
+            *[v is NULL for v in x.slots + x.stack],
+        )
+        for x in frames
+    )
+
+
+class Region:
+    """`frames` show where it starts. `package` is that of the jitted function."""
+
+    def __init__(self, frames: Sequence[Frame], name: str, package: str) -> None:
+        self._name, self._package = name, package
+        self._frames = [frame.copy() for frame in frames]
+        for frame in self._frames:
+            frame.slots, frame.stack = (
+                [x is NULL for x in part] for part in (frame.slots, frame.stack)
+            )
+        self.readings: tuple[_Reading, ...] = ()
+        self.extends_arrays = False  # whether it gives one a method that only `Tensor` has
+
+    def replay(self, values: Sequence[Any]) -> Any:
+        """The results of its compiled code, or None if that has yet to be made for such values."""
+        for reading in self.readings:
+            if (leaves := reading.read(values)) is not None:
+                if reading.uses_numpy and raises_for_floats():
+                    raise Declined(_ERRSTATE)
+                try:
+                    return reading.call(leaves, {})
+                except (Unread, DTypeError):  # an array's dtype may be none that compiles
+                    continue
+                except LanewiseError as error:
+                    raise _declined(reading, error) from None
+        return None
+
+    def run(self, values: Sequence[Any]) -> Any:
+        """Read it for these values, compile it and run it."""
+        script = Script()
+        reader = self._explore(values, script)
+        guards, keys = reader.outside.guards.finish(), list(reader.outside.guards.leaves)
+        reading = next((x for x in self.readings if x.key == guards.key), None)
+        if reading is None:
+            reading = _Reading(self._name, guards)
+            self.readings = (reading, *self.readings[: _MAX_READINGS - 1])
+        reading.uses_numpy |= reader.uses_numpy
+        self.extends_arrays |= reader.extends_arrays
+        is_direct = not (reader.uses_numpy or reader.may_catch) or reader.extends_arrays
+        reading.owns_errors = is_direct or bool(reader.recording.stored)
+        if reading.uses_numpy and raises_for_floats():
+            raise Declined(_ERRSTATE)
+
+        def task(leaves: Sequence[Any]) -> Any:
+            try:
+                return results_of(
+                    self._read(values, Reader(script, dict(zip(keys, leaves)), self._package))
+                )
+            except Exception as error:  # as when two arrays turn out to be one
+                raise NeedsPython(str(error)) from error
+
+        token = _task.set(task)
+        try:
+            if (leaves := reading.read(values)) is None:
+                raise Declined("what it reads changes by itself")
+            return reading.call(leaves, {})
+        except LanewiseError as error:
+            raise _declined(reading, error) from None
+        finally:
+            _task.reset(token)
+
+    def _read(self, values: Sequence[Any], reader: Reader) -> Reader:
+        frames, places = [frame.copy() for frame in self._frames], iter(range(len(values)))
+
+        def outside(are_null: list[Any]) -> Iterator[Any]:
+            for is_null, place in zip(are_null, places):
+                yield NULL if is_null else reader.outside.at(values[place], "values[{}]", place)
+
+        for frame in frames:
+            frame.slots, frame.stack = [*outside(frame.slots)], [*outside(frame.stack)]
+        reader.read(frames)
+        return reader
+
+    def _explore(self, values: Sequence[Any], script: Script) -> Reader:
+        """Read it again and again, until the script is one that it can be read to an end by."""
+        for _ in range(_MAX_RESTARTS):
+            recording, readers = _Trace(self._name), list[Reader]()
+            recording.graph.scope.measure = recording.measure
+
+            def read(readers: list[Reader] = readers) -> None:
+                readers.append(Reader(script, None, self._package))
+                results_of(self._read(values, readers[0]))
+
+            try:
+                trace.trace(recording, read)
+            except Exception as error:
+                _learn(script, readers[0], error)
+            else:
+                return readers[0]
+        raise Declined("it is too intricate to read", is_lasting=True)
+
+
+def _learn(script: Script, reader: Reader, error: Exception) -> None:
+    if isinstance(error, Refused) and error.construct not in script.refused:
+        script.refused[error.construct] = str(error)
+        return
+    stop, hands_over, reason = reader.steps, False, str(error) or type(error).__name__
+    if isinstance(error, Unbuildable):
+        stop, reason = reader.births.get(id(error.item), (None, 1))[1], script.reason or reason
+    elif isinstance(error, TooLong):
+        stop, hands_over = error.args[0], True
+        reason = next(
+            filter(None, reversed(script.refused.values())), "its loop is too long to unroll"
+        )
+    if script.stop is not None and stop >= script.stop:
+        if script.stop == 1:
+            raise Declined(reason, is_lasting=True)
+        stop, hands_over = 1, True
+    script.stop, script.reason, script.hands_over = stop, reason, hands_over
+
+
+def _declined(reading: _Reading, error: LanewiseError) -> Exception:
+    is_limit = isinstance(error, WriteError | TracingError | UnsupportedError | Overflow)
+    if reading.owns_errors and not is_limit:
+        return error
+    return Declined(str(error), may_raise=True, is_lasting=not isinstance(error, WriteError))

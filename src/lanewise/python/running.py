@@ -1,0 +1,168 @@
+"""Runs one call of a jitted function: region by region, with Python's own work between them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+from lanewise.errors import UnsupportedError
+from lanewise.python.direct import Direct, can_carry_out
+from lanewise.python.listing import READ_THE_FRAME, listing_of
+from lanewise.python.machine import NULL, Frame
+from lanewise.python.regions import Declined, Region, place_of, values_in
+from lanewise.python.resume import resume
+from lanewise.runtime.counters import totals
+from lanewise.runtime.watching import watching
+
+_OVERHEAD = 25_000  # nanoseconds, to enter a region and to leave it
+_PATIENCE = 40 * _OVERHEAD  # that regions may lose in one call, before Python runs the rest
+_MAX_NEW_READINGS = 4  # of one region in one call
+_MAX_REGIONS = 512
+
+
+def start(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """The first region begins here, so that it guards the function and binds its arguments."""
+    return function(*args, **kwargs)
+
+
+def first_frames(*values: Any) -> list[Frame]:
+    return [Frame(listing_of(start.__code__), globals(), [*values])]
+
+
+def fall_back(name: str, reason: str, origin: str, run: Callable[[], Any], *, strict: bool) -> Any:
+    if strict:
+        raise UnsupportedError(f"{origin and f'{origin}: '}{name} cannot be compiled: {reason}")
+    totals.fallbacks += 1
+    if (watcher := watching.get()) is None:
+        return run()
+    return watcher.fall_back(f"{name} ({reason})", origin, run, is_pure=False)
+
+
+class Call:
+    """`balance` is the time that its regions have saved so far, roughly."""
+
+    def __init__(
+        self, regions: dict[Hashable, Region], name: str, package: str, strict: bool, thrifty: bool
+    ) -> None:
+        self._regions, self._name, self._package = regions, name, package
+        self._strict, self._thrifty = strict, thrifty
+        self._new_readings: dict[Region, int] = {}
+        self.balance, self.first_reason = 0, ""
+
+    def finish(self, frames: list[Frame], results: Any) -> Any:
+        """Go on from the end of a region, which has left these frames."""
+        while True:
+            exit_ = results[0]
+            self.balance += results[1] // 2 - _OVERHEAD
+            self._carry_out(frames, exit_.stop, hands_over=exit_.hands_over)
+            if len(frames) == 1 and frames[0].has_returned:
+                return frames[0].stack.pop()
+            if self._thrifty and self.balance < -_PATIENCE:
+                return self._hand_over(frames, "its regions are too small to pay")
+            try:
+                results = self._run_region(frames, values := values_in(frames))
+            except Declined as reason:
+                why, self._strict = str(reason), self._strict and not reason.may_raise
+            else:
+                frames = results[0].build(values, results)
+                del values
+                if results[0].stop is None:
+                    self.balance += results[1] // 2 - _OVERHEAD
+                    return frames
+                continue
+            del values
+            return self._hand_over(frames, why)
+
+    def _run_region(self, frames: list[Frame], values: list[Any]) -> Any:
+        region = self._regions.get(place := place_of(frames))
+        if region is None:
+            if len(self._regions) >= _MAX_REGIONS:
+                self._regions.clear()
+            region = self._regions[place] = Region(frames, self._name, self._package)
+        if (results := region.replay(values)) is not None:
+            return results
+        self._new_readings[region] = count = self._new_readings.get(region, 0) + 1
+        if count > _MAX_NEW_READINGS and self._thrifty:
+            self.balance = -_PATIENCE
+            raise Declined("its rounds all differ")
+        return region.run(values)
+
+    def _hand_over(self, frames: list[Frame], reason: str) -> Any:
+        frame = frames[-1]
+        origin = frame.listing.origin(min(frame.next, frame.listing.end - 1))
+        name, run = f"the rest of {frame.listing.code.co_name}", partial(_unwind, frames, 1)
+        fall_back(name, reason, origin, run, strict=self._strict)
+        return frames[0].stack.pop()
+
+    def _carry_out(self, frames: list[Frame], reason: str, *, hands_over: bool) -> None:
+        """Do the instruction that a region stopped at, or if need be the rest of its frame."""
+        frame = frames[-1]
+        actions, name = frame.listing.instructions[frame.next].actions, _subject(frame)
+        is_first = frame.listing.code is start.__code__
+        origin = "" if is_first else frame.listing.origin(frame.next)
+        if hands_over or not can_carry_out(actions) or name in READ_THE_FRAME:
+            name = self._name if is_first else f"the rest of {frame.listing.code.co_name}"
+            run = partial(_unwind, frames, len(frames))
+        else:
+            run = partial(_step, frames)
+        if frame.listing.must_raise(frame.next):
+            return _unwind(frames, len(frames))
+        self.first_reason = self.first_reason or f"{name}: {reason}"
+        return fall_back(name, reason, origin, run, strict=self._strict)  # type: ignore[no-any-return]
+
+
+def _step(frames: list[Frame]) -> None:
+    try:
+        return Direct(frames[-1]).step()
+    except BaseException as error:
+        raised = [error]
+    _unwind(frames, len(frames), raised)
+
+
+def _unwind(frames: list[Frame], depth: int, raised: list[BaseException] | None = None) -> None:
+    """Have CPython run the frames from the innermost out to number `depth`, and on if one raises.
+
+    The outermost frame stays, and holds the result.
+    """
+    while True:
+        frame, result = frames[-1], NULL
+        try:
+            if frame.has_returned:
+                result = frame.stack.pop()
+            else:
+                result = resume(frame, raised.pop() if raised else None)
+        except BaseException as error:
+            if len(frames) == 1:
+                raise
+            raised = [error]
+        if len(frames) == 1:
+            frame.stack[:], frame.next = [result], frame.listing.end
+            return
+        frames.pop()
+        if not raised:
+            frames[-1].stack.append(result)
+            if len(frames) < depth:
+                return
+
+
+def _subject(frame: Frame) -> str:
+    """What the next instruction does, in a word."""
+    instruction = frame.listing.instructions[frame.next]
+    above = 3 - len(instruction.actions or ())  # what is spread; an action may add the keywords
+    for name, *arguments in instruction.actions or ():
+        if name in ("call", "call_spread"):
+            count = arguments[0] + (arguments[1] is None) if name == "call" else above
+            callee = next(x for x in frame.stack[-count - 2 :] if x is not NULL)
+            return str(getattr(callee, "__name__", type(callee).__name__))
+        if name == "apply":
+            return str(arguments[0].__name__.strip("_"))
+        if name in _SUBJECTS:
+            return _SUBJECTS[name].format(*arguments)
+    return instruction.name.lower()
+
+
+_SUBJECTS = {
+    "load_attribute": ".{}", "store_item": "setitem", "jump_if": "if", "iterate": "for",
+    "advance": "for", "special": "with", "unpack": "unpacking", "store_cell": "assignment",
+}  # fmt: skip

@@ -1,0 +1,127 @@
+"""A frame's variables, as loops and branches take them in and pass them on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from lanewise.errors import UnsupportedError
+from lanewise.ir.graph import Value
+from lanewise.python import iteration
+from lanewise.python.machine import NULL, Frame
+from lanewise.python.merging import Held, hold
+from lanewise.python.objects import Cell, Refused, reachable
+from lanewise.python.script import TooLong
+from lanewise.python.sharing import storage_of
+from lanewise.tracing.aliases import Storage
+from lanewise.tracing.bodies import Body
+
+if TYPE_CHECKING:
+    from lanewise.python.reader import Reader
+
+# A slot, or from -1 down a place on the stack, or "next" for the frame's position.
+Variable: TypeAlias = int | str
+Variables: TypeAlias = dict[Variable, Held]
+
+_MAX_DEPTH = 24  # of bodies in bodies
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """Stands in a frame for its next position, which `position` holds."""
+
+    position: Any
+    depths: dict[int, int]  # of the stack, at each position that it may be
+    construct: Hashable  # which it came out of
+
+
+class RegionBody(Body):
+    """A region writes nothing until its end, so that Python can always run it again."""
+
+    def write(self, storage: Storage, new: Value) -> Value:
+        return new
+
+
+def depths_of(frame: Frame) -> dict[int, int]:
+    return frame.next.depths if isinstance(frame.next, Choice) else {frame.next: len(frame.stack)}
+
+
+def get(frame: Frame, variable: Variable) -> Any:
+    if isinstance(variable, str):
+        return frame.next.position if isinstance(frame.next, Choice) else frame.next
+    item = frame.stack[~variable] if variable < 0 else frame.slots[variable]
+    return item.contents if variable >= 0 and type(item) is Cell else item
+
+
+def put(frame: Frame, variable: int, item: Any) -> None:
+    if variable < 0:
+        frame.stack[~variable] = item
+    elif type(frame.slots[variable]) is Cell:
+        frame.slots[variable].contents = item
+    else:
+        frame.slots[variable] = item
+
+
+def live_slots(frame: Frame) -> set[int]:
+    return set().union(*(frame.listing.live[position] for position in depths_of(frame)))
+
+
+def references(reader: Reader, *extra: Any) -> Counter[Storage]:
+    roots = [*extra]
+    for frame in reader.frames:
+        roots += [*frame.stack, *(frame.slots[slot] for slot in live_slots(frame))]
+    return Counter(storage_of(x) for x in reachable(roots) if iteration.is_array(x))
+
+
+def held_variables(reader: Reader, slots: set[int], stack: list[Any]) -> Variables:
+    """Those of the slots that are live, and what is on the stack unless it is as in `stack`."""
+    frame, counts = reader.frame, references(reader)
+    changed = [~k for k, x in enumerate(frame.stack) if k >= len(stack) or x is not stack[k]]
+    variables: list[Variable] = [*sorted(slots & live_slots(frame)), *changed, "next"]
+    return {x: hold(reader, get(frame, x), counts) for x in variables}
+
+
+@contextmanager
+def reading(reader: Reader, body: Body, frame: Frame, slots: set[int]) -> Iterator[None]:
+    """Read on a copy of a frame, inside a body. Its cells are put back afterwards."""
+    if len(reader.recording.bodies) >= _MAX_DEPTH:
+        raise UnsupportedError("its branches nest too deeply")
+    cells = {cell: cell.contents for slot in slots if type(cell := frame.slots[slot]) is Cell}
+    reader.cells[body], outer = list(cells), reader.in_fork
+    reader.frame = reader.frames[-1] = reader.in_fork = frame.copy()
+    with body.tracing(), reader.hiding():
+        yield
+    reader.frame, reader.frames[-1], reader.in_fork = frame, frame, outer
+    for cell, contents in cells.items():
+        cell.contents = contents
+
+
+@contextmanager
+def blaming(reader: Reader, construct: Hashable, *, is_loop: bool) -> Iterator[None]:
+    """What stops a branch inside a loop may not stop it once that is unrolled."""
+    reader.in_loops += is_loop
+    try:
+        yield
+    except Refused:
+        raise
+    except Exception as error:
+        if isinstance(error, TooLong) or (reader.in_loops and not is_loop):
+            raise
+        raise Refused(construct, str(error)) from error
+    finally:
+        reader.in_loops -= is_loop
+
+
+def assigned_slots(frame: Frame, positions: Any) -> set[int]:
+    """A comprehension's cell is made anew in each round, and is no variable of the frame."""
+    slots = frame.listing.assigned(positions)
+    return {x for x in slots if x not in frame.listing.cells or type(frame.slots[x]) is Cell}
+
+
+def move(frame: Frame, depths: dict[int, int], position: Any, construct: Hashable) -> None:
+    del frame.stack[max(depths.values()) :]
+    frame.stack += [NULL] * (max(depths.values()) - len(frame.stack))
+    frame.next = Choice(position, depths, construct) if len(depths) > 1 else next(iter(depths))  # type: ignore[assignment]
