@@ -81,7 +81,11 @@ class Compiled:
             self._admit(args, kwargs)
         exact = tuple(key)
         try:
-            call, arrays = self._prepare(exact, args, kwargs, tensors, (), failed)
+            call = self._calls.get(exact)
+            if call is None or failed or call.captures is not None:
+                call, arrays = self._prepare(exact, args, kwargs, tensors, (), failed)
+            else:  # the usual case, which is spared a method's call
+                arrays = [tensor._array for tensor in tensors]
             if call.updates and not self._is_operator:
                 self._refuse_repeats(call, tensors)
             if call.written and self._conflicts(call, arrays):
@@ -94,10 +98,12 @@ class Compiled:
         except NeedsPython as error:
             reason = str(error)
         except GuardFailed:
+            assert call is not None
             call.variant.is_fickle |= call.traced_for is exact
             reason = SIZES_DIFFER if call.variant.is_fickle else ""
+            failed = (*failed, call.variant)
         if not reason:
-            return self.call(args, kwargs, (*failed, call.variant))
+            return self.call(args, kwargs, failed)
         return self._fall_back(reason, *self._with_tensors(args, kwargs, tensors))
 
     def _fall_back(self, reason: str, args: Any, kwargs: Any) -> Any:
