@@ -27,7 +27,7 @@ from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace
 from lanewise.tracing.aliases import Storage
 from lanewise.tracing.symbolic import Symbolic
-from lanewise.tracing.tensor_base import Names
+from lanewise.tracing.tensor_base import Names, traced
 
 if TYPE_CHECKING:
     from lanewise.python.reader import Reader
@@ -175,7 +175,7 @@ def unpack(form: Form, values: Iterator[Value]) -> Any:
     if isinstance(form, Tuples):
         return tuple.__new__(form.kind, [unpack(part, values) for part in form.parts])
     if isinstance(form, Arrays):
-        tensor = trace.traced(Tensor, trace.current().fresh(next(values), form.names, form.device))
+        tensor = traced(Tensor, trace.current().fresh(next(values), form.names, form.device))
         return tensor if form.kind is Tensor else stand_in(tensor, form.kind)
     if len(form.kinds) == 1:
         return numbers.holding(next(values), form.kinds[0])

@@ -25,6 +25,7 @@ from lanewise.ops.promotion import checked_value
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace
 from lanewise.tracing.symbolic import Symbolic, unwrap, wrap
+from lanewise.tracing.tensor_base import traced
 
 _DTYPES = {bool: bool_, int: int64, float: float64}
 _EXACT = 1 << 53  # the ints that a float holds
@@ -84,7 +85,7 @@ def is_late(item: Any) -> bool:
 
 
 def holding(value: Value, kind: type) -> Any:
-    return stand_in(trace.traced(Tensor, trace.current().fresh(value, ())), kind)
+    return stand_in(traced(Tensor, trace.current().fresh(value, ())), kind)
 
 
 def value_of(item: Any) -> Value:

@@ -23,6 +23,7 @@ from lanewise.tensor.control.numbers import TracedNumber
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace, tree
 from lanewise.tracing.symbolic import Symbolic, pinned
+from lanewise.tracing.tensor_base import traced
 
 if TYPE_CHECKING:
     from lanewise.python.reader import Reader
@@ -238,7 +239,7 @@ def as_tensor(item: Any) -> Any:
     value = value_of(item)  # to a tensor, NumPy's scalars are numbers too
     kind = float if value.dtype.is_floating_point else bool if value.dtype is bool_ else int
     wide = primitives.cast(value, numbers.dtype_of(kind))
-    return trace.traced(TracedNumber, trace.current().fresh(wide, ()))
+    return traced(TracedNumber, trace.current().fresh(wide, ()))
 
 
 def _from_tensor(item: Any) -> Any:

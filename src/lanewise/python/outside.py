@@ -21,6 +21,7 @@ from lanewise.python.sources import Guards, Outside, Source
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace
 from lanewise.tracing.symbolic import Symbolic
+from lanewise.tracing.tensor_base import traced
 
 _MAX_ITEMS = 4096  # of a list or a dict that is looked into
 _MAX_LEAVES = 4096
@@ -155,7 +156,7 @@ class Lookout:
             scope = recording.graph.scope
             return Symbolic(scope.symbol(real) if type(real) is int else scope.real(real))
         tensor = real if type(real) is Tensor else Tensor._wrap(real, (None,) * real.ndim)
-        return trace.traced(Tensor, recording.argument(tensor))
+        return traced(Tensor, recording.argument(tensor))
 
     def _items(self, item: Outside) -> list[Outside]:
         if len(item.real) > _MAX_ITEMS:

@@ -68,13 +68,14 @@ def _traced(*leaves: Any) -> Any:
 class _Reading(Compiled):
     """`read(values)` gives the arguments of the compiled code, or None if a guard fails."""
 
-    trace_type = _Trace
-
     def __init__(self, name: str, guards: Code) -> None:
         super().__init__(_traced, name, Tensor, is_operator=False)
         self.key, self.read = guards.key, guards.function(forgiving=True)
         self.uses_numpy = False
         self.owns_errors = False  # whether a failed check is the very error that Python would raise
+
+    def _new_trace(self) -> CallTrace:
+        return _Trace(self._name)
 
     def _fall_back(self, reason: str, args: Any, kwargs: Any) -> NoReturn:
         raise Declined(reason, is_lasting=True)
