@@ -14,6 +14,7 @@ from lanewise.numpy import calls
 from lanewise.numpy.index_tricks import is_index_trick
 from lanewise.numpy.operands import NumpyValue, as_scalar, leaves_of
 from lanewise.numpy.traced import Traced, stand_in
+from lanewise.python import numbers  # noqa: F401 (it has the stand-ins of Python's own)
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import tree
 from lanewise.tracing.compiled import Compiled
@@ -23,8 +24,6 @@ from tests.support import ALL, BFLOAT16
 EVERY_CASE = bool(os.environ.get("EVERY_CASE"))
 MISTAKES = ArithmeticError, AttributeError, IndexError, TypeError, ValueError
 DTYPES = [dtype for dtype in ALL if dtype != BFLOAT16]
-for _kind in (bool, int, float):  # they need no arithmetic here
-    Traced.subclasses.setdefault(_kind, Traced)
 
 
 class Routed:

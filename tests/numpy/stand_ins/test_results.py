@@ -36,9 +36,9 @@ INPUTS = [np.ones((2, 2)), np.ones(2, int), np.ones(()), np.float64(1), 1.0]
 def shares_memory(a, b):
     if isinstance(a, Traced) and isinstance(b, Traced):
         return is_array(a) and a.tensor._alias.storage is b.tensor._alias.storage
-    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
-        return False
-    return np.shares_memory(a, b) or a.base is b  # which is all that an empty view shows
+    while a is not None and a is not b:  # an empty view shares no element
+        a = getattr(a, "base", None)
+    return a is b
 
 
 def nature(item, given):
