@@ -15,10 +15,10 @@ from lanewise.ops.value import Value
 from lanewise.tensor.control.numbers import TracedNumber
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace, tree
-from lanewise.tracing.tensor_base import StandIn, adopted, traced
+from lanewise.tracing.tensor_base import traced
 
 
-class NumpyValue(Traced, StandIn):
+class NumpyValue(Traced):
     """What stands for an array or a NumPy scalar."""
 
     __slots__ = ("is_read_only", "selection")
@@ -27,11 +27,6 @@ class NumpyValue(Traced, StandIn):
         super().__init__(tensor, kind)
         self.is_read_only = kind is not np.ndarray
         self.selection: Selection | None = None
-
-    def _for_tensors(self) -> Any:
-        if self.kind is np.ndarray:
-            return as_array(self.tensor).tensor
-        return as_number(self.tensor.to(type(self.kind(0).item()), copy=True))
 
 
 @dataclass(frozen=True)
@@ -44,11 +39,6 @@ class Selection:
     source: Tensor
     mask: Tensor
     contents: Value  # what the array held when this was true
-
-    @property
-    def spread_mask(self) -> Tensor:
-        """The mask, with as many dims as the source."""
-        return self.mask[(..., *[None] * (self.source.ndim - self.mask.ndim))]
 
 
 def selection_of(item: Any) -> Selection | None:
@@ -78,7 +68,12 @@ def unveiled(item: Any) -> Any:
 def for_tensors(arguments: Any) -> Any:
     """Nested arguments as `Tensor`'s own functions see them, to which a scalar is a number."""
 
-    return tree.map_leaves(lambda item: unveiled(adopted(item)), arguments)
+    def convert(item: Any) -> Any:
+        if not isinstance(item, NumpyValue) or is_array(item):
+            return unveiled(item)
+        return as_number(item.tensor.to(type(item.kind(0).item())))
+
+    return tree.map_leaves(convert, arguments)
 
 
 def leaves_of(arguments: Any) -> list[Any]:

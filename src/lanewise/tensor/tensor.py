@@ -26,7 +26,6 @@ from lanewise.tracing import symbolic
 from lanewise.tracing.tensor_base import (
     Names,
     active_trace,
-    adopted,
     escaped,
     is_foreign_array,
     rebind,
@@ -372,7 +371,6 @@ def asarray(
     `DataArray` gives its dims as the names. Coordinates and indexes are dropped, and an array with
     a mask or a unit is refused.
     """
-    data = adopted(data)
     from_memory = not isinstance(data, list | tuple | range | int | float | np.generic)
     dtype = None if dtype is None else dtypes.as_dtype(dtype)
     if isinstance(data, Tensor):
@@ -416,7 +414,6 @@ def as_tensor(data: Any) -> Tensor:
 
 def as_tensors(*operands: Any) -> list[Tensor]:
     """For operands that get paired. Unlike `asarray`, this refuses what an operator would."""
-    operands = tuple(map(adopted, operands))
     meaning.admit([x for x in operands if is_foreign_array(x)], broadcasts=True)
     return [x if isinstance(x, Tensor) else asarray(x) for x in operands]
 

@@ -24,7 +24,6 @@ from lanewise.tracing.cache import SIZES_DIFFER, CallCache, Variant
 from lanewise.tracing.tensor_base import (
     TensorBase,
     active_trace,
-    adopted,
     escaped,
     is_foreign_array,
 )
@@ -137,8 +136,7 @@ class Compiled:
         leaves: list[Any] = []
         structure = tree.flatten((args, kwargs), leaves)
         if any(map(is_foreign_array, leaves)):
-            leaves = [*map(adopted, leaves)]
-            self._admit(tuple(leaves), {})
+            self._admit(args, kwargs)
             if not self._is_operator:
                 leaves = [self._cls._adopt(x) if is_foreign_array(x) else x for x in leaves]
             args, kwargs = tree.unflatten(structure, iter(leaves))

@@ -78,20 +78,6 @@ class TensorBase:
         return _numpy_door().call_function(function, types, args, kwargs)
 
 
-class StandIn:
-    """What `jit` shows a function in place of another library's array or scalar."""
-
-    __slots__ = ()
-
-    def _for_tensors(self) -> Any:
-        """What `_adopt` would make of the real one."""
-        raise NotImplementedError
-
-
-def adopted(item: Any) -> Any:
-    return item._for_tensors() if isinstance(item, StandIn) else item
-
-
 def escaped(alias: Alias) -> TracingError:
     return TracingError(
         f"this tensor was traced inside {alias.trace.name} and has no data; "

@@ -23,7 +23,7 @@ from lanewise.tensor.interop import meaning
 from lanewise.tensor.names import methods as named
 from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tracing.compiled import Compiled
-from lanewise.tracing.tensor_base import StandIn, active_trace, is_array
+from lanewise.tracing.tensor_base import active_trace, is_array
 
 Function = Callable[..., Any]
 
@@ -81,17 +81,9 @@ def _is_operand(other: Any) -> bool:
     return isinstance(other, int | float) or (is_array(other) and not opts_out)
 
 
-def _beside(tensor: Tensor, other: Tensor) -> Tensor:
-    """A 0-d tensor promotes as a number does, but that a number makes integers float32."""
-    is_widening = other._is_number and other.is_floating_point() and not tensor.is_floating_point()
-    return other.float() if is_widening else other
-
-
 def _binary(function: Function, swap: bool = False, in_place: bool = False) -> Function:
     def method(self: Tensor, other: TensorLike | float, /) -> Tensor:
-        if isinstance(other, StandIn):
-            other = _beside(self, other._for_tensors())
-        elif type(other) not in (Tensor, int, float) and not _is_operand(other):
+        if type(other) not in (Tensor, int, float) and not _is_operand(other):
             if isinstance(other, list | tuple):  # `==` would answer False instead
                 raise DTypeError("cannot combine a tensor with a list; use lanewise.asarray")
             if in_place and is_array(other):  # Python would bind a new object instead
