@@ -7,11 +7,11 @@ import types
 import numpy as np
 import pytest
 
+import lanewise as lw
 from lanewise.errors import LanewiseError, UnsupportedError
 from lanewise.ir.graph import Composite
 from lanewise.ir.sizes import hint
 from lanewise.numpy import calls
-from lanewise.numpy.index_tricks import is_index_trick
 from lanewise.numpy.operands import NumpyValue, as_scalar, leaves_of
 from lanewise.numpy.traced import Traced, stand_in
 from lanewise.python import numbers  # noqa: F401 (it has the stand-ins of Python's own)
@@ -36,11 +36,8 @@ class Routed:
         if name == "dtype" and isinstance(self._original, type):  # so that NumPy takes it as one
             return np.dtype(self._original)
         found = getattr(self._original, name)
-        is_routed = isinstance(found, types.ModuleType) or callable(found) or is_index_trick(found)
+        is_routed = isinstance(found, types.ModuleType) or callable(found)
         return Routed(found) if is_routed else found
-
-    def __getitem__(self, key):
-        return calls.call(self._original.__getitem__, [key], {})
 
     def __call__(self, *args, **kwargs):
         args, kwargs = tree.map_leaves(
@@ -157,10 +154,14 @@ def _copies(arguments):
     return [x.copy("K") if isinstance(x, np.ndarray) else x for x in arguments]
 
 
-def check(function, *arguments, ulps=8):
+def on_jit(function, *arguments):
+    return lw.jit(function, strict=True)(*arguments)
+
+
+def check(function, *arguments, ulps=8, run=on_stand_ins):
     """The results, the arguments afterwards, and which of them all share memory."""
     ours, theirs = _copies(arguments), _copies(arguments)
-    got = leaves_of((on_stand_ins(function, *ours), ours))
+    got = leaves_of((run(function, *ours), ours))
     want = leaves_of((function(*theirs), theirs))
     assert len(got) == len(want)
     for place, pair in enumerate(zip(got, want)):

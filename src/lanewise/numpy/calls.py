@@ -14,7 +14,6 @@ from lanewise.ir.dtypes import DType, as_dtype
 from lanewise.numpy.arrays import Array, Scalar
 from lanewise.numpy.function_calls import call_function, named
 from lanewise.numpy.functions import FUNCTIONS
-from lanewise.numpy.index_tricks import indexed, is_index_trick
 from lanewise.numpy.operands import as_array, as_result, as_scalar, leaves_of, tensor_of
 from lanewise.numpy.promotion import is_late
 from lanewise.numpy.subscripts import assigned
@@ -78,8 +77,6 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     leaves = leaves_of((tuple(args), kwargs))
     is_constant = all(issubclass(type(leaf), _CONSTANTS) for leaf in leaves)
     ufunc, method, owner = function, "__call__", getattr(function, "__self__", None)
-    if is_index_trick(owner) and function.__name__ == "__getitem__":
-        return indexed(owner, *args)
     if isinstance(owner, np.ufunc):
         ufunc, method = owner, function.__name__
     if isinstance(ufunc, np.ufunc):

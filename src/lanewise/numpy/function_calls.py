@@ -97,7 +97,7 @@ def call_function(function: Callable[..., Any], args: Sequence[Any], kwargs: dic
     if translation is None:
         raise UnsupportedError(f"numpy.{getattr(function, '__name__', function)} is not translated")
     if (reduced := selections.reduced(function, args, kwargs)) is not None:
-        return as_array(reduced) if reduced.ndim else as_scalar(reduced)
+        return as_scalar(reduced)
     leaves = leaves_of((args, kwargs))
     _refuse_other_byte_orders(leaves)
     deciding = args[:1] if function in OWN_FUNCTIONS else leaves * isinstance(function, _DISPATCHED)

@@ -13,9 +13,7 @@ from lanewise.numpy.function_calls import call_function
 from lanewise.numpy.operands import as_array, operand_of
 from lanewise.numpy.promotion import converted, result_type
 
-
-def is_index_trick(item: Any) -> bool:
-    return any(item is trick for trick in (np.mgrid, np.ogrid, np.r_, np.c_))
+INDEX_TRICKS = tuple(map(type, (np.mgrid, np.ogrid, np.r_, np.c_)))
 
 
 def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -76,6 +74,8 @@ def _joined(key: Any, *, as_columns: bool) -> Any:
 
 
 def indexed(trick: Any, key: Any) -> Any:
+    if trick not in (np.mgrid, np.ogrid, np.r_, np.c_):
+        raise UnsupportedError("only NumPy's own instance of this class is translated")
     if trick is np.mgrid or trick is np.ogrid:
         return _grid(key, is_sparse=trick is np.ogrid)
     return _joined(key, as_columns=trick is np.c_)

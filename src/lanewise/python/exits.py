@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lanewise.numpy.arrays import Array
 from lanewise.numpy.traced import Traced
 from lanewise.python import instances
 from lanewise.python.machine import NULL, Frame
@@ -58,6 +59,11 @@ def results_of(reader: Reader) -> tuple[Any, ...]:
     exit_.stop = None if has_ended else reader.script.reason
     reader.sharing.verify(storage_of(x) for x in writer.results if isinstance(x, Tensor))
     return exit_, wrap(reader.work), *writer.results
+
+
+def _read_only(array: Any) -> Any:
+    array.flags.writeable = False
+    return array
 
 
 def _iterator_at(items: Any, position: int) -> Any:
@@ -142,6 +148,8 @@ class _Writer:
         kind = type(item)
         if kind is Symbolic or isinstance(item, Tensor):
             return self._result(item)
+        if isinstance(item, Array) and item.is_read_only:
+            return self._call(_read_only, f"{self._result(item.tensor)}._array")
         if isinstance(item, Traced):
             ending = "" if item.kind is np.ndarray else ".item()" if kind is Number else "[()]"
             return f"{self._result(item.tensor)}._array{ending}"

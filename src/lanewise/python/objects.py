@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.ir.dtypes import DType
+from lanewise.numpy.index_tricks import INDEX_TRICKS
 from lanewise.python.machine import NULL
 
 # These never change, and need no stand-in.
@@ -21,7 +22,7 @@ VALUES = (
 # These are known by their identity. What can change about them is read through a source.
 FIXTURES = (
     type, types.ModuleType, types.CodeType, enum.Enum, np.ufunc, type(np.sum), np.finfo, np.iinfo,
-    types.MethodDescriptorType, types.WrapperDescriptorType,
+    types.MethodDescriptorType, types.WrapperDescriptorType, *INDEX_TRICKS,
 )  # fmt: skip
 
 

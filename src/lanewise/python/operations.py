@@ -13,6 +13,7 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType, bool_
 from lanewise.ir.graph import Value
+from lanewise.numpy.index_tricks import INDEX_TRICKS, indexed
 from lanewise.numpy.traced import Traced
 from lanewise.ops import primitives
 from lanewise.python import branches, bytecode, instances, iteration, numbers
@@ -148,6 +149,10 @@ def _operate(reader: Reader, function: Callable[..., Any], operands: list[Any]) 
     if is_container or (isinstance(first, _CONTAINERS) and not _meets_array(function, operands)):
         return _on_container(reader, function, first, *operands[1:])
     operands = [*map(reader.settled, operands)]
+    if function is operator.getitem and isinstance(first, INDEX_TRICKS):
+        found = each_kind(reader, lambda settled: indexed(*settled), operands)
+        note_work(reader, found, [found])
+        return found
     return each_kind(reader, lambda settled: _on_arrays(reader, function, settled), operands)
 
 

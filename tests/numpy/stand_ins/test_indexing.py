@@ -169,9 +169,9 @@ def update_masked(a, b):
 
 
 def reduce_masked(a, b):
-    chosen, rows = a[b > 0], a[b[:, 0, 0] > 0]
+    chosen = a[b > 0]
     totals = chosen.sum(), chosen.prod(), chosen.any(), np.all(chosen), (chosen * 2).max()
-    return *totals, chosen.mean(), chosen.std(), np.var(rows), rows.mean(0), rows.min(axis=0)
+    return *totals, chosen.mean(), chosen.std(), np.var(chosen), chosen.min()
 
 
 @pytest.mark.parametrize("function", [update_masked, reduce_masked])
@@ -195,6 +195,7 @@ def test_a_masked_copy_has_its_own_life():
 
 def test_an_empty_selection():
     check(lambda a: (a[a > 9].sum(), a[a > 9].mean(), a[a > 9], a[a > 9].all()), GRID)
+    check(lambda a: (a[a[..., 0] > 9].mean(0), a[a[..., 0] > 0].mean(0)), GRID)
     check_fails(lambda a: a[a > 9].max(), GRID)
 
 

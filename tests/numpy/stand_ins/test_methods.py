@@ -19,6 +19,7 @@ from tests.support.stand_ins import (
     attempt,
     check,
     check_fails,
+    on_jit,
     on_stand_ins,
     routed,
     while_tracing,
@@ -95,6 +96,15 @@ def test_a_ufuncs_result_is_laid_out_as_numpys():
         assert tuple(8 * hint(step) for step in got.tensor._alias.type.strides) == want.strides
 
 
+def test_a_view_comes_back_read_only_where_numpys_is():
+    def views(a):
+        return a.diagonal(), np.broadcast_to(a * 2, (2, 3, 4))[0], np.broadcast_to(a, a.shape), a.T
+
+    x = GRID.copy()
+    assert [view.flags.writeable for view in on_jit(views, x)] == [False, False, False, True]
+    assert x.flags.writeable
+
+
 def test_index_tricks():
     def grids(a, k):
         rows, columns = a.shape
@@ -107,7 +117,7 @@ def test_index_tricks():
         joined = np.r_[0, a[0], k], np.r_[a, a], np.r_[True, a[0] > 0], np.r_[1:k, 0:1:3j]
         return *dense, *np.ogrid[:rows, -k:k], *joined, np.c_[a, a[:, 0]], np.c_[a[0], a[1]]
 
-    check(grids, GRID.astype(np.float32), 3)
+    check(grids, GRID.astype(np.float32), 3, run=on_jit)
 
 
 def test_methods_in_place():
@@ -235,7 +245,7 @@ def test_a_tensor_operand_keeps_its_rules():
         return *widened, a[0, 0] * x, x * a[0, 0], x + a, x < a, x.maximum(a), lw.exp(a), x[a > 0]
 
     x = lw.asarray(GRID, dtype=lw.float32)
-    for got, want in zip(on_stand_ins(mixed, GRID, x), mixed(GRID, x), strict=True):
+    for got, want in zip(on_jit(mixed, GRID, x), mixed(GRID, x), strict=True):
         assert type(got) is type(want)
         assert_same(got, want)
 
