@@ -15,8 +15,10 @@ from lanewise.compiler.lower.assemble import Assembler
 from lanewise.compiler.lower.choose import choose_case, choose_kernels
 from lanewise.compiler.lower.memory import plan_memory
 from lanewise.compiler.lower.steps import Schedule
+from lanewise.compiler.passes.carries import trim_carries
 from lanewise.compiler.passes.decompose import decompose
 from lanewise.compiler.passes.freeze import freeze
+from lanewise.compiler.passes.hoist import hoist_invariants
 from lanewise.compiler.passes.pairs import pair_terms
 from lanewise.compiler.passes.scans import expand_scans
 from lanewise.compiler.passes.simplify import simplify
@@ -56,7 +58,9 @@ PASSES: tuple[Pass, ...] = (
     _in_bodies_too(pair_terms),
     _in_bodies_too(expand_scans),
     _in_bodies_too(simplify),
+    trim_carries,
     pack_weights,
+    hoist_invariants,  # takes the packing out of bodies
     freeze,  # cuts out the packing
     place_writes,  # nothing may merge or drop nodes after it
     # To groups of nodes that share a kernel

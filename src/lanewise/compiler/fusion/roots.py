@@ -17,7 +17,7 @@ from lanewise.ir.in_place import Overwrite
 from lanewise.kernels.loops.body import function_cost
 from lanewise.kernels.math import casts
 
-_CHEAP = 6  # instructions that cost less to repeat than to store and load again
+CHEAP = 6  # instructions that cost less to repeat than to store and load again
 _MAX_INLINED = 96  # nodes under one root, which bounds recursion and a kernel's compile time
 
 _MAX_INLINED_PIECES = 8  # of a Concat: an inlined one tests each piece for every vector
@@ -49,7 +49,7 @@ def find_roots(graph: Graph, stored: Iterable[Value]) -> dict[Value, str]:
         times = 1
         if node.outputs and node.outputs[0] not in roots:
             value = node.outputs[0]
-            if reads[value] > 1 and costs[value] > _CHEAP and not isinstance(node.op, _REARRANGES):
+            if reads[value] > 1 and costs[value] > CHEAP and not isinstance(node.op, _REARRANGES):
                 roots[value] = "it would be computed more than once"
             else:
                 times = min(reads[value], 2)
@@ -136,7 +136,7 @@ def _inlined_costs(graph: Graph, roots: dict[Value, str]) -> dict[Value, int]:
             uniform.update(node.outputs)
             own = 0
         total = own + sum(costs.get(value, 0) for value in _reads(node) if value not in roots)
-        costs.update(dict.fromkeys(node.outputs, min(total, _CHEAP + 1)))
+        costs.update(dict.fromkeys(node.outputs, min(total, CHEAP + 1)))
     return costs
 
 

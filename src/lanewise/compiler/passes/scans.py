@@ -45,7 +45,10 @@ def _expand(node: Node, scan: Scan, rewriter: Rewriter, read: set[Value]) -> Non
     inner = Rewriter(scan.body)
     with inner.new.recording() as body:
         body.origin, body.inputs = node.origin, []
-        inputs = [primitives.add_input(x.dtype, x.shape, x.strides) for x in operands]
+        inputs = [
+            primitives.add_input(x.dtype, x.shape, x.strides, frozen=x.frozen and k >= len(results))
+            for k, x in enumerate(operands)
+        ]
         own, rest = inputs[carried : len(results)], inputs[len(results) :]
         elements = [_element(x, position) for x in rest[: scan.sliced]]
         seen = [*inputs[:carried], *elements, *rest[scan.sliced :]]

@@ -1,37 +1,55 @@
-"""Gives the CPU's products their frozen operands packed, by nodes that `freeze` then cuts out."""
+"""Packs the right operands of the CPU's products, by nodes that `hoist` and `freeze` move out."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from lanewise.compiler.fusion.roots import widens_half
-from lanewise.compiler.passes.rewriter import Rewriter
+from lanewise.compiler.passes.hoist import invariants
 from lanewise.ir import layout
-from lanewise.ir.algorithms import Contraction, Panels
-from lanewise.ir.graph import Graph, Value
+from lanewise.ir.algorithms import Contraction, Matmul, Panels
+from lanewise.ir.control import Branch, Loop
+from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ir.kernel import Machine
 from lanewise.ir.primitives import Copy, Reshape, View
+from lanewise.ir.sizes import is_late
+from lanewise.kernels.choice import is_thin
 from lanewise.ops import primitives
 from lanewise.targets.target import Target
 
 
 def pack_weights(graph: Graph, target: Target) -> Graph:
-    if target.gpu or not any(value.frozen for value in graph.inputs):
-        return graph
-    rewriter = Rewriter(graph)
-    for node in graph.nodes:
-        has_weight = isinstance(node.op, Contraction) and node.inputs[1].frozen
-        if not has_weight or node.outputs[0].frozen:
-            rewriter.keep(node)
-            continue
-        with rewriter.new.recording() as new:
-            new.origin = node.origin
-            packed = _panels(unwidened(rewriter.values[node.inputs[1]]), target.machine)
-        product = rewriter.keep(node)
-        assert isinstance(product.op, Contraction)
-        product.inputs = (product.inputs[0], packed, *product.inputs[2:])
-        product.op = replace(product.op, is_packed=True)
-    return rewriter.finish()
+    """Changes the graph."""
+    has_bodies = any(isinstance(node.op, Loop | Branch) for node in graph.nodes)
+    if not target.gpu and (has_bodies or any(value.frozen for value in graph.inputs)):
+        _pack(graph, set(), target.machine)
+    return graph
+
+
+def _pack(graph: Graph, steady: set[Value], machine: Machine) -> None:
+    """`steady` are the values that no round of the loop around changes."""
+    nodes, graph.nodes, origin = graph.nodes, [], graph.origin
+    with graph.recording():
+        for node in nodes:
+            op, graph.origin = node.op, node.origin
+            if isinstance(op, Loop | Branch):
+                for body in op.bodies().values():
+                    _pack(body, invariants(body, op), machine)
+            elif isinstance(op, Contraction) and _repays_packing(node, steady):
+                packed = _panels(unwidened(node.inputs[1]), machine)
+                node.inputs = (node.inputs[0], packed, *node.inputs[2:])
+                node.op = replace(op, is_packed=True)
+            graph.nodes.append(node)
+    graph.origin = origin
+
+
+def _repays_packing(product: Node, steady: set[Value]) -> bool:
+    (left, right, *_), (result,) = product.inputs, product.outputs
+    if right.frozen:
+        return not result.frozen
+    if not isinstance(product.op, Matmul) or right not in steady or result in steady:
+        return False
+    return not is_late(left.shape[-2]) and not is_thin(*left.shape[-2:], right.shape[-1])
 
 
 def _panels(weight: Value, machine: Machine) -> Value:
