@@ -11,6 +11,7 @@ from typing import Any
 from lanewise.compiler.fusion.epilogues import fuse_epilogues
 from lanewise.compiler.fusion.fuse import Fusion, fuse
 from lanewise.compiler.fusion.small_loops import fuse_small_loops
+from lanewise.compiler.fusion.swaps import swap_carries
 from lanewise.compiler.lower.assemble import Assembler
 from lanewise.compiler.lower.choose import choose_case, choose_kernels
 from lanewise.compiler.lower.memory import plan_memory
@@ -61,11 +62,13 @@ PASSES: tuple[Pass, ...] = (
     trim_carries,
     pack_weights,
     hoist_invariants,  # takes the packing out of bodies
+    trim_carries,  # and the operands that only that needed
     freeze,  # cuts out the packing
     place_writes,  # nothing may merge or drop nodes after it
     # To groups of nodes that share a kernel
     fuse,
     fuse_epilogues,
+    swap_carries,
     fuse_small_loops,
     # To a schedule of steps
     choose_kernels,

@@ -278,6 +278,10 @@ class Scope:
         guards = [real for real, required in self._log if required is not _ANY]
         return [margin for guard in guards for margin in self._margins(guard)]
 
+    def guards_on(self, symbol: Sym) -> list[Size]:
+        """The late guards that depend on a symbol, in the spelling that was settled on later."""
+        return [self.resolve(guard) for guard in self.late_guards if symbol in late_symbols(guard)]
+
     def is_zero(self, size: Size) -> bool:
         size = self.resolve(size)
         low, high = sizes.bounds(size)

@@ -43,18 +43,19 @@ def link(kernel: Kernel) -> native.Library:
     return library
 
 
-def routine_address(build: Callable[[Machine], Function]) -> int:
-    """For the runtime's own few functions, which stay mapped, and are not worth optimising.
+def routine_address(build: Callable[[Machine], Function], *, optimise: bool = False) -> int:
+    """For the runtime's own few functions, which stay mapped, and are seldom worth optimising.
 
     They are found by name, because building one takes far longer than loading it.
     """
     target = isa.host()
-    key = key_of(target, build.__module__, build.__qualname__)
+    key = key_of(target, build.__module__, build.__qualname__, optimise)
     with native.LOCK:
         if key not in _routines:
             if (code := disk_cache.read(key)) is None:
                 source = print_module(build(target.machine), target)
-                disk_cache.write(key, code := native.object_code(source, target, optimise=False))
+                code = native.object_code(source, target, optimise=optimise)
+                disk_cache.write(key, code)
             _routines[key] = native.Library(code, target)
     return _routines[key].address
 

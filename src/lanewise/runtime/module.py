@@ -29,8 +29,8 @@ class Op:
     """
 
     MULTIPLY_ADD = 0  # result, a, b, WEIGHT, c: a * b * WEIGHT + c, wrapping
-    LAUNCH = 1  # SITE, DISTANCE to a kernel's address, IS_FINAL, items, cycles, scratch, its bytes
-    #             for one thread, COUNT, and that many places
+    LAUNCH = 1  # SITE, DISTANCE to a kernel's address, IS_DEAF, items, cycles, scratch, its bytes
+    #             for one thread, COUNT, and that many places. If deaf, signals wait for a POLL.
     JUMP = 2  # a, DISTANCE: if a is negative
     ENTER = 3  # SITE, frame, DISTANCE, FIRST, COUNT, and that many places: see `Frame`
     LEAVE = 4  # words, cycles: see `Frame`
@@ -146,6 +146,12 @@ class DeviceLaunch(Launched):
     groups: Register
     arguments: tuple[tuple[Place, bool], ...]  # each with whether it is an address
     status: Place | None
+    is_deaf: bool  # as for a LAUNCH
+
+
+@dataclass(eq=False, repr=False)
+class DevicePoll(Site):
+    """As a POLL."""
 
 
 @dataclass(eq=False, repr=False)
@@ -168,6 +174,7 @@ class OnHost(Site):
     parameters: tuple[Register, ...]
     buffers: tuple[tuple[Place, Layout, bool], ...]  # each with whether it is written
     reason: str
+    is_deaf: bool
 
 
 class Choice(NamedTuple):
@@ -207,6 +214,7 @@ class Module:
     choices: tuple[Choice, ...]
     derivations: tuple[Derivation, ...]
     sites: tuple[Site, ...]
+    repeats: bool  # the runner has a loop to run
     # Its loops work on copies, since a guard may fail. A fault counts as that too: running the
     # function uncompiled then raises it, and leaves what Python would.
     is_tentative: bool

@@ -75,7 +75,10 @@ class Plan:
             return
         module = executable.module
         read = state.data[first_frame(module) :].__getitem__
-        self._run, self._shares = runner(), read(Frame.CYCLES) >= WORTH_SHARING
+        self._run = (
+            runner(optimise=True) if module.repeats and executable.device == "cpu" else runner()
+        )
+        self._shares = read(Frame.CYCLES) >= WORTH_SHARING
         for position, (dtype, shape, strides) in enumerate(module.outputs):
             if position in module.late_outputs:
                 self._allocators.append(_NOTHING)

@@ -235,6 +235,7 @@ def build(machine: Machine) -> Function:
 
 
 @functools.cache
-def runner() -> Callable[[tuple[Any, ...], int, int], int]:
-    word, address = ctypes.c_int64, kernel_cache.routine_address(build)
+def runner(*, optimise: bool = False) -> Callable[[tuple[Any, ...], int, int], int]:
+    """Either can go on with the other's run. Only a loop repays the time that optimising takes."""
+    word, address = ctypes.c_int64, kernel_cache.routine_address(build, optimise=optimise)
     return ctypes.PYFUNCTYPE(word, ctypes.py_object, word, word)(address)

@@ -43,4 +43,5 @@ def _absorb(product: AlgorithmGroup, loop: Group, fusion: Fusion, readers: Count
     product.epilogue = Epilogue.of(loop.live_body(fusion.needed), result, length, stores=stores)
     if product.epilogue is not None:
         product.nodes += loop.nodes
+        product.sources |= loop.sources - {value}
     return product.epilogue is not None

@@ -9,7 +9,7 @@ No root joins a group from before a loop, a branch, or a write that the caller w
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -25,18 +25,19 @@ from lanewise.compiler.fusion.groups import (
 from lanewise.compiler.fusion.roots import find_roots, has_own_loop
 from lanewise.ir import layout, sizes
 from lanewise.ir import primitives as ir
-from lanewise.ir.control import Empty, Ordered
+from lanewise.ir.control import Empty, Loop, Ordered
 from lanewise.ir.graph import Graph, Node, Value, describe, pieces, traced_call
 from lanewise.ir.in_place import Keep, Overwrite, Visibility, claimed_by, keep, updated_by
 from lanewise.ir.launch import Buffer
-from lanewise.ir.scope import Scope
+from lanewise.ir.scope import Scope, late_symbols
 from lanewise.ir.sizes import Shape, Sym
 from lanewise.kernels.loops import scatter
-from lanewise.kernels.loops.body import Effect, Element, Expr, postorder
+from lanewise.kernels.loops.body import Apply, Effect, Element, Expr, postorder
 from lanewise.ops import primitives
 from lanewise.targets.target import Target
 
 _MAX_WEIGHT = 1200  # LLVM's time grows faster than a basic block does
+_MANY = 4096  # elements, from which it is quicker to copy what surrounds them
 
 # Adds a root's work to a group at an index, or raises Refusal having added nothing.
 Placer = Callable[[LoopGroup, Shape, bool], None]
@@ -109,10 +110,16 @@ def _viewed(value: Value) -> Value:
 
 
 class _Fuser:
-    """A body is told the memory of its inputs, and of its outputs if they are results."""
+    """A body is told the memory of its inputs, and of its outputs if they are results.
 
-    def __init__(self, graph: Graph, inputs: list[Buffer], outputs: Sequence[Buffer] = ()) -> None:
+    A loop's is told how many it carries. See `swaps` for what becomes of those that it stages.
+    """
+
+    def __init__(
+        self, graph: Graph, inputs: list[Buffer], outputs: Sequence[Buffer] = (), carried: int = 0
+    ) -> None:
         self.graph = graph
+        self.carried = {x for x in inputs[:carried] if layout.is_dense(x.shape, x.strides)}
         self.memory = dict(zip(graph.inputs, inputs))
         results = [*map(claimed_by, graph.outputs)]
         for value, outer in zip(results, outputs):
@@ -208,7 +215,8 @@ class _Fuser:
         group.operands = [*map(self._memory_under, node.inputs)]
         group.results = [self.memory[x] for x in node.outputs[len(updated_by(node)) :]]
         for name, body in op.bodies().items():
-            group.bodies[name] = _Fuser(body, group.operands, group.results).run()
+            carried = op.carried if isinstance(op, Loop) else 0
+            group.bodies[name] = _Fuser(body, group.operands, group.results, carried).run()
         self._append(group, node)
         self.earliest = len(self.groups)
 
@@ -228,16 +236,37 @@ class _Fuser:
         if isinstance(op.how, ir.Reshape):
             self.home[node.outputs[0]] = self.home.get(old, -1)
             return
-        buffer = self.memory[old]
-        group = self._update(node, op.how, reads, buffer)
-        if group.variables and _reads_elsewhere(group):
-            reads = [*map(self._staged, reads)]
-            group = self._update(node, op.how, reads, buffer)
+        buffer, how = self.memory[old], op.how
+        group = self._update(node, how, reads, buffer)
+        if group.variables and (_reads_elsewhere(group) or self._ends_product(group, how, buffer)):
+            if buffer in self.carried and isinstance(how, ir.Embed) and _covers_most(node, how):
+                reads = [self._rebuilt(node, how, buffer)]
+                how = ir.Copy()
+            else:
+                reads = [*map(self._staged, reads)]
+            group = self._update(node, how, reads, buffer)
         group.sources.add(old)
         group.visibility, group.is_barrier = op.visibility, True
         self._append(group, node)
         if op.visibility is Visibility.FINAL:
             self.earliest = len(self.groups)
+
+    def _ends_product(self, update: LoopGroup, how: ir.Primitive, buffer: Buffer) -> bool:
+        """Whether a carry's new value could be an epilogue, if it had memory of its own."""
+        last = self.groups[-1] if self.groups else None
+        if buffer not in self.carried or not isinstance(last, AlgorithmGroup):
+            return False
+        is_read = last.nodes[0].outputs[0] in update.sources
+        is_computed = isinstance(update.body.effects[0].value, Apply)
+        return is_read and is_computed and isinstance(how, ir.Copy) and last.op.row_dim is not None
+
+    def _rebuilt(self, node: Node, how: ir.Embed, like: Buffer) -> Value:
+        """A whole new version in other memory: the patch, and copies of what lies around it."""
+        (old, patch), new = node.inputs, keep(node.outputs[0])
+        self.memory[new] = spare = Buffer(like.dtype, like.shape, like.strides)
+        for place, part in [(how, patch), *_around(old, how.starts, patch.shape)]:
+            self._append(self._update(node, place, [part], spare), new.node)
+        return new
 
     def _staged(self, value: Value) -> Value:
         copy = keep(value)
@@ -346,6 +375,29 @@ class _Fuser:
                 target = lower.element(buffer, moved)
         group.body.effects.append(Effect(target, value))
         return group
+
+
+def _covers_most(write: Node, how: ir.Embed) -> bool:
+    whole, patch = write.inputs
+    is_block = all(sizes.identical(step, 1) for step in how.steps)
+    if not is_block or late_symbols(*how.starts, *patch.shape):
+        return False
+    return sizes.hint(patch.numel()) >= max(_MANY, sizes.hint(whole.numel()) * 3 // 4)
+
+
+def _around(whole: Value, starts: Shape, shape: Shape) -> Iterator[tuple[ir.Embed, Value]]:
+    """Views of all that lies outside a block, each with its place."""
+    ones, dims = (1,) * whole.ndim, tuple(range(whole.ndim))
+    for dim, size in enumerate(whole.shape):
+        stop = starts[dim] + shape[dim]
+        before = sizes.minimum(starts[dim], size)  # an empty block may start anywhere
+        for first, length in ((0, before), (stop, sizes.positive(size - stop))):
+            corner = (*starts[:dim], first, *[0] * (whole.ndim - dim - 1))
+            extents = (*shape[:dim], length, *whole.shape[dim + 1 :])
+            view = Node(ir.View(corner, tuple(((d, 1),) for d in dims), dims), (whole,), "")
+            view.outputs = (Value(view, whole.dtype, extents, whole.strides),)
+            if not _is_empty(extents):
+                yield ir.Embed(corner, ones), view.outputs[0]
 
 
 def _reads_elsewhere(group: LoopGroup) -> bool:

@@ -6,12 +6,12 @@ run of small groups still becomes one kernel. Asking whether a group is small ma
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from lanewise.compiler.fusion.fuse import ControlGroup, Fusion
 from lanewise.compiler.fusion.groups import Group, LoopGroup
+from lanewise.compiler.fusion.swaps import SwapGroup
 from lanewise.ir import sizes
 from lanewise.ir.control import Loop, Measure
 from lanewise.ir.fingerprint import fingerprint
@@ -47,9 +47,14 @@ class SerialGroup(Group):
 def nested(groups: Sequence[Group], fusion: Fusion) -> Iterator[tuple[Group, Fusion]]:
     """Each of some groups and of those in their bodies, with the fusion that it is part of."""
     for group in groups:
-        yield group, fusion
+        yield as_statement(group), fusion
         for body in group.bodies.values() if isinstance(group, ControlGroup) else ():
             yield from nested(body.groups, body)
+
+
+def as_statement(group: Group) -> Group:
+    """Only the runner swaps buffers. A kernel makes the copy."""
+    return group.copy if isinstance(group, SwapGroup) else group
 
 
 def defined_by(group: Group) -> list[Sym]:
@@ -64,26 +69,26 @@ def fuse_small_loops(fusion: Fusion, target: Target) -> Fusion:
 
 
 def _merge(fusion: Fusion, machine: Machine, *, is_repeated: bool) -> None:
-    runs: list[list[Group]] = []
-    room = 0  # in the last run
+    merged: list[Group] = []
+    room = 0  # in the last of those
     for group in fusion.groups:
         op = group.nodes[0].op
-        is_wanted = isinstance(op, Loop) or (is_repeated and not isinstance(op, Measure))
+        is_step = isinstance(op, Measure) or isinstance(group, SwapGroup)  # later ones need it
+        is_wanted = isinstance(op, Loop) or (is_repeated and not is_step)
         weight = _weight(group, fusion, machine) if is_wanted else None
         if weight is None:
             for body in group.bodies.values() if isinstance(group, ControlGroup) else ():
                 _merge(body, machine, is_repeated=is_repeated or isinstance(op, Loop))
-            runs.append([group])
+            merged.append(group)
             room = 0
-        elif is_repeated and 0 < weight <= room:
-            serial = runs[-1][0]
-            assert isinstance(serial, SerialGroup)
-            serial.members.append(group)
+        elif is_repeated and weight <= room:
+            assert isinstance(merged[-1], SerialGroup)
+            merged[-1].members.append(group)
             room -= weight
         else:
-            runs.append([SerialGroup(group.nodes, group.refusal, members=[group])])
+            merged.append(SerialGroup(group.nodes, group.refusal, members=[group]))
             room = _MAX_EXPRS - weight
-    fusion.groups = [*itertools.chain(*runs)]
+    fusion.groups = merged
 
 
 def _weight(group: Group, fusion: Fusion, machine: Machine) -> int | None:

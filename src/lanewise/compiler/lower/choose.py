@@ -9,6 +9,7 @@ from functools import partial
 from lanewise.compiler.fusion.fuse import ControlGroup, Fusion
 from lanewise.compiler.fusion.groups import AlgorithmGroup, LoopGroup
 from lanewise.compiler.fusion.small_loops import SerialGroup
+from lanewise.compiler.fusion.swaps import SwapGroup
 from lanewise.compiler.lower.repeats import Repeats
 from lanewise.compiler.lower.serial import serial_step
 from lanewise.compiler.lower.steps import (
@@ -20,6 +21,7 @@ from lanewise.compiler.lower.steps import (
     Repeat,
     Schedule,
     Step,
+    Swap,
 )
 from lanewise.compiler.lower.tasks import Cutout
 from lanewise.errors import UnsupportedError
@@ -101,6 +103,8 @@ class _Chooser:
                 yield self._control(group)
             elif isinstance(group, SerialGroup):
                 yield serial_step(group, fusion, self._target.machine)
+            elif isinstance(group, SwapGroup):
+                yield Swap([group.buffer, group.spare], self._loop(group.copy, fusion))
             elif isinstance(group, LoopGroup):
                 yield self._loop(group, fusion)
             elif not fusion.needed.isdisjoint(group.nodes[0].outputs):  # or only empty slices are
@@ -115,6 +119,7 @@ class _Chooser:
         if not isinstance(op, Loop):
             return Fork(group.operands[-1], steps["then"], steps["otherwise"], buffers)
         test = steps.get("condition", [])
+        buffers += (step.buffers[1] for step in steps["body"] if isinstance(step, Swap))
         return Repeat(op.index, op.count, test, group.proceeds, steps["body"], buffers)
 
     def _loop(self, group: LoopGroup, fusion: Fusion) -> Launches:

@@ -8,21 +8,20 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from lanewise.compiler.lower.instructions import ONE, ZERO, Instructions
 from lanewise.ir.fingerprint import Parameter
 from lanewise.ir.scope import Number, Real
 from lanewise.ir.sizes import HOST_FUNCTIONS, Atom, Shape, Sym
 from lanewise.runtime.module import Compute, Frame, Op, Register, Site
 from lanewise.runtime.run import word
 
-ZERO, ONE = Frame.ZERO, Frame.ONE
-
 
 class Registers:
     """Computes each number once: when the module is bound, unless it depends on a late register."""
 
     def __init__(self, parameters: Sequence[Parameter], arrays: int) -> None:
-        self.binding: list[int] = []  # the code that runs when the module is bound
-        self.running: list[int] = []  # and in each call
+        self.binding = Instructions()  # runs when the module is bound
+        self.running = Instructions()  # and in each call
         self.sites: list[Site] = []
         self.first_array = Frame.PARAMETERS + len(parameters)
         self.count = self.first_array + arrays
@@ -43,10 +42,15 @@ class Registers:
         self.sites.append(site)
         return len(self.sites) - 1
 
+    def ask(self, site: Site) -> int:
+        """Have each run return to Python here."""
+        self.running += Op.ASK, (number := self.site(site))
+        return number
+
     def is_late(self, *registers: Register) -> bool:
         return not self._late.isdisjoint(registers)
 
-    def code_for(self, *registers: Register) -> list[int]:
+    def code_for(self, *registers: Register) -> Instructions:
         """The earliest part of the code that has these registers."""
         return self.running if self.is_late(*registers) else self.binding
 
@@ -56,7 +60,7 @@ class Registers:
         return register
 
     def has(self, size: Sym) -> bool:
-        return all(symbol.atom in self._known for symbol in size.late)
+        return all(x.atom in self._known or x.atom in self._early for x in size.late)
 
     @contextmanager
     def block(self) -> Iterator[None]:

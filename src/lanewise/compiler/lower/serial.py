@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from lanewise.compiler.fusion.fuse import ControlGroup, Fusion
 from lanewise.compiler.fusion.groups import Group, LoopGroup
-from lanewise.compiler.fusion.small_loops import SerialGroup, defined_by, nested
+from lanewise.compiler.fusion.small_loops import SerialGroup, as_statement, defined_by, nested
 from lanewise.compiler.lower.steps import Launches, Purpose
 from lanewise.errors import GuardFailed
 from lanewise.ir import lang, sizes
@@ -17,6 +17,7 @@ from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val
 from lanewise.ir.launch import Buffer
 from lanewise.ir.primitives import Check
+from lanewise.ir.scope import late_symbols
 from lanewise.ir.sizes import Sym
 from lanewise.kernels.loops import serial
 from lanewise.kernels.loops.serial import SerialFrame
@@ -71,7 +72,7 @@ class _Statements:
         self._frame, self._own = frame, own
 
     def block(self, groups: Sequence[Group], fusion: Fusion) -> None:
-        for group in groups:
+        for group in map(as_statement, groups):
             if isinstance(group, LoopGroup):
                 serial.emit(group.live_body(fusion.needed), self._frame)
                 continue
@@ -107,6 +108,6 @@ class _Statements:
     def _require(self, symbol: Sym, fusion: Fusion) -> None:
         """Check the late guards that were waiting for this symbol alone."""
         known = {x for x, value in self._frame.symbols.items() if value.block.is_open}
-        for guard in fusion.scope.late_guards:
-            if isinstance(guard, Sym) and symbol in guard.late and guard.late & self._own <= known:
+        for guard in fusion.scope.guards_on(symbol):
+            if late_symbols(guard) & self._own <= known:
                 self._frame.fail_if(self._frame.size(guard) < 0, _UNFIT)

@@ -39,6 +39,11 @@ class Launches:
     def buffers(self) -> list[Buffer]:
         return [buffer for launch in self.launches for buffer in launch.buffers]
 
+    @property
+    def is_deaf(self) -> bool:
+        """Whether signals must wait, from here to the next round of a loop."""
+        return self.visibility in (Visibility.FINAL, Visibility.UNDO) and not self.has_rounds
+
 
 @dataclass(eq=False)
 class Pick:
@@ -67,6 +72,17 @@ class Read:
 
 
 @dataclass(eq=False)
+class Swap:
+    """Two buffers change places, which stands for a `copy` from the second to the first.
+
+    That runs only after the loop around, if the first is then not in its own place.
+    """
+
+    buffers: list[Buffer]
+    copy: Launches
+
+
+@dataclass(eq=False)
 class Repeat:
     """Before each round, `test` leaves in `proceeds` whether there is one."""
 
@@ -75,7 +91,11 @@ class Repeat:
     test: list[Step]
     proceeds: Buffer | None
     body: list[Step]
-    buffers: list[Buffer]  # all that its steps use of what is outside
+    buffers: list[Buffer]  # all that lives from round to round
+
+    @property
+    def swaps(self) -> list[Swap]:
+        return [step for step in self.body if isinstance(step, Swap)]
 
 
 @dataclass(eq=False)
@@ -86,7 +106,7 @@ class Fork:
     buffers: list[Buffer]
 
 
-Step: TypeAlias = Launches | Pick | Read | Repeat | Fork
+Step: TypeAlias = Launches | Pick | Read | Swap | Repeat | Fork
 
 
 def flattened(steps: Sequence[Step]) -> Iterator[Step]:
@@ -97,7 +117,7 @@ def flattened(steps: Sequence[Step]) -> Iterator[Step]:
             yield from flattened(step.test)
             if step.proceeds is not None:
                 yield Read(step.index, step.proceeds)
-            yield from (*flattened(step.body), step)
+            yield from (*flattened(step.body), *(swap.copy for swap in step.swaps), step)
         elif isinstance(step, Fork):
             yield from (*flattened(step.then), *flattened(step.otherwise), step)
 

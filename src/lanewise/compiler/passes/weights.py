@@ -49,7 +49,8 @@ def _repays_packing(product: Node, steady: set[Value]) -> bool:
         return not result.frozen
     if not isinstance(product.op, Matmul) or right not in steady or result in steady:
         return False
-    return not is_late(left.shape[-2]) and not is_thin(*left.shape[-2:], right.shape[-1])
+    rows, (length, columns) = left.shape[-2], right.shape[-2:]
+    return not is_late(rows) and not is_thin(rows, length, columns)
 
 
 def _panels(weight: Value, machine: Machine) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import hashlib
 import importlib
 import os
@@ -88,6 +89,7 @@ class Device:
         self._process, self._lock = os.getpid(), threading.RLock()
         self._loaded: WeakValueDictionary[str, Loaded] = WeakValueDictionary()
         self._recent: deque[Loaded] = deque(maxlen=512)
+        atexit.register(self._drain)
         if not driver.keeps_subnormals:
             message = f"{driver.hardware} flushes float32 subnormals to zero, which the CPU keeps"
             warnings.warn(message, stacklevel=2)
@@ -103,6 +105,12 @@ class Device:
     def finish(self) -> None:
         with self.using() as driver:
             driver.finish()
+
+    def _drain(self) -> None:
+        """A driver that is still compiling or running queued work crashes as the process ends."""
+        if os.getpid() == self._process:
+            with suppress(DeviceError), self.driver.current():  # a daemon may hold the lock
+                self.driver.finish()
 
     def require(self, dtype: np.dtype[Any]) -> None:
         if dtype == np.float64 and FLOAT64 in self.machine.lacks:

@@ -21,6 +21,7 @@ from lanewise.runtime.counters import totals
 from lanewise.runtime.device_array import DeviceArray, reach
 from lanewise.runtime.executable import Executable
 from lanewise.runtime.gpu import devices, fallback
+from lanewise.runtime.gpu.deafness import Deafness
 from lanewise.runtime.gpu.pool import Block
 from lanewise.runtime.module import Frame, Layout, Place, Site
 from lanewise.runtime.plan import Observer, Plan
@@ -40,6 +41,7 @@ class _DeviceRun(Run):
         super().__init__(plan.executable, plan.state.copy(), arrays, 0, 1)
         self._device, self._after = plan.device, after
         self._blocks: list[Block] = []
+        self.deafness = Deafness()
         self._reserved: dict[tuple[bool, int], int] = {}  # which block each register has
 
     def address_of(self, resident: DeviceArray) -> int:
@@ -64,7 +66,12 @@ class _DeviceRun(Run):
 
     def visit(self, owner: Executable, site: Site) -> None:
         start = time.perf_counter()
+        if isinstance(site, sites.DeviceLaunch | sites.OnHost) and site.is_deaf:
+            self.deafness.begin()
         match site:
+            case sites.DevicePoll():
+                self.deafness.end()
+                return
             case sites.DeviceLaunch():
                 if (groups := self.registers[site.groups]) <= 0:
                     return
@@ -189,6 +196,7 @@ class DevicePlan(Plan):
                 run.complete([*map(memory_at, addresses)])
             finally:  # a loop that fails leaves its earlier rounds
                 staged = [slot for slot in module.written if resident[slot] is not given[slot]]
-                for slot, copy in [(slot, resident[slot].download()) for slot in staged]:
-                    given[slot][...] = copy
+                with run.deafness.ending(begins=bool(staged)):
+                    for slot, copy in [(slot, resident[slot].download()) for slot in staged]:
+                        given[slot][...] = copy
         return run.measured
