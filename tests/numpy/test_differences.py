@@ -1,5 +1,6 @@
 """The tables in docs/numpy.md say what the code does."""
 
+import operator
 import re
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 import lanewise as lw
 import lanewise.numpy as lnp
-from lanewise.numpy.functions import ON_TENSORS
+from lanewise.numpy.functions import FUNCTIONS, ON_TENSORS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "numpy.md").read_text(encoding="utf-8")
 
@@ -39,5 +40,11 @@ def test_differences(expression, answer):
 
 
 def test_the_translated_functions_are_the_listed_ones():
+    table = section("NumPy's functions under `jit`").split("\n\n")[1]
+    names = re.findall(r"`([\w.]+)`", table)
+    assert {operator.attrgetter(name)(np) for name in names} == set(FUNCTIONS)
+
+
+def test_the_functions_that_give_tensors_are_the_listed_ones():
     rows = section("NumPy's functions on a tensor").split("\n| Order")[1].split("\n\n")[0]
     assert {getattr(np, name) for name in re.findall(r"`(\w+)`", rows)} == ON_TENSORS

@@ -1,7 +1,5 @@
 """The translations of NumPy's functions, against NumPy."""
 
-import functools
-import types
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +7,11 @@ import pytest
 
 import lanewise as lw
 from lanewise.errors import UnsupportedError
-from lanewise.numpy.functions import FUNCTIONS
+from lanewise.numpy.traced import stand_in
 from lanewise.tracing import tree
 from lanewise.tracing.compiled import Compiled
 from tests.support import assert_same
+from tests.support.stand_ins import on_stand_ins, routed, while_tracing
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -54,32 +53,12 @@ def operands(dtype):
     }  # fmt: skip
 
 
-class Translated:
-    """NumPy, with translations in place of its functions, even where no argument is a tensor."""
-
-    def __init__(self, module=np):
-        self._module = module
-
-    def __getattr__(self, name):
-        found = getattr(self._module, name)
-        if isinstance(found, types.ModuleType):
-            return Translated(found)
-        return FUNCTIONS.get(found, found)
-
-
-def compiled(function):
-    """It sees arrays as tensors, and numbers as symbols."""
-    call = Compiled(function, "f", lw.Tensor, is_operator=False).call
-    return lambda *args: call(args, {})
-
-
-def used(line, given):
-    names = compile(line, "case", "eval").co_names
-    return {name: given[name] for name in names if name in given}
-
-
-def evaluated(line, given):
-    return eval(line, {"np": Translated()} | given)
+def prepared(line, dtype, **others):
+    """A case as a function, and fresh arguments for it."""
+    line, given = line.lstrip("~ "), operands(dtype) | others
+    names = [name for name in compile(line, "case", "eval").co_names if name in given]
+    function = eval(f"lambda {', '.join(names)}: ({line},)", {"np": np})
+    return function, [given[name] for name in names]
 
 
 def leaves(item):
@@ -98,17 +77,21 @@ def assert_close(got, want):
 
 
 def check(line, dtype):
-    compare, line = assert_close if line[0] == "~" else assert_same, line.lstrip("~ ")
-    ours, theirs = used(line, operands(dtype)), used(line, operands(dtype))
-    wanted = eval(line, {"np": np} | theirs)
-    results = compiled(functools.partial(evaluated, line))(ours)
+    (function, ours), theirs = prepared(line, dtype), prepared(line, dtype)[1]
+    results, wanted = lw.jit(function, strict=True)(*ours), function(*theirs)
     assert tree.flatten(results, []) == tree.flatten(wanted, [])
     for got, want in zip(leaves(results), leaves(wanted)):
-        compare(got, want)
-        for name in (name for name in ours if np.ndim(want) and np.ndim(ours[name])):
-            assert np.shares_memory(got, ours[name]) == np.shares_memory(want, theirs[name])
-    for name in ours:
-        assert_same(ours[name], theirs[name])
+        assert type(got) is type(want)
+        (assert_close if line[0] == "~" else assert_same)(got, want)
+        for a, b in zip(ours, theirs):
+            assert np.shares_memory(got, a) == np.shares_memory(want, b)
+        if np.ndim(want) > 1:  # the order decides whether a later reshape is a view
+            assert (got.flags.c_contiguous, got.flags.fnc) == (
+                want.flags.c_contiguous,
+                want.flags.fnc,
+            )
+    for a, b in zip(ours, theirs):
+        assert_same(a, b)
 
 
 @pytest.mark.parametrize("line", CALLS)
@@ -130,53 +113,106 @@ def test_unsigned_integers(line):
     check(line, "uint8")
 
 
-class Traced(Exception):
-    """Ends a trace before anything is compiled."""
-
-
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "float64"])
-def test_dtypes(dtype):
+def test_types(dtype):
     """A translation may refuse bools and half floats."""
-    for line in (line.lstrip("~ ") for line in CALLS):
-        given = used(line, operands(dtype))
-        if not any(np.asarray(x).dtype == dtype for x in given.values()):
+    for line in CALLS:
+        function, given = prepared(line, dtype)
+        if not any(np.asarray(x).dtype == dtype for x in given):
             continue
-
-        def record(given, line=line):
-            raise Traced([x.dtype.dtype for x in leaves(evaluated(line, given))])
-
         try:
-            compiled(record)(given)
-        except Traced as ended:
-            wanted = leaves(eval(line, {"np": np} | given))
-            assert ended.args[0] == [np.asarray(x).dtype for x in wanted], line
+            results = leaves(while_tracing(function, *given))
         except (UnsupportedError, lw.DTypeError):
             assert dtype in ("bool", "float16"), line
+            continue
+        for got, want in zip(results, leaves(function(*given)), strict=True):
+            assert got.kind is type(want), line
+            assert got.tensor.dtype.dtype == np.asarray(want).dtype, line
 
 
 @pytest.mark.parametrize("line", MISTAKES)
 def test_what_numpy_refuses_is_refused(line):
-    given = used(line, operands("float32"))
+    function, given = prepared(line, "float32")
     with pytest.raises((ValueError, TypeError, IndexError, ArithmeticError)):
-        eval(line, {"np": np} | given)
+        function(*given)
     with pytest.raises(lw.LanewiseError):
-        compiled(functools.partial(evaluated, line))(given)
+        on_stand_ins(function, *given)
 
 
 @pytest.mark.parametrize("line", LATE)
 def test_one_trace_serves_every_late_size(line):
-    given, traces = operands("float64"), []
-    fixed = used(line, given)
+    case, (_, _, *given) = prepared(f"x, i, {line}", "float64", x=None, i=None)
+    data, traces = operands("float64")["long"], []
 
-    def record(data, keep, fixed):
-        traces.append(None)
+    def record(data, keep, *others):
+        traces.append(line)
         x = data[keep]
-        return evaluated(line, fixed | {"x": x, "i": x.shape[0]})
+        seen = [stand_in(y, np.ndarray) if type(y) is lw.Tensor else y for y in (x, *others)]
+        results = leaves(routed(case)(seen[0], x.shape[0], *seen[1:]))
+        return [result.tensor for result in results[2:]]
 
-    function, data = compiled(record), given["long"]
+    compiled = Compiled(record, "case", lw.Tensor, is_operator=False)
     for count in (6, 0, 1, 2, 19):
         keep = np.arange(len(data)) < count
-        wanted = eval(line, {"np": np, "x": data[keep], "i": count} | fixed)
-        for got, want in zip(leaves(function(data, keep, fixed)), leaves(wanted), strict=True):
+        wanted = leaves(case(data[keep], count, *given))[2:]
+        for got, want in zip(compiled.call((data, keep, *given), {}), wanted, strict=True):
             assert_close(got, want)
     assert len(traces) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_histogram_bins_the_neighbours_of_its_edges_as_numpy_does(dtype):
+    histogram = lw.jit(lambda x, n, low, high: np.histogram(x, n, (low, high)), strict=True)
+    rng = np.random.default_rng(1)
+    for count in (3, 10, 777, 30_000):
+        low, high = sorted(rng.uniform(-50, 50, 2).tolist())
+        edges = np.linspace(low, high, count + 1, dtype=dtype)
+        x = np.concatenate([edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)])
+        for got, want in zip(histogram(x, count, low, high), np.histogram(x, count, (low, high))):
+            assert_same(got, want)
+
+
+def test_a_tally_of_many_parts():
+    rng = np.random.default_rng(2)
+    labels, weights = rng.integers(0, 50, 100_003), rng.integers(0, 9, 100_003)
+    got = lw.jit(lambda x, w: (np.bincount(x), np.bincount(x, w)), strict=True)(labels, weights)
+    assert_same(got[0], np.bincount(labels))
+    assert_same(got[1], np.bincount(labels, weights))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_searches_of_values_in_any_order(side):
+    search = lw.jit(lambda table, x: np.searchsorted(table, x, side), strict=True)
+    rng = np.random.default_rng(3)
+    for length in (17, 18, 64, 1000):
+        table = np.sort(rng.integers(0, 300, length))
+        for count in (5, 300, 5001):
+            rising = np.sort(rng.integers(-9, 309, count))
+            for x in (rising, rising[::-1].copy(), rng.permutation(rising)):
+                assert_same(search(table, x), np.searchsorted(table, x, side))
+
+
+def test_a_stencil_is_right_wherever_its_edges_fall_among_the_lanes():
+    def stencil(x, k):
+        total = np.roll(x, k) + np.pad(x, (k, 0))[: len(x)] + np.gradient(x)
+        return total, np.roll(x * x, -k).max()
+
+    jitted = lw.jit(stencil, strict=True)
+    for length in (*range(2, 40), 1023, 1024, 1025, 2100):
+        x = np.random.default_rng(length).standard_normal(length, np.float32)
+        for k in {0, 1, 8, 9, length // 2}:
+            for got, want in zip(jitted(x, k), stencil(x, k)):
+                assert_same(got, want)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "np.interp(long, knots, v_nan), np.interp(v, [3, 1, 2], [1, 2, 3])",
+        "np.convolve(np.tile(v_nan, 4), v), np.convolve(v, v_nan[:6], 'same')",
+    ],
+)
+def test_what_a_check_refuses_runs_in_numpy(line):
+    function, given = prepared(line, "float64")
+    for got, want in zip(leaves(lw.jit(function)(*given)), leaves(function(*given))):
+        assert_same(got, want)

@@ -29,6 +29,19 @@ class Compact(Algorithm):
 
 
 @dataclass(frozen=True, eq=False)
+class Search(Algorithm):
+    """(a sorted vector, a vector of values): how many of the first's elements are below each."""
+
+    or_equal: bool
+    rereads: tuple[int, ...] = field(default=(0,), kw_only=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally(Algorithm):
+    """(a vector of bins, perhaps their weights): the total of each bin that the output has."""
+
+
+@dataclass(frozen=True, eq=False)
 class Sort(Algorithm):
     """Each slice's values and their positions, stably. Shorter outputs hold the first few."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
@@ -65,6 +66,23 @@ class Product(Reducer):
 
     def combine(self, a: State, b: State) -> State:
         return (a[0] & b[0] if self.dtype is bool_ else a[0] * b[0],)
+
+
+@dataclass(frozen=True)
+class KnownExtreme(Reducer):
+    """The largest or smallest float that is not NaN, or NaN if there is none."""
+
+    largest: bool
+
+    def identity(self) -> State:
+        return (lang.const(math.nan, self.dtype),)
+
+    def combine(self, a: State, b: State) -> State:
+        better = (lang.greater if self.largest else lang.lesser)(b[0], a[0])
+        return (lang.select(lang.is_nan(a[0]), b[0], better),)
+
+    def __str__(self) -> str:
+        return "nanmax" if self.largest else "nanmin"
 
 
 def _flip_negatives(bits: Val) -> Val:

@@ -197,6 +197,8 @@ def _matmul(task: Task) -> list[Launch]:
 ON_CPU: dict[type[Algorithm], Builder] = {
     algorithms.Cumulative: _kernel("scan.scan"),
     algorithms.Compact: _kernel("compact.in_one_pass"),
+    algorithms.Search: _kernel("search.by_bisection"),
+    algorithms.Tally: _kernel("tally.by_parts"),
     algorithms.Select: _select,
     algorithms.Sort: _sort,
     algorithms.Mode: _mode,

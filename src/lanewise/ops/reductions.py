@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise.errors import DTypeError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType, bool_, computed_in, float64, int64, uint8, uint64
-from lanewise.ir.reducers import Extreme, Product, Reducer, Sum
+from lanewise.ir.reducers import Extreme, KnownExtreme, Product, Reducer, Sum
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.dims import drop_dims, reduced_dims, require_elements
@@ -147,6 +147,15 @@ def amax(input: Value, dim: Dims | None = None, keepdim: bool = False) -> Value:
 def amin(input: Value, dim: Dims | None = None, keepdim: bool = False) -> Value:
     """Return the smallest element over `dim`, or over all dims. A NaN wins, and -0 is below +0."""
     return _extreme(input, dim, keepdim, largest=False)
+
+
+@operator(Naming.REMOVES, public=False)
+def known_extreme(
+    input: Value, dim: Dims | None = None, keepdim: bool = False, *, largest: bool
+) -> Value:
+    """The largest or smallest float that is not NaN, or NaN if there is none."""
+    dims, reducer = reduced_dims(dim, input.ndim), KnownExtreme(computed_in(input.dtype), largest)
+    return drop_dims(cast(reduce(reducer, input, dims), input.dtype), dims, keepdim)
 
 
 @derivative(amax)

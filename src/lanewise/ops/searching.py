@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from lanewise.errors import ArgumentError, DTypeError, ShapeError
-from lanewise.ir import sizes
-from lanewise.ir.dtypes import bool_, int64
+from lanewise.ir import layout, sizes
+from lanewise.ir.algorithms import Search, Tally
+from lanewise.ir.dtypes import bool_, int32, int64
 from lanewise.ir.sizes import Shape, Size
+from lanewise.kernels.math import basic
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.indexing import assignable
 from lanewise.ops.primitives import broadcast_shape, broadcast_to, cast, reshape
-from lanewise.ops.promotion import filled
+from lanewise.ops.promotion import as_value, filled
 from lanewise.ops.rearranging import stack
 from lanewise.ops.table import Naming, operator
 from lanewise.ops.value import Dim, Value
@@ -40,24 +42,37 @@ def search_sorted(input: Value, values: Value, right: bool) -> Value:
     return reshape(low, values.shape)
 
 
-@operator(Naming.DROPS, public=False)
+@internal
 def count_below(input: Value, values: Value, or_equal: bool) -> Value:
-    """How many elements of a sorted vector are below each value. No NaN is, or has any below it.
+    """How many elements of a sorted vector are below each value. No NaN is, or has any below it."""
+    if input.ndim != 1 or input.dtype is not values.dtype:
+        raise ShapeError("the sorted elements must be a vector of the values' dtype")
+    wanted = reshape(values, (values.numel(),))
+    result = int64, wanted.shape, layout.dense_strides(wanted.shape)
+    (found,) = primitives.add_node(Search((0,), or_equal), [input, wanted], result)
+    return reshape(found, values.shape)
 
-    The search is unrolled, so lengths fall into size classes: the powers of 4.
+
+@operator(Naming.UNIFIES, public=False)
+def equal_bins(input: Value, low: Value, high: Value, count: Size) -> Value:
+    """Which of `count` equal bins each float is in, or -1. Only the last holds its upper edge.
+
+    The edges are `k * ((high - low) / count) + low`, rounded to the dtype of `input`.
     """
-    if input.ndim != 1:
-        raise ShapeError("the sorted elements must be a vector")
-    length, wanted = input.shape[0], reshape(values, (values.numel(),))
-    steps = 0
-    while length >= 1 << steps:
-        steps += 2
-    last = filled(wanted.shape, -1, int64)  # of those that are known to be below
-    for step in reversed(range(steps)):
-        ahead = (last + (1 << step)).minimum(length - 1)
-        probe = primitives.gather(input, 0, ahead)
-        last = where(probe <= wanted if or_equal else probe < wanted, ahead, last)
-    return reshape(last + 1, values.shape)
+    span, bins = high - low, as_value(count, low.dtype)
+    ends = cast(low, input.dtype), cast(high, input.dtype)
+    grid = low, span / bins, bins / span, bins - 1
+    return primitives.pointwise(basic.equal_bin, input, *ends, *grid, dtype=int32)
+
+
+@internal
+def tally(input: Value, count: Size, weights: Value | None = None) -> Value:
+    """How often each integer in range(count) is in a vector, or the sum of its weights."""
+    if input.ndim != 1 or (weights is not None and weights.shape != input.shape):
+        raise ShapeError("needs a vector, and weights of the same length")
+    result = int64 if weights is None else weights.dtype, (count,), layout.dense_strides((count,))
+    operands = [input] if weights is None else [input, weights]
+    return primitives.add_node(Tally((0,)), operands, result)[0]
 
 
 def _ranks(mask: Value) -> tuple[Value, Value]:

@@ -7,7 +7,7 @@ graph, and a `Point` turns them into kernel code.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ir.kernel import Machine, walk
 from lanewise.ir.launch import Buffer
-from lanewise.ir.primitives import Check
+from lanewise.ir.primitives import Check, structure
 from lanewise.ir.reducers import Reducer
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size, Sym
@@ -26,6 +26,12 @@ class Inside(NamedTuple):
 
     position: Size
     limit: Size
+
+    @property
+    def key(self) -> Hashable:
+        """Comparing the sizes themselves would record a guard."""
+        found: Hashable = structure(self)
+        return found
 
 
 @dataclass(eq=False, kw_only=True)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val
 from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.body import Body, Element, cycles_per_vector, lanes_for, postorder
+from lanewise.kernels.loops.edges import sweep_row
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import interleaved_lanes, interleaved_sweep, sweep
@@ -41,15 +44,15 @@ def _by_stretches(body: Body, machine: Machine, nest: Nest, axes: list[Axis]) ->
         with frame.walk(grid, frame.begin, frame.end) as (*positions, part):
             row = origin.at_each(outer, positions).prepare_effects(body.effects)
 
-            def step(position: Val, mask: Val | None, lanes: int = lanes) -> None:
+            def step(row: Point, position: Val, mask: Val | None, lanes: int = lanes) -> None:
                 row.at(inner, position, lanes, mask).perform(body.effects)
 
             start = part * stretch
             stop = lang.lesser(start + stretch, frame.size(length))
             if (wide := interleaved_lanes(body.exprs, lanes)) > lanes:
-                interleaved_sweep(start, stop, lanes, wide, step)
+                interleaved_sweep(start, stop, lanes, wide, partial(step, row))
             else:
-                sweep(start, stop, lanes, step, cycles)
+                sweep_row(row, inner, (start, stop), lanes, body.exprs, step, cycles)
 
     vectors = sizes.ceil_div(sizes.minimum(length, stretch), lanes)
     return frame.launch(sizes.product(grid), _CYCLES_PER_ITEM + vectors * cycles)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType, bool_, int64
@@ -36,6 +36,7 @@ class Point:
         self._first_lane: dict[Sym, Val] = {}
         self._placed: frozenset[Sym] = frozenset()
         self._index = Indexer(frame, {})
+        self._settled: dict[Hashable, Val] = {}  # conditions on which all the lanes agree
 
     def at(
         self, axis: Axis | None, position: lang.Operand, lanes: int = 1, mask: Val | None = None
@@ -71,6 +72,16 @@ class Point:
         point = self.at(None, 0)
         point.mask = mask if self.mask is None else self.mask & mask
         return point
+
+    def settled(self, conditions: dict[Hashable, Val]) -> Point:
+        """This point, where each condition with one of these keys has the given outcome."""
+        point = self.at(None, 0)
+        point._settled = conditions
+        return point
+
+    def evaluate(self, index: Size) -> Val:
+        """An index without lookups, in the first lane."""
+        return self._index(self.nest.spell(index))
 
     def without_lanes(self) -> Point:
         """This point's first lane."""
@@ -214,6 +225,9 @@ class Point:
     def _holds(self, expr: Indexed) -> Val:
         holds = lang.const(True, bool_)
         for condition in expr.conditions:
+            if condition.key in self._settled:
+                holds &= self._settled[condition.key]
+                continue
             position, limit = self._undivided(self.nest.spell(condition.position), condition.limit)
             stride = self._stride(expr, position)
             if stride is not None and sizes.identical(stride, 1):
@@ -236,7 +250,12 @@ class Point:
             pointer += self._scalar(element, index)
             if sizes.identical(stride, 0):
                 return pointer.load(1, None if mask is None else lang.any_lane(mask))
-            return pointer.load(self.lanes, mask, self._index(stride))
+            if not self._settled or mask is None or mask.lanes > 1:
+                return pointer.load(self.lanes, mask, self._index(stride))
+            result = Var(lang.const(0, element.dtype, self.lanes))
+            with lang.when(mask):
+                result.value = pointer.load(self.lanes, None, self._index(stride))
+            return result.value
         if any(value.lanes > 1 for value in self._lookups(element).values()):
             return pointer.gather(self._spread(element, index), mask)
         return self._load_unevenly(element, index, mask)

@@ -29,11 +29,11 @@ from lanewise.ir.sizes import ceil_div
 from lanewise.kernels.frame import Frame, kernel, temporary
 from lanewise.kernels.loops.accumulator import Accumulator
 from lanewise.kernels.loops.body import Body, Expr
+from lanewise.kernels.loops.edges import sweep_row
 from lanewise.kernels.loops.passes import Pass, emit_step
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.row_grid import MAX_BATCH, MAX_PARTS, STEPS_PER_BLOCK, RowGrid
 from lanewise.kernels.loops.strip import Strip
-from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.loops.tile import TransposedTile, crossing
 
 _ROWS_AHEAD = 8  # the hardware does not prefetch across pages
@@ -139,7 +139,7 @@ class _Schedule(RowGrid):
             if tile:
                 tile.fill(line.without_lanes(), start, line.position(self.outer[-1]))
 
-            def step(position: Val, mask: Val | None) -> None:
+            def step(line: Point, position: Val, mask: Val | None) -> None:
                 point = line.at(along, position, self.inner_lanes, mask)
                 if tile:
                     tile.supply(point, position - start, 0)
@@ -150,7 +150,7 @@ class _Schedule(RowGrid):
                 emit_step(point, work, accumulators, mask)
 
             stop = lang.lesser(start + self.block, frame.size(along.extent))
-            sweep(start, stop, self.inner_lanes, step, work.cycles)
+            sweep_row(line, along, (start, stop), self.inner_lanes, work.values, step, work.cycles)
             if any(reduction.reducer.is_pairwise for reduction in work.reductions):
                 blocks_left.value -= 1
                 with lang.when(blocks_left.value > 0):  # so a short row never touches a stack

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import bool_
+from lanewise.ir.dtypes import bool_, int32
 from lanewise.ir.lang import Val
 
 
@@ -178,3 +178,14 @@ def interpolate(start: Val, end: Val, weight: Val) -> Val:
     is_near = abs(weight) < 0.5
     step = lang.select(is_near, weight, weight - 1)
     return lang.fma(step, end - start, lang.select(is_near, start, end))
+
+
+def equal_bin(x: Val, low: Val, high: Val, start: Val, width: Val, scale: Val, last: Val) -> Val:
+    """The bin from 0 to `last` whose edges, `k * width + start` in the dtype of `x`, hold it.
+
+    It is -1 outside of `low` to `high`. An estimate is off by at most one, and the edges decide.
+    """
+    guess = lang.floor((x.to(start.dtype) - start) * scale)
+    lower, upper = ((k * width + start).to(x.dtype) for k in (guess, guess + 1))
+    found = lang.select(x < lower, guess - 1, lang.select(x >= upper, guess + 1, guess))
+    return lang.select((x >= low) & (x <= high), lang.lesser(found, last), -1).to(int32)

@@ -10,6 +10,7 @@ import numpy as np
 
 from lanewise.ir.dtypes import DType, computed_in, float32, float64
 from lanewise.numpy.functions.arguments import (
+    at_most_early,
     dtype_or,
     floating,
     integer,
@@ -23,8 +24,11 @@ from lanewise.numpy.functions.arguments import (
 from lanewise.numpy.functions.reductions import count_true, mask_of, masked, reduces
 from lanewise.numpy.functions.registry import translates
 from lanewise.numpy.promotion import converted, result_type
+from lanewise.numpy.short_rows import folded, is_short
 from lanewise.numpy.translation import Axes, Operand, operator, positions, reduced
 from lanewise.tensor.tensor import Tensor
+
+_MANY_VARIABLES = 128
 
 
 def _averaged_in(a: Tensor, dtype: Any) -> DType:
@@ -41,8 +45,7 @@ def _counted(a: Tensor, where: Operand, skips_nan: bool) -> Tensor | None:
 
 
 def _total(a: Tensor, mask: Tensor | None, axis: Axes, keepdims: Any) -> Tensor:
-    total: Tensor = reduced(Tensor.sum, masked(a, mask, 0), axis, keepdims)
-    return total
+    return folded("sum", masked(a, mask, 0), axis, keepdims)
 
 
 def _count(a: Tensor, mask: Tensor | None, axis: Axes, keepdims: Any) -> Tensor:
@@ -63,7 +66,7 @@ def _mean(original: Callable[..., Any], skips_nan: bool) -> None:
         where: Operand = True,
     ) -> Any:
         dtype, mask = _averaged_in(a, dtype), _counted(a, where, skips_nan)
-        if mask is None:
+        if mask is None and not is_short(a, axis):
             return reduced(Tensor.mean, a, axis, keepdims, dtype=dtype)
         a = a.to(computed_in(dtype))
         return (_total(a, mask, axis, keepdims) / _count(a, mask, axis, keepdims)).to(dtype)
@@ -86,7 +89,8 @@ def _spread(original: Callable[..., Any], name: str, skips_nan: bool) -> None:
         lost = ddof if correction is None else correction
         refuse_if(isinstance(lost, Tensor) and lost.ndim, "ddof must be a scalar")
         dtype, mask = _averaged_in(a, dtype), _counted(a, where, skips_nan)
-        if mask is None and mean is None and not isinstance(lost, Tensor):
+        is_plain = mask is None and mean is None and not isinstance(lost, Tensor)
+        if is_plain and not is_short(a, axis):
             return reduced(operator(name), a.to(dtype), axis, keepdims, correction=lost)
         refuse_if(mean is not None and result_type(a, mean) is not dtype, "mean has another dtype")
         mean = mean if mean is None else mean.expand(a.shape)
@@ -153,6 +157,8 @@ def _covariances(m: Tensor, y: Tensor | None, rowvar: bool, lost: int, dtype: An
     rows = [(x[None] if x.ndim == 1 else x if rowvar else x.T).to(dtype) for x in given]
     require_at_least(rows[0].shape[0], 1, "there are no variables")
     data = operator("cat")(rows)
+    is_large = at_most_early(_MANY_VARIABLES - data.shape[0], 0)
+    refuse_if(is_large, "NumPy computes only half of a large symmetric product")
     centred = data - data.mean(1, keepdim=True)
     share = converted(larger(data.shape[1] - lost, 0), float64).reciprocal()
     return ((centred @ centred.T).to(float64) * share).to(dtype)  # type: ignore[no-any-return]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.ir.dtypes import bool_, float32, float64, int32, int64, uint8
+from lanewise.ir.dtypes import bool_, float32, float64, int64, uint8
 from lanewise.numpy.functions.arguments import (
     assigned,
     flat,
@@ -33,14 +33,8 @@ from lanewise.tensor.tensor import Tensor
 _MOST_BINS = 1 << 20  # a float32 still estimates which of so many an element is in
 
 
-def _tally(bins: Tensor, count: int, weights: Tensor | None) -> Tensor:
-    """The sum of the weights, or the number of elements, in each of `count` bins."""
-    amounts = converted(1, int64).expand(bins.shape) if weights is None else weights
-    return amounts.new_zeros(count).index_add(0, bins, amounts)
-
-
 @translates(np.bincount)
-def _(x: Tensor, /, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+def _(x: Tensor, /, weights: Tensor | None = None, minlength: int = 0) -> Any:
     refuse_if(x.ndim != 1 or not np.can_cast(x.dtype.dtype, np.int64), "needs a vector of integers")
     if weights is not None:
         refuse_if(weights.shape != x.shape, "the weights have another shape")
@@ -48,7 +42,7 @@ def _(x: Tensor, /, weights: Tensor | None = None, minlength: int = 0) -> Tensor
         weights = weights.to(float64)
     x = x.to(uint8) if x.dtype is bool_ else x
     count = as_size(operator("count_bins")(x, length(minlength)), "bincount", is_count=True)
-    return _tally(x, count, weights)
+    return operator("tally")(x, count, weights)
 
 
 def _outer_edges(a: Tensor, limits: Any) -> tuple[Operand, Operand]:
@@ -69,23 +63,14 @@ def _outer_edges(a: Tensor, limits: Any) -> tuple[Operand, Operand]:
 
 
 def _equal_bins(a: Tensor, count: int, limits: Any) -> tuple[Tensor, Tensor]:
-    """Each element's bin, or `count` if it is in none, and the edges."""
+    """Each element's bin, or -1 if it is in none, and the edges."""
     low, high = _outer_edges(a, limits)
     dtype = floating(result_type(low, high, a))
     refuse_if(dtype.is_half, "a histogram of half floats")
-    edges, (first, last, step) = (
-        linspace(low, high, count + 1, dtype=dtype),
-        spacing(low, high, count),
-    )
-    require(edges[1:] > edges[:-1], "the bins have no finite width")
-    require(step.isfinite(), "the bins have no finite width")
-
-    # An estimate is off by at most one, and the edges have the last word.
-    x, working = a.to(dtype), step.dtype
-    guess = ((x.to(working) - first) * (count / (last - first))).floor().clamp(0, count - 1)
-    lower, upper = ((k * step + first).to(dtype) for k in (guess, guess + 1))
-    found = select(x < lower, guess - 1, select(x >= upper, guess + 1, guess)).clamp(0, count - 1)
-    return select((x >= edges[0]) & (x <= edges[-1]), found, count).to(int32), edges
+    edges, (first, last, _) = linspace(low, high, count + 1, dtype=dtype), spacing(low, high, count)
+    is_sound = (edges[1:] > edges[:-1]) & (count / (last - first)).isfinite() & edges[1:].isfinite()
+    require(is_sound, "the bins have no finite width")
+    return operator("equal_bins")(a.to(dtype), first, last, count), edges
 
 
 def _given_bins(a: Tensor, edges: Tensor) -> Tensor:
@@ -94,7 +79,7 @@ def _given_bins(a: Tensor, edges: Tensor) -> Tensor:
     require(edges[1:] >= edges[:-1], "the edges do not increase")
     bounds, x = promoted(edges, a)
     is_inside = (x >= bounds[0]) & (x <= bounds[-1])
-    return select(is_inside, places(bounds[1:-1], x, right=True), edges.shape[0] - 1)
+    return select(is_inside, places(bounds[1:-1], x, right=True), -1)
 
 
 def _binned(a: Tensor, bins: Operand, limits: Any) -> tuple[Tensor, Tensor]:
@@ -116,15 +101,15 @@ def _(
 ) -> tuple[Tensor, Tensor]:
     index, edges = _binned(flat(a), bins, range)
     if weights is None:
-        counts = _tally(index, edges.shape[0], None)[:-1]
+        counts = operator("tally")(index, edges.shape[0] - 1)
     else:
         refuse_if(weights.shape != a.shape or weights.dtype is bool_, "the weights do not fit")
         refuse_if(weights.dtype.is_half, "weights of half floats")
         wide = flat(weights).to(float64 if weights.dtype.is_floating_point else int64)
         if edges is bins:  # NumPy takes differences of a running sum
             require(wide.isfinite(), "a weight is not finite")
-        counts = _tally(index, edges.shape[0], wide)[:-1].to(weights.dtype)
+        counts = operator("tally")(index, edges.shape[0] - 1, wide).to(weights.dtype)
     if density:
         total = counts.sum(dtype=summed_in(counts, None)).to(float64)
         counts = counts.to(float64) / edges.diff().to(float64) / total
-    return counts.clone(), edges
+    return counts, edges

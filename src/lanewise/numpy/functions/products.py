@@ -16,9 +16,10 @@ from lanewise.numpy.functions.arguments import (
     is_listed,
     promoted,
     refuse_if,
-    with_rank,
 )
 from lanewise.numpy.functions.registry import translates
+from lanewise.numpy.promotion import result_type
+from lanewise.numpy.short_rows import folded, matmul
 from lanewise.numpy.translation import Axes, operator, position, positions
 from lanewise.ops import subscripts
 from lanewise.tensor.tensor import Tensor
@@ -42,7 +43,7 @@ def _(a: Tensor, b: Tensor) -> Any:
     if not a.ndim or not b.ndim:
         return operator("mul")(*promoted(a, b))
     if b.ndim <= 2:
-        return operator("matmul")(*promoted(a, b))
+        return matmul(*promoted(a, b))
     return _contracted(a.rename(None), b.rename(None), [a.ndim - 1], [b.ndim - 2])
 
 
@@ -71,13 +72,6 @@ def _(a: Tensor, b: Tensor) -> Any:
     return operator("outer")(*promoted(flat(a), flat(b)))
 
 
-@translates(np.kron)
-def _(a: Tensor, b: Tensor) -> Tensor:
-    a, b = (with_rank(x, max(a.ndim, b.ndim)) for x in promoted(a, b))
-    products = a[(slice(None), None) * a.ndim] * b[(None, slice(None)) * b.ndim]
-    return products.reshape([n * m for n, m in zip(a.shape, b.shape)])
-
-
 def _relabelled(x: Tensor, own: Sequence[str], wanted: Sequence[str]) -> Tensor:
     """An equation that sums nothing gives a view."""
     labels = list(own)
@@ -98,6 +92,9 @@ def _(equation: str, /, *operands: Tensor, optimize: Any = False) -> Any:
     if len(operands) == 1 and not summed:
         return _relabelled(operands[0], inputs[0], output)
     refuse_if(optimize is not False and len(operands) > 2, "NumPy finds a better order")
+    is_by_rows = inputs == [(*output, *summed)] * 2 and len(summed) == 1
+    if is_by_rows and not result_type(*operands).is_half:
+        return folded("sum", operator("mul")(*promoted(*operands)), -1, False)
     return operator("einsum")(equation, promoted(*operands))
 
 
@@ -117,9 +114,9 @@ def _(
 def _vector_norm(x: Tensor, order: Any, dims: tuple[int, ...]) -> Tensor:
     if order is None or order == 2:
         wide = x.to(computed_in(x.dtype))
-        return (wide * wide).sum(dims, True).sqrt().to(x.dtype)
+        return folded("sum", wide * wide, dims, True).sqrt().to(x.dtype)
     if order == 1:
-        return x.abs().sum(dims, True)
+        return folded("sum", x.abs(), dims, True)
     return x.norm(order, dims, True)
 
 

@@ -9,12 +9,14 @@ import numpy as np
 from lanewise.ir.dtypes import uint64
 from lanewise.numpy.functions.arguments import (
     assigned,
+    equal_early,
     in_order,
     integers,
     is_listed,
     length,
     lengths,
     refuse_if,
+    with_rank,
 )
 from lanewise.numpy.functions.registry import translates
 from lanewise.numpy.translation import Axes, Operand, flattened, operator, position
@@ -36,7 +38,10 @@ def _(a: Tensor, shift: Any, axis: Axes = None) -> Tensor:
 
 @translates(np.tile)
 def _(A: Tensor, reps: Any) -> Tensor:
-    return A.tile(lengths(reps)).contiguous()
+    counts = lengths(reps)
+    if all(equal_early(count, 1) for count in counts):  # NumPy then keeps the layout
+        return with_rank(A, len(counts)).clone()
+    return A.tile(counts).contiguous()
 
 
 @translates(np.repeat)

@@ -21,6 +21,7 @@ from lanewise.numpy.functions.arguments import (
 )
 from lanewise.numpy.functions.registry import translates
 from lanewise.numpy.promotion import converted, is_late, result_type, summed_in
+from lanewise.numpy.short_rows import folded
 from lanewise.numpy.translation import Axes, Axis, Operand, flattened, operator, positions, reduced
 from lanewise.tensor.tensor import Tensor
 
@@ -52,8 +53,7 @@ def count_true(mask: Tensor, axis: Axes, keepdims: Any) -> Tensor:
     """In int32 where that is enough, which doubles the lanes."""
     count = math.prod(mask.shape[dim] for dim in positions(axis, mask))
     dtype = int32 if at_most_early(count, 2**31 - 1) else int64
-    counted: Tensor = reduced(Tensor.sum, mask, axis, keepdims, dtype=dtype)
-    return counted
+    return folded("sum", mask.to(dtype), axis, keepdims)
 
 
 def _initial(initial: Operand, dtype: DType) -> Tensor:
@@ -74,7 +74,11 @@ def _accumulation(original: Callable[..., Any], name: str, neutral: int, skips_n
     ) -> Any:
         dtype = dtype_or(dtype, summed_in(a, None))
         terms = masked(without_nan(a, neutral) if skips_nan else a, mask_of(where, a), neutral)
-        result = reduced(operator(name), converted(terms, dtype), axis, keepdims, dtype=dtype)
+        terms = converted(terms, dtype)
+        if name == "sum":
+            result = folded("sum", terms, axis, keepdims)
+        else:
+            result = reduced(Tensor.prod, terms, axis, keepdims, dtype=dtype)
         if initial is None:
             return result
         return operator("add" if name == "sum" else "mul")(_initial(initial, dtype), result)
@@ -101,7 +105,7 @@ def _truth(name: str, neutral: bool) -> None:
     @reduces(getattr(np, name))
     def _(a: Tensor, axis: Axes = None, *, keepdims: bool = False, where: Operand = True) -> Any:
         truths = masked(a.to(bool_), mask_of(where, a), neutral)
-        return reduced(operator(name), truths, axis, keepdims)
+        return folded(name, truths, axis, keepdims)
 
 
 _truth("any", neutral=False)
@@ -136,14 +140,15 @@ def _extremes(name: str, largest: bool, *aliases: Callable[..., Any]) -> None:
         if initial is None:
             refuse_if(mask is not None, "where needs initial")
             _require_elements(a, axis)
-        a = masked(a, mask, math.nan if skips_nan else worst)
-        for dim in positions(axis, a) if initial is not None else ():
-            if is_late(a.shape[dim]) or a.shape[dim] == 0:
-                a = a.pad((0, 1), value=math.nan if skips_nan else worst, dim=dim)
-        known = without_nan(a, worst) if skips_nan else a
-        result = reduced(operator(f"a{name}"), known, axis, keepdims)
         if skips_nan:
-            result = select(count_true(a == a, axis, keepdims) == 0, math.nan, result)
+            a = masked(a, mask, math.nan)
+            result = reduced(operator("known_extreme"), a, axis, keepdims, largest=largest)
+        else:
+            a = masked(a, mask, worst)
+            for dim in positions(axis, a) if initial is not None else ():
+                if is_late(a.shape[dim]) or a.shape[dim] == 0:
+                    a = a.pad((0, 1), value=worst, dim=dim)
+            result = folded(f"a{name}", a, axis, keepdims)
         if initial is None:
             return result
         combine = operator(f"f{name}" if skips_nan else f"{name}imum")
@@ -182,4 +187,4 @@ _extremes("min", False, np.amin)
 def _(a: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Any:
     refuse_if(a.dtype is bool_, "bools cannot be subtracted")
     _require_elements(a, axis)
-    return reduced(Tensor.amax, a, axis, keepdims) - reduced(Tensor.amin, a, axis, keepdims)
+    return folded("amax", a, axis, keepdims) - folded("amin", a, axis, keepdims)

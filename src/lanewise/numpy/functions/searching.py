@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from lanewise.ir.dtypes import bool_, computed_in, float64, int32, int64, uint8
@@ -11,15 +14,17 @@ from lanewise.numpy.functions.arguments import (
     promoted,
     refuse_if,
     require,
+    require_at_least,
     select,
 )
 from lanewise.numpy.functions.registry import translates
 from lanewise.numpy.functions.selection import taken
-from lanewise.numpy.promotion import converted, is_late
+from lanewise.numpy.promotion import converted
 from lanewise.numpy.translation import Operand, operator
 from lanewise.tensor.tensor import Tensor
 
 _SHORT = 16  # up to here, comparing with every entry beats a search that has to gather
+_FEW_KNOTS = 8
 
 
 def _entries(table: Tensor) -> list[Tensor] | None:
@@ -43,7 +48,6 @@ def places(table: Tensor, values: Tensor, right: bool) -> Tensor:
         for entry in entries:
             found = found + (entry <= values if right else entry < values)
     else:
-        refuse_if(is_late(table.shape[0]), "the table's length depends on data")
         found = operator("count_below")(table, values, right)
     if values.dtype.is_floating_point:
         found = select(values.isnan(), table.shape[0] if right else (table == table).sum(), found)
@@ -65,26 +69,30 @@ def _(x: Tensor, bins: Tensor, right: bool = False) -> Tensor:
     return select(rises, found, bins.shape[0] - found)
 
 
-def _between_few(x: Tensor, xp: Tensor, fp: Tensor) -> Tensor:
-    require(xp.isfinite() & ~fp.isinf(), "interp: a knot is infinite")
-    slopes = (fp.diff() / xp.diff()).pad((0, 1))
-    chosen, *segments = zip(xp.unbind(), fp.unbind(), slopes.unbind())
-    for segment in segments:
+def _segments(x: Tensor, xp: Tensor, fp: Tensor) -> Sequence[Tensor]:
+    """For each `x`, the knot before it, that knot's value, and the slope from there on.
+
+    NumPy has rules of its own beside an infinity, which are left to it.
+    """
+    count = xp.shape[0]
+    is_short = at_most_early(count, _FEW_KNOTS)
+    if not is_short and at_most_early(x.numel() - count, -1):  # a pass over all would cost more
+        lower = (operator("count_below")(xp, x, True) - 1).clamp(0)
+        upper = (lower + 1).clamp(max=count - 1)
+        x0, x1, y0, y1 = (taken(table, k) for table in (xp, fp) for k in (lower, upper))
+        require(x0.isfinite() & x1.isfinite() & ~y0.isinf() & ~y1.isinf(), "a knot is infinite")
+        return x0, y0, (y1 - y0) / (x1 - x0)
+    is_usual = xp.isfinite() & ~fp.isinf() & (xp >= xp.pad((1, -1), value=-math.inf))
+    require(is_usual, "interp: a knot is infinite, or xp does not increase")
+    tables = xp, fp, (fp.diff() / xp.diff()).pad((0, 1))
+    if not is_short:
+        lower = operator("count_below")(xp[1:], x, True)
+        return [table.gather(0, flat(lower)).reshape(x.shape) for table in tables]
+    chosen, *later = zip(*(table.unbind() for table in tables))
+    for segment in later:
         is_past = x >= segment[0]
-        chosen = tuple(select(is_past, new, old) for new, old in zip(segment, chosen))  # type: ignore[assignment]
-    start, level, slope = chosen
-    return select(x == start, level, slope * (x - start) + level)
-
-
-def _between_many(x: Tensor, xp: Tensor, fp: Tensor) -> Tensor:
-    """Where the line from one end is NaN, as beside an infinity, NumPy draws it from the other."""
-    last = xp.shape[0] - 1
-    lower = (operator("count_below")(xp, x, True) - 1).clamp(0)
-    x0, x1, y0, y1 = (taken(t, k) for t in (xp, fp) for k in (lower, (lower + 1).clamp(max=last)))
-    slope = (y1 - y0) / (x1 - x0)
-    forward, backward = slope * (x - x0) + y0, slope * (x - x1) + y1
-    line = select(forward == forward, forward, select(y0 == y1, y0, backward))
-    return select(x.isnan(), x, select(x == x0, y0, line))
+        chosen = tuple(select(is_past, new, old) for new, old in zip(segment, chosen))
+    return chosen
 
 
 @translates(np.interp)
@@ -98,13 +106,11 @@ def _(
 ) -> Tensor:
     refuse_if(period is not None, "period is not translated")
     refuse_if(xp.ndim != 1 or fp.shape != xp.shape, "xp and fp must be vectors of one length")
-    refuse_if(is_late(xp.shape[0]) or xp.shape[0] < 2, "needs a known number of knots, from 2 up")
+    require_at_least(xp.shape[0], 2, "interp: needs two knots")
     refuse_if(any(getattr(end, "ndim", 0) for end in (left, right)), "the ends must be scalars")
     x, xp, fp = x.to(float64), xp.to(float64), fp.to(float64)
-    is_short = xp.shape[0] <= _SHORT
-    if is_short or not at_most_early(x.numel(), xp.shape[0] - 1):  # else it outweighs the search
-        require(xp[1:] >= xp[:-1], "interp: xp does not increase")
-    inside = _between_few(x, xp, fp) if is_short else _between_many(x, xp, fp)
+    start, level, slope = _segments(x, xp, fp)
+    inside = select(x == start, level, slope * (x - start) + level)
     below = fp[0] if left is None else converted(left, float64)
     above = fp[-1] if right is None else converted(right, float64)
     return select(x < xp[0], below, select(x > xp[-1], above, inside)).contiguous()

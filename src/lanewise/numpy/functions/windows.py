@@ -13,6 +13,7 @@ from lanewise.ir.dtypes import bool_, computed_in, float64, int64
 from lanewise.numpy.functions.arguments import (
     at_most_early,
     counting,
+    flat,
     is_listed,
     larger,
     length,
@@ -29,7 +30,9 @@ from lanewise.numpy.promotion import converted, is_late, result_type
 from lanewise.numpy.translation import position
 from lanewise.tensor.tensor import Tensor
 
-_FEW_TAPS = 16  # up to here, a sum of shifted slices fuses with what is around it
+_BLOCK = 32
+_MANY_TAPS = 1024
+_FEW_TAPS = 12  # up to here, a sum of shifted slices fuses with what is around it
 
 
 @translates(np.lib.stride_tricks.sliding_window_view)
@@ -42,12 +45,24 @@ def _(x: Tensor, window_shape: Any, axis: Any = None, *, subok: bool = False) ->
     return x
 
 
+def _by_blocks(signal: Tensor, taps: Tensor, count: int) -> Tensor:
+    """A matrix product: each block of outputs is its stretch of the signal by a banded matrix."""
+    if signal.dtype.is_floating_point:  # the zeros beside the band must add nothing
+        require(signal.isfinite(), "the signal is not finite")
+    blocks = (count + _BLOCK - 1) // _BLOCK
+    stretches = signal.pad((0, _BLOCK - 1)).unfold(0, taps.shape[0] + _BLOCK - 1, _BLOCK)
+    band = taps.pad((_BLOCK - 1, _BLOCK - 1)).unfold(0, _BLOCK, 1).flip(1)
+    return flat(stretches.narrow(0, 0, blocks) @ band).narrow(0, 0, count).clone()
+
+
 def _sliding_dot(signal: Tensor, taps: Tensor) -> Tensor:
     count = signal.shape[0] - taps.shape[0] + 1
-    if not at_most_early(taps.shape[0], _FEW_TAPS):
+    if at_most_early(taps.shape[0], _FEW_TAPS):
+        terms = [signal.narrow(0, k, count) * tap for k, tap in enumerate(taps.unbind())]
+        return functools.reduce(Tensor.add, terms)
+    if at_most_early(count, _BLOCK):
         return (signal.unfold(0, taps.shape[0], 1) * taps).sum(1, dtype=signal.dtype)
-    terms = [signal.narrow(0, k, count) * tap for k, tap in enumerate(taps.unbind())]
-    return functools.reduce(Tensor.add, terms)
+    return _by_blocks(signal, taps, count)
 
 
 def _convolved(a: Tensor, v: Tensor, mode: Any, leans_right: bool = False) -> Tensor:
@@ -64,6 +79,8 @@ def _convolved(a: Tensor, v: Tensor, mode: Any, leans_right: bool = False) -> Te
     else:
         signal, taps = (a, v) if n >= m else (v, a)
         shorter, longer = taps.shape[0], signal.shape[0]
+    is_long = at_most_early(larger(_MANY_TAPS, longer // 2) - shorter, 0)
+    refuse_if(mode != "valid" and is_long, "NumPy skips the padding, which is most of the work")
     lean = smaller(larger(m - n, 0), 1) if leans_right else 0
     start, count = {
         "full": (0, n + m - 1),
