@@ -15,9 +15,10 @@ import numpy as np
 
 import lanewise as lw
 from lanewise.ir import dtypes
+from lanewise.python.regions import Region
 from lanewise.runtime import cache_keys, kernel_cache
 from lanewise.targets.cpu import isa
-from lanewise.tracing import cache
+from lanewise.tracing import cache, tree
 
 ALL = [dtype.dtype for dtype in dtypes.ALL]
 FLOATS = [dtype.dtype for dtype in dtypes.FLOATS]
@@ -85,6 +86,22 @@ def counting():
     before, grown = lw.counters(), {}
     yield grown
     grown.update({name: count - before[name] for name, count in lw.counters().items()})
+
+
+def as_tensors(item):
+    """With tensors in place of the arrays in it, which share their memory."""
+    return tree.map_leaves(lambda x: lw.asarray(x) if isinstance(x, np.ndarray) else x, item)
+
+
+def tensor_jit(function):
+    """`jit` for tests of operators and kernels: arrays arrive as tensors, and all must compile."""
+    compiled = lw.jit(function, strict=True)
+    return lambda *args, **kwargs: compiled(*as_tensors(args), **as_tensors(kwargs))
+
+
+def readings():
+    """Yields a mock whose `call_count` is how often `jit` has had to read a region."""
+    return mock.patch.object(Region, "run", autospec=True, side_effect=Region.run)
 
 
 def forget_programs():

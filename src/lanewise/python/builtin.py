@@ -15,15 +15,17 @@ from lanewise.ir.dtypes import bool_
 from lanewise.ir.graph import Value
 from lanewise.numpy.traced import Traced
 from lanewise.ops import primitives
-from lanewise.python import branches, iteration, numbers, operations
+from lanewise.python import branches, instances, iteration, numbers, operations
 from lanewise.python.machine import NULL
 from lanewise.python.numbers import Either, kind_of, value_of
 from lanewise.python.objects import (
     FIXTURES,
     VALUES,
+    Bound,
     Closure,
     Iteration,
     Method,
+    Partial,
     Range,
     Stream,
     Zip,
@@ -74,7 +76,9 @@ def _isinstance(reader: Reader, thing: Any, kinds: Any) -> Any:
 
 def _callable(reader: Reader, thing: Any) -> bool:
     thing = reader.open(thing)
-    return type(thing) in (Closure, Method) or "__call__" in dir(_type(reader, thing))
+    return type(thing) in (Closure, Method, Bound, Partial) or "__call__" in dir(
+        _type(reader, thing)
+    )
 
 
 def _hasattr(reader: Reader, thing: Any, name: Any) -> bool:
@@ -104,6 +108,10 @@ def _len(reader: Reader, thing: Any) -> Any:
     thing = reader.contents(thing)
     if iteration.is_array(thing) or type(thing) is Range:
         return wrap(iteration.length(reader, thing))
+    if (method := instances.special(reader, thing, "__len__")) is not None:
+        if (length := iteration.as_index(reader, reader.call_function(method))) < 0:
+            raise ValueError("__len__() should return >= 0")
+        return length
     return len(
         thing if isinstance(thing, list | tuple | dict) else operations.constant(reader, thing)
     )
@@ -184,9 +192,15 @@ def _until(wanted: bool, reader: Reader, iterable: Any) -> Any:
     return not wanted if found is None else numbers.holding(found, bool)
 
 
-def _sorted(reader: Reader, iterable: Any, **options: Any) -> Any:
-    items = operations.constant(reader, iteration.items(reader, iterable))
-    return sorted(items, **operations.constant(reader, options))
+def _sorted(reader: Reader, iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
+    items = keys = [*map(reader.open, iteration.items(reader, iterable))]
+    if reader.open(key) is not None:
+        keys = [reader.call_function(key, item) for item in items]
+    elif all(type(x) is tuple and x and type(x[0]) is str for x in items):  # a dict's items
+        names = [item[0] for item in items]
+        keys = names if len({*names}) == len(names) else items
+    keys, reverse = operations.constant(reader, [keys, reverse])
+    return [items[k] for k in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
 
 
 def _dict(reader: Reader, *args: Any, **keywords: Any) -> dict[Any, Any]:

@@ -185,6 +185,8 @@ def _actions(raw: dis.Instruction, keywords: tuple[str, ...]) -> list[Action] | 
             is_method = name == "LOAD_METHOD" or (_VERSION >= (3, 12) and number & 1)
             load = _with_null(("load_attribute", value), is_method and name != "IMPORT_FROM")
             return [("copy", 1)] * (name == "IMPORT_FROM") + load
+        case "LOAD_SUPER_ATTR":
+            return [_NULL, ("call", 2, ()), *_with_null(("load_attribute", value), number & 1)]
         case "LOAD_SPECIAL" if number < 2:
             return _with_null(("special", ("__enter__", "__exit__")[number]), True)
         case "STORE_ATTR":

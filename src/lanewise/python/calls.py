@@ -18,7 +18,7 @@ import numpy as np
 from lanewise.errors import UnsupportedError
 from lanewise.numpy import calls as numpy_calls
 from lanewise.numpy.traced import Traced
-from lanewise.python import builtin, instances, iteration, numbers, operations
+from lanewise.python import builtin, instances, iteration, library, numbers, operations
 from lanewise.python.bytecode import BINARY
 from lanewise.python.listing import READ_THE_FRAME
 from lanewise.python.machine import NULL
@@ -27,6 +27,7 @@ from lanewise.python.objects import (
     Bound,
     Closure,
     Method,
+    Partial,
     Quiet,
     Range,
     Stream,
@@ -61,8 +62,8 @@ _READERS = {list: "copy", dict: "get keys values items copy"}
 _WRITERS = {list: "append pop insert reverse clear", dict: "pop setdefault clear"}
 # Of Lanewise's own, these do more than record operators.
 _WITH_EFFECTS = frozenset([
-    "counters", "explain", "from_torch", "load", "save", "warm", "manual_seed", "set_num_threads",
-    "get_num_threads", "synchronize", "empty_cache", "jit", "Generator",
+    "counters", "explain", "from_torch", "load", "save", "warm", "set_num_threads",
+    "get_num_threads", "synchronize", "empty_cache", "jit",
 ])  # fmt: skip
 
 
@@ -77,6 +78,8 @@ def call(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict[str, A
         return reader.enter(function, args, kwargs)
     if type(function) is Bound:
         return call(reader, function.function, [function.owner, *args], kwargs)
+    if type(function) is Partial:
+        return call(reader, function.function, [*function.args, *args], function.keywords | kwargs)
     if is_instance(function):
         return call(reader, instances.attribute(reader, function, "__call__"), args, kwargs)
     if isinstance(function, Function):
@@ -99,6 +102,9 @@ def _call_outside(
     if type(real) is functools.partial:
         keywords = reader.contents(field("keywords")) | kwargs
         return call(reader, field("func"), [*reader.open(field("args")), *args], keywords)
+    if type(real) is types.FunctionType and real in library.FUNCTIONS:
+        reader.outside.guards.require("{} is {}", item.source, real)
+        return call(reader, real, args, kwargs)
     if type(real) is types.FunctionType and _is_worth_reading(reader, real, [args, kwargs]):
         return reader.enter(reader.outside.function(item), args, kwargs)
     method = inspect.getattr_static(type(real), "__call__", None)
@@ -137,6 +143,8 @@ def _call_known(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict
         return _in_lanewise(reader, function, args, kwargs)
     elif function is object.__setattr__ and is_instance(args[0]):  # as a frozen dataclass does
         return instances.assign(reader, *args)
+    elif function in library.FUNCTIONS:
+        return library.FUNCTIONS[function](reader, *args, **kwargs)
     elif instances.is_plain_class(function):
         return instances.construct(reader, function, args, kwargs)
     elif function in builtin.FUNCTIONS:
@@ -185,7 +193,9 @@ def _settled(reader: Reader, item: Any) -> Any:
     item = reader.contents(item)
     if type(item) is Outside and dataclasses.is_dataclass(type(item.real)):
         item = instances.copy_of(reader, item)
-    if type(item) in (Closure, Method, Bound) or (type(item) is Outside and callable(item.real)):
+    if type(item) in (Closure, Method, Bound, Partial) or (
+        type(item) is Outside and callable(item.real)
+    ):
         return reader.callback(item)
     if type(item) in (Outside, Range):
         return operations.constant(reader, item)
@@ -236,6 +246,8 @@ def _call_method(
         return _in_numpy(reader, translate, args, kwargs)
     elif type(owner) is Quiet:
         return None
+    elif name in ("_replace", "_asdict"):  # of a named tuple
+        return getattr(owner, name)(*args, **kwargs)
     elif isinstance(owner, VALUES) or (type(owner) in (tuple, slice)):
         own, keywords = operations.constant(reader, ([owner, *args], kwargs))
         return getattr(own[0], name)(*own[1:], **keywords)

@@ -43,10 +43,11 @@ class Exit:
     `results` are those of the compiled code: this, the work that it stands for, and the rest.
     """
 
-    __slots__ = ("build", "hands_over", "stop")
+    __slots__ = ("build", "hands_over", "may_raise", "stop")
     build: Callable[[Any, Any], Any]
     stop: str | None
     hands_over: bool
+    may_raise: bool
 
 
 def results_of(reader: Reader) -> tuple[Any, ...]:
@@ -57,6 +58,7 @@ def results_of(reader: Reader) -> tuple[Any, ...]:
     writer.code.add(f"return {text}")
     exit_.build, exit_.hands_over = writer.code.function(), reader.script.hands_over
     exit_.stop = None if has_ended else reader.script.reason
+    exit_.may_raise = reader.script.may_raise
     reader.sharing.verify(storage_of(x) for x in writer.results if isinstance(x, Tensor))
     return exit_, wrap(reader.work), *writer.results
 

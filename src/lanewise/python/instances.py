@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import dataclasses
 import inspect
 import types
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from lanewise.errors import UnsupportedError
-from lanewise.python.objects import Bound, fields_of
+from lanewise.python.objects import Bound, Closure, Super, fields_of, is_instance
 from lanewise.python.sources import Outside
 
 if TYPE_CHECKING:
@@ -19,12 +20,12 @@ if TYPE_CHECKING:
 def is_plain_class(kind: Any) -> bool:
     """Whether an instance is nothing but its fields."""
     return (
-        type(kind) is type
-        and kind.__new__ is object.__new__  # type: ignore[comparison-overlap]
-        and kind.__getattribute__ is object.__getattribute__  # type: ignore[comparison-overlap]
+        type(kind) in (type, abc.ABCMeta)
+        and kind.__new__ is object.__new__
+        and kind.__getattribute__ is object.__getattribute__
         and not hasattr(kind, "__del__")
-        and (dataclasses.is_dataclass(kind) or not hasattr(kind, "__slots__"))
-        and type(kind.__init__) is types.FunctionType  # type: ignore[misc]
+        and (dataclasses.is_dataclass(kind) or not getattr(kind, "__slots__", ()))
+        and type(kind.__init__) is types.FunctionType
     )
 
 
@@ -64,6 +65,27 @@ def attribute(reader: Reader, instance: Any, name: str) -> Any:
     if type(found) is types.FunctionType:
         return Bound(_of_class(reader, kind, name), instance)
     return reader.outside.attribute(reader.outside.at(kind, "{}", kind), name)
+
+
+def special(reader: Reader, owner: Any, name: str) -> Bound | None:
+    """A method that the class of an object of the user's defines in Python."""
+    if type(owner) is not Outside and not is_instance(owner) and not isinstance(owner, tuple):
+        return None
+    kind = type(owner.real if type(owner) is Outside else owner)
+    if type(inspect.getattr_static(kind, name, None)) is not types.FunctionType:
+        return None
+    return Bound(_of_class(reader, kind, name), owner)
+
+
+def inherited(reader: Reader, place: Super, name: str) -> Bound:
+    bases = place.kind.__mro__[place.kind.__mro__.index(place.after) + 1 :]
+    found = next(vars(base)[name] for base in bases if name in vars(base))
+    method = reader.outside.at(found, "getattr(super({}, {}), {})", place.after, place.kind, name)
+    if found is object.__init__ and reader.open(method):
+        return Bound(Closure((lambda self: None).__code__, {}), place.owner)
+    if type(found) is not types.FunctionType:
+        raise UnsupportedError(f"{name} of the base class is no Python function")
+    return Bound(method, place.owner)
 
 
 def assign(reader: Reader, instance: Any, name: str, item: Any) -> None:

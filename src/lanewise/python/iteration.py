@@ -13,6 +13,7 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir import sizes
 from lanewise.ir.sizes import Size
 from lanewise.numpy.traced import Traced
+from lanewise.python import instances
 from lanewise.python.numbers import Number, kind_of, value_of
 from lanewise.python.objects import Iteration, Range, Stream, Zip
 from lanewise.python.sources import Outside
@@ -66,6 +67,9 @@ def sequence(reader: Reader, item: Any) -> Any:
         return reader.made(Stream(iter(item)))
     if is_array(item) or isinstance(item, Range | Stream | Iteration | tuple | list | str):
         return item
+    method = instances.special(reader, item, "__iter__")
+    if method is not None and type(found := reader.call_function(method)) is Stream:
+        return found
     raise UnsupportedError(f"it goes over a {kind_of(getattr(item, 'real', item)).__name__}")
 
 

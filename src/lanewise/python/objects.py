@@ -17,7 +17,7 @@ from lanewise.python.machine import NULL
 # These never change, and need no stand-in.
 VALUES = (
     type(None), bool, int, float, complex, str, bytes, type(...), range, frozenset, np.generic,
-    np.dtype, DType,
+    np.dtype, DType, types.UnionType,
 )  # fmt: skip
 # These are known by their identity. What can change about them is read through a source.
 FIXTURES = (
@@ -63,6 +63,22 @@ class Bound:
     """A Python method of an object that the region has made."""
 
     function: Any
+    owner: Any
+
+
+@dataclass(eq=False)
+class Partial:
+    function: Any
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+@dataclass(eq=False)
+class Super:
+    """Finds the methods of `owner` in the bases of its `kind` that come `after` a class."""
+
+    after: type
+    kind: type
     owner: Any
 
 
@@ -125,7 +141,7 @@ def parts_of(item: Any) -> list[Any]:
         return [item.start, item.stop, item.step]
     if isinstance(item, Closure):
         return [item.defaults, item.keywords, item.closure]
-    is_holder = isinstance(item, Cell | Method | Bound | Range | Zip | Iteration)
+    is_holder = isinstance(item, Cell | Method | Bound | Partial | Super | Range | Zip | Iteration)
     return [*fields_of(item).values()] if is_holder or is_instance(item) else []
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 import sys
 from collections.abc import Callable, Sequence
@@ -18,7 +19,17 @@ from lanewise.numpy.traced import Traced
 from lanewise.ops import primitives
 from lanewise.python import branches, bytecode, instances, iteration, numbers
 from lanewise.python.numbers import Either, Number, is_late, is_python, kind_of, value_of
-from lanewise.python.objects import FIXTURES, VALUES, Method, Quiet, Range, is_instance, reachable
+from lanewise.python.objects import (
+    FIXTURES,
+    VALUES,
+    Method,
+    Quiet,
+    Range,
+    Super,
+    is_instance,
+    reachable,
+)
+from lanewise.python.outside import package_of
 from lanewise.python.sources import Outside
 from lanewise.tensor.control.numbers import TracedNumber
 from lanewise.tensor.tensor import Tensor
@@ -144,6 +155,8 @@ def truth(reader: Reader, item: Any) -> bool | Value:
 
 
 def _operate(reader: Reader, function: Callable[..., Any], operands: list[Any]) -> Any:
+    if (found := _overloaded(reader, function, operands)) is not None:
+        return found[0]
     first = operands[0]
     is_container = type(first) is Outside or type(first) is Range
     if is_container or (isinstance(first, _CONTAINERS) and not _meets_array(function, operands)):
@@ -154,6 +167,32 @@ def _operate(reader: Reader, function: Callable[..., Any], operands: list[Any]) 
         note_work(reader, found, [found])
         return found
     return each_kind(reader, lambda settled: _on_arrays(reader, function, settled), operands)
+
+
+def _overloaded(
+    reader: Reader, function: Callable[..., Any], operands: list[Any]
+) -> list[Any] | None:
+    """The result, in a list, if a class of the user's defines the operator."""
+    if not any(type(x) is Outside or is_instance(x) for x in operands):
+        return None
+    name, (first, *rest) = function.__name__.strip("_"), operands
+    kinds = [type(x.real) if type(x) is Outside else kind_of(x) for x in operands]
+    if function in bytecode.IN_PLACE and not hasattr(kinds[0], f"__{name}__"):
+        reader.outside.guards.require("not hasattr({}, {})", kinds[0], f"__{name}__")
+        name = name[1:]
+    if name in bytecode.BINARY.values() and is_python(first):
+        name, first, rest = f"r{name}", rest[0], [first]
+    has_priority = kinds[-1] is not kinds[0] and issubclass(kinds[-1], kinds[0])
+    is_number = issubclass(kinds[-1], int | float) and not is_python(operands[-1])
+    if has_priority or is_number:
+        return None
+    method = None if name == "contains" else instances.special(reader, first, f"__{name}__")
+    if method is None:
+        return None
+    found = reader.open(reader.call_function(method, *rest))
+    if type(found) is Outside and found.real is NotImplemented:
+        raise UnsupportedError("its first operand leaves it to the second")
+    return [found]
 
 
 def _meets_array(function: Callable[..., Any], operands: list[Any]) -> bool:
@@ -270,7 +309,8 @@ def on_tensors(reader: Reader, function: Callable[..., Any], args: Any, kwargs: 
 def _on_container(reader: Reader, function: Callable[..., Any], first: Any, *rest: Any) -> Any:
     if function is operator.getitem:
         key = constant(reader, rest[0])
-        if type(first) is Outside and type(first.real) in (list, dict) and type(key) in (int, str):
+        is_simple = type(key) in (int, str) or isinstance(key, enum.Enum)
+        if type(first) is Outside and type(first.real) in (list, dict) and is_simple:
             return reader.outside.item(first, key)
         items = constant(reader, first) if type(first) is Range else reader.contents(first)
         return constant(reader, items) if type(items) is Outside else items[key]
@@ -285,7 +325,14 @@ def _on_container(reader: Reader, function: Callable[..., Any], first: Any, *res
         reader.require_own(first)
         if function is operator.iadd:
             return function(first, iteration.items(reader, rest[0]))
+    is_set = type(first) is Outside and type(first.real) in (set, frozenset)
+    if is_set and function is operator.contains and type(rest[0]) is str:
+        found = rest[0] in first.real
+        reader.outside.guards.require("({} in {}) == {}", rest[0], first.source, found)
+        return found
     items = reader.contents(first)
+    if function is operator.or_ and all(_is_dict(x) for x in (first, *rest)):
+        return items | reader.contents(rest[0])
     if isinstance(items, list | tuple) and function in (operator.add, operator.iadd):
         more = reader.contents(rest[0])
         return function(items, more if isinstance(more, list | tuple) else constant(reader, more))
@@ -300,6 +347,10 @@ def _on_container(reader: Reader, function: Callable[..., Any], first: Any, *res
     if function in bytecode.IN_PLACE and isinstance(first, dict | set):
         return function(first, constant(reader, rest[0]))
     return function(*(constant(reader, x) for x in (items, *rest)))
+
+
+def _is_dict(item: Any) -> bool:
+    return type(item.real if type(item) is Outside else item) is dict
 
 
 def attribute(reader: Reader, owner: Any, name: str) -> Any:
@@ -320,6 +371,13 @@ def attribute(reader: Reader, owner: Any, name: str) -> Any:
         return found
     if is_instance(owner):
         return instances.attribute(reader, owner, name)
+    if type(owner) is Super:
+        return instances.inherited(reader, owner, name)
+    if isinstance(owner, tuple) and hasattr(owner, "_fields") and not hasattr(owner, "__dict__"):
+        method = instances.special(reader, owner, name)
+        if method is not None:
+            is_standard = package_of(method.function.real) == "collections"
+            return Method(owner, name) if is_standard else method
     if type(owner) is Range:
         return attribute(reader, constant(reader, owner), name)
     is_stand_in = isinstance(owner, Traced | Tensor) or type(owner) is Symbolic

@@ -18,6 +18,7 @@ from lanewise.numpy.traced import stand_in
 from lanewise.python.machine import NULL
 from lanewise.python.objects import FIXTURES, VALUES, Closure, Iteration, Method, Range
 from lanewise.python.sources import Guards, Outside, Source
+from lanewise.tensor.api.sampling import Generator
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace
 from lanewise.tracing.symbolic import Symbolic
@@ -112,7 +113,7 @@ class Lookout:
             require("type({0}) is {1} and {0}.__name__ == {2}", source, kind, real.__name__)
             return Method(self.field(item, "__self__"), real.__name__)
         is_function = kind is types.FunctionType
-        is_library = package_of(real) == "lanewise" and not isinstance(real, Tensor)
+        is_library = package_of(real) == "lanewise" and not isinstance(real, Tensor | Generator)
         is_library |= (is_function and package_of(real) == "numpy") or kind is type(np.s_)
         if is_fixture or is_library or kind is types.BuiltinFunctionType or _is_constant(source):
             require("{} is {}", source, real)

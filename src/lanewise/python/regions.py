@@ -213,6 +213,9 @@ def _learn(script: Script, reader: Reader, error: Exception) -> None:
             raise Declined(reason, is_lasting=True)
         stop, hands_over = 1, True
     script.stop, script.reason, script.hands_over = stop, reason, hands_over
+    script.may_raise = isinstance(error, LanewiseError) and not isinstance(
+        error, TracingError | UnsupportedError
+    )
 
 
 def _declined(reading: _Reading, error: LanewiseError) -> Exception:

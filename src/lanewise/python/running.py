@@ -55,7 +55,7 @@ class Call:
         while True:
             exit_ = results[0]
             self.balance += results[1] // 2 - _OVERHEAD
-            self._carry_out(frames, exit_.stop, hands_over=exit_.hands_over)
+            self._carry_out(frames, exit_)
             if len(frames) == 1 and frames[0].has_returned:
                 return frames[0].stack.pop()
             if self._thrifty and self.balance < -_PATIENCE:
@@ -95,17 +95,19 @@ class Call:
         fall_back(name, reason, origin, run, strict=self._strict)
         return frames[0].stack.pop()
 
-    def _carry_out(self, frames: list[Frame], reason: str, *, hands_over: bool) -> None:
+    def _carry_out(self, frames: list[Frame], exit_: Any) -> None:
         """Do the instruction that a region stopped at, or if need be the rest of its frame."""
-        frame = frames[-1]
+        frame, reason = frames[-1], exit_.stop
         actions, name = frame.listing.instructions[frame.next].actions, _subject(frame)
         is_first = frame.listing.code is start.__code__
         origin = "" if is_first else frame.listing.origin(frame.next)
-        if hands_over or not can_carry_out(actions) or name in READ_THE_FRAME:
+        if exit_.hands_over or not can_carry_out(actions) or name in READ_THE_FRAME:
             name = self._name if is_first else f"the rest of {frame.listing.code.co_name}"
             run = partial(_unwind, frames, len(frames))
         else:
             run = partial(_step, frames)
+            if self._strict and exit_.may_raise:
+                run()  # the function's own error comes before a refusal
         if frame.listing.must_raise(frame.next):
             return _unwind(frames, len(frames))
         self.first_reason = self.first_reason or f"{name}: {reason}"

@@ -13,6 +13,7 @@ class Script:
     stop: int | None = None  # the number of the step that the region ends before
     reason: str = ""  # why that step cannot be compiled
     hands_over: bool = False  # whether CPython is to run the rest of its frame
+    may_raise: bool = False  # whether that step looks like a mistake, for Python to report
     refused: dict[Hashable, str] = field(default_factory=dict)  # these run as Python has them
     peeled: set[Hashable] = field(default_factory=set)  # loops whose first round has other types
     kinds: dict[Hashable, tuple[type, ...]] = field(default_factory=dict)  # of scalars that vary
