@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import tempfile
+from unittest import mock
 
 import pytest
 
@@ -21,6 +22,27 @@ def pytest_generate_tests(metafunc):
         from lanewise.targets.cpu import isa
 
         metafunc.parametrize("each_isa", list(isa.available()), indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def jit_compiles(request):
+    """Python's own answer would pass any test of `jit`, so falling back needs a `falls_back` mark.
+
+    A call that raises needs none, since `jit` leaves it to Python to say what is wrong.
+    """
+    from lanewise.python import jit, running
+
+    fall_back, reasons = running.fall_back, []
+
+    def noting(name, reason, *args, **kwargs):
+        result = fall_back(name, reason, *args, **kwargs)
+        reasons.append(f"{name}: {reason}")
+        return result
+
+    with mock.patch.object(running, "fall_back", noting):
+        with mock.patch.object(jit, "fall_back", noting):
+            yield
+    assert request.node.get_closest_marker("falls_back") or not reasons, reasons[:3]
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import lanewise as lw
-from tests.support import assert_same, counting, fenced
+from tests.support import assert_same, counting, fenced, tensor_jit
 
 rng = np.random.default_rng(0)
 X, WEIGHT, BIAS, OTHER = (
@@ -34,7 +34,7 @@ def test_fused_and_unfused_agree_bit_for_bit(case):
     function, launches = LAUNCHES[case]
     arguments = [*map(lw.asarray, (X, WEIGHT, BIAS, OTHER))]
     with counting() as grown:
-        found = lw.jit(function)(*arguments)
+        found = tensor_jit(function)(*arguments)
     wanted = function(*arguments)
     for got, want in zip(*(x if isinstance(x, tuple) else [x] for x in (found, wanted))):
         assert_same(got, want)
@@ -42,7 +42,7 @@ def test_fused_and_unfused_agree_bit_for_bit(case):
 
 
 def test_a_fault_in_an_epilogue_raises():
-    divide = lw.jit(lambda a, b: 7 // (a @ b))
+    divide = tensor_jit(lambda a, b: 7 // (a @ b))
     ones = np.ones((9, 9), np.int32)
     assert_same(divide(ones[:, :3], ones[:3]), ones * 2)
     with pytest.raises(ZeroDivisionError):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from tests.support import assert_same, counting, fenced, forget_programs, sample
+from tests.support import assert_same, counting, fenced, forget_programs, sample, tensor_jit
 
 RNG = np.random.default_rng(0)
 A, B = RNG.standard_normal((2, 37, 37)).astype("f")
@@ -46,7 +46,7 @@ ONE_KERNEL = {
 def test_one_kernel_gives_the_eager_result(name):
     function = ONE_KERNEL[name]
     with counting() as grown:
-        got = lw.jit(function)(A, B)
+        got = tensor_jit(function)(A, B)
     assert grown["launches"] == 1
     want = function(lw.asarray(A), lw.asarray(B))
     for ours, theirs in zip(*(x if isinstance(x, tuple) else [x] for x in (got, want))):
@@ -59,13 +59,15 @@ def test_a_root_that_is_read_transposed_is_finished_first():
         return y + y.T - y.sum(0, keepdim=True).T
 
     y = np.exp(A)
-    np.testing.assert_allclose(lw.jit(function)(A), y + y.T - y.sum(0)[:, None], rtol=1e-5)
+    np.testing.assert_allclose(tensor_jit(function)(A), y + y.T - y.sum(0)[:, None], rtol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64", "bool"])
 def test_mixed_layouts(each_isa, dtype):
-    pick = lw.jit(lambda a, b: (lw.maximum(a, b.transpose(1, 2)), b.transpose(1, 2).contiguous()))
-    peak = lw.jit(lambda a, b: [lw.minimum(a, b.transpose(1, 2)).amax(dim) for dim in (1, 2)])
+    pick = tensor_jit(
+        lambda a, b: (lw.maximum(a, b.transpose(1, 2)), b.transpose(1, 2).contiguous())
+    )
+    peak = tensor_jit(lambda a, b: [lw.minimum(a, b.transpose(1, 2)).amax(dim) for dim in (1, 2)])
     for rows, columns in [(2, 3), (3, 200), (129, 2), (64, 64), (67, 131)]:
         for side in ("start", "end"):
             a = fenced(sample(RNG, (2, rows, columns), dtype), side)
@@ -110,7 +112,7 @@ def test_gather(each_isa, dtype, dim):
 def test_intermediates_share_memory():
     import tracemalloc
 
-    @lw.jit
+    @tensor_jit
     def smooth(x):
         for _ in range(12):
             x = (x - x.amax(0)).T.exp()
@@ -128,16 +130,16 @@ def test_intermediates_share_memory():
 
 def test_a_graph_of_ten_thousand_nodes():
     def walk(x, y):
-        for _ in range(2500):
+        for _ in [None] * 2500:  # a range this long would not be unrolled
             x, y = (x + y) * 3, y ^ (x - 1)
         return x
 
     x, y = sample(RNG, (2, 50), "int32")
-    assert_same(lw.jit(walk)(x, y), walk(x, y))
+    assert_same(tensor_jit(walk)(x, y), walk(x, y))
 
 
 def test_a_size_that_is_one_only_while_tracing_keeps_its_place_in_memory():
-    windows = lw.jit(lambda x: (x + 1).unfold(0, 2, 1))
+    windows = tensor_jit(lambda x: (x + 1).unfold(0, 2, 1))
     for rows in (2, 5):
         array = np.asfortranarray(sample(RNG, (rows, 7), "f"))
         assert_same(windows(array), np.lib.stride_tricks.sliding_window_view(array + 1, 2, 0))
@@ -145,22 +147,22 @@ def test_a_size_that_is_one_only_while_tracing_keeps_its_place_in_memory():
 
 def test_long_chains_of_slices_and_reshapes():
     def differences(x):
-        for _ in range(400):
+        for _ in [None] * 400:
             x = x[1:] - x[:-1]
         return x
 
     def shuffles(x):
-        for _ in range(60):
+        for _ in [None] * 60:
             x = x.T.reshape(x.shape) + 1
         return x
 
     array = sample(RNG, (60, 10), "int32")
-    assert_same(lw.jit(differences)(array.ravel()), differences(array.ravel()))
-    assert_same(lw.jit(shuffles)(array), shuffles(array))
+    assert_same(tensor_jit(differences)(array.ravel()), differences(array.ravel()))
+    assert_same(tensor_jit(shuffles)(array), shuffles(array))
 
 
 def test_an_algorithm_of_which_nothing_is_read():
-    assert lw.jit(lambda x: x.sort(1).values[:, :-1])(A[:, :1]).shape == (37, 0)
+    assert tensor_jit(lambda x: x.sort(1).values[:, :-1])(A[:, :1]).shape == (37, 0)
 
 
 def test_a_repeated_layer_is_built_once_and_a_slightly_different_one_is_not():
@@ -178,9 +180,10 @@ def test_a_repeated_layer_is_built_once_and_a_slightly_different_one_is_not():
                 x = x @ b[:8, :8] * (x if same else b[8:16, :8])
             return x
 
+        fixed = [*map(lw.asarray, (A[:8, :8], A, B))]
         forget_programs()
         before = lw.counters()
-        result = lw.jit(lambda: layers(*map(lw.asarray, (A[:8, :8], A, B))))()
+        result = tensor_jit(lambda: layers(*fixed))()
         np.testing.assert_allclose(result, reference(A[:8, :8], A, B, changes), atol=1e-5)
         return sum(lw.counters()[key] - before[key] for key in ("compiles", "cache_hits"))
 

@@ -9,7 +9,7 @@ import pytest
 
 import lanewise as lw
 from benchmarks import large_graphs
-from tests.support import assert_same, kernels_built
+from tests.support import assert_same, kernels_built, tensor_jit
 
 SIZES = {family: usual // 3 for family, usual in large_graphs.FAMILIES.items()}
 SIZES |= {
@@ -29,7 +29,7 @@ def counting_calls(function, *arguments):
 def first_call(family, size):
     function, *arguments = family(size)
     want = function(np, *copy.deepcopy(arguments))
-    calls, got = counting_calls(lw.jit(lambda *arrays: function(lw, *arrays)), *arguments)
+    calls, got = counting_calls(tensor_jit(lambda *arrays: function(lw, *arrays)), *arguments)
     for ours, theirs in zip(got, want) if isinstance(want, list) else [(got, want)]:
         np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12)
     return calls
@@ -78,7 +78,7 @@ def test_many_small_tensors_join_eagerly_as_they_do_under_jit(kind):
     named = [lw.asarray(x, names=["a", "b", "c"]) for x in arrays]
     cases = [(lw.cat, named, "a"), (lw.stack, named, "new"), (lw.stack, arrays, -2)]
     for join, pieces, dim in cases[: 1 if kind == "ragged" else 3]:
-        got, want = join(pieces, dim=dim), lw.jit(join)(pieces, dim)
+        got, want = join(pieces, dim=dim), tensor_jit(join)(pieces, dim)
         assert_same(got, want)
         assert got.names == want.names and (got.stride() == want.stride() or kind == "empty")
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import lanewise as lw
-from tests.support import ALL, FLOATS, assert_same, fenced, from_torch, sample, to_torch
+from tests.support import ALL, FLOATS, assert_same, fenced, from_torch, sample, tensor_jit, to_torch
 
 # Lengths on both sides of a vector and of a block, and few enough rows to be cut into parts.
 SHAPES = [(2, 3), (17, 65), (70, 9), (3, 40_000), (9_000, 5), (513, 130)]
@@ -20,7 +20,7 @@ def outputs(result):
 
 
 def compare(function, array, tolerance=None):
-    got = outputs(lw.jit(function)(fenced(array, "end")))
+    got = outputs(tensor_jit(function)(fenced(array, "end")))
     for ours, theirs in zip(got, outputs(function(to_torch(array))), strict=True):
         if tolerance is None or not theirs.is_floating_point():
             assert_same(ours, from_torch(theirs))
@@ -95,7 +95,7 @@ def test_spreads_and_norms(dtype, dim):
 
     for shape in SHAPES:
         array = sample(np.random.default_rng(4), shape, dtype)
-        for got, want in zip(lw.jit(statistics)(array), statistics(to_torch(array).double())):
+        for got, want in zip(tensor_jit(statistics)(array), statistics(to_torch(array).double())):
             tolerance = 1e-6 if dtype == "float32" else 1e-12
             np.testing.assert_allclose(
                 np.asarray(got), want.numpy(), rtol=tolerance, atol=tolerance
@@ -142,7 +142,7 @@ def test_softmax(dtype, dim):
     for shape in SHAPES:
         array = sample(rng, shape, dtype)
         array[0, 0], array[1, 1] = -np.inf, np.inf
-        got = lw.jit(lambda x: (x.softmax(dim), x.log_softmax(dim), x.logsumexp(dim)))(array)
+        got = tensor_jit(lambda x: (x.softmax(dim), x.log_softmax(dim), x.logsumexp(dim)))(array)
         x = to_torch(array).double()
         shifted = x - x.amax(dim, True)
         total = torch.from_numpy(

@@ -8,7 +8,7 @@ from lanewise.errors import GuardFailed
 from lanewise.ir.primitives import Check
 from lanewise.ir.scope import compute
 from lanewise.ops import control, primitives
-from tests.support import counting
+from tests.support import counting, tensor_jit
 from tests.support.loops import Compiled, get, loop, measured, number, put
 from tests.support.scalar_programs import CASES, graph_of
 
@@ -102,7 +102,7 @@ def test_rounds_of_any_size_agree_with_numpy(shape):
 
 
 def test_small_work_beside_large_shares_a_kernel():
-    @lw.jit
+    @tensor_jit
     def settle(x):
         return lw.while_loop(
             lambda x, n, change: (change > 0.01) & (n < 50),

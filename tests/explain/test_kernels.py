@@ -7,6 +7,7 @@ import pytest
 
 import lanewise as lw
 import lanewise.numpy as lnp
+from tests.support import tensor_jit
 from tests.support.saved_programs import dense_layers, put_together, random_floats
 
 
@@ -62,7 +63,7 @@ ROWS = np.arange(5)
     ],
 )
 def test_bytes_count_only_what_is_touched(function, read, written):
-    kernels = lw.explain(lw.jit(function), TABLE).kernels
+    kernels = lw.explain(tensor_jit(function), TABLE).kernels
     assert sum(kernel.bytes_read for kernel in kernels) == read
     assert sum(kernel.bytes_written for kernel in kernels) == written
 
@@ -120,7 +121,7 @@ def test_mistakes_raise_as_in_a_call():
     with pytest.raises(lw.DTypeError, match="expected a function"):
         lw.explain(TABLE)
     with pytest.raises(lw.TracingError):
-        lw.jit(lambda x: lw.explain(lw.exp, x))(TABLE)
+        lw.grad(lambda x: lw.explain(lw.exp, x))(TABLE)
 
 
 def test_names_cannot_steer_a_terminal():
@@ -142,7 +143,7 @@ def test_eager_operators_are_joined_by_the_results_that_they_read():
 
 
 def test_a_check_is_told_from_the_work_that_it_guards():
-    explanation = lw.explain(lw.jit(lambda x, at: x.index_select(0, at) * 2), TABLE, ROWS)
+    explanation = lw.explain(tensor_jit(lambda x, at: x.index_select(0, at) * 2), TABLE, ROWS)
     assert operators(explanation) == [["check index_select"], ["index_select", "mul"]]
 
 

@@ -9,6 +9,7 @@ from lanewise.explain import page, rails
 from lanewise.explain.sources import Line
 from lanewise.explain.steps import Fallback, GraphBreak, Kernel
 from lanewise.explain.summary import Summary
+from tests.support import tensor_jit
 
 HOSTILE = "</title></style><img src=x onerror='alert(1)'>\"&amp; é"
 TABLE = np.ones((9, 40), np.float32)
@@ -84,7 +85,7 @@ def test_a_notebook_gets_the_page_in_a_sandboxed_frame():
 
 
 def test_layers_share_one_listing_of_their_code():
-    @lw.jit
+    @tensor_jit
     def deep(x):
         for _ in range(40):
             x = x.cumsum(0)

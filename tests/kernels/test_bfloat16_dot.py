@@ -11,7 +11,7 @@ from lanewise.ir import lang
 from lanewise.kernels.matmul import tile
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
-from tests.support import BFLOAT16, assert_same, counting, fenced, using_isa
+from tests.support import BFLOAT16, assert_same, counting, fenced, tensor_jit, using_isa
 
 
 def by_definition(x, y, total):
@@ -47,7 +47,7 @@ def test_any_layout_offset_and_length(in_pairs):
         lambda x, y: (x[:, :13].T[:, 1:], y[:12]),
         lambda x, y: (x[:, 1:], y[:, 1:].T),
     ]:
-        found = lw.jit(lambda x, y: lw.matmul(*product(x, y)))(a, b)  # noqa: B023
+        found = tensor_jit(lambda x, y: lw.matmul(*product(x, y)))(a, b)  # noqa: B023
         assert_same(found + 0, exact(*product(a, b)) + BFLOAT16.type(0))
 
 

@@ -12,13 +12,14 @@ from tests.support import (
     fenced,
     from_torch,
     sample,
+    tensor_jit,
     to_torch,
 )
 
 HALVES = FLOATS[:2]
 
 
-@lw.jit
+@tensor_jit
 def to_every_dtype(x):
     return [x.to(dtype) for dtype in ALL]
 
@@ -67,7 +68,7 @@ def test_rounding_at_every_boundary_between_halves(half, each_target):
 def test_floats_that_do_not_fit_an_integer_give_the_same_on_every_machine(each_target):
     x = np.array([np.nan, np.inf, -np.inf, 1e30, 300.5, -1.5])
     low32, low64 = -(2**31), -(2**63)
-    results = lw.jit(lambda x: (x.to(lw.uint8), x.to(lw.int32), x.to(lw.int64)))(x)
+    results = tensor_jit(lambda x: (x.to(lw.uint8), x.to(lw.int32), x.to(lw.int64)))(x)
     assert [result.tolist() for result in results] == [
         [0, 0, 0, 0, 44, 255],
         [low32] * 4 + [300, -1],
@@ -95,6 +96,6 @@ def test_long_integers_round_once(dtype, each_target):
     ]
     x = np.array(ties, np.uint64).view(dtype)
     x = np.concatenate([x, -x])
-    singles, doubles = lw.jit(lambda x: (x.to(lw.float32), x.to(lw.float64)))(x)
+    singles, doubles = tensor_jit(lambda x: (x.to(lw.float32), x.to(lw.float64)))(x)
     assert_same(singles, x.astype(np.float32))
     assert_same(doubles, x.astype(np.float64))

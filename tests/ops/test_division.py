@@ -9,10 +9,19 @@ import pytest
 import torch
 
 import lanewise as lw
-from tests.support import FLOATS, INTEGERS, assert_same, edge_values, from_torch, sample, to_torch
+from tests.support import (
+    FLOATS,
+    INTEGERS,
+    assert_same,
+    edge_values,
+    from_torch,
+    sample,
+    tensor_jit,
+    to_torch,
+)
 
 
-@lw.jit
+@tensor_jit
 def divisions(a, b):
     return lw.fmod(a, b), lw.remainder(a, b), a // b, lw.div(a, b, rounding_mode="trunc")
 
@@ -58,7 +67,7 @@ def test_integers_by_a_number(dtype):
         wanted = integer_results(a.tolist(), [divisor] * len(a), dtype)
         results = [divisions(a, divisor)]
         if abs(divisor) == 7 or divisor == -1:  # a literal is compiled in
-            results.append(lw.jit(lambda a, divisor=divisor: divisions(a, divisor))(a))
+            results.append(tensor_jit(lambda a, divisor=divisor: divisions(a, divisor))(a))
         for result in results:
             for got, want in zip(result, wanted):
                 assert_same(got, want)
@@ -149,4 +158,4 @@ def test_only_zeros_that_divide_something_raise():
     with pytest.raises(lw.ZeroDivisorError):  # 256 is 0 as a uint8
         lw.remainder(np.uint8([1]), 256)
     with pytest.raises(lw.ZeroDivisorError):  # as eagerly, though nothing uses the result
-        lw.jit(lambda b: (b // b, b)[1])(b)
+        tensor_jit(lambda b: (b // b, b)[1])(b)

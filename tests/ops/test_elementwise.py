@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from tests.support import ALL, FLOATS, assert_same, edge_values, fenced, laid_out, sample
+from tests.support import (
+    ALL,
+    FLOATS,
+    assert_same,
+    edge_values,
+    fenced,
+    laid_out,
+    sample,
+    tensor_jit,
+)
 
 
 def extreme(a, b, largest, nan_wins):
@@ -52,7 +61,7 @@ def test_every_operator_on_edge_values(dtype, each_target):
     if dtype != np.bool_:
         binary["sub"], unary["neg"] = np.subtract, np.negative
 
-    @lw.jit
+    @tensor_jit
     def everything(a, b):
         results = {name: getattr(lw, name)(a, b) for name in binary}
         results |= {name: getattr(lw, name)(a) for name in unary}
@@ -71,7 +80,7 @@ def test_every_operator_on_edge_values(dtype, each_target):
 def test_no_length_or_direction_reads_or_writes_past_an_array(dtype, each_target):
     rng = np.random.default_rng(1)
 
-    @lw.jit
+    @tensor_jit
     def accumulate(total, a, b):
         total += a * b
 
@@ -106,12 +115,12 @@ def test_half_types_round_after_every_fused_operator():
     for dtype in FLOATS[:2]:
         a, b = pairs(dtype)
         with np.errstate(all="ignore"):
-            assert_same(lw.jit(lambda a, b: (a * b + a) / b - a)(a, b), (a * b + a) / b - a)
+            assert_same(tensor_jit(lambda a, b: (a * b + a) / b - a)(a, b), (a * b + a) / b - a)
 
 
 def test_a_product_and_a_sum_never_contract_to_one_rounding(each_target):
     a = np.full(40, 1 + 2.0**-13, np.float32)
-    assert_same(lw.jit(lambda a, c: a * a - c)(a, a * a), np.zeros_like(a))
+    assert_same(tensor_jit(lambda a, c: a * a - c)(a, a * a), np.zeros_like(a))
 
 
 @pytest.mark.parametrize("name", ["add", "div", "remainder", "maximum", "lt"])
@@ -141,7 +150,7 @@ def test_python_operators():
         results = [a + b, a - b, a * b, a // b, a % b, a & b, a | b, a ^ b, -a, +a, abs(a), ~a]
         return [*results, 5 - a, 5 // a, 5 % a, a < b, a <= b, a == b, a != b, a < 5, a <= 7]
 
-    for got, want in zip(lw.jit(everything)(a, b), everything(a, b), strict=True):
+    for got, want in zip(tensor_jit(everything)(a, b), everything(a, b), strict=True):
         assert_same(got, want)
     assert_same(a - lw.asarray(b), a - b)
     assert isinstance(a - lw.asarray(b), lw.Tensor)

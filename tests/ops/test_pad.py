@@ -8,7 +8,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 import lanewise as lw
-from tests.support import assert_same, fenced, laid_out, sample
+from tests.support import assert_same, fenced, laid_out, sample, tensor_jit
 
 IN_NUMPY = {
     "constant": "constant",
@@ -40,7 +40,7 @@ def test_every_width_as_in_pytorch(mode):
 
 @pytest.mark.parametrize("mode", IN_NUMPY)
 def test_fused_under_windows_and_reductions(mode, each_target):
-    @lw.jit
+    @tensor_jit
     def filtered(x):
         padded = (x + 1).pad((2, 2, 1, 1), mode)
         windows = padded.unfold(0, 3, 1).unfold(1, 5, 1)
@@ -72,7 +72,7 @@ def test_pads_of_pads_in_any_layout(seed):
         value = {"constant_values": 1} if mode == "constant" else {}
         want = np.pad(want, widths, IN_NUMPY[mode], **value)
         steps.append((widths[::-1].ravel().tolist(), mode, value.get("constant_values")))
-    assert_same(lw.jit(lambda x, a, b: x.pad(*a).pad(*b))(array, *steps), want)
+    assert_same(tensor_jit(lambda x, a, b: x.pad(*a).pad(*b))(array, *steps), want)
 
 
 def test_dims_values_and_empty_input():

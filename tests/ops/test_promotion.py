@@ -18,6 +18,7 @@ from tests.support import (
     edge_values,
     from_torch,
     sample,
+    tensor_jit,
     to_torch,
 )
 
@@ -45,7 +46,7 @@ def test_the_dtype_of_every_pair():
     operands = [np.ones(shape, dtype) for dtype in ALL for shape in [(), (2,)]]
     numbers = [True, 2, 2.5]
     # Only dtypes come back, so no kernel is compiled.
-    dtypes_of = lw.jit(
+    dtypes_of = tensor_jit(
         lambda xs: [[((a * b).dtype, (b * a).dtype) for b in xs + numbers] for a in xs]
     )
     for a, row in zip(operands, dtypes_of(operands)):
@@ -57,7 +58,7 @@ def test_the_dtype_of_every_pair():
 def test_the_values_of_every_pair(dtype):
     rng = np.random.default_rng(0)
     a, *others = (sample(rng, 700, kind, edges=0.4) for kind in [dtype, *ALL])
-    results = lw.jit(lambda a, others: [(a + b, a < b, a == b) for b in others])(a, others)
+    results = tensor_jit(lambda a, others: [(a + b, a < b, a == b) for b in others])(a, others)
     for b, (total, less, equal) in zip(others, results):
         x, y = (
             from_torch(to_torch(v).to(to_torch(np.ones(0, promoted(a, b))).dtype)) for v in (a, b)
@@ -84,7 +85,7 @@ def with_a_number(library, x, number):
 @pytest.mark.parametrize("dtype", IN_TORCH[1:], ids=str)
 def test_numbers_and_0d_tensors_act_as_in_pytorch(dtype):
     x = sample(np.random.default_rng(1), 256, dtype)
-    compiled = lw.jit(lambda x, number: with_a_number(lw, x, number))
+    compiled = tensor_jit(lambda x, number: with_a_number(lw, x, number))
     for number in (3, 101, 0.1, -2.7, np.array(0.3), np.array(5)):
         theirs = to_torch(number) if isinstance(number, np.ndarray) else number
         wanted = with_a_number(torch, to_torch(x), theirs)
@@ -107,7 +108,7 @@ def test_alpha_rounds_once(dtype):
 def test_integers_compare_exactly_with_any_integer(dtype):
     x = edge_values(dtype)
     comparisons = (operator.lt, operator.ge, operator.eq)
-    compare = lw.jit(lambda x, n: [(f(x, n), f(n, x)) for f in comparisons])
+    compare = tensor_jit(lambda x, n: [(f(x, n), f(n, x)) for f in comparisons])
     for bits, sign, nudge in itertools.product([0, 7, 8, 31, 32, 63, 64, 80], [1, -1], [0, -1]):
         number = sign * 2**bits + nudge
         for function, (forward, backward) in zip(comparisons, compare(x, number)):
@@ -134,4 +135,4 @@ def test_a_numpy_scalar_counts_as_a_python_number():
     for number in (np.float64(2), np.int64(2), np.float16(2), FLOATS[1].type(2)):
         assert_same(lw.asarray(x) * number, x * 2)
         assert_same(number * lw.asarray(x), x * 2)
-        assert_same(lw.jit(lambda x, number=number: x * number)(x), x * 2)
+        assert_same(tensor_jit(lambda x, number=number: x * number)(x), x * 2)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import lanewise as lw
-from tests.support import ALL, FLOATS, assert_same, fenced, from_torch, laid_out, sample
+from tests.support import ALL, FLOATS, assert_same, fenced, from_torch, laid_out, sample, tensor_jit
 
 
 def check(array, dim, results, keepdim=False):
@@ -30,7 +30,7 @@ def data(rng, shape, dtype):
     return rng.integers(-9, 10, shape).astype(dtype)
 
 
-@lw.jit
+@tensor_jit
 def reductions(x, dim, keepdim=False):
     return x.sum(dim, keepdim), x.amax(dim, keepdim), x.amin(dim, keepdim)
 

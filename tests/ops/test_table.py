@@ -11,6 +11,8 @@ import lanewise as lw
 from lanewise.ops import TABLE
 from lanewise.ops.kinds import Kind
 from lanewise.ops.table import Naming
+from lanewise.tracing.tensor_base import traced
+from lanewise.tracing.trace import Trace, trace
 
 SIZES = {"A": 2, "B": 3, "C": 5}
 PUBLIC = [name for name, operator in TABLE.items() if operator.public]
@@ -63,19 +65,11 @@ def call_somehow(name, x, fixed):
     pytest.fail(f"{name} accepts none of the candidate arguments with {fixed}")
 
 
-class Finished(Exception):
-    pass
-
-
 def while_tracing(check):
-    """Run `check` on a traced tensor, and leave before anything is compiled."""
-
-    def traced(x):
-        check(x)
-        raise Finished
-
-    with pytest.raises(Finished):
-        lw.jit(traced)(lw.asarray(np.zeros([*SIZES.values()], np.float32), names=[*SIZES]))
+    """Run `check` on a traced tensor. Nothing is compiled."""
+    x = lw.asarray(np.zeros([*SIZES.values()], np.float32), names=[*SIZES])
+    recording = Trace("check")
+    trace(recording, lambda: check(traced(lw.Tensor, recording.argument(x))))
 
 
 @pytest.mark.parametrize("name", [name for name in PUBLIC if dim_parameters(name)])

@@ -7,7 +7,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import lanewise as lw
-from tests.support import assert_same, counting, laid_out, sample
+from tests.support import assert_same, counting, laid_out, sample, tensor_jit
 
 
 def random_view(rng, shape):
@@ -69,7 +69,7 @@ def test_random_chains(seed):
     ours, theirs = random_chain(rng, array)
     want = theirs(array)
     assert_same(ours(lw.asarray(array)), want)
-    view, after, before = lw.jit(lambda x: (ours(x), ours(x) + 1, ours(x + 1)))(array)
+    view, after, before = tensor_jit(lambda x: (ours(x), ours(x) + 1, ours(x + 1)))(array)
     assert_same(view, want)
     assert np.shares_memory(view, array) == np.shares_memory(want, array)
     assert_same(after, np.add(want, 1))
@@ -78,7 +78,7 @@ def test_random_chains(seed):
     if want.flags.writeable and np.shares_memory(want, array):
         numbers = np.arange(array.size).reshape(array.shape)
         expected = array + np.isin(numbers, theirs(numbers))
-        lw.jit(lambda x: ours(x).add_(1))(array)
+        tensor_jit(lambda x: ours(x).add_(1))(array)
         assert_same(array, expected)
 
 
@@ -96,7 +96,7 @@ def test_one_trace_slices_every_length_correctly():
     def slices(x):
         return x[2:-2], x[-3:], x[:4:3], x[5:1:-2], x[1:][::2][1:]
 
-    compiled = lw.jit(lambda x: [part * 2 for part in slices(x)])
+    compiled = tensor_jit(lambda x: [part * 2 for part in slices(x)])
     for length in [20, *range(12)]:
         array = np.arange(length)
         for got, want in zip(compiled(array), slices(array)):

@@ -42,7 +42,7 @@ def test_rounding_upward_changes_no_result_and_stays_on():
     exponentials = np.asarray(lw.exp(thirds[:80] - 40))
     c.fesetround(upward)
     check()
-    print((np.asarray(lw.jit(lambda x: (x - 40).exp())(thirds[:80])) == exponentials).all())
+    print((np.asarray(lw.jit(lambda x: lw.exp(x - 40))(thirds[:80])) == exponentials).all())
     print(c.fegetround() == upward)
     """)  # fmt: skip
     assert printed.split() == ["True"] * 3

@@ -24,7 +24,7 @@ from lanewise.runtime.plan import bind
 from lanewise.runtime.records import Interpreter, c_function
 from lanewise.targets.cpu import isa
 from lanewise.targets.target import Target
-from tests.support import assert_same
+from tests.support import assert_same, tensor_jit
 
 LENGTH = 1 << 22
 ROW = np.random.default_rng(0).random(LENGTH, np.float32)
@@ -77,7 +77,7 @@ ONE_ITEM = {
 @pytest.mark.parametrize("name", ONE_ITEM)
 def test_a_handler_that_returns_runs_in_mid_call_and_changes_nothing(name, count, set_threads):
     set_threads(count)
-    function, small, sums = lw.jit(ONE_ITEM[name]), np.ones(1 << 16, np.int32), []
+    function, small, sums = tensor_jit(ONE_ITEM[name]), np.ones(1 << 16, np.int32), []
     want, _ = function(ROW), lw.sum(small)
     with signals(lambda *_: sums.append(lw.sum(small).item())):
         got = function(ROW)
@@ -99,7 +99,7 @@ def test_a_handler_that_returns_runs_in_mid_call_and_changes_nothing(name, count
 )
 def test_a_handler_that_raises_ends_hours_of_work_and_nothing_is_written(work, count, set_threads):
     set_threads(count)
-    function, target = lw.jit(lambda x, y: (y.add_(1), work(x))), np.zeros(2, int)
+    function, target = tensor_jit(lambda x, y: (y.add_(1), work(x))), np.zeros(2, int)
     with signals(signal.default_int_handler) as readings, pytest.raises(KeyboardInterrupt):
         function(ENDLESS, target)
     assert readings.value == 3 and not target.any()
@@ -108,7 +108,7 @@ def test_a_handler_that_raises_ends_hours_of_work_and_nothing_is_written(work, c
 
 def test_writes_that_have_begun_are_finished(set_threads):
     set_threads(1)
-    function, first, second = lw.jit(lambda a, b: (a.sin_(), b.cos_())), ROW * 0 + 1, ROW * 0
+    function, first, second = tensor_jit(lambda a, b: (a.sin_(), b.cos_())), ROW * 0 + 1, ROW * 0
     with signals(signal.default_int_handler) as readings:
         function(first, second)
     assert readings.value == 0 and first.max() < 1 and second.min() == 1
@@ -154,7 +154,7 @@ def test_a_caller_that_only_waits_for_a_worker_hears_ctrl_c(set_threads):
 
 def test_the_earliest_fault_is_reported_and_ends_the_work(set_threads):
     set_threads(3)
-    function = lw.jit(lambda index, divisor: (lw.ones(3)[index] + 1 // divisor).sum())
+    function = tensor_jit(lambda index, divisor: (lw.ones(3)[index] + 1 // divisor).sum())
     index, divisor = np.zeros((1 << 12, 1), int), np.ones((1, 1 << 22), int)
     index[-1], divisor[0, 5] = 7, 0
     with pytest.raises((lw.BoundsError, lw.ZeroDivisorError)) as shared:

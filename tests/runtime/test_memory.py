@@ -10,7 +10,7 @@ import pytest
 import lanewise as lw
 from lanewise.runtime import kernel_cache, module_cache
 from lanewise.targets.cpu import native
-from tests.support import assert_same, forget_programs
+from tests.support import assert_same, forget_programs, tensor_jit
 
 HUGE = 2**31 + 2**20 + 5
 
@@ -29,7 +29,7 @@ def test_addressing_past_31_bits():
     assert array[[2**31 + 1, -5, -4, -1]].tolist() == [9, 0, 9, 7]
     assert x.amax().item() == 9
 
-    @lw.jit
+    @tensor_jit
     def far_apart(x):
         columns = x[5:].view(-1, 2**20)[:, -4:]
         return x[HUGE - 1 :: -(2**26)] + 1, columns.sum(0), x.pad((0, 2), "reflect")[-20:] + 0
@@ -54,11 +54,12 @@ def test_an_impossible_allocation_raises():
     with pytest.raises(lw.ShapeError):
         lw.ones(2**40, 2**40)
     with pytest.raises(lw.ShapeError):
-        lw.jit(lambda x, n: x.expand(n, n).sum())(np.ones(1), 2**40)
+        tensor_jit(lambda x, n: x.expand(n, n).sum())(np.ones(1), 2**40)
 
 
 def test_memory_levels_off_over_many_calls_shapes_and_traces():
-    plain, pinning = lw.jit(lambda x, k: (x * k).sum()), lw.jit(lambda x, k: x[: int(k)])
+    plain = tensor_jit(lambda x, k: (x * k).sum())
+    pinning = tensor_jit(lambda x, k: x[: int(str(k))])
     data = np.ones(10_000)
 
     def objects_after(lengths):
@@ -83,7 +84,7 @@ def test_code_is_unloaded_once_nothing_uses_it():
     module_cache._recent.clear()
     kernel_cache._recent.clear()
     before = libraries()
-    function = lw.jit(lambda x: x * 12345 + 54321)
+    function = tensor_jit(lambda x: x * 12345 + 54321)
     function(np.ones(3))
     module_cache._recent.clear()
     kernel_cache._recent.clear()

@@ -113,7 +113,7 @@ def test_ctrl_c_stops_a_long_kernel_and_writes_nothing(count):
         lw.set_num_threads({count})
         endless = endless.reshape(1 << 17, 1 << 7, -1)
         for dim in (2, 0):
-            function = lw.jit(lambda x, target: (target.add_(1), x.amax(dim)))
+            function = lw.jit(lambda x, target: (target.add_(1), x.amax(dim)), strict=True)
             target = np.zeros(2, int)
             function(endless[:2], target)
             # The timer's thread can only run because the kernel has released the GIL.

@@ -10,12 +10,12 @@ import pytest
 import lanewise as lw
 from lanewise.runtime import threads
 from lanewise.runtime.records import Pool
-from tests.support import assert_same, run_python
+from tests.support import assert_same, run_python, tensor_jit
 
 
 @pytest.mark.parametrize("shape", [(1, 900_001), (7, 100_003), (3001, 300), (200_000, 3)])
 def test_results_do_not_depend_on_the_thread_count(shape, set_threads):
-    function = lw.jit(lambda x: (x.sum(), x.sum(0), x - x.mean(1, True), x.amax(0), x % 0.3))
+    function = tensor_jit(lambda x: (x.sum(), x.sum(0), x - x.mean(1, True), x.amax(0), x % 0.3))
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
     set_threads(1)
     wanted = function(x)
@@ -37,11 +37,11 @@ def test_every_chunk_runs_exactly_once(set_threads):
 
 
 def test_many_python_threads_trace_compile_and_run_at_once(set_threads):
-    shared = lw.jit(lambda x, k: (x * k - x.amax()) // k)
+    shared = tensor_jit(lambda x, k: (x * k - x.amax()) // k)
 
     def work(seed):
         rng = np.random.default_rng(seed)
-        own = lw.jit(lambda x: x + seed)
+        own = tensor_jit(lambda x: x + seed)
         for step in range(60):
             length = int(rng.integers(1, 200_000 if step % 10 == 0 else 2000))
             x, k = np.arange(length, dtype=["i4", "i8"][step % 2]), int(rng.integers(0, 5))
@@ -65,9 +65,9 @@ def test_many_python_threads_trace_compile_and_run_at_once(set_threads):
 def test_other_threads_run_eagerly_while_one_traces():
     def function(x):
         with ThreadPoolExecutor(1) as pool:
-            return x + pool.submit(lambda: (lw.ones(1) + 2).item()).result()
+            return x.sum() * pool.submit(lambda: (lw.ones(1) + 2).item()).result()
 
-    assert lw.jit(function)(np.zeros(1)).tolist() == [3]
+    assert lw.grad(function)(np.zeros(1)).tolist() == [3]
 
 
 def test_the_count_comes_from_the_environment():

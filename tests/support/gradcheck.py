@@ -10,6 +10,13 @@ import lanewise as lw
 from lanewise.ops import TABLE
 from lanewise.tensor.api.derive import derive
 from lanewise.tracing import tree
+from lanewise.tracing.compiled import Compiled
+
+
+def _traced(function):
+    """Compiled by running it on stand-ins: `jit` cannot read the helpers that build the calls."""
+    compiled = Compiled(function, "check", lw.Tensor, is_operator=False)
+    return lambda *args: compiled.call(args, {})
 
 
 def _our_function(name):
@@ -75,7 +82,7 @@ def _by_torch(function, xs, weights, direction):
 
 
 def _weights(rng, function, xs):
-    shapes = lw.jit(lambda xs: [y.shape for y in float_results(function(lw, *xs))])(xs)
+    shapes = _traced(lambda xs: [y.shape for y in float_results(function(lw, *xs))])(xs)
     assert shapes, "the function has no float64 result"
     return [rng.standard_normal(shape) for shape in shapes]
 
@@ -102,7 +109,7 @@ def check_gradients(function, *xs, with_torch=True):
     weights = _weights(rng, function, xs)
     direction = [rng.standard_normal(x.shape) for x in xs]
 
-    @lw.jit
+    @_traced
     def orders(xs, weights, direction):
         def along(xs):
             value, first = lw.value_and_grad(lambda xs: _loss(lw, function, xs, weights))(xs)

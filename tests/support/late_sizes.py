@@ -5,6 +5,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.tracing import tree
+from tests.support import readings
 
 VIEWS = """v; m.T; m[1:]; v[:-1]; v[::2]; v[::-1]; v[2:5]; v[0]; m[-1]; m[:, 1]; v[None, :, None]
     m.reshape(-1); m.flatten(); m.T.flatten(); v.reshape(-1, 1); m.unsqueeze(1); v.view(-1)
@@ -51,28 +52,35 @@ def arguments(count):
     return rng.integers(1, 6, (9, 3)).astype(np.float32), rng.permutation(9) < count
 
 
-def evaluate(case, x, mask):
-    names = {"v": lambda: x[:, 0][mask], "m": lambda: x[mask], "k": lambda: mask.nonzero()[:, 0]}
-    used = compile(case, case, "eval").co_names
-    made = {name: make() for name, make in names.items() if name in used}
-    return eval(case, {"lw": lw, "x": x, "mask": mask, **made})
+def as_function(case):
+    """Of `x` and `mask`."""
+    names = {"v": "x[:, 0][mask]", "m": "x[mask]", "k": "mask.nonzero()[:, 0]"}
+    used = [name for name in names if name in compile(case, case, "eval").co_names]
+    made = ", ".join(names[name] for name in used)
+    return eval(f"lambda x, mask: (lambda {', '.join(used)}: {case})({made})", {"lw": lw})
 
 
 def assert_like_eager(case, counts, device="cpu"):
-    traces = []
-    compiled = lw.jit(lambda *tensors: traces.append(None) or evaluate(case, *tensors))
+    function = as_function(case)
+    compiled, traces = lw.jit(function, strict=True), 0
     for count in counts:
         try:
-            want = evaluate(case, *map(lw.asarray, arguments(count)))
+            want = function(*map(lw.asarray, arguments(count)))
         except lw.LanewiseError as error:
             want = error
         tensors = [lw.asarray(x, device=device) for x in arguments(count)]
-        if isinstance(want, Exception):
-            with pytest.raises(type(want)):
-                compiled(*tensors)
-            continue
-        ours, theirs = [], []
-        assert tree.flatten(compiled(*tensors), ours) == tree.flatten(want, theirs)
-        for got, wanted in zip(ours, theirs):
-            np.testing.assert_allclose(np.asarray(got), wanted, rtol=1e-6, strict=True)
-    assert len(traces) == 1
+        with readings() as read:
+            if isinstance(want, Exception):
+                with pytest.raises(type(want)):
+                    compiled(*tensors)
+            else:
+                assert_close(compiled(*tensors), want)
+        traces += read.call_count
+    assert traces == 1
+
+
+def assert_close(result, want):
+    ours, theirs = [], []
+    assert tree.flatten(result, ours) == tree.flatten(want, theirs)
+    for got, wanted in zip(ours, theirs):
+        np.testing.assert_allclose(np.asarray(got), wanted, rtol=1e-6, strict=True)

@@ -3,7 +3,16 @@ import pytest
 import torch
 
 import lanewise as lw
-from tests.support import INTEGERS, assert_same, counting, fenced, from_torch, sample, to_torch
+from tests.support import (
+    INTEGERS,
+    assert_same,
+    counting,
+    fenced,
+    from_torch,
+    sample,
+    tensor_jit,
+    to_torch,
+)
 
 
 def whole_numbers(rng, shape, dtype=np.float32):
@@ -36,7 +45,9 @@ def test_thin_products_stay_inside_their_arrays(each_isa):
 def test_thin_products_of_batches_columns_and_fused_operands():
     rng = np.random.default_rng(12)
     a, b = whole_numbers(rng, (2, 1, 130, 70)), whole_numbers(rng, (3, 70, 2))
-    product = lw.jit(lambda x, y: (x / x) @ y)(abs(a) + 1, b)  # NaN in lanes that are masked off
+    product = tensor_jit(lambda x, y: (x / x) @ y)(
+        abs(a) + 1, b
+    )  # NaN in lanes that are masked off
     assert_same(product + 0, np.ones_like(a) @ b + 0)
     assert product.is_contiguous()
     assert_same(lw.mv(a[0, 0], b[0, :, 0]) + 0, a[0, 0] @ b[0, :, 0] + 0)
@@ -57,7 +68,7 @@ def test_any_strides():
         (np.broadcast_to(a[0], (9, 60)), np.broadcast_to(b[:, :1], (60, 40))),
     ]:
         assert_same(lw.matmul(left, right), left @ right)
-    assert_same(lw.jit(lambda x, y: x[3:, 5:] @ y[5:, 1::2])(a, b), a[3:, 5:] @ b[5:, 1::2])
+    assert_same(tensor_jit(lambda x, y: x[3:, 5:] @ y[5:, 1::2])(a, b), a[3:, 5:] @ b[5:, 1::2])
 
 
 @pytest.mark.parametrize(
@@ -122,7 +133,7 @@ def test_fused_operands_and_a_write_to_one():
     a, b = whole_numbers(rng, (12, 12)), whole_numbers(rng, (12, 12))
     want = (a * 2 + 1) @ np.pad(b[1:], ((0, 1), (0, 0))).T
 
-    @lw.jit
+    @tensor_jit
     def step(x, y):
         x.copy_((x * 2 + 1) @ y[1:].pad((0, 0, 0, 1)).T)
 
@@ -142,7 +153,7 @@ def test_relatives_agree_with_pytorch():
         ]  # fmt: skip
 
     wanted = everything(torch, torch.nn.functional.linear)(*map(to_torch, arrays))
-    for got, want in zip(lw.jit(everything(lw, lw.linear))(*arrays), wanted, strict=True):
+    for got, want in zip(tensor_jit(everything(lw, lw.linear))(*arrays), wanted, strict=True):
         np.testing.assert_array_equal(got, from_torch(want), strict=True)
 
 

@@ -3,7 +3,16 @@ import pytest
 import torch
 
 import lanewise as lw
-from tests.support import ALL, assert_same, counting, fenced, from_torch, sample, to_torch
+from tests.support import (
+    ALL,
+    assert_same,
+    counting,
+    fenced,
+    from_torch,
+    sample,
+    tensor_jit,
+    to_torch,
+)
 
 DATA = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5)
 ROWS, GRID = np.array([1, 0, -1]), np.array([[0], [2]])
@@ -48,7 +57,7 @@ def test_jit_gives_the_eager_result():
         return results
 
     eager, jitted = lw.tensor(DATA), lw.tensor(DATA)
-    for got, want in zip(lw.jit(function)(jitted), function(eager)):
+    for got, want in zip(tensor_jit(function)(jitted), function(eager)):
         assert_same(got, want)
     assert_same(jitted, eager)
 
@@ -64,7 +73,7 @@ def test_a_dict_indexes_by_name():
 
 def test_every_dtype_moves_unchanged():
     rng = np.random.default_rng(0)
-    move = lw.jit(lambda x, i: (x.index_select(0, i), x.index_copy(0, i, x[:3])))
+    move = tensor_jit(lambda x, i: (x.index_select(0, i), x.index_copy(0, i, x[:3])))
     index = np.uint8([4, 0, 2])
     for dtype in ALL:
         x = sample(rng, (5, 19), dtype, edges=0.3)
@@ -122,7 +131,7 @@ def test_operators_agree_with_pytorch():
         ]  # fmt: skip
 
     arrays = DATA[1], np.array([3, 0]), np.array([[[2, 1]], [[1, 0]]])
-    for got, want in zip(lw.jit(everything)(*arrays), everything(*map(to_torch, arrays))):
+    for got, want in zip(tensor_jit(everything)(*arrays), everything(*map(to_torch, arrays))):
         assert_same(got, from_torch(want))
 
 
@@ -189,13 +198,13 @@ def test_nonzero_agrees_with_pytorch():
     [lw.nonzero, lw.one_hot, lambda x: x[x > 0], lambda x: x.repeat_interleave(x)],
 )
 def test_jit_takes_a_size_that_depends_on_data(function):
-    assert_same(lw.jit(function)(np.arange(3)), function(lw.arange(3)))
+    assert_same(tensor_jit(function)(np.arange(3)), function(lw.arange(3)))
 
 
 def test_one_hot():
     labels = np.array([[2, 0], [1, 2]])
     assert_same(lw.one_hot(labels), np.eye(3, dtype=np.int64)[labels])
-    assert_same(lw.jit(lambda x: lw.one_hot(x, 5))(labels), np.eye(5, dtype=np.int64)[labels])
+    assert_same(tensor_jit(lambda x: lw.one_hot(x, 5))(labels), np.eye(5, dtype=np.int64)[labels])
 
 
 def test_gradients_agree_with_pytorch():
@@ -270,7 +279,7 @@ THROUGH_POSITIONS = [
 
 @pytest.mark.parametrize("function", THROUGH_POSITIONS)
 def test_a_0d_index_gives_a_view(function):
-    jitted = lw.jit(lambda *args: function(lw, *args))
+    jitted = tensor_jit(lambda *args: function(lw, *args))
     for positions in (1, 0), (0, -1):
         want = torch.tensor(DATA)
         result = function(torch, want, *map(torch.tensor, positions))
@@ -283,14 +292,14 @@ def test_a_0d_index_gives_a_view(function):
 
 def test_a_view_that_jit_cannot_return_refuses_writes():
     x, i = lw.tensor(DATA, names=[*"abcd"]), lw.tensor(1)
-    view, own = lw.jit(lambda x, i: (x[{"b": i}], (x + 0)[:, i]))(x, i)
+    view, own = tensor_jit(lambda x, i: (x[{"b": i}], (x + 0)[:, i]))(x, i)
     assert view.names == own.names == ("a", "c", "d")
     assert_same(view, DATA[:, 1])
     assert_same(own.neg_(), -DATA[:, 1])
     with pytest.raises(lw.WriteError):
         view[0] = 1
     with pytest.raises(lw.BoundsError):
-        lw.jit(lambda x, i: x[i + 1][0].zero_())(x, i)
+        tensor_jit(lambda x, i: x[i + 1][0].zero_())(x, i)
     assert_same(x, DATA)
 
 
@@ -307,4 +316,4 @@ def test_a_slice_takes_0d_tensors():
     x, n = lw.arange(6), lw.tensor(2)
     x[-n:] = 0
     assert x[n::n].tolist() == [2, 0]
-    assert lw.jit(lambda x, n: x[:n])(x, n).tolist() == [0, 1]
+    assert tensor_jit(lambda x, n: x[:n])(x, n).tolist() == [0, 1]

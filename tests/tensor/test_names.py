@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from tests.support import assert_same, kernels_built
+from tests.support import assert_same, kernels_built, tensor_jit
 
 CUBE = np.random.default_rng(0).permutation(27).reshape(3, 3, 3).astype(np.float32)
 
@@ -208,7 +208,7 @@ def test_names_cost_nothing_under_jit():
     counts = []
     for function in by_name, by_position:
         with kernels_built() as kernels:
-            result = lw.jit(function)(CUBE, CUBE[0, 0].copy())
+            result = tensor_jit(function)(CUBE, CUBE[0, 0].copy())
         assert_same(result, (CUBE - CUBE[0, 0][:, None, None]).max((0, 1)))
         counts.append(len(kernels))
     assert counts == [1, 1]
@@ -217,7 +217,9 @@ def test_names_cost_nothing_under_jit():
 def test_repr_shows_names_with_sizes():
     assert repr(named([[1, 2]], "N_")) == "Tensor([[1, 2]], int64[N=1, 2])"
     assert repr(lw.tensor(0.5, dtype=lw.bfloat16)) == "Tensor(0.5, bfloat16[])"
-    assert lw.jit(lambda x: repr(x))(zeros("N")) == "Tensor(traced float32[N=3])"
+    seen = []
+    lw.grad(lambda x: seen.append(repr(x)) or x.sum())(zeros("N"))
+    assert seen == ["Tensor(traced float32[N=3])"]
 
 
 @pytest.mark.parametrize("protocol", range(2, pickle.HIGHEST_PROTOCOL + 1))

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import lanewise as lw
-from tests.support import from_torch, to_torch
+from tests.support import from_torch, tensor_jit, to_torch
 
 
 def indices(x, n):
@@ -40,7 +40,7 @@ CALLS = {
 @pytest.mark.parametrize("name", CALLS)
 def test_agrees_with_pytorch(name, rounds=25):
     rng, call = np.random.default_rng(0), CALLS[name]
-    jitted = lw.jit(lambda *args: call(lw, *args))
+    jitted = tensor_jit(lambda *args: call(lw, *args))
     compared = 0
     for _ in range(rounds):
         x = rng.integers(0, 9, rng.integers(2, 7, 2)).astype(np.float32)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import lanewise as lw
-from tests.support import assert_same, counting, from_torch, to_torch
+from tests.support import assert_same, counting, from_torch, tensor_jit, to_torch
 
 DATA = np.arange(60, dtype=np.float32).reshape(3, 4, 5)
 
@@ -32,7 +32,7 @@ def moves(library, x):
 @pytest.mark.parametrize("array", [DATA, DATA.T[::-1, :, 1:], DATA[..., :1]])
 def test_operators_agree_with_pytorch(array):
     wanted = moves(torch, to_torch(array))
-    for got, want in zip(lw.jit(lambda x: moves(lw, x))(array), wanted, strict=True):
+    for got, want in zip(tensor_jit(lambda x: moves(lw, x))(array), wanted, strict=True):
         assert_same(got, from_torch(want))
 
 
@@ -64,12 +64,13 @@ def test_writes_through_views_under_jit():
         return bits
 
     got, want = DATA.copy(), to_torch(DATA)
-    bits = lw.jit(lambda x: write(lw, x))(got)
+    bits = tensor_jit(lambda x: write(lw, x))(got)
     assert_same(bits, from_torch(write(torch, want)))
     assert_same(got, from_torch(want))
     assert np.shares_memory(bits, got)
 
 
+@pytest.mark.falls_back
 def test_view_as_another_dtype():
     x = lw.asarray(DATA, names=("N", "H", "W"))
     assert_same(x.mT.view(np.uint32), DATA.mT.view(np.uint32))
@@ -77,14 +78,13 @@ def test_view_as_another_dtype():
     assert x.view(lw.int16).names == x.view(lw.int32).names == x.names
     with pytest.raises(lw.ShapeError):
         x.view(lw.float64)
-    with pytest.raises(lw.UnsupportedError, match="outside jit"):
-        lw.jit(lambda x: x.view(lw.uint8))(x)
+    assert_same(lw.jit(lambda x: x.view(lw.uint8))(x), DATA.view(np.uint8))
 
 
 def test_repeat_interleave_by_a_vector():
     for counts in ([2, 0, 0, 3], [0, 0, 0, 0], [0, 1, 0, 0], [2]):
         assert_same(lw.repeat_interleave(DATA, lw.tensor(counts), 1), DATA.repeat(counts, 1))
-    sized = lw.jit(lambda x, n: x.repeat_interleave(n, 0, output_size=4))
+    sized = tensor_jit(lambda x, n: x.repeat_interleave(n, 0, output_size=4))
     assert_same(sized(DATA, np.array([1, 0, 3])), DATA.repeat([1, 0, 3], 0))
     for counts, message in ([1, 1, 3], "do not add up"), ([5, -1, 0], "negative"):
         with pytest.raises(lw.ArgumentError, match=message):

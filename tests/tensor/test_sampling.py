@@ -50,8 +50,9 @@ def test_every_call_draws_new_numbers(wrap):
             assert_same(got, want)
 
 
+@pytest.mark.falls_back
 def test_seeding_inside_jit():
-    @lw.jit
+    @lw.jit(strict=True)
     def function(seed):
         lw.manual_seed(seed)
         return lw.rand(4), lw.rand(4, generator=lw.Generator(seed))
@@ -59,8 +60,8 @@ def test_seeding_inside_jit():
     for seed in (3, 2**64 - 1, 3):
         for got in function(seed):
             assert_same(got, lw.rand(4, generator=lw.Generator(seed)))
-    with pytest.raises(lw.TracingError, match="without a seed"):
-        lw.jit(lambda: lw.rand(2, generator=lw.Generator()))()
+    unseeded = lw.jit(lambda: lw.rand(2, generator=lw.Generator()))
+    assert unseeded().tolist() != unseeded().tolist()
 
 
 def test_a_gradient_sees_the_numbers_that_were_drawn():

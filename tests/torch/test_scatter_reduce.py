@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-import lanewise as lw
 from lanewise.tensor.api.internal import internal
+from tests.support import tensor_jit
 from tests.support.backend import randint, randn
 
 REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
@@ -12,7 +12,7 @@ REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
 def test_every_reduction_with_and_without_the_input(dim):
     cases = [{"reduce": how, "include_self": own} for how in REDUCTIONS for own in (True, False)]
 
-    @lw.jit
+    @tensor_jit
     def ours(input, index, src):
         return [internal("scatter_reduce")(input, dim, index, src, **case) for case in cases]
 

@@ -1,6 +1,7 @@
 """What `jit` takes and returns, and when it traces and compiles."""
 
 import collections
+import copy
 import dataclasses
 import functools
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from tests.support import assert_same, counting
+from tests.support import assert_same, counting, readings, tensor_jit
 
 Pair = collections.namedtuple("Pair", "first second")
 
@@ -27,6 +28,7 @@ class Layer:
         return self.weight * 2
 
 
+@pytest.mark.falls_back
 def test_containers_in_and_out():
     @lw.jit
     def function(pair, layer, *, options):
@@ -37,7 +39,7 @@ def test_containers_in_and_out():
             "c": Layer(total),
         }
 
-    x = np.float32([1, 2])
+    x = lw.asarray([1.0, 2])
     for scale in (2, 3):
         got = function(Pair(x, [x]), Layer(x, scale), options={"scale": scale, "name": "n"})
         assert_same(got["a"].first, x + x * scale)
@@ -48,7 +50,7 @@ def test_containers_in_and_out():
 
 def test_arguments_that_compare_equal_are_told_apart():
     function = lw.jit(lambda x, k: x * k)
-    x = np.ones(1, bool)
+    x = lw.ones(1, dtype=lw.bool)
     for k, dtype in [
         (1, np.int64),
         (1.0, np.float32),
@@ -74,26 +76,23 @@ def test_arguments_that_compare_equal_are_told_apart():
 
 
 def test_fifty_new_lengths_compile_and_trace_nothing():
-    traces = []
-
-    @lw.jit
+    @tensor_jit
     def function(x, scale):
-        traces.append(None)
         y = lw.maximum(x * scale - x.mean(-1, keepdim=True), 0)
         return y[:, 1:] / x.shape[1], y.amax(0)
 
     function(np.ones((4, 100)), 1.0)
-    with counting() as grown:
+    with counting() as grown, readings() as read:
         for step in range(50):
             x = np.arange((2 + step % 7) * (2 + step**2 * 9), dtype=float).reshape(2 + step % 7, -1)
             y = np.maximum(x * (step / 7) - x.mean(-1, keepdims=True), 0)
             for got, want in zip(function(x, step / 7), (y[:, 1:] / x.shape[1], y.max(0))):
                 assert_same(got, want)
-    assert (grown["compiles"], grown["cache_hits"], len(traces)) == (0, 0, 1)
+    assert (grown["compiles"], grown["cache_hits"], read.call_count) == (0, 0, 0)
 
 
 def test_sizes_that_were_equal_when_traced_may_differ_later():
-    function = lw.jit(lambda a, b: (a.sum(0), b * 2, a + b))
+    function = tensor_jit(lambda a, b: (a.sum(0), b * 2, a + b))
     for shapes in [((3, 3), (3,)), ((4, 5), (5,)), ((4, 1), (6,)), ((0, 2), (2,))]:
         a, b = (np.ones(shape) for shape in shapes)
         for got, want in zip(function(a, b), (a.sum(0), b * 2, a + b)):
@@ -102,64 +101,80 @@ def test_sizes_that_were_equal_when_traced_may_differ_later():
         function(np.ones((3, 3)), np.ones(4))
 
 
+@pytest.mark.falls_back
 @pytest.mark.parametrize(
-    "branch",
+    "use",
     [lambda x: 1 if x.sum() > 0 else 0, lambda x: x[0].item(), lambda x: float(x[0]), np.asarray,
      lambda x: x.tolist(), lambda x: max(x[0], x[1]), lambda x: range(x.long()[0])],
 )  # fmt: skip
-def test_control_flow_on_a_traced_value_says_what_to_do(branch):
-    with pytest.raises(lw.TracingError, match=r"lanewise\.where"):
-        lw.jit(branch)(np.ones(2))
+def test_python_may_use_a_tensors_data(use):
+    compiled = lw.jit(lambda x: use(x + 1))
+    for x in lw.asarray([1.0, 2]), lw.asarray([-3.0, -5]):
+        assert repr(compiled(x)) == repr(use(x + 1))
+
+
+def test_strict_names_the_line_that_needs_python():
+    with pytest.raises(lw.UnsupportedError, match=r"test_jit\.py:\d+: tolist cannot be compiled"):
+        lw.jit(lambda x: x.tolist(), strict=True)(lw.ones(2))
     assert (lw.ones(1) + 1).tolist() == [2]  # the failed trace is over
 
 
 def test_a_tracer_that_escapes_is_refused():
     kept = []
-    lw.jit(lambda x: kept.append(x + 1))(np.ones(2))
+    lw.grad(lambda x: kept.append(x + 1) or x.sum())(np.ones(2))
     (tracer,) = kept
     for use in (
         lambda: tracer + 1,
-        lambda: lw.jit(lambda x: x + tracer)(np.ones(2)),
+        lambda: lw.jit(lambda x: x + tracer)(lw.ones(2)),
         tracer.tolist,
-        lambda: lw.jit(lambda: tracer)(),
         lambda: lw.asarray(tracer, names=["a"]),
     ):
-        with pytest.raises(lw.TracingError, match="traced inside <lambda>"):
+        with pytest.raises(lw.TracingError, match=r"traced inside grad\(<lambda>\)"):
             use()
+
+
+@pytest.mark.falls_back
+def test_what_a_function_keeps_is_real():
+    kept = {}
+    keep = lw.jit(lambda x, k: kept.update(y=x + 1, n=x.shape[0], k=k / 2))
+    for length in (3, 4):
+        keep(lw.ones(length), 5.0)
+        assert repr(kept) == repr({"y": lw.ones(length) + 1, "n": length, "k": 2.5})
 
 
 def test_a_size_or_number_that_escapes_is_the_number_it_was():
     kept = {}
-    lw.jit(lambda x, k: kept.update(n=x.shape[0], k=k / 2))(np.ones(3), 5.0)
+    lw.grad(lambda x, k: kept.update(n=x.shape[0], k=k / 2) or x.sum())(np.ones(3), 5.0)
     later = lw.jit(lambda x: (x * kept["n"] + kept["k"], x.shape[0] + kept["n"], kept["n"]))
     for length in (7, 9):
-        y, total, n = later(np.ones(length))
+        y, total, n = later(lw.ones(length))
         assert (y.tolist(), total, n) == ([5.5] * length, length + 3, 3)
     assert (kept["n"] * 2, abs(-kept["k"]), kept["k"] < 3) == (6, 2.5, True)
     assert (lw.ones(kept["n"]) * kept["k"]).tolist() == [2.5] * 3
 
 
+@pytest.mark.falls_back
 @pytest.mark.parametrize("hold", [lw.asarray, np.asarray, lambda a: a.astype(">f8")])
 def test_what_a_function_closes_over_is_read_in_every_call(hold):
     held = hold(np.ones(3))
-    function = lw.jit(lambda x: (x + held, lw.asarray(held).sum()))
+    is_native = np.asarray(held).dtype.isnative
+    function = lw.jit(lambda x: (x + held, lw.asarray(held).sum()), strict=is_native)
     for value in (1, 2):
         np.asarray(held)[:] = value
-        total, summed = function(np.ones(3))
+        total, summed = function(lw.ones(3))
         assert (total.tolist(), summed.item()) == ([1 + value] * 3, 3 * value)
 
 
+@pytest.mark.falls_back
 def test_python_may_read_a_captured_tensor():
     gain = lw.asarray(2.0)
     function = lw.jit(lambda x: x * gain.item() if gain else x)
     for value, want in [(2, 2), (3, 3), (0, 1), (2, 2)]:
         gain.fill_(value)
-        assert function(np.ones(2)).tolist() == [want] * 2
-    with pytest.raises(lw.TracingError):
-        lw.jit(lambda: gain.add_(1).item())()
-    with pytest.raises(lw.WriteError):
-        lw.jit(lambda x: x.add_(1) * gain.item())(gain)
-    assert gain.item() == 2
+        assert function(lw.ones(2)).tolist() == [want] * 2
+    assert lw.jit(lambda: gain.add_(1).item())() == 3
+    assert lw.jit(lambda x: x.add_(1) * gain.item())(gain).item() == 16
+    assert gain.item() == 4
 
 
 def test_a_captured_tensor_may_change_shape_between_calls():
@@ -170,13 +185,13 @@ def test_a_captured_tensor_may_change_shape_between_calls():
     assert function().shape == (1, 2)
 
 
-def test_a_nested_jit_sees_arrays_as_tensors():
+def test_a_nested_jit_gives_an_array_a_tensors_methods():
     table = np.int8([100, 100])
     inner = lw.jit(lambda parts: parts["table"].amax() + parts["x"])
     outer = lw.jit(lambda x: inner({"table": table, "x": x}))
-    assert outer(np.ones(1)).tolist() == [101]
+    assert outer(lw.ones(1)).tolist() == [101]
     table[0] = 120
-    assert outer(np.ones(1)).tolist() == [121]
+    assert outer(lw.ones(1)).tolist() == [121]
 
 
 class Holder:
@@ -191,22 +206,25 @@ def reuses_an_array(x, length):
     return total
 
 
+@pytest.mark.falls_back
 @pytest.mark.parametrize(
-    ("function", "argument", "error"),
+    ("function", "argument"),
     [
-        (lambda x, items: items.append(x), [], lw.TracingError),
-        (lambda x, items: items.update(a=x), {"a": 1}, lw.TracingError),
-        (lambda x, layer: setattr(layer, "extra", x), Layer(1), lw.TracingError),
-        (lambda x, n: np.zeros(n), 2, lw.TracingError),
-        (lambda x, n: Holder(n), 2, lw.TracingError),
-        (reuses_an_array, 2, lw.TracingError),
-        (reuses_an_array, 3_000_000, lw.TracingError),
-        (lambda x, anything: x, object(), lw.DTypeError),
+        (lambda x, items: items.append(x + 1), []),
+        (lambda x, items: items.update(a=x + 1), {"a": 1}),
+        (lambda x, layer: setattr(layer, "weight", x + 1), Layer(1)),
+        (lambda x, n: np.zeros(n), 2),
+        (lambda x, n: vars(Holder(n)), 2),
+        (reuses_an_array, 2),
+        (reuses_an_array, 3_000_000),
+        (lambda x, anything: x, Holder),
     ],
 )
-def test_what_later_calls_could_not_repeat_is_refused(function, argument, error):
-    with pytest.raises(error):
-        lw.jit(function)(np.ones(2), argument)
+def test_every_call_has_the_functions_effects(function, argument):
+    compiled, ours, theirs = lw.jit(function), copy.copy(argument), copy.copy(argument)
+    for x in lw.ones(2), lw.zeros(2):
+        assert repr(compiled(x, ours)) == repr(function(x, theirs))
+        assert repr(ours) == repr(theirs)
 
 
 def test_results_are_fresh_in_every_call():

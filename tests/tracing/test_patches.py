@@ -7,7 +7,7 @@ import lanewise as lw
 from lanewise.ir.control import primitives_of
 from lanewise.ir.primitives import Embed, Scatter
 from lanewise.tracing.trace import Trace, trace
-from tests.support import assert_same
+from tests.support import assert_same, tensor_jit
 
 WRITES = [
     "x[1:][0] = v",
@@ -34,13 +34,15 @@ def arguments():
 
 
 def as_function(line):
-    return lambda values: exec(line, dict(values))
+    namespace = {}
+    exec(f"def write(x, v, i, j, rows): {line}", namespace)
+    return lambda values: namespace["write"](**values)
 
 
 @pytest.mark.parametrize("line", WRITES)
 def test_a_write_through_views_is_one_patch(line):
     got, want = arguments(), arguments()
-    lw.jit(as_function(line))(got)
+    tensor_jit(as_function(line))(got)
     if "diagonal" in line:
         want["x"][2, 3], want["x"][3, 4] = 7 * want["x"][2, 3], 7 * want["x"][3, 4]
         want["x"][4, 5] *= 7
@@ -75,5 +77,5 @@ def test_one_window_can_be_written():
         x.expand(4, -1)[1, :1] = 2
 
     x = np.zeros(6)
-    lw.jit(write)(x)
+    tensor_jit(write)(x)
     assert x.tolist() == [2, 0, 1, 1, 1, 0]

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
+from tests.support import readings
 
 SOURCE = """
 import lanewise as lw
@@ -22,7 +23,6 @@ fast = lw.jit(plain)
 
 @lw.jit
 def decorated(x):
-    traces.append(1)
     return x * 2
 
 @lw.jit
@@ -33,8 +33,6 @@ class Doubler:
     @lw.jit
     def method(x):
         return x * 2
-
-traces = []
 """
 X = np.arange(3)
 
@@ -65,9 +63,10 @@ def test_a_script_sends_its_functions_to_a_process_that_lacks_them(monkeypatch):
 
 def test_a_function_that_arrives_by_name_is_traced_once(monkeypatch):
     module = load("library", monkeypatch)
-    for _ in range(3):
-        pickle.loads(pickle.dumps(module.decorated))(X)
-    assert module.traces == [1]
+    with readings() as read:
+        for _ in range(3):
+            pickle.loads(pickle.dumps(module.decorated))(X)
+    assert read.call_count == 1
 
 
 def test_a_closure_is_sent_with_what_it_holds_then():
@@ -83,6 +82,7 @@ def test_a_closure_is_sent_with_what_it_holds_then():
         ]
 
 
+@pytest.mark.falls_back
 def test_it_passes_for_a_function():
     @lw.jit
     def twice(self, function):

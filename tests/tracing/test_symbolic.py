@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from tests.support import assert_same
+from tests.support import assert_same, readings, tensor_jit
 
 NUMBERS = [3, 4, -5, 0, 1, 2.5, -0.0, 0.0, 7.0, math.inf, math.nan]
 BINARY = "add sub mul truediv floordiv mod pow lshift rshift and_ or_ xor eq ne lt le gt ge"
@@ -23,6 +23,7 @@ def outcome(function, *args):
         return type(error)
 
 
+@pytest.mark.falls_back
 @pytest.mark.parametrize(
     "function", [*(getattr(operator, name) for name in BINARY.split()), divmod, min, max]
 )
@@ -40,6 +41,7 @@ def test_two_numbers(function):
                     assert outcome(compiled, number) == outcome(partial, number), (number, other)
 
 
+@pytest.mark.falls_back
 @pytest.mark.parametrize(
     "function",
     [
@@ -61,17 +63,15 @@ def test_one_number(function):
 
 
 def test_arithmetic_on_sizes_and_numbers_needs_one_trace():
-    traces = []
-
     def function(x, k, scale):
-        traces.append(None)
         n = x.shape[0]
         return x[: n // 2] * (n**-0.5 * scale) + (n**2 - k) % 7, n * k
 
-    compiled = lw.jit(function)
+    compiled = tensor_jit(function)
     cases = [(np.arange(n, dtype=float), n + 3, n / 9) for n in range(4, 30)]
-    results = [compiled(*case) for case in cases]
-    assert len(traces) == 1
+    with readings() as read:
+        results = [compiled(*case) for case in cases]
+    assert read.call_count == 1
     for case, (y, count) in zip(cases, results):
         assert_same(y, function(*case)[0])
         assert (type(count), count) == (int, function(*case)[1])
@@ -82,7 +82,7 @@ def test_branches_and_loops_on_a_size():
         total = x * 2 if x.shape[0] % 2 else x - 1
         return sum(row for row in x) + total[len(x) // 2], x.shape == (4, 2)
 
-    compiled = lw.jit(function)
+    compiled = tensor_jit(function)
     for length in (3, 4, 5, 1, 4):
         x = np.arange(2.0 * length).reshape(length, 2)
         assert_same(compiled(x)[0], function(x)[0])
@@ -90,7 +90,7 @@ def test_branches_and_loops_on_a_size():
 
 
 def test_a_number_that_is_a_size_may_be_0_or_1_later():
-    function = lw.jit(lambda x, n: lw.ones(n, 1) * x[:n].sum() + lw.ones(n))
+    function = tensor_jit(lambda x, n: lw.ones(n, 1) * x[:n].sum() + lw.ones(n))
     for n in (3, 1, 0, 2, 9):
         assert_same(function(np.ones(5, np.float32), n), np.full((n, n), min(n, 5) + 1, np.float32))
     with pytest.raises(lw.ShapeError):

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections import namedtuple
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -192,6 +193,7 @@ def test_eager_gradient_sees_rebound_globals():
         assert_same(gradient(X), scale)
 
 
+@pytest.mark.falls_back
 def test_eager_gradient_follows_python_control_flow():
     seen = []
 
@@ -204,8 +206,8 @@ def test_eager_gradient_follows_python_control_flow():
     assert lw.grad(function)(X).tolist() == [0.125] * 3
     assert lw.grad(function)(X / 2).tolist() == [0.25] * 3
     assert seen == [list(X / 8)] * 2
-    with pytest.raises(lw.TracingError, match="does not exist while jit traces"):
-        lw.jit(lw.grad(function))(X)
+    assert lw.jit(lw.grad(function))(X).tolist() == [0.125] * 3
+    assert seen == [list(X / 8)] * 3
 
 
 def test_eager_gradient_through_a_selection_by_data():
@@ -241,9 +243,8 @@ def test_eager_gradient_reuses_its_program_only_for_the_same_graph():
         return lw.grad(lambda x, s: (x * data[1:] * change(s)).sum())(x, scale)
 
     gradient(X, np.arange(4.0), 2.0, lambda s: s + 1)
-    with counting() as grown:
+    with mock.patch("lanewise.compiler.pipeline.compile_graph", side_effect=AssertionError):
         assert gradient(np.ones(4), np.arange(5.0), 3.0, lambda s: s + 1).tolist() == [4, 8, 12, 16]
-    assert grown["compiles"] == grown["cache_hits"] == 0
     assert gradient(X, np.arange(4.0), 3.0, lambda s: s + 2).tolist() == [5, 10, 15]
     assert gradient(X, np.arange(8.0)[::2], 3.0, lambda s: s + 2).tolist() == [10, 20, 30]
     for shift in (1, 2):

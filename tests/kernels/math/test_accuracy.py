@@ -10,7 +10,7 @@ from mpmath import mp
 
 import lanewise as lw
 from lanewise.targets.cpu import isa
-from tests.support import BFLOAT16, assert_same, using_isa
+from tests.support import BFLOAT16, assert_same, tensor_jit, using_isa
 from tests.support.math_cases import CASES, eager, errors, exact_values, inputs
 
 DTYPES = ["float32", "float64"]
@@ -47,7 +47,7 @@ def everything(dtype, target):
             cases = CASES[start : start + 8]
             parts = [zip(special_values(c, dtype), inputs(c, dtype, 600)) for c in cases]
             columns = [[np.resize(np.concatenate(x), 1501) for x in part] for part in parts]
-            call = lw.jit(lambda xs, cases=cases: [c.call(lw, *x) for c, x in zip(cases, xs)])
+            call = tensor_jit(lambda xs, cases=cases: [c.call(lw, *x) for c, x in zip(cases, xs)])
             for case, xs, y in zip(cases, columns, call(columns)):
                 found[str(case)] = xs, np.asarray(y)
     return found
@@ -110,7 +110,7 @@ def test_same_bits_in_any_lane_and_company(case, dtype):
 
 @each_dtype
 def test_same_bits_with_one_lane(dtype):
-    @lw.jit
+    @tensor_jit
     def scalars(xs):
         return [case.call(lw, *x) for case, x in zip(CASES, xs)]
 
@@ -169,7 +169,7 @@ def test_half_types_round_the_float32_result_once(dtype):
     x = np.arange(1 << 16, dtype=np.uint16).view(dtype)
     cases = [case for case in CASES if case.name in ("expm1", "softplus", "elu", "logit", "gelu")]
 
-    @lw.jit
+    @tensor_jit
     def both(x):
         return [(case.call(lw, x), case.call(lw, x.float()).to(x.dtype)) for case in cases]
 

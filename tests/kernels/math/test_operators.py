@@ -17,6 +17,7 @@ from tests.support import (
     edge_values,
     from_torch,
     sample,
+    tensor_jit,
     to_torch,
 )
 
@@ -38,7 +39,7 @@ def columns(dtype, count=1):
 
 def compare(function, *arrays, check=assert_same):
     got, want = (
-        lw.jit(lambda *xs: function(lw, *xs))(*arrays),
+        tensor_jit(lambda *xs: function(lw, *xs))(*arrays),
         function(Eager(), *map(to_torch, arrays)),
     )
     for position, (ours, theirs) in enumerate(zip(got, want, strict=True)):
@@ -169,7 +170,9 @@ def test_integer_powers_and_shifts(dtype, each_isa):
         lambda a, b: a >> (b if 0 <= b < bits else bits),
         lambda a, b: a**5,
     ]
-    for got, reference in zip(lw.jit(lambda x, y: (x**y, x << y, x >> y, x**5))(x, y), references):
+    for got, reference in zip(
+        tensor_jit(lambda x, y: (x**y, x << y, x >> y, x**5))(x, y), references
+    ):
         want = [reference(a, b) % 2**bits for a, b in zip(x.tolist(), y.tolist())]
         assert_same(got, np.array(want, f"uint{bits}").view(dtype))
 
@@ -196,7 +199,7 @@ def test_power_and_shift_syntax():
 @pytest.mark.parametrize("dtype", [d for d in ALL if d not in FLOATS], ids=str)
 def test_integers_are_finite_and_keep_their_sign(dtype):
     x = edge_values(dtype)
-    got = lw.jit(lambda x: (x.isfinite(), x.isinf(), x.signbit(), x.sign()))(x)
+    got = tensor_jit(lambda x: (x.isfinite(), x.isinf(), x.signbit(), x.sign()))(x)
     wanted = np.isfinite(x), np.isinf(x), x < 0, x if dtype == np.bool_ else np.sign(x)
     for ours, want in zip(got, wanted):
         assert_same(ours, want)

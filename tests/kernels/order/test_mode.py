@@ -10,10 +10,10 @@ from lanewise.ops import TABLE
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
 from lanewise.tensor.api.derive import derive
-from tests.support import FLOATS, assert_same, counting, kernels_built, using_isa
+from tests.support import FLOATS, assert_same, counting, kernels_built, tensor_jit, using_isa
 from tests.support.orderings import assert_same_bits, cases, matrix, modes, placed, under
 
-mode_values = lw.jit(lambda x: x.mode(-1).values)
+mode_values = tensor_jit(lambda x: x.mode(-1).values)
 mode_counts = derive(lw.Tensor, TABLE["mode_counts"])
 
 # Rows, lengths, and whether the columns are contiguous. Each is about one size class.
@@ -99,7 +99,9 @@ def test_several_dims_count_in_c_order(dims, size):
 
 def test_majority_downsampling_is_one_kernel_and_keeps_names():
     image = np.random.default_rng(0).integers(0, 4, (40, 300), np.uint8)
-    majority = lw.jit(lambda x: (x + 1).unfold("y", 4, 4).unfold("x", 4, 4).mode((-2, -1)).values)
+    majority = tensor_jit(
+        lambda x: (x + 1).unfold("y", 4, 4).unfold("x", 4, 4).mode((-2, -1)).values
+    )
     with counting() as grown:
         result = majority(lw.asarray(image, names=("y", "x")))
     blocks = image.reshape(10, 4, 75, 4).transpose(0, 2, 1, 3).reshape(10, 75, 16)

@@ -19,6 +19,7 @@ from tests.support import (
     forget_programs,
     kernels_built,
     ranking,
+    tensor_jit,
     using_isa,
 )
 from tests.support.ranking import mixture
@@ -89,14 +90,14 @@ def test_values_alone_keep_the_sign_of_zero(dtype, length):
     x = ranking.slices_of(np.random.default_rng(3), "zeros", (20, length), dtype)
     want = ranking.median(x)[0]
     assert 0 < np.signbit(want[want == 0]).mean() < 1
-    assert_same(lw.jit(lambda x: x.median(1).values)(x), want)
+    assert_same(tensor_jit(lambda x: x.median(1).values)(x), want)
 
 
 @pytest.mark.parametrize("length", ONE_FOR_EACH_KERNEL)
 def test_a_nan_keeps_its_bits(length):
     x = np.ones((5, length), np.float32)
     x.view(np.uint32)[:, 3:5] = 0xFFC0_0123, 0x7FC0_0456
-    for median in (lw.median, lw.jit(lambda x, dim: x.median(dim)[:1])):
+    for median in (lw.median, tensor_jit(lambda x, dim: x.median(dim)[:1])):
         assert (np.asarray(median(x, 1)[0]).view(np.uint32) == 0xFFC0_0123).all()
 
 
@@ -174,7 +175,7 @@ def test_producers_and_windows_fuse_into_the_load():
     padded = np.pad(image + np.uint8(1), 2, "reflect")
     windows = np.lib.stride_tricks.sliding_window_view(padded, (5, 5)).reshape(37, 83, 25)
     with kernels_built() as kernels:
-        assert_pairs(lw.jit(smooth)(image), ranking.median(windows))
+        assert_pairs(tensor_jit(smooth)(image), ranking.median(windows))
     assert [kernel.name for kernel in kernels] == ["select_across"]
 
 

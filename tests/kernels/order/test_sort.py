@@ -10,10 +10,10 @@ import lanewise as lw
 from lanewise.kernels.order import quicksort
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
-from tests.support import assert_same, forget_programs, kernels_built, using_isa
+from tests.support import assert_same, forget_programs, kernels_built, tensor_jit, using_isa
 from tests.support.orderings import assert_same_bits, cases, matrix, stable_order, under
 
-sorted_values = lw.jit(lambda x, descending: x.sort(-1, descending).values)
+sorted_values = tensor_jit(lambda x, descending: x.sort(-1, descending).values)
 
 # Rows, lengths, and whether the columns are contiguous. Each is about one size class.
 SHAPES = [
@@ -104,7 +104,7 @@ def test_scratch_memory_follows_the_slice(name, set_threads):
 def test_any_dim_and_strides_with_a_fused_producer(size):
     x = np.random.default_rng(0).integers(0, 99, size).astype(np.float32)[::-1, ::2].transpose()
     for dim in range(3):
-        got = lw.jit(lambda x: (1 - x).argsort(dim))(x)  # noqa: B023
+        got = tensor_jit(lambda x: (1 - x).argsort(dim))(x)  # noqa: B023
         assert_same(got, np.argsort(1 - x, dim, kind="stable"))
 
 

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-import lanewise as lw
 import lanewise.numpy as lnp
-from tests.support import ALL, FLOATS, assert_same, counting, fenced, sample
+from tests.support import ALL, FLOATS, assert_same, counting, fenced, sample, tensor_jit
 
 PADDING = {
     "reflect": "symmetric",
@@ -178,7 +177,7 @@ def test_wide_keys_that_differ_only_in_their_last_bits(kind, each_isa):
 def test_operators_fuse_into_the_load():
     x = sample(np.random.default_rng(9), (30, 70), np.float32)
     for size in [3, 11, (1, 60)]:
-        filtered = lw.jit(lambda x, size: lnp.median_filter(abs(x) * 2, size))
+        filtered = tensor_jit(lambda x, size: lnp.median_filter(abs(x) * 2, size))
         with counting() as grown:
             got = filtered(x, size)
         assert grown["launches"] == 1

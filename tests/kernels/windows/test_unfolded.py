@@ -5,7 +5,7 @@ import pytest
 
 import lanewise as lw
 import lanewise.numpy as lnp
-from tests.support import assert_same, fenced, kernels_built, sample
+from tests.support import assert_same, fenced, kernels_built, sample, tensor_jit
 
 
 def stable_median(windows, count):
@@ -18,7 +18,7 @@ def stable_median(windows, count):
 
 def check(windows, count, x, *, filters):
     with kernels_built() as kernels:
-        got = lw.jit(lambda x: windows(x).median(tuple(range(-count, 0))).values)(x)
+        got = tensor_jit(lambda x: windows(x).median(tuple(range(-count, 0))).values)(x)
     assert any(kernel.name == "median_filter" for kernel in kernels) == filters
     assert_same(got, stable_median(windows(lw.asarray(x)), count))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from tests.support import assert_same, counting
+from tests.support import assert_same, counting, tensor_jit
 from tests.support.control import both_ways, native
 
 
@@ -55,7 +55,7 @@ def test_only_the_chosen_branch_writes_or_fails(way):
 
 
 def test_a_branchs_write_is_undone_by_a_later_failure():
-    @lw.jit
+    @tensor_jit
     def run(x, y):
         lw.cond(x.sum() > 0, lambda: x.add_(1), lambda: x)
         return x // y
@@ -68,7 +68,7 @@ def test_a_branchs_write_is_undone_by_a_later_failure():
 
 def test_a_python_predicate_runs_one_function():
     assert lw.cond(True, lambda x: x + 1, lambda x: 1 / 0, [np.ones(2)]).tolist() == [2, 2]
-    halve = lw.jit(lambda x: lw.cond(x.shape[0] > 2, lambda: x[:2], lambda: x.sum()))
+    halve = tensor_jit(lambda x: lw.cond(x.shape[0] > 2, lambda: x[:2], lambda: x.sum()))
     assert halve(np.ones(3)).shape == (2,) and halve(np.ones(2)).shape == ()
 
 

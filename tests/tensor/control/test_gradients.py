@@ -9,7 +9,7 @@ import torch
 import lanewise as lw
 from lanewise.ir.control import Scan
 from lanewise.tracing.trace import Trace, trace
-from tests.support import counting
+from tests.support import counting, tensor_jit
 from tests.support.control import both_ways, native
 
 
@@ -73,7 +73,7 @@ def operands():
     "loss", [recurrence, backwards_with_late_carries, branching, nested, selecting, lone_branch]
 )
 def test_first_order(loss):
-    gradient = lw.jit(lw.grad(lambda w, xs: loss(lw, w, xs), (0, 1)))
+    gradient = tensor_jit(lw.grad(lambda w, xs: loss(lw, w, xs), (0, 1)))
     for sign in (1, -1):
         w, xs = (sign * x for x in operands())
         theirs = [torch.tensor(x, requires_grad=True) for x in (w, xs)]

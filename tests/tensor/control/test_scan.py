@@ -6,7 +6,7 @@ import torch
 from torch._higher_order_ops.scan import generic_scan
 
 import lanewise as lw
-from tests.support import assert_same, counting
+from tests.support import assert_same, counting, tensor_jit
 from tests.support.control import both_ways, native
 
 
@@ -94,7 +94,7 @@ def test_elements_are_views_and_a_carry_may_be_updated_in_place(way):
 
 
 def test_the_length_may_come_from_the_data():
-    run = lw.jit(lambda x: lw.scan(lambda s, x: (s + x, s), 0.0, x[x > 0], reverse=True))
+    run = tensor_jit(lambda x: lw.scan(lambda s, x: (s + x, s), 0.0, x[x > 0], reverse=True))
     with native():
         for x, want in [([1.0, -2, 3, 4], [7, 4, 0]), ([-1.0] * 4, []), ([0.0, 0, 2, 0], [0])]:
             assert run(lw.asarray(x))[1].tolist() == want

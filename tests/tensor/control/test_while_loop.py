@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from tests.support import assert_same, counting
+from tests.support import assert_same, counting, readings, tensor_jit
 from tests.support.control import both_ways, native
 
 
@@ -83,11 +83,11 @@ def test_no_rounds(way):
 
 
 def test_one_program_serves_any_number_of_rounds():
-    traces = []
-    run = lw.jit(lambda x, n: traces.append(n) or count_to(n, lambda i, x: (x + i,), x)[0])
-    for length, n in [(6, 3), (5, 0), (30, 1000)]:
-        assert run(lw.zeros(length), n).tolist() == [n * (n - 1) / 2] * length
-    assert len(traces) == 1
+    run = lw.jit(lambda x, n: count_to(n, lambda i, x: (x + i,), x)[0])
+    with readings() as read:
+        for length, n in [(6, 3), (5, 0), (30, 1000)]:
+            assert run(lw.zeros(length), n).tolist() == [n * (n - 1) / 2] * length
+    assert read.call_count == 1
 
 
 @both_ways
@@ -195,7 +195,7 @@ def test_two_buffers_of_the_functions_own_take_turns_natively():
     for i in range(5):
         want = swap(i, *want)
     with native():
-        got = lw.jit(lambda x: count_to(5, swap, x.clone(), lw.zeros_like(x)))(np.arange(6.0))
+        got = tensor_jit(lambda x: count_to(5, swap, x.clone(), lw.zeros_like(x)))(np.arange(6.0))
     assert_same(got[0], want[0]), assert_same(got[1], want[1])
 
 
@@ -282,15 +282,14 @@ def test_random_numbers_are_drawn_in_each_round(way):
         assert_same(draws(way(compiled)), draws(in_python))
 
 
-def test_python_may_need_the_data_only_outside_jit():
+def test_python_may_need_the_data():
     def run(x):
         return lw.while_loop(lambda x: x > 1 and x < 99, lambda x: (x / 2,), (x,))[0]
 
     with counting() as grown:
         assert run(lw.asarray(5.0)).item() == 0.625
     assert grown["fallbacks"] == 1
-    with pytest.raises(lw.TracingError, match="join conditions with &"):
-        lw.jit(run)(lw.asarray(5.0))
+    assert lw.jit(run)(lw.asarray(5.0)).item() == 0.625
 
 
 def test_python_never_sees_old_data_of_what_the_loop_writes():

@@ -106,22 +106,19 @@ def test_a_named_tensor_is_not_paired_with_other_dims_by_a_ufunc():
         np.add(lw.ones(3, names=["lon"]), SOUTH_UP)
 
 
-def right_or_refused(function, *arguments):
-    try:
-        got = lw.jit(function)(*arguments)
-    except lw.DTypeError:
-        return
-    want = function(*arguments)
+def assert_plain_answer(function, *arguments):
+    got, want = lw.jit(function)(*arguments), function(*arguments)
     assert type(got) is type(want) and str(got) == str(want)
 
 
+@pytest.mark.falls_back
 def test_jit_never_gives_another_meaning():
     for pair in DISAGREEING.values():
-        right_or_refused(lambda a, b: a + b, *pair)
-    right_or_refused(lambda a: a[1:] - a[:-1], SOUTH_UP)
-    right_or_refused(lambda a: a.mean(), SERIES.where(SERIES > 1))
-    right_or_refused(lambda a, b: a + b, [1.0] * u.km, [1.0] * u.m)
-    right_or_refused(lambda a: a * a, np.matrix([[1.0, 2], [3, 4]]))
+        assert_plain_answer(lambda a, b: a + b, *pair)
+    assert_plain_answer(lambda a: a[1:] - a[:-1], SOUTH_UP)
+    assert_plain_answer(lambda a: a.mean(), SERIES.where(SERIES > 1))
+    assert_plain_answer(lambda a, b: a + b, [1.0] * u.km, [1.0] * u.m)
+    assert_plain_answer(lambda a: a * a, np.matrix([[1.0, 2], [3, 4]]))
 
 
 LOSSY = {
