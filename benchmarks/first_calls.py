@@ -35,7 +35,7 @@ def library_named(name: str) -> tuple[Any, Any]:
         return jax.numpy, jax.jit
     import lanewise as lw
 
-    return lw, lw.jit
+    return lw, lw.jit(strict=True)
 
 
 def _first_calls(library: str, start: int) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Families of programs that grow with one number, for measuring how compiling grows with them.
 
-Each gives a function of a library, which may be NumPy, and of the arrays that follow it.
+Each gives a function of a library, which may be NumPy, and of the arrays that follow it. Lanewise
+must be given those as tensors.
 """
 
 from __future__ import annotations
@@ -23,8 +24,8 @@ def _cat(xp: Any, pieces: list[Any], dim: int = 0) -> Any:
 
 def _repeated(step: Callable[[Any, Any], Any], count: int, start: Any) -> Program:
     def function(xp: Any, y: Any) -> Any:
-        for _ in range(count):
-            y = step(xp, y)
+        for each in [step] * count:  # `jit` unrolls a loop over a list, however long
+            y = each(xp, y)
         return y
 
     return function, start

@@ -22,11 +22,13 @@ _FAMILIES = {family.__name__: family for family in (*large_graphs.FAMILIES, larg
 def _first_call(name: str, size: int) -> float:
     """Runs in a new process, once the runtime's own routines are compiled."""
     import lanewise as lw
+    from lanewise.tracing import tree
 
     lw.neg(np.ones(1 << 20, np.int8))
     if name in _FAMILIES:
         function, *arguments = _FAMILIES[name](size)
-        call = partial(lw.jit(lambda *arrays: function(lw, *arrays)), *arguments)
+        compiled = lw.jit(lambda *tensors: function(lw, *tensors), strict=True)
+        call = partial(compiled, *tree.map_leaves(lw.asarray, arguments))
     elif name == "scan":
         weight, xs = np.eye(64, dtype=np.float32), np.ones((size, 8, 64), np.float32)
         call = partial(lw.scan, lambda h, x: ((h @ weight + x).tanh(),) * 2, xs[0], xs)

@@ -76,7 +76,7 @@ def _row(name: str, formula: Callable[..., Any], arrays: list[Any]) -> Row:
     ours = [lw.asarray(array, copy=True) for array in arrays]  # aligned, as the peers' copies are
     tensors = [torch.from_dlpack(tensor).clone() for tensor in ours]
     on_device = [jnp.asarray(array) for array in arrays]
-    compiled = lw.jit(lambda *args: formula(lw, *args))
+    compiled = lw.jit(lambda *args: formula(lw, *args), strict=True)
     torch.compiler.reset()
     inductor = torch.compile(lambda *args: formula(TORCH, *args))
     xla = jax.jit(lambda *args: formula(JAX, *args))

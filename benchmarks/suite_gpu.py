@@ -68,9 +68,9 @@ def torch_on(device: str) -> Any:
 def _row(case: Case, device: str, copied: Any) -> tuple[str, float]:
     """The line to print, and the share of a copy's bandwidth."""
     name, function, arrays = case
-    compiled, ours = lw.jit(function), [lw.asarray(x, device=device) for x in arrays]
+    compiled, ours = lw.jit(function, strict=True), [lw.asarray(x, device=device) for x in arrays]
     result = np.asarray(compiled(*ours))
-    np.testing.assert_allclose(result, compiled(*arrays), rtol=1e-4)
+    np.testing.assert_allclose(result, compiled(*map(lw.asarray, arrays)), rtol=1e-4)
     contenders = {
         "ours": _repeated(lambda: compiled(*ours), lw.synchronize),
         "copy": _repeated(copied.copy, lw.synchronize),

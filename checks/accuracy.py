@@ -67,7 +67,7 @@ def exhaustive(case):
             found = found.maximum(ulp_distance(case.call(lw, -x), want * parity, floor))
         return x, found
 
-    largest = lw.jit(lambda *run: distances(*run)[1].amax())
+    largest = lw.jit(lambda *run: distances(*run)[1].amax(), strict=True)
     x, found = distances(
         *max(every_float32([1.0] if parity else [1.0, -1.0]), key=lambda run: largest(*run).item())
     )

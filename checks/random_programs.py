@@ -355,7 +355,7 @@ def check(seed):
             generate(rng, program, sizes)
             namespace = dict(NAMESPACES["lanewise"])
             exec(program.source, namespace)
-            function, compiled = namespace["program"], lw.jit(namespace["program"])
+            function, compiled = namespace["program"], lw.jit(namespace["program"], strict=True)
             compare_runs(program, function, compiled, sizes)
             sizes = [size + rng.choice([0, 1, 6, 12]) if 1 < size < 200 else size for size in sizes]
             compare_runs(program, function, compiled, sizes)
