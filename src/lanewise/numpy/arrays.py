@@ -30,6 +30,9 @@ from lanewise.numpy.ufunc_calls import call_ufunc
 from lanewise.numpy.ufuncs import unsigned_at_limits
 from lanewise.tensor.tensor import Tensor
 
+# Before NumPy 2.3, the shortcuts of `**` also took NumPy's scalars, and did not promote.
+POWERS_MAY_KEEP_DTYPE = (np.ones(1, np.float32) ** np.float64(2)).dtype == np.float32
+_DEPENDS_ON_EXPONENT = "the dtype of this power depends on the exponent's value"
 _NUMPY_KEYWORDS = """
     axis axis1 axis2 casting condition copy ddof decimals dtype indices initial keepdims kind kth
     max mean min mode offset order out repeats side sorter stable subok where
@@ -133,7 +136,11 @@ class Array(_Common, stands_for=(np.ndarray,)):
         is_whole = is_weak(number) and kind_of(number) is int
         if self.tensor.dtype is bool_ and is_whole and _known(number) == 2:
             return call_ufunc(np.square, "__call__", (self,), {})  # which has another dtype
-        return call_ufunc(np.power, "__call__", (self, other), {})
+        result = call_ufunc(np.power, "__call__", (self, other), {})
+        is_scalar = isinstance(other, NumpyValue | np.generic) and not number.ndim
+        if POWERS_MAY_KEEP_DTYPE and is_scalar and result.dtype != self.dtype:
+            raise UnsupportedError(_DEPENDS_ON_EXPONENT)
+        return result
 
 
 class Scalar(_Common, stands_for=(np.generic,)):
@@ -160,7 +167,7 @@ class Scalar(_Common, stands_for=(np.generic,)):
 
 def _known(number: Any) -> Any:
     if isinstance(number, Tensor) or is_late(number):
-        raise UnsupportedError("the dtype of this power depends on the exponent's value")
+        raise UnsupportedError(_DEPENDS_ON_EXPONENT)
     return number
 
 

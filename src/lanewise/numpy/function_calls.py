@@ -58,7 +58,9 @@ _GIVE_ARRAYS = named(
 # These give a scalar only for a scalar, since they call their argument's method.
 _METHODS = named("astype reshape squeeze transpose permute_dims moveaxis real imag real_if_close")
 _GIVE_BOOLS = named("allclose array_equal array_equiv")
-_COUNTS_IN_PYTHON = isinstance(np.count_nonzero([]), int)  # until NumPy 2.3
+# What older versions of NumPy do.
+_COUNTS_IN_PYTHON = isinstance(np.count_nonzero([]), int)
+_ROUNDS_TO_ITSELF = np.round(_integers := np.arange(1)) is _integers
 _DISPATCHED = type(np.sum)
 
 
@@ -77,8 +79,7 @@ def _as_numpy_gives(
         return stand_in(result.to(bool_), bool)
     is_scalar = isinstance(first, NumpyValue | np.generic) and not is_array(first)
     if not result.ndim and (is_scalar if function in _METHODS else function not in _GIVE_ARRAYS):
-        is_int = function is np.count_nonzero and _COUNTS_IN_PYTHON
-        return stand_in(result, int) if is_int else as_scalar(result)
+        return as_scalar(result)
     storage = trace.current().alias_of(result).storage
     bases = [x for x in given if x.tensor._alias.storage is storage]
     same = next((x for x in bases if x.tensor is result and is_array(x)), None)
@@ -90,6 +91,21 @@ def _as_numpy_gives(
     is_read_only |= is_view and any(x.is_read_only for x in bases)
     result = result.clone() if is_shared and not is_view else result
     return as_array(result, is_read_only=is_read_only)
+
+
+def _as_before(function: Any, result: Tensor, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The answer of an older NumPy, or None where that is today's."""
+    first, second = (*args, result, None)[0], (*args, None, None)[1]
+    if function is np.count_nonzero and _COUNTS_IN_PYTHON:
+        is_whole = kwargs.get("axis", second) is None and not kwargs.get("keepdims")
+        return stand_in(result, int) if is_whole else None
+    if function in (np.round, np.around) and _ROUNDS_TO_ITSELF and is_array(first) and first.ndim:
+        return (
+            first
+            if result.dtype.is_integer and (kwargs.get("decimals", second) or 0) >= 0
+            else None
+        )
+    return None
 
 
 def call_function(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -116,6 +132,8 @@ def call_function(function: Callable[..., Any], args: Sequence[Any], kwargs: dic
         return target
     if any(map(is_tensor, deciding)):
         return result
+    if (older := _as_before(function, result, args, kwargs)) is not None:
+        return older
 
     def convert(leaf: Any) -> Any:
         if not isinstance(leaf, Tensor):

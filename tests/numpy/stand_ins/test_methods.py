@@ -29,7 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 GRID = np.random.default_rng(0).normal(size=(3, 4))
 REDUCTIONS = "sum prod mean std var max min any all argmax argmin cumsum cumprod"
-OTHERS = "copy ravel flatten squeeze transpose view conj round"
+OTHERS = "copy ravel flatten squeeze transpose view conj"
 
 # Each is valid for a matrix, and may be for an array of no dims and for a scalar.
 CALLS = [
@@ -42,12 +42,12 @@ CALLS = [
     lambda a: (a.T.ravel(), a.T.ravel("F"), a.T.ravel("A"), a.T.flatten("F"), a.ravel("K")),
     lambda a: (a.mT, a.transpose(1, 0), a.transpose((0, 1)), a.swapaxes(0, 1), a[:, :1].squeeze(1)),
     lambda a: (a.clip(0, 1), a.clip(max=1), a.repeat(2)),
-    lambda a: (a.dot(a.T), a @ a[0], np.vecdot(a, a), np.matvec(a, a[0]), np.vecmat(a[0], a.T)),
+    lambda a: (a.dot(a.T * 1), a @ a[0], np.vecdot(a, a), np.matvec(a, a[0]), np.vecmat(a[0], a.T)),
     lambda a: (a.take([2, 0], 1), a.diagonal(), a.trace()),
     lambda a: (a.argsort(kind="stable"), a.max(0, keepdims=True), a.std(0, ddof=1)),
     lambda a: (np.asarray(a), np.array(a), np.copy(a), np.zeros_like(a), np.where(a, a, 1)),
     lambda a: (np.reshape(a, a.shape), np.transpose(a), np.squeeze(a), np.flip(a), np.ravel(a)),
-    lambda a: (np.median(a), np.count_nonzero(a), np.atleast_1d(a), np.round(a), np.dot(a, 2)),
+    lambda a: (np.median(a), np.count_nonzero(a), np.atleast_1d(a), (a * 1).round(), np.dot(a, 2)),
     lambda a: (np.float64(a), np.bool_(a), np.float32([a, a])),
     lambda a: (np.add.reduce(a), np.multiply.reduce(a, None), np.fmax.reduce(a)),
     lambda a: (np.add.outer(a, a), np.multiply.outer(a, 2)),
@@ -66,8 +66,7 @@ def test_result_types(dtype):
     for x in (np.ones((3, 4), dtype), np.ones((), dtype), dtype.type(1)):
         results = while_tracing(lambda a: [attempt(compiled(f), a) for f in CALLS], x)
         for place, (function, got) in enumerate(zip(CALLS, results)):
-            may_refuse = not x.ndim or dtype.kind == "b"
-            assert got == attempt(function, x) or (got is None and may_refuse), (place, x)
+            assert got == attempt(function, x) or (got is None and not x.ndim), (place, x)
 
 
 @pytest.mark.parametrize("dtype", DTYPES if EVERY_CASE else ["int16"], ids=str)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from lanewise.numpy import calls
+from lanewise.numpy.arrays import POWERS_MAY_KEEP_DTYPE
 from lanewise.numpy.ufuncs import TRANSLATED
 from lanewise.tracing import trace
 from tests.support import assert_same, edge_values
@@ -43,7 +44,8 @@ def assert_same_types(functions, *arguments):
         return [attempt(function, *operands) for function in functions]
 
     for function, got, want in zip(functions, while_tracing(types, *arguments), types(*arguments)):
-        assert got == want, (function, arguments)
+        may_refuse = function is operator.pow and POWERS_MAY_KEEP_DTYPE
+        assert got == want or (got is None and may_refuse), (function, arguments)
 
 
 @pytest.mark.parametrize("left", DTYPES, ids=str)
