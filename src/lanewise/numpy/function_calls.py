@@ -95,7 +95,7 @@ def _as_numpy_gives(
 
 def _as_before(function: Any, result: Tensor, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """The answer of an older NumPy, or None where that is today's."""
-    first, second = (*args, result, None)[0], (*args, None, None)[1]
+    first, second = args[0] if args else result, args[1] if args[1:] else None
     if function is np.count_nonzero and _COUNTS_IN_PYTHON:
         is_whole = kwargs.get("axis", second) is None and not kwargs.get("keepdims")
         return stand_in(result, int) if is_whole else None
