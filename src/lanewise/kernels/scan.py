@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from lanewise.ir import lang, layout, sizes
 from lanewise.ir.algorithms import Cumulative
 from lanewise.ir.lang import Val
@@ -61,7 +63,7 @@ def scan(task: Task) -> list[Launch]:
             row = Point(frame, nest).at_tile(outer, positions, across).prepare(elements)
             carry = Accumulator(reducer, across * step)
 
-            def advance(position: Val, mask: Val | None) -> None:
+            def advance(row: Point, position: Val, mask: Val | None) -> None:
                 point = row.at(along, position, step, mask)
                 own = reducer.enter(*map(point.value, elements))
                 own = _prefixes(reducer, own) if step > 1 else own
@@ -71,7 +73,8 @@ def scan(task: Task) -> list[Launch]:
                     if target is not None:
                         point.store(target, cast(value, target.dtype))
 
-            sweep(lang.const(0), length, step, advance, cycles)
+            for case in row.whole_or_masked():
+                sweep(lang.const(0), length, step, partial(advance, case), cycles)
 
     return [frame.launch(sizes.product(rows), 10 + sizes.ceil_div(along.extent, step) * cycles)]
 

@@ -1,8 +1,8 @@
 """Keeps a write in place from changing what has yet to be read.
 
 Most values are computed where they are read, which may be after a write to the memory that they
-come from. Those get memory of their own first. What a write's own operands read of its target is
-left to fusion, which sees the indices.
+come from. Those get memory of their own first. So does what a patch broadcasts from its target.
+What else it reads of the target is left to fusion, which sees the indices.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 
-from lanewise.compiler.fusion.roots import has_own_loop
+from lanewise.compiler.fusion.roots import broadcasts, has_own_loop
 from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ir.in_place import Keep, Overwrite, claimed_by, keep, updated_by
 from lanewise.ir.primitives import Reshape
@@ -62,11 +62,27 @@ def _endangered(graph: Graph, memories: dict[Value, Value]) -> set[Value]:
                     reads = value in memories or not exposed.isdisjoint(value.node.inputs)
                     if reads and value not in endangered:
                         (endangered if last.get(value, -1) > limit else exposed).add(value)
+                if isinstance(node.op, Overwrite):
+                    endangered |= _spread_over(node.inputs[-1], exposed - memories.keys())
         is_inlined = not (has_own_loop(node) or isinstance(node.op, Keep))
         inlined = [sources[x] for x in node.inputs if is_inlined and x not in endangered]
         for value in node.outputs:
             note(value, set() if value in stored else set().union(*inlined))
     return endangered
+
+
+def _spread_over(patch: Value, exposed: set[Value]) -> set[Value]:
+    """What a patch broadcasts from its target, such as a pivot row: less to copy than the patch."""
+    found, pending = set(), [patch] * (patch in exposed)
+    while pending:
+        node = pending.pop().node
+        for value in exposed.intersection(node.inputs):
+            exposed.remove(value)
+            if broadcasts(node, value):
+                found.add(value)
+            else:
+                pending.append(value)
+    return found
 
 
 def _last_reads(graph: Graph) -> dict[Value, int]:

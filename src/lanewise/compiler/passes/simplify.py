@@ -1,6 +1,6 @@
 """Removes repeated, needless and unused nodes.
 
-It does no algebra: on floats, even `x + 0` and `x * 0` are not what they look like.
+It does no algebra on floats, where even `x + 0` and `x * 0` are not what they look like.
 """
 
 from __future__ import annotations
@@ -11,10 +11,22 @@ from lanewise.compiler.passes.rewriter import Rewriter
 from lanewise.ir import sizes
 from lanewise.ir.control import Ordered, has_effects
 from lanewise.ir.graph import Graph, Node, Value
-from lanewise.ir.primitives import Copy, Embed, Primitive, Reshape, View, structure
+from lanewise.ir.primitives import (
+    Copy,
+    Embed,
+    Pointwise,
+    Primitive,
+    Reshape,
+    Scalar,
+    View,
+    structure,
+)
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape
+from lanewise.kernels.math import basic
 from lanewise.targets.target import Target
+
+_NEUTRAL: dict[Any, int] = {basic.add: 0, basic.multiply: 1}
 
 
 def simplify(graph: Graph, target: Target) -> Graph:
@@ -23,8 +35,8 @@ def simplify(graph: Graph, target: Target) -> Graph:
     for node in _live_nodes(graph):
         assert isinstance(node.op, Primitive)
         inputs = tuple(rewriter.values[value] for value in node.inputs)
-        if _changes_nothing(node, graph.scope):
-            rewriter.values[node.outputs[0]] = inputs[0]
+        if (same := _same_as(node, graph.scope)) is not None:
+            rewriter.values[node.outputs[0]] = rewriter.values[same]
             continue
         if isinstance(node.op, Ordered):
             rewriter.keep(node)
@@ -67,6 +79,26 @@ def _writes_itself(node: Node, op: Embed, scope: Scope) -> bool:
     return sizes.all_identical(index, place)
 
 
+def _same_as(node: Node, scope: Scope) -> Value | None:
+    """The input that a node's result merely repeats, if any."""
+    if not isinstance(node.op, Pointwise):
+        return node.inputs[0] if _changes_nothing(node, scope) else None
+    (result,), neutral = node.outputs, _NEUTRAL.get(node.op.function)
+    if neutral is None or not result.dtype.is_integer:
+        return None
+    for kept, other in (node.inputs, node.inputs[::-1]):
+        is_neutral = (
+            isinstance(other.node.op, Scalar) and structure(other.node.op.number) == neutral
+        )
+        if is_neutral and _is_laid_out_as(kept, result):
+            return kept
+    return None
+
+
+def _is_laid_out_as(a: Value, b: Value) -> bool:
+    return sizes.all_identical(a.shape + a.strides, b.shape + b.strides)
+
+
 def _changes_nothing(node: Node, scope: Scope) -> bool:
     if isinstance(node.op, Embed):
         same_layout = sizes.all_identical(node.inputs[0].strides, node.outputs[0].strides)
@@ -74,7 +106,7 @@ def _changes_nothing(node: Node, scope: Scope) -> bool:
     if not isinstance(node.op, Copy | View | Reshape):
         return False
     (source,), (result,) = node.inputs, node.outputs
-    if not sizes.all_identical(source.shape + source.strides, result.shape + result.strides):
+    if not _is_laid_out_as(source, result):
         return False
     return not isinstance(node.op, View) or all(
         sizes.identical(start, 0)

@@ -14,7 +14,15 @@ from lanewise.ir.dtypes import UNSIGNED, DType, bool_, int64, uint8
 from lanewise.ir.kernel import VOID, Instruction, Type
 from lanewise.ir.lang.builder import at_entry, current, machine
 from lanewise.ir.lang.control import Var, break_if, forever, loop, otherwise, when
-from lanewise.ir.lang.lanes import MAX_MASK_LANES, all_lanes, concatenate, iota, mask_bits, reverse
+from lanewise.ir.lang.lanes import (
+    MAX_MASK_LANES,
+    all_lanes,
+    concatenate,
+    iota,
+    mask_bits,
+    reverse,
+    shuffle,
+)
 from lanewise.ir.lang.permutes import BYTE_SHUFFLE, by_instruction
 from lanewise.ir.lang.values import (
     Operand,
@@ -27,6 +35,7 @@ from lanewise.ir.lang.values import (
     trailing_zeros,
 )
 
+_MAX_SHUFFLED = 4  # the longest literal stride that takes no loop
 _CLOSE = 8  # the longest stride, and the fewest lanes, for which picking beats a loop
 
 
@@ -67,6 +76,8 @@ class Pointer(Instruction):
         mask, stride = _effective(mask, lanes), as_value(stride)
         if lanes > 1 and stride.constant == -1:
             return reverse((self + (1 - lanes)).load(lanes, _reversed(mask)))
+        if lanes > 1 and stride.constant in range(2, _MAX_SHUFFLED + 1):
+            return self._load_interleaved(lanes, mask, stride)
         if lanes > 1 and stride.constant != 1:
             if self._has(machine().gather_bytes):
                 return self.gather(iota(lanes) * stride, mask)
@@ -139,6 +150,25 @@ class Pointer(Instruction):
 
     def _has(self, narrowest: int | None) -> bool:
         return narrowest is not None and self.dtype.itemsize >= narrowest
+
+    def _load_interleaved(self, lanes: int, mask: Val | None, stride: Val) -> Val:
+        """Shuffle whole vectors, of which the last overlaps so as to end on the last element."""
+        if mask is not None:
+            result = Var(const(0, self.dtype, lanes))
+            with when(all_lanes(mask)):
+                result.value = self._load_interleaved(lanes, None, stride)
+            with otherwise():
+                result.value = self._load_each(lanes, mask, stride)
+            return result.value
+        wanted, picked = range(0, lanes * stride.constant, stride.constant), self.load(lanes)
+        order = [place % lanes for place in wanted]
+        for number in range(1, stride.constant):
+            start = min(number * lanes, wanted[-1] + 1 - lanes)
+            for lane, place in enumerate(wanted):
+                if 0 <= place - start < lanes:
+                    order[lane] = lanes + place - start
+            picked, order = shuffle(picked, order, (self + start).load(lanes)), [*range(lanes)]
+        return picked
 
     def _load_strided(self, lanes: int, mask: Val | None, stride: Val) -> Val:
         """Close elements, such as a channel of pixels, are picked from whole vectors."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import DType, bool_, int64
@@ -66,6 +66,18 @@ class Point:
         first = positions[-1] * lanes
         mask = lang.first_lanes(self.frame.size(axes[-1].extent) - first, lanes)
         return self.at_each(axes[:-1], positions).at(axes[-1], first, lanes, mask)
+
+    def whole_or_masked(self) -> Iterator[Point]:
+        """This point once for each case that needs code: without mask registers, masks are slow."""
+        if self.mask is None or lang.machine().has_mask_registers:
+            yield self
+            return
+        with lang.when(lang.all_lanes(self.mask)):
+            whole = self.at(None, 0)
+            whole.mask = None
+            yield whole
+        with lang.otherwise():
+            yield self
 
     def where(self, mask: Val) -> Point:
         """This point, touching no memory unless `mask` is true."""

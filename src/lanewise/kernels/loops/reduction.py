@@ -36,6 +36,7 @@ from lanewise.kernels.loops.row_grid import MAX_BATCH, MAX_PARTS, STEPS_PER_BLOC
 from lanewise.kernels.loops.strip import Strip
 from lanewise.kernels.loops.tile import TransposedTile, crossing
 
+_LONG_ROW = 128  # a tile of shorter ones stays in the first-level cache
 _ROWS_AHEAD = 8  # the hardware does not prefetch across pages
 
 _Totals = Callable[[Point, Pass], list[State]]
@@ -144,19 +145,28 @@ class _Schedule(RowGrid):
                 if tile:
                     tile.supply(point, position - start, 0)
                 elif self.row_lanes > 1:
-                    line.at(along, position + _ROWS_AHEAD).prefetch(work.streams)
+                    self.ahead_of(line, position).prefetch(work.streams)
                 elif upcoming:
                     upcoming.at(along, position, self.inner_lanes).prefetch(self.streams, level=2)
                 emit_step(point, work, accumulators, mask)
 
             stop = lang.lesser(start + self.block, frame.size(along.extent))
-            sweep_row(line, along, (start, stop), self.inner_lanes, work.values, step, work.cycles)
+            for case in line.whole_or_masked():
+                span, lanes = (start, stop), self.inner_lanes
+                sweep_row(case, along, span, lanes, work.values, step, work.cycles)
             if any(reduction.reducer.is_pairwise for reduction in work.reductions):
                 blocks_left.value -= 1
                 with lang.when(blocks_left.value > 0):  # so a short row never touches a stack
                     for accumulator in accumulators:
                         accumulator.end_block()
         return [accumulator.total(self.row_lanes) for accumulator in accumulators]
+
+    def ahead_of(self, line: Point, position: Val) -> Point:
+        """What to fetch while lanes run across rows: more of long rows, or else the next rows."""
+        down, along = self.outer[-1], self.inner[-1]
+        is_long = line.frame.size(sizes.minimum(along.extent // _LONG_ROW, 1))
+        further = line.at(along, position + is_long * _ROWS_AHEAD)
+        return further.at(down, line.position(down) + (1 - is_long) * 2 * self.row_lanes)
 
     @cached_property
     def costliest_later_pass(self) -> Pass:
@@ -189,8 +199,9 @@ class _Schedule(RowGrid):
                 accumulators = [Accumulator(strip.reducer, lanes) for strip in strips]
                 for accumulator, strip in zip(accumulators, strips):
                     accumulator.state = strip.load(place * lanes)
-                with lang.loop(start, lang.lesser(start + visit, stop), brief=True) as position:
-                    emit_step(line.at(along, position), work, accumulators)
+                for case in line.whole_or_masked():
+                    with lang.loop(start, lang.lesser(start + visit, stop), brief=True) as position:
+                        emit_step(case.at(along, position), work, accumulators)
                 for accumulator, strip in zip(accumulators, strips):
                     strip.store(place * lanes, accumulator.state)
             for strip in strips:

@@ -45,7 +45,10 @@ class RowGrid:
             body.variables[-1] not in body.reduced
             or (isinstance(length, int) and 2 * length <= lanes)  # a window, say
             or self.is_mixed()
+            or self.pairs_points()
         )
+        if not across:
+            lanes = exprs.lanes_for(body.exprs, machine, body.reduced)
         is_cheap = across and max(each.cycles for each in self.passes) < _CHEAP_CYCLES
         self.vectors = min(_VECTORS_ACROSS_ROWS, lang.MAX_MASK_LANES // lanes) if is_cheap else 1
         self.row_lanes, self.inner_lanes = (lanes * self.vectors, 1) if across else (1, lanes)
@@ -86,6 +89,19 @@ class RowGrid:
         return is_plain and bool(
             crossing(self.body.exprs, self.nest, self.inner[-1], self.outer[-1])
         )
+
+    def pairs_points(self) -> bool:
+        """Whether each row meets the same records, whose fields lie side by side.
+
+        Across the rows such a field is one number for all lanes, where along them it is strided.
+        """
+        down, along = self.outer[-1].variable, self.inner[-1].variable
+        loads = (x for x in exprs.postorder(self.body.exprs) if isinstance(x, exprs.Element))
+        indices = [self.nest.spell(load.index) for load in loads]
+        moving = [index for index in indices if along in sizes.variables_of(index)]
+        steps = [sizes.coefficient(index, along) for index in moving]
+        is_strided = bool(steps) and all(isinstance(step, int) and step > 1 for step in steps)
+        return is_strided and not any(down in sizes.variables_of(index) for index in moving)
 
     def suits_strips(self) -> bool:
         first, *later = self.passes
