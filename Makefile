@@ -5,7 +5,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-huge test-install test-lowest lint run digits composite sentences bench sweep chart bench-operators same-kernels fuzz fuzz-writes fuzz-loader imports accuracy conformance order stand-ins xarray gpu-check stubs coefficients format
+.PHONY: test test-huge test-install test-lowest lint run digits composite sentences bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports accuracy conformance order stand-ins xarray gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -65,6 +65,9 @@ conformance: $(VENV)/.test
 
 fuzz: $(VENV)/.test
 	$(BIN)/python -m checks.random_programs $(PROGRAMS)
+
+fuzz-python: $(VENV)/.test
+	$(BIN)/python -m checks.python_programs $(PROGRAMS)
 
 fuzz-writes: $(VENV)/.test
 	$(BIN)/python -m checks.random_writes $(PROGRAMS)

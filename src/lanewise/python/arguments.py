@@ -11,7 +11,6 @@ from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tracing import tree
 
 USUAL = frozenset([np.ndarray, Tensor, int, float, bool, str, type(None), np.float64, np.int64])
-_MAX_DEPTH = 16  # at which another library's tensors are looked for; a list may hold itself
 
 
 def _becomes_tensor(kind: type) -> bool:
@@ -19,19 +18,28 @@ def _becomes_tensor(kind: type) -> bool:
     return hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray | Tensor)
 
 
-def _holds_one(items: Iterable[Any], depth: int) -> bool:
-    if not depth or USUAL.issuperset(map(type, items)):
-        return False
-    return any(
-        _becomes_tensor(type(item))
-        or ((parts := tree.split(item)) is not None and _holds_one(parts[1], depth - 1))
-        for item in items
-    )
+def _parts(item: Any) -> Iterable[Any]:
+    try:
+        parts = tree.split(item)
+    except AttributeError:  # a dataclass with a field that is not set
+        return ()
+    return () if parts is None or USUAL.issuperset(map(type, parts[1])) else parts[1]
+
+
+def _holds_one(item: Any) -> bool:
+    seen, pending = set(), [item]
+    while pending:
+        if _becomes_tensor(type(item := pending.pop())):
+            return True
+        if id(item) not in seen:
+            seen.add(id(item))
+            pending += _parts(item)
+    return False
 
 
 def with_tensors(item: Any) -> Any:
     """The same object, unless it holds an array that is to be a `Tensor`."""
-    if not _holds_one([item], _MAX_DEPTH):
+    if not _holds_one(item):
         return item
     if (parts := tree.split(item)) is None:
         return asarray(item)

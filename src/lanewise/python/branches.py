@@ -11,15 +11,12 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lanewise.errors import UnsupportedError
-from lanewise.ir.dtypes import bool_
 from lanewise.ir.graph import Value
 from lanewise.ops import control as nodes
-from lanewise.ops.promotion import checked_value
 from lanewise.python import merging, numbers
 from lanewise.python.machine import Frame
 from lanewise.python.merging import Form, Held, Same, hold, pack, unpack
 from lanewise.python.objects import Lost, Refused
-from lanewise.python.sharing import storage_of
 from lanewise.python.variables import (
     Choice,
     RegionBody,
@@ -30,6 +27,7 @@ from lanewise.python.variables import (
     depths_of,
     get,
     held_variables,
+    is_on_stack,
     move,
     put,
     reading,
@@ -49,20 +47,10 @@ def _merge(
     construct: Hashable,
 ) -> dict[Variable, Any]:
     """Add the branch, and return what each variable is after it."""
-    forms: dict[Variable, Form] = {}
-    for variable in dict.fromkeys([*ways[0], *ways[1]]):
-        try:
-            forms[variable] = merging.common_form(*(way.get(variable) for way in ways))
-            sizes_of = [size for shape in merging.shapes_in(forms[variable]) for size in shape]
-            if any(body.defines(size) for body in bodies for size in sizes_of):
-                raise UnsupportedError("a variable's shape depends on data")
-            form = forms[variable]
-            if isinstance(form, Same) and not all(variable in way for way in ways):
-                reader.require_outer(form.item)
-        except UnsupportedError as error:
-            if variable not in reader.frame.listing.cells:
-                raise
-            forms[variable] = Same(Lost(Refused(construct, str(error))))
+    variables = dict.fromkeys([*ways[0], *ways[1]])
+    forms = {
+        k: _form(reader, bodies, [way.get(k) for way in ways], k, construct) for k in variables
+    }
     for body, way in zip(bodies, ways):
         with body.block.recording():
             body.block.results = [x for k, form in forms.items() for x in pack(form, way.get(k))]
@@ -73,29 +61,45 @@ def _merge(
     values = iter(finish(reader.recording, bodies, add))
     merged = {variable: unpack(form, values) for variable, form in forms.items()}
     for variable, form in forms.items():
-        for array, sources in merging.arrays_in(
-            form, merged[variable], *(x.get(variable) for x in ways)
-        ):
-            if shared := {
-                x.storage: x.storage.writes for x in sources if x and x.storage and x.is_shared
-            }:
-                reader.sharing.join(construct, {storage_of(array): 0, **shared})
+        held = (way.get(variable) for way in ways)
+        for array, sources in merging.arrays_in(form, merged[variable], *held):
+            reader.sharing.may_be(construct, array, merging.shared(*sources))
     return merged
 
 
+def _form(
+    reader: Reader,
+    bodies: Sequence[Body],
+    held: Sequence[Held | None],
+    variable: Variable,
+    construct: Hashable,
+) -> Form:
+    """A cell counts as live everywhere, so one that has no form is an error only if it is used."""
+    try:
+        form = merging.common_form(*held)
+        if any(body.defines(size) for body in bodies for size in merging.sizes_in(form)):
+            raise UnsupportedError("a variable's shape depends on data")
+        if isinstance(form, Same) and None in held:
+            reader.ownership.require_outer(form.item)
+    except UnsupportedError as error:
+        if variable not in reader.frame.listing.cells:
+            raise
+        return Same(Lost(Refused(construct, str(error))))
+    return form
+
+
 def _bodies(reader: Reader) -> list[Body]:
-    never = checked_value(False, bool_)
-    return [RegionBody(reader.recording, "a branch", never, is_loop=False) for _ in range(2)]
+    return [RegionBody(reader.recording, is_loop=False) for _ in range(2)]
 
 
 def choose(reader: Reader, truth: Value, *ways: Callable[[], Any]) -> Any:
     """`ways[0]() if truth else ways[1]()`."""
-    bodies, held = _bodies(reader), []
+    bodies, held = _bodies(reader), list[Variables]()
     for body, way in zip(bodies, ways):
         with body.tracing():
             item = way()
             held.append({"result": hold(reader, item, references(reader, item))})
-    return _merge(reader, truth, bodies, held, _here(reader.frame))["result"]  # type: ignore[arg-type]
+    return _merge(reader, truth, bodies, held, _here(reader.frame))["result"]
 
 
 def select(reader: Reader, truth: Value, a: Any, b: Any) -> Any:
@@ -124,15 +128,10 @@ def branch(reader: Reader, truth: Value, targets: tuple[int, int]) -> None:
     landings = [x if x in reader.stops else frame.listing.landing(x) for x in targets]
     if reader.stops.issuperset(landings) and landings[0] != landings[1]:
         position = select(reader, truth, *landings)
-        frame.next = Choice(position, dict.fromkeys(landings, len(frame.stack)), construct)  # type: ignore[assignment]
+        frame.next = Choice(position, dict.fromkeys(landings, len(frame.stack)), construct)
     else:
-        _fork(
-            reader,
-            truth,
-            [{target: len(frame.stack)} for target in targets],
-            reader.stops,
-            construct,
-        )
+        starts = [{target: len(frame.stack)} for target in targets]
+        _fork(reader, truth, starts, reader.stops, construct)
 
 
 def dispatch(reader: Reader, stops: frozenset[int]) -> None:
@@ -158,7 +157,7 @@ def _fork(
     join = frame.listing.join(positions, stops)
     stops = stops if join is None else frozenset([join])
     slots = assigned_slots(frame, frame.listing.reach(positions, stops) - stops)
-    bodies, ways, depths, work = _bodies(reader), [], {}, reader.work
+    bodies, ways, depths, work = _bodies(reader), [], {}, reader.tally.work
     with blaming(reader, construct, is_loop=False):
         for body, start in zip(bodies, starts):
             with reading(reader, body, frame, slots):
@@ -169,11 +168,11 @@ def _fork(
                 ways.append(held_variables(reader, slots, frame.stack))
                 depths.update(depths_of(reader.frame))
                 ways[-1].update(_unchanged(reader, frame, ways[-1]))
-        merged = _merge(reader, truth, bodies, _aligned(reader, bodies, ways), construct)
+        merged = _merge(reader, truth, bodies, _aligned(reader, ways), construct)
     move(frame, depths, merged.pop("next"), construct)
     for variable, item in merged.items():
-        put(frame, variable, item)  # type: ignore[arg-type]
-    reader.work = work + (reader.work - work) // 2
+        put(frame, variable, item)
+    reader.tally.work = work + (reader.tally.work - work) // 2
 
 
 def _unchanged(reader: Reader, frame: Frame, way: Variables) -> Variables:
@@ -182,10 +181,11 @@ def _unchanged(reader: Reader, frame: Frame, way: Variables) -> Variables:
     return {place: Held(frame.stack[~place], Same(frame.stack[~place])) for place in kept}
 
 
-def _aligned(reader: Reader, bodies: Sequence[Body], ways: list[Variables]) -> list[Variables]:
+def _aligned(reader: Reader, ways: list[Variables]) -> list[Variables]:
+    """Read the places on the stack that only one way has kept."""
     for way, other in (ways, ways[::-1]):
         for variable, held in way.items():
-            is_kept = isinstance(variable, int) and variable < 0 and isinstance(held.form, Same)
+            is_kept = is_on_stack(variable) and isinstance(held.form, Same)
             if is_kept and variable in other and other[variable].item is not held.item:
                 way[variable] = hold(reader, held.item, Counter())
     return ways

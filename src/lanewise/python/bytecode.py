@@ -89,7 +89,8 @@ def _apply(function: Callable[..., Any], count: int) -> Action:
 
 _POP, _NULL = ("pop",), ("null",)
 _CONVERSIONS = {1: str, 2: repr, 3: ascii}
-_COMMON_CONSTANTS = AssertionError, NotImplementedError, tuple, all, any
+# The last three are compared with `tuple`, `all` and `any`. If they differ, those are just called.
+_COMMON_CONSTANTS = AssertionError, NotImplementedError, None, None, None
 _NOTHING = "RESUME NOP NOT_TAKEN COPY_FREE_VARS JUMP_FORWARD JUMP_BACKWARD"
 _FIXED: dict[str, list[Action]] = {
     **{name: [] for name in _NOTHING.split()},
@@ -186,7 +187,7 @@ def _actions(raw: dis.Instruction, keywords: tuple[str, ...]) -> list[Action] | 
             load = _with_null(("load_attribute", value), is_method and name != "IMPORT_FROM")
             return [("copy", 1)] * (name == "IMPORT_FROM") + load
         case "LOAD_SUPER_ATTR":
-            return [_NULL, ("call", 2, ()), *_with_null(("load_attribute", value), number & 1)]
+            return [_apply(operator.call, 3), *_with_null(("load_attribute", value), number & 1)]
         case "LOAD_SPECIAL" if number < 2:
             return _with_null(("special", ("__enter__", "__exit__")[number]), True)
         case "STORE_ATTR":

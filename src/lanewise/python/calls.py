@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import inspect
-import itertools
 import math
 import operator
 import sysconfig
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,8 +16,9 @@ import numpy as np
 from lanewise.errors import UnsupportedError
 from lanewise.numpy import calls as numpy_calls
 from lanewise.numpy.traced import Traced
-from lanewise.python import builtin, instances, iteration, library, numbers, operations
+from lanewise.python import builtin, containers, instances, library, native, numbers
 from lanewise.python.bytecode import BINARY
+from lanewise.python.folds import Better
 from lanewise.python.listing import READ_THE_FRAME
 from lanewise.python.machine import NULL
 from lanewise.python.objects import (
@@ -29,22 +28,22 @@ from lanewise.python.objects import (
     Method,
     Partial,
     Quiet,
-    Range,
-    Stream,
+    is_array,
     is_instance,
+    is_record,
+    package_of,
     reachable,
+    type_of,
 )
-from lanewise.python.outside import package_of
 from lanewise.python.sources import Outside
 from lanewise.tensor.tensor import Tensor
-from lanewise.tracing import tree
 from lanewise.tracing.compiled import Function
 from lanewise.tracing.symbolic import Symbolic
 
 if TYPE_CHECKING:
     from lanewise.python.reader import Reader
 
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_LIBRARIES = (*{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")}, "<frozen")
 _OPERATORS = frozenset(
     getattr(operator, f"__{name}__")
     for name in [*BINARY.values(), "lt", "le", "eq", "ne", "gt", "ge", "neg", "getitem", "not"]
@@ -52,41 +51,35 @@ _OPERATORS = frozenset(
 # Pure, if their arguments are constants.
 _ON_CONSTANTS = frozenset([
     *(x for x in vars(math).values() if callable(x) and not isinstance(x, type)),
-    complex, str, repr, format, chr, ord, bin, hex, set, frozenset, issubclass,
-    round, int, float, pow,
+    complex, str, repr, format, chr, ord, bin, hex, set, frozenset, issubclass, round, int, float,
 ])  # fmt: skip
-_COMBINATORS = frozenset(
-    [itertools.product, itertools.combinations, itertools.permutations, itertools.pairwise]
-)
-_READERS = {list: "copy", dict: "get keys values items copy"}
-_WRITERS = {list: "append pop insert reverse clear", dict: "pop setdefault clear"}
 # Of Lanewise's own, these do more than record operators.
 _WITH_EFFECTS = frozenset([
     "counters", "explain", "from_torch", "load", "save", "warm", "set_num_threads",
     "get_num_threads", "synchronize", "empty_cache", "jit",
 ])  # fmt: skip
-
-
-def is_plain(item: Any) -> bool:
-    """Whether it has no identity to keep track of."""
-    return isinstance(item, (*VALUES, Traced, Tensor, Outside))
+_TRANSLATIONS = builtin.FUNCTIONS | library.FUNCTIONS
+_UNTRANSLATED = "it has no translation"
 
 
 def call(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    function, lookout = reader.open(function), reader.outside
-    if type(function) is Closure:
-        return reader.enter(function, args, kwargs)
-    if type(function) is Bound:
-        return call(reader, function.function, [function.owner, *args], kwargs)
-    if type(function) is Partial:
-        return call(reader, function.function, [*function.args, *args], function.keywords | kwargs)
+    match function := reader.open(function):
+        case Closure():
+            return reader.enter(function, args, kwargs)
+        case Bound():
+            return call(reader, function.function, [function.owner, *args], kwargs)
+        case Partial():
+            keywords = function.keywords | kwargs
+            return call(reader, function.function, [*function.args, *args], keywords)
+        case Function():
+            wrapped = reader.outside.field(reader.outside.fixed(function), "__wrapped__")
+            return call(reader, wrapped, args, kwargs)
+        case Better():
+            return function.of(reader, *args)
+        case Outside():
+            return _call_outside(reader, function, args, kwargs)
     if is_instance(function):
-        return call(reader, instances.attribute(reader, function, "__call__"), args, kwargs)
-    if isinstance(function, Function):
-        function = lookout.field(lookout.at(function, "{}", function), "__wrapped__")
-        return call(reader, function, args, kwargs)
-    if type(function) is Outside:
-        return _call_outside(reader, function, args, kwargs)
+        return call(reader, instances.inherited(reader, function, "__call__"), args, kwargs)
     with reader.hiding():
         if type(function) is Method:
             return _call_method(reader, reader.open(function.owner), function.name, args, kwargs)
@@ -96,189 +89,102 @@ def call(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict[str, A
 def _call_outside(
     reader: Reader, item: Outside, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
-    real, field = item.real, functools.partial(reader.outside.field, item)
-    if type(real) is types.MethodType:
+    kind, field = type(item.real), functools.partial(reader.outside.field, item)
+    if kind is types.MethodType:
         return call(reader, field("__func__"), [field("__self__"), *args], kwargs)
-    if type(real) is functools.partial:
+    if kind is functools.partial:
         keywords = reader.contents(field("keywords")) | kwargs
         return call(reader, field("func"), [*reader.open(field("args")), *args], keywords)
-    if type(real) is types.FunctionType and real in library.FUNCTIONS:
-        reader.outside.guards.require("{} is {}", item.source, real)
-        return call(reader, real, args, kwargs)
-    if type(real) is types.FunctionType and _is_worth_reading(reader, real, [args, kwargs]):
+    if kind is types.FunctionType and item.real in _TRANSLATIONS:
+        reader.outside.guards.require("{} is {}", item.source, item.real)
+        return call(reader, item.real, args, kwargs)
+    if kind is types.FunctionType and _is_worth_reading(reader, item.real, [args, kwargs]):
         return reader.enter(reader.outside.function(item), args, kwargs)
-    method = inspect.getattr_static(type(real), "__call__", None)
-    if type(method) is types.FunctionType:
-        function = reader.outside.at(method, "{}.__call__", type(real))
-        return call(reader, function, [item, *args], kwargs)
-    raise UnsupportedError("it has no translation")
+    if type(inspect.getattr_static(kind, "__call__", None)) is types.FunctionType:
+        method = reader.outside.field(reader.outside.fixed(kind), "__call__")
+        return call(reader, method, [item, *args], kwargs)
+    raise UnsupportedError(_UNTRANSLATED)
 
 
 def _is_worth_reading(reader: Reader, function: types.FunctionType, arguments: Any) -> bool:
     """Reading any function is sound. But another library's is mostly checks, and calls into C."""
     if package_of(function) == reader.package or len(reader.frames) == 1:
         return True
-    is_library = function.__code__.co_filename.startswith((*_LIBRARIES, "<frozen"))
-    reals = (x.real if type(x) is Outside else x for x in reachable([arguments]))
-    return not is_library or any(isinstance(x, Tensor) for x in reals)
+    is_library = function.__code__.co_filename.startswith(_LIBRARIES)
+    return not is_library or any(issubclass(type_of(x), Tensor) for x in reachable([arguments]))
 
 
 def _call_known(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A function or a class that guards have shown to be itself."""
     if not callable(function):
         raise TypeError("it is not callable")
     package, name = package_of(function), getattr(function, "__name__", "")
-    if function is np.errstate:
-        modes = operations.constant(reader, kwargs)
-        if (
-            not args
-            and {*modes} <= {"all", *np.geterr()}
-            and {*modes.values()} <= {"ignore", "warn"}
-        ):
-            return Quiet()
-    elif package == "numpy" or str(getattr(function, "__module__", "")).startswith(
-        "lanewise.numpy"
-    ):
-        return _in_numpy(reader, functools.partial(numpy_calls.call, function), args, kwargs)
-    elif package == "lanewise" and name not in _WITH_EFFECTS:
-        return _in_lanewise(reader, function, args, kwargs)
-    elif function is object.__setattr__ and is_instance(args[0]):  # as a frozen dataclass does
-        return instances.assign(reader, *args)
-    elif function in library.FUNCTIONS:
-        return library.FUNCTIONS[function](reader, *args, **kwargs)
-    elif instances.is_plain_class(function):
-        return instances.construct(reader, function, args, kwargs)
-    elif function in builtin.FUNCTIONS:
-        return builtin.FUNCTIONS[function](reader, *args, **kwargs)
-    elif function in _OPERATORS and not kwargs:
+    if function in _TRANSLATIONS:
+        return _TRANSLATIONS[function](reader, *args, **kwargs)
+    if package == "numpy" or str(getattr(function, "__module__", "")).startswith("lanewise.numpy"):
+        return native.in_numpy(reader, _translation(function), args, kwargs)
+    if package == "lanewise" and name not in _WITH_EFFECTS:
+        return native.in_lanewise(reader, function, args, kwargs)
+    if function in _OPERATORS and not kwargs:
         return reader.operate(function, *args)
-    elif (
-        function in numbers.FUNCTIONS
-        and not kwargs
-        and (found := _on_numbers(reader, function, args)) is not None
-    ):
-        return found
-    elif function in _COMBINATORS:
-        lists = [
-            reader.open(x) if type(reader.open(x)) is int else iteration.items(reader, x)
-            for x in args
-        ]
-        return Stream(function(*lists, **operations.constant(reader, kwargs)))
-    elif function in _ON_CONSTANTS:
-        args, kwargs = operations.constant(reader, ([*args], kwargs))
+    if function in numbers.FUNCTIONS and not kwargs and _are_numbers_that_vary(reader, args):
+        operands = [*map(reader.open, args)]
+        return native.each_kind(reader, functools.partial(numbers.call, function), operands)
+    if function in _ON_CONSTANTS:
+        args, kwargs = native.constant(reader, ([*args], kwargs))
         return function(*args, **kwargs)
-    elif isinstance(function, type) and "_fields" in vars(function) and issubclass(function, tuple):
+    if instances.is_plain_class(function):
+        return instances.construct(reader, function, args, kwargs)
+    if is_record(function) and function.__base__ is tuple:
         return function(*args, **kwargs)
     raise UnsupportedError(
-        "it reads its caller's frame" if name in READ_THE_FRAME else "it has no translation"
+        "it reads its caller's frame" if name in READ_THE_FRAME else _UNTRANSLATED
     )
 
 
-def _on_numbers(reader: Reader, function: Callable[..., Any], args: Sequence[Any]) -> Any:
-    """None if the arguments are constants, or are no numbers."""
+def _translation(function: Any) -> Any:
+    return functools.partial(numpy_calls.call, function)
+
+
+def _are_numbers_that_vary(reader: Reader, args: Sequence[Any]) -> bool:
     operands = [*map(reader.open, args)]
-    varies = any(
-        isinstance(x, Traced | Tensor | numbers.Either) or type(x) is Symbolic for x in operands
+    varying = Traced | Tensor | numbers.Either
+    return any(isinstance(x, varying) or type(x) is Symbolic for x in operands) and all(
+        numbers.is_scalar(x) or (is_array(x) and not numbers.value_of(x).ndim) for x in operands
     )
-    if not varies or not all(numbers.is_scalar(x) or _is_single(x) for x in operands):
-        return None
-    return operations.each_kind(reader, functools.partial(numbers.call, function), operands)
-
-
-def _is_single(item: Any) -> bool:
-    return iteration.is_array(item) and not numbers.value_of(item).ndim
-
-
-def _settled(reader: Reader, item: Any) -> Any:
-    """For native code to read. Functions become callbacks."""
-    item = reader.contents(item)
-    if type(item) is Outside and dataclasses.is_dataclass(type(item.real)):
-        item = instances.copy_of(reader, item)
-    if type(item) in (Closure, Method, Bound, Partial) or (
-        type(item) is Outside and callable(item.real)
-    ):
-        return reader.callback(item)
-    if type(item) in (Outside, Range):
-        return operations.constant(reader, item)
-    is_own = type(item).__module__ == Range.__module__
-    if is_own or (parts := tree.split(item)) is None:
-        return item
-    children = [_settled(reader, child) for child in parts[1]]
-    return tree.unflatten((type(item), parts[0], (None,) * len(children)), iter(children))
-
-
-def for_lanewise(reader: Reader, item: Any) -> Any:
-    return tree.map_leaves(operations.as_tensor, _settled(reader, item))
-
-
-def _in_numpy(reader: Reader, translate: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    arguments = _settled(reader, (tuple(args), kwargs))
-    found = operations.each_kind(reader, lambda known: translate(*known), arguments)
-    operations.note_work(reader, found, arguments)
-    has_tensors = [any(isinstance(x, Tensor) for x in reachable([y])) for y in (arguments, found)]
-    reader.extends_arrays |= has_tensors == [False, True]
-    return found
-
-
-def _in_lanewise(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    def compute(known: Any) -> Any:
-        return operations.on_tensors(reader, function, *known)
-
-    return operations.each_kind(reader, compute, _settled(reader, (tuple(args), kwargs)))
 
 
 def _call_method(
     reader: Reader, owner: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
+    is_lanewises = package_of(owner) == "lanewise" and id(owner) in reader.outside.fixtures
     if isinstance(owner, Tensor) and name == "item" and not args and not kwargs:
         return builtin.item(reader, owner)
-    if isinstance(owner, Tensor) or (
-        package_of(owner) == "lanewise" and id(owner) in reader.outside.fixtures
-    ):
-        if name not in _WITH_EFFECTS:
-            return _in_lanewise(reader, getattr(owner, name), args, kwargs)
-    elif isinstance(owner, Traced):
+    if (isinstance(owner, Tensor) or is_lanewises) and name not in _WITH_EFFECTS:
+        return native.in_lanewise(reader, getattr(owner, name), args, kwargs)
+    if isinstance(owner, Traced):
         method = getattr(owner, name)
-        found = _in_numpy(reader, lambda own, keywords: method(*own, **keywords), args, kwargs)
-        operations.note_work(reader, None, [owner])
+        found = native.in_numpy(reader, lambda own, named: method(*own, **named), args, kwargs)
+        native.note_work(reader, None, [owner])
         return found
-    elif isinstance(owner, np.ufunc):
-        translate = functools.partial(numpy_calls.call, getattr(owner, name))
-        return _in_numpy(reader, translate, args, kwargs)
-    elif type(owner) is Quiet:
+    if isinstance(owner, np.ufunc):
+        return native.in_numpy(reader, _translation(getattr(owner, name)), args, kwargs)
+    if type(owner) is Quiet:
         return None
-    elif name in ("_replace", "_asdict"):  # of a named tuple
+    if is_record(type(owner)) and name in instances.RECORD_METHODS:
         return getattr(owner, name)(*args, **kwargs)
-    elif isinstance(owner, VALUES) or (type(owner) in (tuple, slice)):
-        own, keywords = operations.constant(reader, ([owner, *args], kwargs))
-        return getattr(own[0], name)(*own[1:], **keywords)
-    else:
-        return _call_on_container(reader, owner, name, args, kwargs)
-    raise UnsupportedError("it has no translation")
+    if isinstance(owner, VALUES) or type(owner) in (tuple, slice):
+        (owner, *args), kwargs = native.constant(reader, ([owner, *args], kwargs))
+        return getattr(owner, name)(*args, **kwargs)
+    if type_of(owner) in (list, dict) and not kwargs:
+        return containers.call(reader, owner, name, args)
+    raise UnsupportedError(_UNTRANSLATED)
 
 
-def _call_on_container(
-    reader: Reader, owner: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]
-) -> Any:
-    kind = type(owner.real if type(owner) is Outside else owner)
-    if kwargs or kind not in (list, dict):
-        raise UnsupportedError("it has no translation")
-    if name in ("extend", "update"):
-        return reader.operate(getattr(kind, name), owner, *args)
-    if name in _WRITERS[kind].split():
-        reader.require_own(owner)
-    elif name in ("index", "count"):
-        whole, *given = operations.constant(reader, [owner, *args])
-        return getattr(whole, name)(*given)
-    elif name not in _READERS[kind].split():
-        raise UnsupportedError("it has no translation")
-    key = [operations.constant(reader, x) for x in args[:1]] if name != "append" else []
-    return getattr(reader.contents(owner), name)(*key, *args[len(key) :])
-
-
-def bound(
+def parameters(
     reader: Reader, function: Closure, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> list[Any]:
-    """The values of a function's parameters. If they do not fit, Python will say how."""
+    """Their values in a call. If the arguments do not fit, Python will say how."""
     code, keywords = function.code, dict(kwargs)
     count, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
     slots = [*args[:count], *[NULL] * (named - min(len(args), count))]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from types import CodeType
 from typing import Any
 
 from lanewise.python.machine import Frame, Machine
@@ -31,7 +30,7 @@ class Direct(Machine):
         while not frame.has_returned and frame.listing.instructions[frame.next].offset is None:
             super().step()
 
-    def _result(self, function: Callable[..., Any], *operands: Any) -> Any:
+    def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         return function(*operands)
 
     def _call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -39,9 +38,6 @@ class Direct(Machine):
 
     def _items(self, iterable: Any, at_most: int | None) -> list[Any]:
         return list(itertools.islice(iterable, at_most))
-
-    def _function(self, code: CodeType) -> Any:
-        raise AssertionError("CPython makes functions")
 
     def store_cell(self, slot: int) -> None:
         self.frame.slots[slot].cell_contents = self.pop()

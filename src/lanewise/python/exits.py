@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -22,15 +24,18 @@ from lanewise.python.objects import (
     Iteration,
     Lost,
     Method,
+    Partial,
+    Product,
     Range,
     Zip,
     fields_of,
     is_instance,
+    parts_of,
 )
-from lanewise.python.script import Unbuildable
+from lanewise.python.script import Stop, Unbuildable
 from lanewise.python.sharing import storage_of
 from lanewise.python.sources import Code, Outside
-from lanewise.tensor.tensor import Tensor
+from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tracing.symbolic import Symbolic, wrap
 
 if TYPE_CHECKING:
@@ -43,24 +48,22 @@ class Exit:
     `results` are those of the compiled code: this, the work that it stands for, and the rest.
     """
 
-    __slots__ = ("build", "hands_over", "may_raise", "stop")
+    __slots__ = ("build", "stop")
     build: Callable[[Any, Any], Any]
-    stop: str | None
-    hands_over: bool
-    may_raise: bool
+    stop: Stop | None
 
 
 def results_of(reader: Reader) -> tuple[Any, ...]:
     """What the compiled code of a region that has been read must return."""
     exit_, writer, frames = Exit(), _Writer(reader), reader.frames
     has_ended = len(frames) == 1 and frames[0].has_returned
-    text = writer.of(frames[0].stack[0]) if has_ended else writer.of_frames(frames)
-    writer.code.add(f"return {text}")
-    exit_.build, exit_.hands_over = writer.code.function(), reader.script.hands_over
-    exit_.stop = None if has_ended else reader.script.reason
-    exit_.may_raise = reader.script.may_raise
+    if has_ended:
+        writer.code.add(f"return {writer.of(frames[0].stack[0])}")
+    else:
+        writer.code.add(f"return [{', '.join(map(writer.of_frame, frames))}]")
+    exit_.build, exit_.stop = writer.code.function(), None if has_ended else reader.script.stop
     reader.sharing.verify(storage_of(x) for x in writer.results if isinstance(x, Tensor))
-    return exit_, wrap(reader.work), *writer.results
+    return exit_, wrap(reader.tally.work), *writer.results
 
 
 def _read_only(array: Any) -> Any:
@@ -74,15 +77,8 @@ def _iterator_at(items: Any, position: int) -> Any:
     return iterator
 
 
-def _function(
-    code: types.CodeType,
-    scope: Any,
-    defaults: Any,
-    keywords: Any,
-    cells: Any,
-    notes: Any,
-    annotate: Any,
-) -> Any:
+def _function(code: types.CodeType, scope: Any, *parts: Any) -> Any:
+    defaults, keywords, cells, notes, annotate = parts
     function: Any = types.FunctionType(code, scope, None, defaults or None, cells)
     function.__kwdefaults__ = keywords or None
     if annotate is not None:
@@ -98,26 +94,15 @@ class _Writer:
         self._reader = reader
         self._texts: dict[int, str] = {}
 
-    def of_frames(self, frames: list[Frame]) -> str:
+    def of_frame(self, frame: Frame) -> str:
         """What the region has computed and nothing will read is left out."""
-        made = []
-        for frame in frames:
-            live = frame.listing.live[frame.next]
-            if frame.listing.handler_of(frame.last) is not None:
-                live |= frame.listing.live[frame.last]
-            slots = [
-                x if k in live or type(x) is Outside else NULL for k, x in enumerate(frame.slots)
-            ]
-            parts = [
-                frame.listing,
-                frame.globals,
-                *map(self._list, (slots, frame.stack)),
-                frame.next,
-                frame.last,
-            ]
-            texts = [x if k in (2, 3) else self.code.text(x) for k, x in enumerate(parts)]
-            made.append(f"{self.code.text(Frame)}({', '.join(texts)})")  # type: ignore[arg-type]
-        return f"[{', '.join(made)}]"
+        live = frame.listing.live[frame.next]
+        if frame.listing.handler_of(frame.last) is not None:
+            live |= frame.listing.live[frame.last]
+        slots = [x if k in live or type(x) is Outside else NULL for k, x in enumerate(frame.slots)]
+        constants = map(self.code.text, (frame.listing, frame.globals))
+        values = map(self._list, (slots, frame.stack))
+        return self._call(Frame, *constants, *values, str(frame.next), str(frame.last))
 
     def _list(self, items: Any) -> str:
         return f"[{', '.join(map(self.of, items))}]"
@@ -131,9 +116,8 @@ class _Writer:
 
     def of(self, item: Any) -> str:
         lookout = self._reader.outside
-        source = item.source if type(item) is Outside else lookout.sources.get(id(item))
-        if source is not None:
-            return self.code.text(source)
+        if (origin := lookout.source_of(item)) is not None:
+            return self.code.text(origin.source)
         is_stand_in = type(item) is Symbolic or isinstance(item, Traced)
         is_constant = isinstance(item, (*VALUES, *FIXTURES)) or id(item) in lookout.fixtures
         if item is NULL or (is_constant and not is_stand_in):
@@ -166,11 +150,14 @@ class _Writer:
         if kind is set:
             return self._call(set, self._list(item))
         if kind in (slice, Range):
-            return self._call(
-                slice if kind is slice else range, *map(self.of, (item.start, item.stop, item.step))
-            )
+            return self._call(slice if kind is slice else range, *map(self.of, parts_of(item)))
+        if kind is Method and isinstance(item.owner, Array) and not hasattr(np.ndarray, item.name):
+            return self._call(getattr, self._call(asarray, self.of(item.owner)), repr(item.name))
         if kind is Method:
             return self._call(getattr, self.of(item.owner), self.code.text(item.name))
+        if kind is Partial:
+            function, args, keywords = map(self.of, parts_of(item))
+            return self._call(functools.partial, function, f"*{args}", f"**{keywords}")
         if kind is Bound:
             return self._call(types.MethodType, self.of(item.function), self.of(item.owner))
         if is_instance(item):
@@ -183,11 +170,12 @@ class _Writer:
         raise item.refusal if kind is Lost else Unbuildable(item)
 
     def _iterator(self, items: Any, position: int) -> str:
-        if type(items) is Range:
+        if isinstance(items, Range | Tensor):
             return self._call(iter, f"{self.of(items)}[{position}:]")
+        if type(items) is Product:
+            product = self._call(itertools.product, *map(self.of, items.parts))
+            return self._call(itertools.islice, product, str(position), "None")
         if type(items) is not Zip:
-            if isinstance(items, Tensor):
-                return self._call(iter, f"{self.of(items)}[{position}:]")
             return self._call(_iterator_at, self.of(items), str(position))
         parts = [self._iterator(part, position) for part in items.parts]
         if items.first_number is None:

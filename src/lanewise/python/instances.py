@@ -1,31 +1,41 @@
-"""Objects of the user's plain classes, such as dataclasses, that a region makes or copies."""
+"""Objects of the user's classes: their methods and operators, and those that a region makes."""
 
 from __future__ import annotations
 
-import abc
 import dataclasses
+import functools
 import inspect
+import operator
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lanewise.errors import UnsupportedError
-from lanewise.python.objects import Bound, Closure, Super, fields_of, is_instance
+from lanewise.python import bytecode
+from lanewise.python.machine import NULL
+from lanewise.python.numbers import is_python
+from lanewise.python.objects import Bound, Method, fields_of, is_object, type_of
 from lanewise.python.sources import Outside
+from lanewise.tracing.compiled import Function
 
 if TYPE_CHECKING:
     from lanewise.python.reader import Reader
+
+_PLAIN_SETTERS = (object.__setattr__, types.SimpleNamespace.__setattr__)
+_METHODS = (types.FunctionType, types.WrapperDescriptorType, Function)
+RECORD_METHODS = ("_replace", "_asdict")
+_BINARY = {getattr(operator, f"__{name}__"): name for name in bytecode.BINARY.values()}
 
 
 def is_plain_class(kind: Any) -> bool:
     """Whether an instance is nothing but its fields."""
     return (
-        type(kind) in (type, abc.ABCMeta)
-        and kind.__new__ is object.__new__
-        and kind.__getattribute__ is object.__getattribute__
-        and not hasattr(kind, "__del__")
-        and (dataclasses.is_dataclass(kind) or not getattr(kind, "__slots__", ()))
-        and type(kind.__init__) is types.FunctionType
+        isinstance(kind, type)
+        and type(kind).__call__ is type.__call__
+        and all(getattr(kind, x) is getattr(object, x) for x in ("__new__", "__getattribute__"))
+        and not (hasattr(kind, "__del__") or inspect.isabstract(kind))
+        and (dataclasses.is_dataclass(kind) or not getattr(kind, "__slots__", None))
+        and type(getattr(kind, "__init__", None)) is types.FunctionType
     )
 
 
@@ -38,7 +48,8 @@ def build(kind: type, fields: dict[str, Any]) -> Any:
 
 def construct(reader: Reader, kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     instance = reader.made(build(kind, {}))
-    reader.call_function(_of_class(reader, kind, "__init__"), instance, *args, **kwargs)
+    if reader.call_function(inherited(reader, instance, "__init__"), *args, **kwargs) is not None:
+        raise TypeError("__init__() should return None")
     return instance
 
 
@@ -51,47 +62,97 @@ def copy_of(reader: Reader, item: Outside) -> Any:
     return build(type(item.real), fields)
 
 
-def _of_class(reader: Reader, kind: type, name: str) -> Outside:
-    return reader.outside.field(reader.outside.at(kind, "{}", kind), name)
+def _definition(reader: Reader, owner: Any, name: str) -> Any:
+    return reader.outside.definition(type_of(owner), name).real
+
+
+def defines(reader: Reader, owner: Any, name: str) -> bool:
+    """Whether its class has an attribute."""
+    return _definition(reader, owner, name) is not NULL
+
+
+def sets_plainly(reader: Reader, owner: Any) -> bool:
+    return _definition(reader, owner, "__setattr__") in _PLAIN_SETTERS
+
+
+def inherited(reader: Reader, owner: Any, name: str, *, after: type | None = None) -> Any:
+    """What an object's class gives it. With `after`, as `super` looks it up."""
+    lookout = reader.outside
+    found = lookout.definition(type_of(owner), name, after)
+    if found.real is NULL:
+        raise UnsupportedError(f"a {type_of(owner).__name__} has no attribute {name}")
+    if isinstance(found.real, _METHODS):
+        return Bound(found, owner)
+    if type(found.real) is property:
+        return reader.call_function(lookout.field(found, "fget"), owner)
+    if type(found.real) is staticmethod:
+        return lookout.field(found, "__func__")
+    if type(found.real) is classmethod:
+        return Bound(lookout.field(found, "__func__"), type_of(owner))
+    if hasattr(type(found.real), "__get__"):
+        raise UnsupportedError(f"{type_of(owner).__name__}.{name} is computed in its own way")
+    return found
+
+
+def _is_data_descriptor(found: Any) -> bool:
+    return hasattr(type(found), "__set__") and type(found) is not types.MemberDescriptorType
 
 
 def attribute(reader: Reader, instance: Any, name: str) -> Any:
-    kind, found = type(instance), inspect.getattr_static(type(instance), name, None)
-    if type(found) is property:
-        getter = reader.outside.field(_of_class(reader, kind, name), "fget")
-        return reader.call_function(getter, instance)
-    if name in (fields := fields_of(instance)):
+    """Of a named tuple, or of an instance that the region has made."""
+    if isinstance(instance, tuple):
+        if name in (names := getattr(instance, "_fields", ())):
+            return instance[names.index(name)]
+        if name in RECORD_METHODS and type(instance).__base__ is tuple:
+            return Method(instance, name)
+    fields = fields_of(instance)
+    if name in fields and not _is_data_descriptor(_definition(reader, instance, name)):
         return fields[name]
-    if type(found) is types.FunctionType:
-        return Bound(_of_class(reader, kind, name), instance)
-    return reader.outside.attribute(reader.outside.at(kind, "{}", kind), name)
+    return inherited(reader, instance, name)
 
 
-def special(reader: Reader, owner: Any, name: str) -> Bound | None:
-    """A method that the class of an object of the user's defines in Python."""
-    if type(owner) is not Outside and not is_instance(owner) and not isinstance(owner, tuple):
-        return None
-    kind = type(owner.real if type(owner) is Outside else owner)
-    if type(inspect.getattr_static(kind, name, None)) is not types.FunctionType:
-        return None
-    return Bound(_of_class(reader, kind, name), owner)
-
-
-def inherited(reader: Reader, place: Super, name: str) -> Bound:
-    bases = place.kind.__mro__[place.kind.__mro__.index(place.after) + 1 :]
-    found = next(vars(base)[name] for base in bases if name in vars(base))
-    method = reader.outside.at(found, "getattr(super({}, {}), {})", place.after, place.kind, name)
-    if found is object.__init__ and reader.open(method):
-        return Bound(Closure((lambda self: None).__code__, {}), place.owner)
-    if type(found) is not types.FunctionType:
-        raise UnsupportedError(f"{name} of the base class is no Python function")
-    return Bound(method, place.owner)
+def has(reader: Reader, instance: Any, name: str) -> bool:
+    if name in fields_of(instance):
+        return True
+    found = _definition(reader, instance, name)
+    if hasattr(type(found), "__set__") or defines(reader, instance, "__getattr__"):
+        raise UnsupportedError(f"{name} is computed")
+    return found is not NULL
 
 
 def assign(reader: Reader, instance: Any, name: str, item: Any) -> None:
     """As `object.__setattr__`."""
-    found = inspect.getattr_static(type(instance), name, None)
-    if hasattr(found, "__set__") and type(found) is not types.MemberDescriptorType:
+    if _is_data_descriptor(_definition(reader, instance, name)):
         raise UnsupportedError(f"{name} is set in its own way")
-    reader.require_own(instance)
+    reader.ownership.require_own(instance)
     object.__setattr__(instance, name, item)
+
+
+def overload(reader: Reader, function: Any, operands: Sequence[Any]) -> Callable[[], Any] | None:
+    """Applies an operator by the Python method that an operand's class has for it, if any."""
+    first, last = operands[0], operands[-1]
+    name, plain = (
+        function.__name__.strip("_"),
+        _BINARY.get(bytecode.IN_PLACE.get(function, function)),
+    )
+    if is_object(first):
+        names = [name, plain or name]
+        if type_of(last) is not type_of(first) and issubclass(type_of(last), type_of(first)):
+            return None  # the subclass would have the first word
+    elif plain and is_python(first) and is_object(last):
+        names, operands = [f"r{plain}"], operands[::-1]
+    else:
+        return None
+    for name in names:
+        method = reader.outside.definition(type_of(operands[0]), f"__{name}__")
+        if method.real is not NULL:
+            is_python_method = type(method.real) is types.FunctionType and name != "contains"
+            return functools.partial(_apply, reader, method, operands) if is_python_method else None
+    return None
+
+
+def _apply(reader: Reader, method: Outside, operands: Sequence[Any]) -> Any:
+    found = reader.open(reader.call_function(method, *operands))
+    if type_of(found) is types.NotImplementedType:
+        raise UnsupportedError("the operator is left to its other operand")
+    return found

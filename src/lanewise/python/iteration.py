@@ -7,15 +7,24 @@ import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from lanewise.errors import UnsupportedError
 from lanewise.ir import sizes
 from lanewise.ir.sizes import Size
 from lanewise.numpy.traced import Traced
 from lanewise.python import instances
+from lanewise.python.effort import MAX_OPERATIONS
 from lanewise.python.numbers import Number, kind_of, value_of
-from lanewise.python.objects import Iteration, Range, Stream, Zip
+from lanewise.python.objects import (
+    MAX_ITEMS,
+    Iteration,
+    Once,
+    Product,
+    Range,
+    Stream,
+    Zip,
+    is_array,
+    type_of,
+)
 from lanewise.python.sources import Outside
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing.symbolic import Symbolic, unwrap, wrap
@@ -24,10 +33,6 @@ if TYPE_CHECKING:
     from lanewise.python.reader import Reader
 
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
-
-
-def is_array(item: Any) -> bool:
-    return isinstance(item, Tensor) or (isinstance(item, Traced) and item.kind is np.ndarray)
 
 
 def as_index(reader: Reader, item: Any) -> Any:
@@ -55,22 +60,28 @@ def sequence(reader: Reader, item: Any) -> Any:
     item = reader.open(item)
     if type(item) is range:
         return Range(item.start, item.stop, item.step)
-    if type(item) is Zip:
-        reader.require_own(item)
-        if item.is_spent:
-            raise UnsupportedError("it goes over an iterator twice")
-        item.is_spent = True
-        return Zip(item.parts, item.first_number)
+    if type(item) is Once:
+        reader.ownership.require_own(item)
+        taken, item.items = item.items, None
+        return Stream(spent()) if taken is None else taken
     if type(item) is Outside and type(item.real) is list:
         return item
     if type(item := reader.contents(item)) in (dict, *_VIEWS):
         return reader.made(Stream(iter(item)))
-    if is_array(item) or isinstance(item, Range | Stream | Iteration | tuple | list | str):
+    if is_array(item) or isinstance(
+        item, Range | Zip | Product | Stream | Iteration | tuple | list | str
+    ):
         return item
-    method = instances.special(reader, item, "__iter__")
-    if method is not None and type(found := reader.call_function(method)) is Stream:
-        return found
-    raise UnsupportedError(f"it goes over a {kind_of(getattr(item, 'real', item)).__name__}")
+    method = instances.overload(reader, iter, [item])
+    if method is not None and type(found := method()) in (Stream, Once):
+        return sequence(reader, found)
+    raise UnsupportedError(f"it goes over a {type_of(item).__name__}")
+
+
+def spent() -> Iterator[Any]:
+    """What is left of an iterator that the region has taken over."""
+    raise UnsupportedError("it goes over an iterator twice")
+    yield
 
 
 def iterator(reader: Reader, item: Any) -> Iteration | Stream:
@@ -80,7 +91,7 @@ def iterator(reader: Reader, item: Any) -> Iteration | Stream:
 
 def is_indexable(items: Any) -> bool:
     """Whether a late position can pick from it."""
-    if type(items) is Zip:
+    if type(items) in (Zip, Product):
         return all(map(is_indexable, items.parts))
     return type(items) is Range or is_array(items)
 
@@ -91,10 +102,10 @@ def length(reader: Reader, items: Any) -> Size:
         for other in others:
             first = sizes.minimum(first, other)
         return first
+    if type(items) is Product:
+        return sizes.product(length(reader, part) for part in items.parts)
     if type(items) is Range:
         start, stop, step = (size_of(reader, x) for x in (items.start, items.stop, items.step))
-        if step == 0:
-            raise ValueError("range() arg 3 must not be zero")
         span, step = (stop - start, step) if step > 0 else (start - stop, -step)
         return sizes.positive(sizes.ceil_div(span, step))
     if is_array(items):
@@ -108,6 +119,12 @@ def element(reader: Reader, items: Any, position: Any) -> Any:
         if items.first_number is None:
             return tuple(found)
         return reader.operate(operator.add, items.first_number, position), *found
+    if type(items) is Product:
+        found = []
+        for part in reversed(items.parts[1:]):
+            position, own = reader.call_function(divmod, position, wrap(length(reader, part)))
+            found.append(element(reader, part, own))
+        return element(reader, items.parts[0], position), *reversed(found)
     if type(items) is Range:
         is_unit = type(items.step) is int and items.step == 1
         offset = position if is_unit else reader.operate(operator.mul, position, items.step)
@@ -119,8 +136,8 @@ def element(reader: Reader, items: Any, position: Any) -> Any:
 def advance(reader: Reader, current: Any) -> list[Any] | None:
     """The iterator and its item, or None at the end."""
     if type(current) is Stream:
-        reader.require_own(current)
-        return next(([current, reader.admitted(item)] for item in current), None)
+        reader.ownership.require_own(current)
+        return next(([current, reader.made(item)] for item in current.iterator), None)
     if type(current) is not Iteration:
         raise UnsupportedError(f"it goes over a {type(current.real).__name__}")
     count = length(reader, current.items)
@@ -133,9 +150,16 @@ def advance(reader: Reader, current: Any) -> list[Any] | None:
 
 
 def each(reader: Reader, iterable: Any) -> Iterator[Any]:
-    current: Any = iterator(reader, iterable)
-    while (found := advance(reader, current)) is not None:
-        reader.spend()
+    return _unrolled(reader, reader.made(iterator(reader, iterable)))
+
+
+def _unrolled(reader: Reader, current: Any) -> Iterator[Any]:
+    limit = reader.tally.operations + MAX_OPERATIONS
+    for count in itertools.count():
+        if (found := advance(reader, current)) is None:
+            return
+        if count > MAX_ITEMS or reader.tally.operations > limit:
+            raise UnsupportedError("it goes over too many items")
         current, item = found
         yield item
 
@@ -145,11 +169,12 @@ def items(reader: Reader, iterable: Any, at_most: int | None = None) -> list[Any
 
 
 def reverse(reader: Reader, iterable: Any) -> Any:
-    found = sequence(reader, iterable)
+    if type(reader.open(iterable)) is Once or type(found := sequence(reader, iterable)) is Stream:
+        raise UnsupportedError("it reverses an iterator")
     if type(found) is Range:
         last = element(reader, found, wrap(length(reader, found) - 1))
         before = reader.operate(operator.sub, found.start, found.step)
-        return Iteration(Range(last, before, reader.operate(operator.neg, found.step)))
-    if type(found) in (Zip, Stream, Iteration):
-        raise UnsupportedError("it reverses an iterator")
-    return Iteration(reader.operate(operator.getitem, found, slice(None, None, -1)))
+        return Once(Range(last, before, reader.operate(operator.neg, found.step)))
+    if type_of(found) is list:  # which may change meanwhile
+        return Stream(reversed(reader.contents(found)))
+    return Once(reader.operate(operator.getitem, found, slice(None, None, -1)))

@@ -11,9 +11,10 @@ from typing import Any, TypeVar, overload
 
 from lanewise.errors import DTypeError
 from lanewise.python import arguments, bytecode
-from lanewise.python.outside import package_of
+from lanewise.python.objects import package_of
 from lanewise.python.regions import Declined, Region
 from lanewise.python.running import Call, fall_back, first_frames
+from lanewise.python.script import Stop
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing.compiled import Compiled, Function
 from lanewise.tracing.tensor_base import active_trace
@@ -35,7 +36,7 @@ class _Caller:
         self._inline = Compiled(function, self._name, Tensor, is_operator=False).call
         self._first = Region(first_frames(function, (), {}), self._name, self._package)
         self._regions: dict[Hashable, Region] = {}
-        self._plain: dict[Hashable, str] = {}  # why compiling does not pay, by `arguments.scale_of`
+        self._plain: dict[Hashable, Stop] = {}  # why compiling does not pay, by `scale_of`
         self._calls = self._readings = 0
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -44,18 +45,18 @@ class _Caller:
         if kwargs or not arguments.USUAL.issuperset(map(type, args)):
             args, kwargs = arguments.with_tensors((args, kwargs))
         values, self._calls = (self._function, args, kwargs), self._calls + 1
-        if self._plain and (reason := self._plain.get(arguments.scale_of(args, kwargs))):
-            return self._run_plain(args, kwargs, reason)
+        if self._plain and (stop := self._plain.get(arguments.scale_of(args, kwargs))):
+            return self._run_plain(args, kwargs, stop)
         try:
             results = self._first.replay(values) or self._read(values)
-        except Declined as error:
-            declined = error
+        except Declined as declined:
+            stop, is_lasting = declined.stop, declined.is_lasting
         else:
             made = results[0].build(values, results)
             return made if results[0].stop is None else self._finish(made, results, args, kwargs)
-        result = self._run_plain(args, kwargs, str(declined), is_certain=not declined.may_raise)
-        if declined.is_lasting:
-            self._stay_plain(args, kwargs, str(declined))
+        result = self._run_plain(args, kwargs, stop)
+        if is_lasting:
+            self._stay_plain(args, kwargs, stop.reason)
         return result
 
     def _read(self, values: tuple[Any, ...]) -> Any:
@@ -83,12 +84,11 @@ class _Caller:
         if len(self._plain) >= _MAX_PLAIN:
             self._plain.clear()
         if self._is_free:
-            self._plain[arguments.scale_of(args, kwargs)] = reason
+            self._plain[arguments.scale_of(args, kwargs)] = Stop(reason)
 
-    def _run_plain(self, args: Any, kwargs: Any, reason: str, *, is_certain: bool = True) -> Any:
-        """Unless it is certain that the function would succeed, `strict` lets it raise."""
+    def _run_plain(self, args: Any, kwargs: Any, stop: Stop) -> Any:
         run = partial(self._function, *args, **kwargs)
-        return fall_back(self._name, reason, "", run, strict=self._strict and is_certain)
+        return fall_back(self._name, stop, "", run, strict=self._strict)
 
 
 class Jitted(Function):

@@ -1,4 +1,4 @@
-"""What models commonly use of the standard library. Each function takes the reader first."""
+"""Libraries' functions that take or give more than arrays and constants. Each takes the reader."""
 
 from __future__ import annotations
 
@@ -9,39 +9,27 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from lanewise.errors import UnsupportedError
-from lanewise.ir.graph import Value
-from lanewise.python import builtin, iteration, operations
-from lanewise.python.machine import NULL
-from lanewise.python.objects import Partial, Stream, Super
+from lanewise.python import attributes, iteration, native, numbers
+from lanewise.python.native import constant
+from lanewise.python.objects import (
+    Closure,
+    Once,
+    Partial,
+    Product,
+    Quiet,
+    Range,
+    Stream,
+    Zip,
+    is_array,
+)
 from lanewise.python.sources import Outside
+from lanewise.tensor.control.control_flow import cond
 
 if TYPE_CHECKING:
     from lanewise.python.reader import Reader
-
-
-def _iter(reader: Reader, iterable: Any) -> Stream:
-    found = iteration.iterator(reader, iterable)
-    return found if type(found) is Stream else Stream(iteration.each(reader, found))
-
-
-def _next(reader: Reader, iterator: Any, default: Any = NULL) -> Any:
-    if type(iterator := reader.open(iterator)) is not Stream:
-        raise UnsupportedError("others can see the iterator")
-    found = iteration.advance(reader, iterator)
-    if found is None and default is NULL:
-        raise UnsupportedError("the iterator has ended")
-    return default if found is None else found[1]
-
-
-def _filter(reader: Reader, function: Any, iterable: Any) -> Stream:
-    def is_kept(item: Any) -> bool:
-        verdict = item if reader.open(function) is None else reader.call_function(function, item)
-        if isinstance(truth := operations.truth(reader, verdict), Value):
-            raise UnsupportedError("what it keeps depends on data")
-        return truth
-
-    return Stream(filter(is_kept, iteration.each(reader, _iter(reader, iterable))))
 
 
 def _chain(reader: Reader, *iterables: Any) -> Stream:
@@ -49,57 +37,97 @@ def _chain(reader: Reader, *iterables: Any) -> Stream:
 
 
 def _islice(reader: Reader, iterable: Any, *limits: Any) -> Stream:
-    items = iteration.each(reader, _iter(reader, iterable))
-    return Stream(itertools.islice(items, *operations.constant(reader, limits)))
+    items = iteration.each(reader, iterable)
+    return Stream(itertools.islice(items, *constant(reader, limits)))
 
 
 def _accumulate(reader: Reader, iterable: Any, func: Any = None, *, initial: Any = None) -> Stream:
     func = operator.add if reader.open(func) is None else func
     combine = functools.partial(reader.call_function, func)
-    items = iteration.each(reader, _iter(reader, iterable))
+    items = iteration.each(reader, iterable)
     return Stream(itertools.accumulate(items, combine, initial=reader.open(initial)))
 
 
 def _partial(reader: Reader, function: Any, /, *args: Any, **keywords: Any) -> Partial:
-    if not builtin.FUNCTIONS[callable](reader, function):
+    if not reader.call_function(callable, function):
         raise TypeError("it is not callable")
     return Partial(function, args, keywords)
 
 
-def _super(reader: Reader, *args: Any) -> Super:
-    if not args:
-        slots, cell = reader.frame.slots, reader.frame.listing.names.index("__class__")
-        owner = slots[0].contents if 0 in reader.frame.listing.cells else slots[0]
-        args = reader.outside.field(slots[cell], "cell_contents"), owner
-    after, owner = map(reader.open, args)
-    return Super(after, builtin.FUNCTIONS[type](reader, owner), owner)
-
-
-def _vars(reader: Reader, *args: Any) -> Outside:
-    if len(args) != 1 or type(owner := reader.open(args[0])) is not Outside:
-        raise UnsupportedError("it reads variables that only compiled code has")
-    if type(owner.real).__getattribute__ is not object.__getattribute__:  # type: ignore[comparison-overlap]
-        raise UnsupportedError("it looks up its attributes in its own way")
-    return reader.outside.field(owner, "__dict__")
-
-
 def _fields(reader: Reader, item: Any) -> Outside:
     item = reader.open(item)
-    kind = item if isinstance(item, type) else builtin.FUNCTIONS[type](reader, item)
+    kind = item if isinstance(item, type) else reader.call_function(type, item)
     return reader.outside.at(dataclasses.fields(kind), "{}({})", dataclasses.fields, kind)
 
 
 def _replace(reader: Reader, item: Any, /, **changes: Any) -> Any:
-    kind = builtin.FUNCTIONS[type](reader, item)
+    kind = reader.call_function(type, item)
     names = [field.name for field in dataclasses.fields(kind) if field.init]
     if len(names) != len(kind.__dataclass_fields__):
         raise UnsupportedError("its class takes other arguments than its fields")
-    kept = {x: operations.attribute(reader, item, x) for x in names if x not in changes}
+    kept = {x: attributes.get(reader, item, x) for x in names if x not in changes}
     return reader.call_function(kind, **changes, **kept)
 
 
+def _product(reader: Reader, *iterables: Any, repeat: Any = 1) -> Any:
+    parts = [iteration.sequence(reader, iterable) for iterable in iterables]
+    if parts and all(type(part) is Range for part in parts) and constant(reader, repeat) > 0:
+        return Once(Product((*parts,) * constant(reader, repeat)))
+    lists = [iteration.items(reader, part) for part in parts]
+    return Stream(itertools.product(*lists, repeat=constant(reader, repeat)))
+
+
+def _ndindex(reader: Reader, *shape: Any) -> Any:
+    if len(shape) == 1 and isinstance(reader.open(shape[0]), tuple):
+        shape = reader.open(shape[0])
+    if any(iteration.as_index(reader, size) < 0 for size in shape):
+        raise ValueError("negative dimensions are not allowed")
+    return _product(reader, *(reader.call_function(range, size) for size in shape))
+
+
+def _combinator(function: Callable[..., Any]) -> Callable[..., Stream]:
+    def combine(reader: Reader, iterable: Any, *args: Any, **kwargs: Any) -> Stream:
+        args, kwargs = constant(reader, (args, kwargs))
+        return Stream(function(iteration.each(reader, iterable), *args, **kwargs))
+
+    return combine
+
+
+def _pairwise(reader: Reader, iterable: Any) -> Any:
+    if not is_array(items := reader.open(iterable)):
+        return Stream(itertools.pairwise(iteration.each(reader, items)))
+    return Once(Zip((items, reader.operate(operator.getitem, items, slice(1, None)))))
+
+
+def _reduce(reader: Reader, function: Any, iterable: Any, *initial: Any) -> Any:
+    combine = functools.partial(reader.call_function, function)
+    return functools.reduce(combine, iteration.each(reader, iterable), *initial)
+
+
+def _errstate(reader: Reader, **modes: Any) -> Quiet:
+    modes = constant(reader, modes)
+    if not ({*modes} <= {"all", *np.geterr()} and {*modes.values()} <= {"ignore", "warn"}):
+        raise UnsupportedError("it asks for more than warnings, which only NumPy can give")
+    return Quiet()
+
+
+def _either(pred: Any, true_fn: Any, false_fn: Any, operands: Any) -> Any:
+    return true_fn(*operands) if pred else false_fn(*operands)
+
+
+def _cond(reader: Reader, pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
+    """On a number it is Python's `if`, and so its functions may give NumPy's arrays."""
+    if not numbers.is_scalar(reader.open(pred)) or not isinstance(reader.open(operands), tuple):
+        return native.in_lanewise(reader, cond, (pred, true_fn, false_fn, operands), {})
+    arguments = pred, true_fn, false_fn, native.adopted(reader, operands)
+    return reader.enter(Closure(_either.__code__, globals()), arguments, {})
+
+
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    iter: _iter, next: _next, filter: _filter, super: _super, vars: _vars,
     itertools.chain: _chain, itertools.islice: _islice, itertools.accumulate: _accumulate,
-    functools.partial: _partial, dataclasses.fields: _fields, dataclasses.replace: _replace,
+    itertools.product: _product, itertools.pairwise: _pairwise,
+    **{x: _combinator(x) for x in (itertools.combinations, itertools.permutations)},
+    functools.partial: _partial, functools.reduce: _reduce,
+    dataclasses.fields: _fields, dataclasses.replace: _replace,
+    np.ndindex: _ndindex, np.errstate: _errstate, cond: _cond,
 }  # fmt: skip

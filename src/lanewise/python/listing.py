@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
@@ -49,16 +49,19 @@ def listing_of(code: CodeType) -> Listing:
 class Listing:
     """Positions count instructions, and slots the locals, cells and free variables."""
 
-    def __init__(self, code: CodeType) -> None:
-        self.code, self.instructions = code, decode(code)
+    def __init__(
+        self, code: CodeType, instructions: Sequence[Instruction] = (), more: Sequence[str] = ()
+    ) -> None:
+        """The code may be given other instructions, and more variables."""
+        self.code, self.instructions = code, instructions or decode(code)
         self.end = len(self.instructions)
         cells = [name for name in code.co_cellvars if name not in code.co_varnames]
-        self.names = (*code.co_varnames, *cells, *code.co_freevars)
-        entries: Any = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
-        self.handlers = [Handler(*entry) for entry in entries]
+        self.names = (*code.co_varnames, *cells, *code.co_freevars, *more)
+        self.handlers = [Handler(*entry) for entry in vars(dis.Bytecode(code))["exception_entries"]]
         shared = {*code.co_cellvars, *code.co_freevars}
         self.cells = frozenset(slot for slot, name in enumerate(self.names) if name in shared)
         self._joins: dict[Any, int | None] = {}
+        self.must_raise = functools.cache(self._must_raise)
 
     def origin(self, position: int) -> str:
         return f"{self.code.co_filename}:{self.instructions[position].line}"
@@ -128,23 +131,22 @@ class Listing:
             seen.update(self.successors(way[-1]))
         return []
 
-    @functools.cache  # noqa: B019  (listings are few, and kept anyway)
-    def must_raise(self, position: int) -> bool:
+    def _must_raise(self, position: int) -> bool:
         reached = self.reach([position])
         return self.end not in reached and not any(x in self.cycles for x in reached)
+
+    def expects_interrupt(self, position: int) -> bool:
+        return "KeyboardInterrupt" in self.code.co_names and self.handler_of(position) is not None
 
     def assigned(self, positions: Iterable[int], *, augmented: bool = True) -> set[int]:
         """The slots that these instructions store to. `a += b` counts only if `augmented`."""
         slots = set()
         for position in (x for x in positions if x < self.end):
-            last = self.instructions[position - 1].actions
-            stores = [a[1] for a in self._actions(position) if a[0] in ("store", "store_cell")]
-            is_augmented = bool(last) and last[-1][0] == "apply" and last[-1][1] in IN_PLACE  # type: ignore[index]
-            slots.update(stores[is_augmented and not augmented :])
+            actions = self.instructions[position].actions or ()
+            stores = [action[1] for action in actions if action[0] in ("store", "store_cell")]
+            is_left_out = not augmented and _is_in_place(self.instructions[position - 1])
+            slots.update(stores[is_left_out:])
         return slots
-
-    def _actions(self, position: int) -> Iterator[tuple[Any, ...]]:
-        yield from self.instructions[position].actions or ()
 
     @functools.cached_property
     def live(self) -> list[frozenset[int]]:
@@ -158,13 +160,19 @@ class Listing:
         while changed:
             changed = False
             for position in reversed(range(self.end)):
-                found = set(self.cells).union(*(live[x] for x in self.successors(position)))
+                found = set[int]().union(*(live[x] for x in self.successors(position)))
                 _step_back(self.instructions[position], found)
                 if (handler := handlers[position]) is not None:
                     found |= live[positions[handler.target]]
                 found |= self.cells
                 changed, live[position] = changed or found != live[position], frozenset(found)
         return live
+
+
+def _is_in_place(instruction: Instruction) -> bool:
+    return any(
+        action[0] == "apply" and action[1] in IN_PLACE for action in instruction.actions or ()
+    )
 
 
 def _step_back(instruction: Instruction, live: set[int]) -> None:

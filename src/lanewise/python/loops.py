@@ -7,23 +7,26 @@ If they do not, the first round is peeled off, or a scalar is allowed several ty
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lanewise.errors import UnsupportedError
 from lanewise.ir import sizes
-from lanewise.ir.dtypes import bool_, int64
+from lanewise.ir.dtypes import int64
 from lanewise.ir.graph import Value
 from lanewise.ir.sizes import Size
 from lanewise.ops import control as nodes
 from lanewise.ops.promotion import checked_value
 from lanewise.python import iteration, merging, numbers
 from lanewise.python.branches import select
+from lanewise.python.effort import Tally
 from lanewise.python.listing import Cycle
 from lanewise.python.machine import NULL, Frame
-from lanewise.python.merging import Arrays, Form, Same, Scalars, hold, pack, unpack
+from lanewise.python.merging import Arrays, Same, Scalars, hold, pack, unpack
 from lanewise.python.objects import Iteration, Lost, Refused
 from lanewise.python.sharing import storage_of
 from lanewise.python.variables import (
+    Forms,
     RegionBody,
     Variable,
     Variables,
@@ -32,13 +35,13 @@ from lanewise.python.variables import (
     depths_of,
     get,
     held_variables,
+    is_on_stack,
     live_slots,
     move,
     put,
     reading,
     references,
 )
-from lanewise.tracing.aliases import Storage
 from lanewise.tracing.bodies import finish
 from lanewise.tracing.symbolic import wrap
 
@@ -47,18 +50,21 @@ if TYPE_CHECKING:
 
 # Unrolling lets rounds fuse, and costs compile time. These are the operations that it may come to.
 _UNROLLED_ARRAYS, _UNROLLED_TENSORS, _FEW_ROUNDS = 48, 1024, 4
+_NOMINAL_ROUNDS = 1000  # of a `while` loop
 
 
 def loop(reader: Reader, rounds: int) -> bool:
     """Compile the loop that the frame is at the start of, if it can be. `rounds` have been read."""
     frame, script = reader.frame, reader.script
     construct = frame.listing, frame.next, "loop"
+    if frame.listing.expects_interrupt(frame.next):
+        script.refused[construct] = "an interrupt would undo its rounds"
     is_due = rounds == (construct in script.peeled)
     if construct in script.refused or not is_due or reader.recording.differentiated:
         return False
     items, count = None, None
     if frame.listing.instructions[frame.next].name == "FOR_ITER":
-        items = reader.iterator()
+        items = reader.outside.iteration(frame.stack[-1])
         if type(items) is not Iteration or not iteration.is_indexable(items.items):
             return False
         with reader.hiding():
@@ -80,78 +86,68 @@ class _Loop:
         self._exhausted = listing.instructions[self._first].target if items else None
         self._slots = assigned_slots(self._frame, self._cycle.positions)
         self._may_skip = count is not None and sizes.is_late(count)
+        counts, live = references(reader), sorted(self._slots & live_slots(self._frame))
+        bound = {slot: item for slot in live if (item := get(self._frame, slot)) is not NULL}
+        self._starts: Variables = {slot: hold(reader, x, counts) for slot, x in bound.items()}
 
     def compile(self) -> bool:
-        reader, frame, script = self._reader, self._frame, self._reader.script
-        counts, live = references(reader), self._slots & live_slots(frame)
-        items = {slot: get(frame, slot) for slot in sorted(live)}
-        starts: Variables = {k: hold(reader, x, counts) for k, x in items.items() if x is not NULL}
-        rebound = frame.listing.assigned(self._cycle.positions, augmented=False)
-        forms: dict[Variable, Form] = {}
-        for slot, start in starts.items():
-            forms[slot] = start.form
-            if isinstance(start.form, Arrays) and slot not in rebound:
-                forms[slot] = Same(start.item)
-            elif isinstance(start.form, Scalars) and (self._construct, slot) in script.kinds:
-                forms[slot] = merging.widened(
-                    start.form, Scalars(script.kinds[self._construct, slot])
-                )
-        before = (
-            reader.work,
-            reader.array_operations,
-            reader.tensor_operations,
-            reader.sharing.snapshot(),
-        )
+        """False if its next round is to be read on its own."""
+        reader, forms = self._reader, self._first_forms()
+        tally, sharing = replace(reader.tally), reader.sharing.snapshot()
         while True:
-            self._read_round(starts, forms)
-            if self._is_better_unrolled(before[1], before[2]):
-                script.refused[self._construct], wider = "", None
-            else:
-                wider = self._wider(starts, forms)
-            if wider is forms:
+            self._read_round(forms)
+            if self._is_better_unrolled(tally):
+                reader.script.refused[self._construct], wider = "", None
+            elif (wider := self._wider(forms)) is forms:
                 break
             self._body.discard()
-            reader.work, reader.array_operations, reader.tensor_operations = before[:3]
-            reader.sharing.restore(before[3])
+            reader.tally = replace(tally)
+            reader.sharing.restore(sharing)
             if wider is None:
                 return False
             forms = wider
-        self._add(starts, forms)
-        rounds = self._count if self._count is not None else 1000
-        reader.work = before[0] + (reader.work - before[0]) * (
-            sizes.hint(rounds) if sizes.is_late(rounds) else rounds
-        )
+        self._add(forms)
+        rounds = _NOMINAL_ROUNDS if self._count is None else self._count
+        rounds = sizes.hint(rounds) if sizes.is_late(rounds) else rounds
+        reader.tally.work = tally.work + (reader.tally.work - tally.work) * rounds
         return True
 
-    def _read_round(self, starts: Variables, forms: dict[Variable, Form]) -> None:
-        reader, frame, scope = self._reader, self._frame, self._reader.recording.graph.scope
-        self._body = body = RegionBody(
-            reader.recording, "a loop", checked_value(False, bool_), is_loop=True
-        )
-        self._firsts = {k: [*map(nodes.dense, pack(form, starts[k]))] for k, form in forms.items()}
+    def _first_forms(self) -> Forms:
+        rebound = self._frame.listing.assigned(self._cycle.positions, augmented=False)
+        forms: Forms = {}
+        for slot, start in self._starts.items():
+            kinds = self._reader.script.kinds.get((self._construct, slot))
+            if isinstance(start.form, Arrays) and slot not in rebound:
+                forms[slot] = Same(start.item)
+            elif isinstance(start.form, Scalars) and kinds:
+                forms[slot] = merging.widened(start.form, Scalars(kinds))
+            else:
+                forms[slot] = start.form
+        return forms
+
+    def _read_round(self, forms: Forms) -> None:
+        reader, frame = self._reader, self._frame
+        self._body = body = RegionBody(reader.recording, is_loop=True)
+        self._firsts = {k: [*map(nodes.dense, pack(x, self._starts[k]))] for k, x in forms.items()}
         nominal = 2 if self._count is None else max(sizes.hint(self._count) // 2, 0)
-        self._index = scope.late_symbol(nominal)
+        self._index = reader.recording.graph.scope.late_symbol(nominal)
         with reading(reader, body, frame, self._slots):
-            inner = reader.frame
-            self._parameters = {k: [*map(body.stand_in, x)] for k, x in self._firsts.items()}
-            self._given = {k: unpack(forms[k], iter(x)) for k, x in self._parameters.items()}
-            for slot in self._slots:
-                put(inner, slot, self._given.get(slot, NULL))
-            for k, given in self._given.items():
-                for array, (start,) in merging.arrays_in(forms[k], given, starts[k]):
-                    if start and start.storage and start.is_shared:
-                        reader.sharing.join(
-                            self._construct, {storage_of(array): 0, start.storage: start.writes}
-                        )
-            self._begin_round(inner)
+            self._give_variables(forms)
+            self._begin_round(reader.frame)
             reader.run(self._cycle.exits | {self._first})
-            self._depths = depths_of(reader.frame)
-            self._ends, self._written = (
-                held_variables(reader, self._slots, frame.stack),
-                body.written(),
-            )
-            if any(isinstance(variable, int) and variable < 0 for variable in self._ends):
+            self._depths, self._written = depths_of(reader.frame), body.written()
+            self._ends = held_variables(reader, self._slots, frame.stack)
+            if any(map(is_on_stack, self._ends)):
                 raise UnsupportedError("it is left in the middle of an expression")
+
+    def _give_variables(self, forms: Forms) -> None:
+        self._parameters = {k: [*map(self._body.stand_in, x)] for k, x in self._firsts.items()}
+        self._given = {k: unpack(forms[k], iter(x)) for k, x in self._parameters.items()}
+        for slot in self._slots:
+            put(self._reader.frame, slot, self._given.get(slot, NULL))
+        for k, given in self._given.items():
+            for array, sources in merging.arrays_in(forms[k], given, self._starts[k]):
+                self._reader.sharing.may_be(self._construct, array, merging.shared(*sources))
 
     def _begin_round(self, frame: Frame) -> None:
         reader = self._reader
@@ -166,11 +162,11 @@ class _Loop:
         frame.last, frame.next = self._first, self._first + 1
         frame.stack.append(iteration.element(reader, self._items.items, position))
 
-    def _is_better_unrolled(self, arrays: int, tensors: int) -> bool:
+    def _is_better_unrolled(self, before: Tally) -> bool:
         reader, count = self._reader, self._count
         if not isinstance(count, int) or len(self._depths) > 1:
             return False
-        arrays, tensors = reader.array_operations - arrays, reader.tensor_operations - tensors
+        arrays, tensors = reader.tally.arrays - before.arrays, reader.tally.tensors - before.tensors
         has_loops = any(
             x != self._first and x in self._cycle.positions for x in self._frame.listing.cycles
         )
@@ -180,7 +176,7 @@ class _Loop:
             return arrays * count <= _UNROLLED_ARRAYS and not has_loops
         return count <= _FEW_ROUNDS and not has_loops
 
-    def _wider(self, starts: Variables, forms: dict[Variable, Form]) -> dict[Variable, Form] | None:
+    def _wider(self, forms: Forms) -> Forms | None:
         """The forms to read the round with next; the same if they do; None to peel a round."""
         script, wider = self._reader.script, dict(forms)
         can_peel = self._construct not in script.peeled and not self._may_skip
@@ -189,7 +185,7 @@ class _Loop:
             if end is None or (isinstance(form, Same) and merging.is_same(form.item, end.item)):
                 continue
             try:
-                own = starts[slot].form if isinstance(form, Same) else form
+                own = self._starts[slot].form if isinstance(form, Same) else form
                 wider[slot] = merging.widened(own, end.form)
             except UnsupportedError:
                 if not can_peel:
@@ -203,7 +199,7 @@ class _Loop:
                     script.kinds[self._construct, slot] = scalars.kinds
         return forms if all(wider[slot] is forms[slot] for slot in forms) else wider
 
-    def _add(self, starts: Variables, forms: dict[Variable, Form]) -> None:
+    def _add(self, forms: Forms) -> None:
         reader, frame, body, ends = self._reader, self._frame, self._body, self._ends
         depths = {k: depth for k, depth in self._depths.items() if k != self._first}
         has_exits = bool(depths) or self._items is None
@@ -212,9 +208,7 @@ class _Loop:
         if not depths:
             raise UnsupportedError("it never ends")
         after = set().union(*(frame.listing.live[position] for position in depths))
-        lost = self._carry_outward(
-            {k: x for k, x in ends.items() if k in after and k not in forms}, forms
-        )
+        lost = self._carry_outward(after - forms.keys(), forms)
         if has_exits:
             forms["next"] = Scalars((int,))
             self._firsts["next"] = [checked_value(self._first, int64)]
@@ -232,7 +226,7 @@ class _Loop:
 
         values = iter(finish(reader.recording, [body], add))
         finals = {variable: unpack(form, values) for variable, form in forms.items()}
-        self._note_sharing(starts, forms, finals, self._written)
+        self._note_sharing(forms, finals)
         position = finals.pop("next", None)
         if has_exits and self._exhausted is not None:
             is_exhausted = numbers.value_of(position).eq(self._first)
@@ -241,13 +235,13 @@ class _Loop:
         for slot in self._slots:
             put(frame, slot, finals.get(slot, lost.get(slot, NULL)))
 
-    def _carry_outward(self, ends: Variables, forms: dict[Variable, Form]) -> dict[Variable, Any]:
+    def _carry_outward(self, slots: set[int], forms: Forms) -> dict[int, Lost]:
         """Carry what only the code after the loop reads. Returns what cannot be."""
         frame, lost = self._frame, {}
         unbound = frame.listing.live[self._exhausted] if self._may_skip and self._exhausted else ()
-        for slot, end in ends.items():
-            sizes_of = [size for shape in merging.shapes_in(end.form) for size in shape]
-            is_lost = slot in unbound or any(map(self._body.defines, sizes_of))
+        for slot in sorted(slots & self._ends.keys()):
+            end = self._ends[slot]
+            is_lost = slot in unbound or any(map(self._body.defines, merging.sizes_in(end.form)))
             if is_lost or slot in frame.listing.cells or isinstance(end.form, Same):
                 lost[slot] = Lost(Refused(self._construct, "a variable cannot leave the loop"))
                 continue
@@ -255,31 +249,19 @@ class _Loop:
             self._parameters[slot] = [*map(self._body.stand_in, self._firsts[slot])]
         return lost
 
-    def _note_sharing(
-        self,
-        starts: Variables,
-        forms: dict[Variable, Form],
-        finals: dict[Variable, Any],
-        written: list[Storage],
-    ) -> None:
+    def _note_sharing(self, forms: Forms, finals: dict[Variable, Any]) -> None:
+        """A round's own array may be what the one before has ended with."""
         sharing, copies = self._reader.sharing, []
         for slot, form in forms.items():
-            sources = starts.get(slot), self._ends.get(slot)
-            given = self._given.get(slot, finals[slot])
-            pairs = zip(
-                merging.arrays_in(form, finals[slot], *sources), merging.arrays_in(form, given)
-            )
-            for (final, (start, end)), (own, _) in pairs:
-                shared = {
-                    x.storage: x.writes
-                    for x in (start if self._may_skip else None, end)
-                    if x and x.storage and x.is_shared
-                }
-                if shared:
-                    sharing.join(self._construct, {storage_of(final): 0, **shared})
+            start = self._starts.get(slot) if self._may_skip else None
+            found = merging.arrays_in(form, finals[slot], start, self._ends.get(slot))
+            given = merging.arrays_in(form, self._given.get(slot, finals[slot]))
+            for (final, (start, end)), (own, _) in zip(found, given):
+                sharing.may_be(self._construct, final, merging.shared(start, end))
                 if end and end.is_shared:
-                    sharing.join(self._construct, {storage_of(final): 0, storage_of(own): 0})
-                    sharing.require_unwritten(storage_of(final), written)
-                copies += [storage_of(own)] * (own is not final)
+                    sharing.may_be(self._construct, final, {storage_of(own): 0})
+                    sharing.require_unwritten(storage_of(final), self._written)
+                if own is not final:
+                    copies.append(storage_of(own))
         for storage in copies:
-            sharing.release(storage, written)
+            sharing.release(storage, self._written)

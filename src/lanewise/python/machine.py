@@ -6,7 +6,6 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from types import CodeType
 from typing import Any
 
 from lanewise.python.listing import Listing
@@ -26,7 +25,7 @@ class Frame:
     globals: dict[str, Any]
     slots: list[Any]
     stack: list[Any] = field(default_factory=list)
-    next: int = 0  # the position of the next instruction
+    next: Any = 0  # the position of the next instruction, or after a branch a `Choice`
     last: int = 0  # and of the one that is under way, or has just ended
 
     def copy(self) -> Frame:
@@ -34,11 +33,11 @@ class Frame:
 
     @property
     def has_returned(self) -> bool:
-        return self.next == self.listing.end
+        return bool(self.next == self.listing.end)
 
 
 class Machine(ABC):
-    """Each public method but `step` is an action of `bytecode`."""
+    """Each public method but `step` and `operate` is an action of `bytecode`."""
 
     frame: Frame
 
@@ -47,12 +46,12 @@ class Machine(ABC):
         instruction = frame.listing.instructions[frame.next]
         assert instruction.actions is not None
         frame.last = frame.next
-        frame.next = frame.next + 1 if instruction.falls_through else instruction.target  # type: ignore[assignment]
+        frame.next = frame.next + 1 if instruction.falls_through else instruction.target
         for name, *arguments in instruction.actions:
             getattr(self, name)(*arguments)
 
     @abstractmethod
-    def _result(self, function: Callable[..., Any], *operands: Any) -> Any:
+    def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         """Of one of Python's own operations."""
 
     @abstractmethod
@@ -107,18 +106,18 @@ class Machine(ABC):
         self.push(self.frame.globals)
 
     def apply(self, function: Callable[..., Any], count: int) -> None:
-        self.push(self._result(function, *self._take(count)))
+        self.push(self.operate(function, *self._take(count)))
 
     def store_item(self) -> None:
         item, container, key = self._take(3)
-        self._result(operator.setitem, container, key, item)
+        self.operate(operator.setitem, container, key, item)
 
     def grow(self, function: Callable[..., Any], count: int, depth: int) -> None:
         operands = self._take(count)
-        self._result(function, self.frame.stack[-depth], *operands)
+        self.operate(function, self.frame.stack[-depth], *operands)
 
     def load_attribute(self, name: str) -> None:
-        self.push(self._result(getattr, self.pop(), name))
+        self.push(self.operate(getattr, self.pop(), name))
 
     def unpack(self, before: int, after: int | None) -> None:
         items = self._items(self.pop(), before + 1 if after is None else None)
@@ -129,7 +128,7 @@ class Machine(ABC):
             raise ValueError(f"too many values to unpack (expected {before})")
         if after is not None:
             rest = slice(before, len(items) - after)
-            items[rest] = [self._result(list, tuple(items[rest]))]
+            items[rest] = [self.operate(list, tuple(items[rest]))]
         self.frame.stack += reversed(items)
 
     def call(self, count: int, names: tuple[str, ...] | None) -> None:
@@ -141,23 +140,12 @@ class Machine(ABC):
     def call_spread(self) -> None:
         *callee, args, kwargs = self._take(4)
         (function,) = (item for item in callee if item is not NULL)
-        keywords = {} if kwargs is NULL else self._result(dict, kwargs)
+        keywords = {} if kwargs is NULL else self.operate(dict, kwargs)
         self.push(self._call(function, self._items(args, None), keywords))
 
     def leave(self) -> None:
         """The result stays on the stack, alone."""
         del self.frame.stack[:-1]
-
-    def make_function(self) -> None:
-        self.push(self._function(self.pop()))
-
-    @abstractmethod
-    def _function(self, code: CodeType) -> Any: ...
-
-    def give_function(self, part: str) -> None:
-        item, function = self._take(2)
-        setattr(function, part, item)
-        self.push(function)
 
     @abstractmethod
     def jump_if(self, wanted: bool) -> None: ...

@@ -13,14 +13,13 @@ import numpy as np
 from lanewise.errors import UnsupportedError
 from lanewise.ir.dtypes import DType, float64, int64
 from lanewise.ir.graph import Value
-from lanewise.ir.sizes import Shape
+from lanewise.ir.sizes import Shape, Size
 from lanewise.numpy.traced import stand_in
 from lanewise.ops import primitives
 from lanewise.ops.promotion import checked_value, filled
 from lanewise.python import numbers
-from lanewise.python.iteration import is_array
 from lanewise.python.numbers import Either, dtype_of, kind_of, value_of
-from lanewise.python.objects import VALUES
+from lanewise.python.objects import VALUES, is_array
 from lanewise.python.sources import Outside
 from lanewise.tensor.control.leaves import respelled
 from lanewise.tensor.tensor import Tensor
@@ -98,6 +97,7 @@ def hold(reader: Reader, item: Any, references: Counter[Storage]) -> Held:
     alias, value = trace.current().alias_of(getattr(item, "tensor", item)), value_of(item)
     storage = alias.storage
     is_shared = storage.input is not None or references[storage] != 1 or storage in reader.sharing
+    is_shared |= getattr(item, "is_read_only", False)  # which its copy would not be
     is_shared |= reader.in_native_code and storage.home is not reader.recording.body
     form = Arrays(kind_of(item), value.dtype, value.shape, alias.names, alias.device)
     return Held(item, form, [value], [], storage, storage.writes, is_shared)
@@ -111,7 +111,7 @@ def is_same(a: Any, b: Any) -> bool:
 def common_form(a: Held | None, b: Held | None) -> Form:
     """None is a variable that nothing will read."""
     if a is None or b is None:
-        return (a or b).form  # type: ignore[union-attr]
+        return next(held.form for held in (a, b) if held)
     if is_same(a.item, b.item):
         return Same(a.item)
     if _are_alike(a.form, b.form):
@@ -120,8 +120,9 @@ def common_form(a: Held | None, b: Held | None) -> Form:
 
 
 def _are_alike(a: Form, b: Form) -> bool:
-    are_tuples = isinstance(a, Tuples) and isinstance(b, Tuples)
-    return are_tuples and a.kind is b.kind and len(a.parts) == len(b.parts)  # type: ignore[union-attr]
+    if not (isinstance(a, Tuples) and isinstance(b, Tuples)):
+        return False
+    return a.kind is b.kind and len(a.parts) == len(b.parts)
 
 
 def widened(a: Form, b: Form) -> Form:
@@ -151,9 +152,9 @@ def pack(form: Form, held: Held | None) -> list[Value]:
         parts: Any = held.parts if held else [None] * len(form.parts)
         return [value for own, part in zip(form.parts, parts) for value in pack(own, part)]
     if isinstance(form, Arrays):
-        return [
-            respelled(held.values[0], form.shape) if held else filled(form.shape, 0, form.dtype)
-        ]
+        if held is None:
+            return [filled(form.shape, 0, form.dtype)]
+        return [respelled(held.values[0], form.shape)]
     if held is None:
         return [checked_value(0, dtype) for dtype in (form.dtype, int64)[: len(form.kinds)]]
     assert isinstance(held.form, Scalars)
@@ -194,9 +195,14 @@ def arrays_in(
             yield from arrays_in(part, item[k], *(x and x.parts[k] for x in sources))
 
 
-def shapes_in(form: Form) -> Iterator[Shape]:
+def shared(*sources: Held | None) -> dict[Storage, int]:
+    """Those of their storages that something else can see, with their counts of writes."""
+    return {x.storage: x.writes for x in sources if x and x.storage and x.is_shared}
+
+
+def sizes_in(form: Form) -> Iterator[Size]:
     if isinstance(form, Arrays):
-        yield form.shape
+        yield from form.shape
     elif isinstance(form, Tuples):
         for part in form.parts:
-            yield from shapes_in(part)
+            yield from sizes_in(part)

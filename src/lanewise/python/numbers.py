@@ -31,6 +31,11 @@ _DTYPES = {bool: bool_, int: int64, float: float64}
 _EXACT = 1 << 53  # the ints that a float holds
 SMALL = 1 << 31  # the product of two fits a word
 
+_POLYNOMIAL = (operator.add, operator.sub, operator.mul, operator.neg)
+_DIVISIONS = (operator.floordiv, operator.mod)
+_COMPARISONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge)
+_BITWISE = (operator.and_, operator.or_, operator.xor)
+
 
 class Overflow(LanewiseError):
     """Stops a region where Python must take over. No user sees it."""
@@ -62,6 +67,10 @@ def dtype_of(kind: type) -> DType:
     return _DTYPES.get(kind) or as_dtype(np.dtype(kind))
 
 
+def python_kind(dtype: DType) -> type:
+    return float if dtype.is_floating_point else bool if dtype is bool_ else int
+
+
 def kind_of(item: Any) -> type:
     """The type that the real object has."""
     if isinstance(item, Traced):
@@ -86,6 +95,10 @@ def is_late(item: Any) -> bool:
 
 def holding(value: Value, kind: type) -> Any:
     return stand_in(traced(Tensor, trace.current().fresh(value, ())), kind)
+
+
+def as_stand_in(scalar: np.generic) -> Any:
+    return holding(value_of(scalar), type(scalar))
 
 
 def value_of(item: Any) -> Value:
@@ -120,13 +133,8 @@ def _on_sizes(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     numbers = [*map(unwrap, operands)]
     if not all(type(number) in (int, Sym) for number in numbers):
         return None
-    divides = function in (operator.floordiv, operator.mod) and not late_symbols(numbers[1])
-    if (divides and numbers[1] > 0) or function in (
-        operator.add,
-        operator.sub,
-        operator.mul,
-        operator.neg,
-    ):
+    divides = function in _DIVISIONS and not late_symbols(numbers[1])
+    if function in _POLYNOMIAL or (divides and numbers[1] > 0):
         result = function(*numbers)
         if not isinstance(result, Sym) or _is_small(result):
             return wrap(result)
@@ -157,10 +165,6 @@ def _may_be_large(operand: Any) -> bool:
     return type(operand) is Number or not (is_late(operand) or -_EXACT <= operand <= _EXACT)
 
 
-_COMPARISONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge)
-_BITWISE = (operator.and_, operator.or_, operator.xor)
-
-
 def _on_values(function: Callable[..., Any], a: Value, *others: Value) -> Value:
     if function is operator.pos:
         return a
@@ -174,12 +178,12 @@ def _on_integers(function: Callable[..., Any], a: Value, *others: Value) -> Valu
             give_up_if(a.eq(int64.lowest))
         return _on_values(function, a)
     (b,) = others
-    if function is operator.floordiv:
-        give_up_if(a.eq(int64.lowest))
+    if function in _DIVISIONS:
+        give_up_if(b.eq(0) | a.eq(int64.lowest))
     if function in (operator.lshift, operator.rshift):
         give_up_if(b < 0)
         b = b.clamp(max=63)
-    result = _on_values(function, a, b)  # a zero divisor has its own check
+    result = _on_values(function, a, b)
     if function is operator.add:
         give_up_if(((result ^ a) & (result ^ b)) < 0)
     elif function is operator.sub:
@@ -192,16 +196,9 @@ def _on_integers(function: Callable[..., Any], a: Value, *others: Value) -> Valu
 
 
 def _on_floats(function: Callable[..., Any], a: Value, *others: Value) -> Value:
-    if function in (operator.truediv, operator.floordiv, operator.mod):
+    if function in (*_DIVISIONS, operator.truediv):
         give_up_if(others[0].eq(0))
-    elif function not in (
-        operator.add,
-        operator.sub,
-        operator.mul,
-        operator.neg,
-        operator.pos,
-        abs,
-    ):
+    elif function not in (*_POLYNOMIAL, operator.pos, abs):
         raise UnsupportedError(f"floats have no {function.__name__}")
     result = _on_values(function, a, *others)
     if function is operator.mod:
@@ -211,16 +208,14 @@ def _on_floats(function: Callable[..., Any], a: Value, *others: Value) -> Value:
 
 def _power(exponent: Any, base: Value, power: Value) -> Any:
     if not (base.dtype.is_floating_point or power.dtype.is_floating_point):
-        if type(exponent) is Number or is_late(exponent):
+        if type(exponent) is Number or is_late(exponent) or exponent > 8:
             give_up_if((power < 0) | (as_float(base).abs().pow(as_float(power)) >= 2.0**62))
             return holding(cast(base, int64).pow(cast(power, int64)), int)
-        if 0 <= exponent <= 8:
+        if exponent >= 0:
             result = checked_value(1, int64) if exponent == 0 else cast(base, int64)
             for _ in range(exponent - 1):
                 result = _on_integers(operator.mul, result, cast(base, int64))
             return holding(result, int)
-        if exponent > 0:
-            raise UnsupportedError("a high power of an int may not fit a word")
     base = as_float(base)
     literal = type(exponent) in (int, float) and exponent == 2
     return holding(
@@ -245,13 +240,8 @@ _MATH: dict[Any, str] = {
     math.copysign: "copysign", math.radians: "deg2rad", math.degrees: "rad2deg",
 }  # fmt: skip
 _TESTS = {math.isnan: "isnan", math.isinf: "isinf", math.isfinite: "isfinite"}
-_ROUNDINGS = {
-    math.floor: "floor",
-    math.ceil: "ceil",
-    math.trunc: "trunc",
-    int: "trunc",
-    round: "round",
-}
+_ROUNDINGS: dict[Any, str] = {x: x.__name__ for x in (math.floor, math.ceil, math.trunc, round)}
+_ROUNDINGS[int] = "trunc"
 FUNCTIONS = frozenset([*_MATH, *_TESTS, *_ROUNDINGS, float])
 
 
@@ -263,6 +253,12 @@ def call(function: Callable[..., Any], args: Sequence[Any]) -> Any:
         )
     if function is int and is_late(args[0]) and kind_of(args[0]) is int and len(args) == 1:
         return args[0]
+    if function is math.log and len(args) == 2:
+        logarithms = [
+            call(function, [x]) if isinstance(x, Traced) or is_late(x) else function(x)
+            for x in args
+        ]
+        return operate(operator.truediv, logarithms)
     if len(args) != 1 + (function in (math.atan2, math.pow, math.fmod, math.copysign, math.hypot)):
         raise UnsupportedError(f"{function.__name__} of so many arguments has no translation")
     first, *others = map(value_of, args)

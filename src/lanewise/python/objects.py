@@ -12,7 +12,10 @@ import numpy as np
 
 from lanewise.ir.dtypes import DType
 from lanewise.numpy.index_tricks import INDEX_TRICKS
-from lanewise.python.machine import NULL
+from lanewise.numpy.traced import Traced
+from lanewise.python.machine import NULL, Frame
+from lanewise.python.sources import Outside
+from lanewise.tensor.tensor import Tensor
 
 # These never change, and need no stand-in.
 VALUES = (
@@ -24,6 +27,8 @@ FIXTURES = (
     type, types.ModuleType, types.CodeType, enum.Enum, np.ufunc, type(np.sum), np.finfo, np.iinfo,
     types.MethodDescriptorType, types.WrapperDescriptorType, *INDEX_TRICKS,
 )  # fmt: skip
+CONTAINERS = (list, tuple, dict, set, str, bytes, range, frozenset, slice)
+MAX_ITEMS = 4096  # of a container that a region looks into
 
 
 class Refused(Exception):
@@ -60,7 +65,7 @@ class Method:
 
 @dataclass(eq=False)
 class Bound:
-    """A Python method of an object that the region has made."""
+    """A method that the region has looked up in a class."""
 
     function: Any
     owner: Any
@@ -73,11 +78,13 @@ class Partial:
     keywords: dict[str, Any]
 
 
+FUNCTION_KINDS = (Closure, Method, Bound, Partial)
+
+
 @dataclass(eq=False)
 class Super:
-    """Finds the methods of `owner` in the bases of its `kind` that come `after` a class."""
+    """Finds the owner's methods in the bases that come after a class."""
 
-    after: type
     kind: type
     owner: Any
 
@@ -95,7 +102,18 @@ class Zip:
 
     parts: tuple[Any, ...]
     first_number: Any = None
-    is_spent: bool = False
+
+
+@dataclass(eq=False)
+class Product:
+    parts: tuple[Range, ...]
+
+
+@dataclass(eq=False)
+class Once:
+    """An iterator over something that has a length. Whatever goes over it takes the items."""
+
+    items: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,9 +129,7 @@ class Stream:
     """An iterator that can only be asked for its next item, such as a generator."""
 
     iterator: Iterator[Any]
-
-    def __iter__(self) -> Iterator[Any]:
-        return self.iterator
+    frame: Frame | None = None  # a generator's
 
 
 class Quiet:
@@ -141,19 +157,57 @@ def parts_of(item: Any) -> list[Any]:
         return [item.start, item.stop, item.step]
     if isinstance(item, Closure):
         return [item.defaults, item.keywords, item.closure]
-    is_holder = isinstance(item, Cell | Method | Bound | Partial | Super | Range | Zip | Iteration)
+    if isinstance(item, Stream):
+        return [*item.frame.slots, *item.frame.stack] if item.frame else []
+    is_holder = isinstance(item, (Cell, *FUNCTION_KINDS, Super, Range, Zip, Once, Iteration))
     return [*fields_of(item).values()] if is_holder or is_instance(item) else []
 
 
+def package_of(item: Any) -> str:
+    """That defines a function or a class, or the class of any other object."""
+    if isinstance(item, types.FunctionType):
+        name = item.__globals__.get("__name__")
+    else:
+        is_named = isinstance(item, type | types.BuiltinFunctionType)
+        name = item.__module__ if is_named else type(item).__module__
+    return str(name).partition(".")[0]
+
+
+def type_of(item: Any) -> type:
+    return type(item.real if type(item) is Outside else item)
+
+
+def is_array(item: Any) -> bool:
+    return isinstance(item, Tensor) or (isinstance(item, Traced) and item.kind is np.ndarray)
+
+
 def is_instance(item: Any) -> bool:
-    """Whether a region's value is an object of one of the user's classes."""
+    """Whether the region has made it of one of the user's classes."""
     kind: Any = type(item)
     is_python = kind.__new__ is object.__new__ and type(kind.__init__) is types.FunctionType
-    return is_python and not kind.__module__.startswith(("lanewise", "numpy"))
+    return is_python and package_of(kind) not in ("lanewise", "numpy")
+
+
+def is_object(item: Any) -> bool:
+    """Whether only its class says what it means. It must have been opened."""
+    return type(item) is Outside or is_instance(item)
+
+
+def is_record(kind: Any) -> bool:
+    """Whether it is a class of named tuples that behave as tuples do."""
+    if not (isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_fields")):
+        return False
+    return all(
+        package_of(method) == "collections" or name == "__new__"
+        for base in kind.__mro__[: kind.__mro__.index(tuple)]
+        for name, method in vars(base).items()
+        if name.startswith("__") and type(method) is types.FunctionType and "annotate" not in name
+    )
 
 
 def fields_of(item: Any) -> dict[str, Any]:
-    slots = (name for kind in type(item).__mro__ for name in vars(kind).get("__slots__", ()))
+    definitions = (pair for kind in type(item).__mro__ for pair in vars(kind).items())
+    slots = (name for name, found in definitions if type(found) is types.MemberDescriptorType)
     own = {name: getattr(item, name) for name in slots if hasattr(item, name)}
     return own | getattr(item, "__dict__", {})
 

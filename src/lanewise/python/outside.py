@@ -17,7 +17,18 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir import dtypes, sizes
 from lanewise.numpy.traced import stand_in
 from lanewise.python.machine import NULL
-from lanewise.python.objects import FIXTURES, VALUES, Closure, Iteration, Method, Range
+from lanewise.python.objects import (
+    FIXTURES,
+    MAX_ITEMS,
+    VALUES,
+    Closure,
+    Iteration,
+    Method,
+    Range,
+    is_record,
+    package_of,
+    reachable,
+)
 from lanewise.python.sources import Guards, Outside, Source
 from lanewise.tensor.api.sampling import Generator
 from lanewise.tensor.tensor import Tensor
@@ -25,7 +36,7 @@ from lanewise.tracing import trace
 from lanewise.tracing.symbolic import Symbolic
 from lanewise.tracing.tensor_base import traced
 
-_MAX_ITEMS = 4096  # of a list or a dict that is looked into
+_MAX_NUMBERS = 256  # in a list or a tuple, each of which is an argument of the compiled code
 _MAX_LEAVES = 4096
 _MAX_COMPONENTS, _MANY_ELEMENTS = 4, 256
 _MAX_INT = 1 << 62  # a longer one is compiled in, or refused
@@ -38,14 +49,17 @@ _PLAIN_LOOKUPS: list[Any] = [
 _DESCRIPTORS = (*_FIELDS, staticmethod, classmethod)
 
 
-def package_of(item: Any) -> str:
-    """That defines a function or a class, or the class of any other object."""
-    if isinstance(item, types.FunctionType):
-        name = item.__globals__.get("__name__")
-    else:
-        is_named = isinstance(item, type | types.BuiltinFunctionType)
-        name = item.__module__ if is_named else type(item).__module__
-    return str(name).partition(".")[0]
+def _definition(kind: type, name: str, after: type | None) -> Any:
+    bases = kind.__mro__
+    for base in bases if after is None else bases[bases.index(after) + 1 :]:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return NULL
+
+
+def _is_literal(key: Any) -> bool:
+    """Whether its `repr` tells it from all others."""
+    return all(type(part) in (str, int, bool, float, tuple) for part in reachable([key]))
 
 
 def _is_addressable(array: np.ndarray[Any, Any]) -> bool:
@@ -77,9 +91,11 @@ class Lookout:
 
     def __init__(self, given: Mapping[Hashable, Any] | None) -> None:
         self.guards, self._given = Guards(), given
-        self.sources: dict[int, Source] = {}  # of the stand-ins, by their identity
         self.fixtures: dict[int, Any] = {}  # objects that guards have shown to be themselves
+        self._origins: dict[int, Outside] = {}  # of the stand-ins, by their identity
         self._known: dict[Hashable, Outside] = {}
+
+    # Finding objects
 
     def at(self, real: Any, form: str, *parts: Any) -> Outside:
         source = Source(form, *parts)
@@ -87,24 +103,56 @@ class Lookout:
             self._known[source.key] = Outside(source, real)
         return self._known[source.key]
 
-    def real_at(self, source: Source) -> Any:
-        return self._known[source.key].real
+    def _fetched(self, real: Any, form: str, *parts: Any) -> Outside:
+        """Python would raise if it were gone, even if nothing uses it."""
+        item = self.at(real, form, *parts)
+        self.guards.code.text(item.source)
+        return item
+
+    def fixed(self, real: Any) -> Outside:
+        """An object that is the same in every call."""
+        return self.at(real, "{}", real)
 
     def item(self, container: Outside, key: Any) -> Outside:
-        return self.at(container.real[key], "{}[{}]", container.source, key)
+        return self._fetched(container.real[key], "{}[{}]", container.source, key)
 
-    def field(self, owner: Outside, name: str) -> Outside:
-        """An attribute whose lookup is known to run no code of the user's."""
-        form = f"{{}}.{name}" if name.isascii() and name.isidentifier() else ""
-        if form and not keyword.iskeyword(name):
-            return self.at(getattr(owner.real, name), form, owner.source)
-        return self.at(getattr(owner.real, name), "getattr({}, {})", owner.source, name)
+    def field(self, owner: Outside, *names: str) -> Outside:
+        """An attribute, or one of that, whose lookup is known to run no code of the user's."""
+        for name in names:
+            real = getattr(owner.real, name)
+            if name.isascii() and name.isidentifier() and not keyword.iskeyword(name):
+                owner = self._fetched(real, f"{{}}.{name}", owner.source)
+            else:
+                owner = self._fetched(real, "getattr({}, {})", owner.source, name)
+        return owner
 
     def global_(self, scope: dict[str, Any], name: str) -> Outside:
-        if name in scope:
-            return self.at(scope[name], "{}[{}]", scope, name)
-        self.guards.require("{} not in {}", name, scope)
-        return self.at(vars(builtins)[name], "{}[{}]", vars(builtins), name)
+        if name not in scope:
+            self.guards.require("{} not in {}", name, scope)
+            scope = vars(builtins)
+        return self._fetched(scope[name], "{}[{}]", scope, name)
+
+    def definition(self, kind: type, name: str, after: type | None = None) -> Outside:
+        """What a class or a base holds by this name, or `NULL`. Only its type is guarded."""
+        found = self.at(
+            _definition(kind, name, after), "{}({}, {}, {})", _definition, kind, name, after
+        )
+        self.guards.require("type({}) is {}", found.source, type(found.real))
+        return found
+
+    def source_of(self, item: Any) -> Outside | None:
+        return item if type(item) is Outside else self._origins.get(id(item))
+
+    def is_same(self, a: Any, b: Any) -> bool:
+        """Whether both are from outside, and are one object."""
+        first, second = self.source_of(a), self.source_of(b)
+        if first is None or second is None or first is second:
+            return first is not None and first is second
+        is_same = first.real is second.real
+        self.guards.require("({} is {}) == {}", first.source, second.source, is_same)
+        return is_same
+
+    # Looking into them
 
     def open(self, item: Any) -> Any:
         """A value that the region can work on. What is mutable or unknown stays `Outside`."""
@@ -114,20 +162,15 @@ class Lookout:
             item.opened = opened = self._open(item, item.source, item.real)
             is_stand_in = type(opened) is Symbolic or not isinstance(opened, (*VALUES, *FIXTURES))
             if is_stand_in and opened is not item:
-                self.sources[id(opened)] = item.source
+                self._origins[id(opened)] = item
         return item.opened
 
     def _open(self, item: Outside, source: Source, real: Any) -> Any:
         kind, require = type(real), self.guards.require
-        is_fixture = real is None or kind is bool or real is ... or isinstance(real, FIXTURES)
-        is_method = kind is types.BuiltinMethodType and not inspect.ismodule(real.__self__)
-        if is_method and real.__self__ is not None:
+        if kind is types.BuiltinMethodType and not _is_function(real):
             require("type({0}) is {1} and {0}.__name__ == {2}", source, kind, real.__name__)
             return Method(self.field(item, "__self__"), real.__name__)
-        is_function = kind is types.FunctionType
-        is_library = package_of(real) == "lanewise" and not isinstance(real, Tensor | Generator)
-        is_library |= (is_function and package_of(real) == "numpy") or kind is type(np.s_)
-        if is_fixture or is_library or kind is types.BuiltinFunctionType or _is_constant(source):
+        if _is_fixture(real) or _is_constant(source):
             require("{} is {}", source, real)
             self.fixtures[id(real)] = real
             return real
@@ -137,23 +180,27 @@ class Lookout:
         require("type({}) is {}", source, kind)
         if kind is np.ndarray:
             require("not ({0}({2}) and {1}({2}))", _has_dtype, _is_addressable, source)
-        elif kind is int and not -_MAX_INT < real < _MAX_INT:
-            require("{} == {}", source, real)
-            return real
-        elif kind is int:
+        elif kind is int and -_MAX_INT < real < _MAX_INT:
             require("{} < {} < {}", -_MAX_INT, source, _MAX_INT)
             return self._leaf(source, real)
         elif kind is float or (kind is Tensor and real._alias is None):
             return self._leaf(source, real)
-        elif isinstance(real, np.generic) and _has_dtype(real):
+        elif issubclass(kind, np.generic) and _has_dtype(real) and package_of(kind) == "numpy":
             array = Source("{}({})", np.asarray, source)
             return stand_in(self._leaf(array, np.asarray(real)), kind)
         elif kind in (range, slice):
             parts = (self.open(self.field(item, name)) for name in ("start", "stop", "step"))
             return Range(*parts) if kind is range else slice(*parts)
-        elif kind is tuple or (isinstance(real, tuple) and hasattr(kind, "_fields")):
+        elif kind is tuple or (is_record(kind) and not getattr(real, "__dict__", None)):
+            if hasattr(real, "__dict__"):
+                require("not {}.__dict__", source)
             return tuple.__new__(kind, self._items(item))
-        elif kind in (str, bytes, complex) or isinstance(real, np.dtype | np.str_):
+        elif kind is complex:
+            require(
+                "repr({}) == {}", source, repr(real)
+            )  # which tells zeros apart, and matches NaN
+            return real
+        elif kind in (int, str, bytes, np.str_) or issubclass(kind, np.dtype):
             require("{} == {}", source, real)
             return real
         return item
@@ -172,10 +219,11 @@ class Lookout:
         return traced(Tensor, recording.argument(tensor))
 
     def _items(self, item: Outside) -> list[Outside]:
-        if len(item.real) > _MAX_ITEMS:
-            raise UnsupportedError(f"it looks into a long {type(item.real).__name__}")
-        self.guards.require("len({}) == {}", item.source, len(item.real))
-        return [self.item(item, position) for position in range(len(item.real))]
+        real = item.real
+        if len(real) > MAX_ITEMS or sum(np.isscalar(x) for x in real) > _MAX_NUMBERS:
+            raise UnsupportedError(f"it looks into a long {type(real).__name__}")
+        self.guards.require("len({}) == {}", item.source, len(real))
+        return [self.at(x, "{}[{}]", item.source, k) for k, x in enumerate(real)]
 
     def contents(self, item: Any) -> Any:
         """As `open`, but a list or a dict from outside is copied. The copy must only be read."""
@@ -184,15 +232,25 @@ class Lookout:
             return item
         if type(item.real) is list:
             return self._items(item)
-        keys = tuple(item.real) if type(item.real) in (dict, collections.OrderedDict) else None
-        if keys is None or len(keys) > _MAX_ITEMS or not {*map(type, keys)} <= {str, int}:
+        if type(item.real) not in (dict, collections.OrderedDict) or len(item.real) > MAX_ITEMS:
             return item
-        self.guards.require("repr(tuple({})) == {}", item.source, repr(keys))  # 1 == 1.0 == True
-        return {key: self.item(item, key) for key in keys}
+        if not _is_literal(keys := tuple(item.real)):
+            return item
+        if keys:
+            self.guards.require(
+                "repr(tuple({})) == {}", item.source, repr(keys)
+            )  # 1 == 1.0 == True
+        else:
+            self.guards.require("not {}", item.source)
+        return {key: self.at(x, "{}[{}]", item.source, key) for key, x in item.real.items()}
 
-    def iteration(self, item: Outside) -> Any:
-        """The iterator of a loop that an earlier region began."""
-        if self.open(item) is not item or type(item.real) not in _ITERATORS:
+    def iteration(self, item: Any) -> Any:
+        """The iterator of a loop, which an earlier region may have begun."""
+        if (
+            type(item) is not Outside
+            or self.open(item) is not item
+            or type(item.real) not in _ITERATORS
+        ):
             return item
         state = self.at(remainder(item.real), "{}({})", remainder, item.source)
         items, position = self.item(state, 0), self.item(state, 1)
@@ -202,33 +260,47 @@ class Lookout:
         self.guards.require("{} == {}", position.source, position.real)
         return Iteration(items, position.real)
 
-    def attribute(self, owner: Outside, name: str) -> Outside | property:
-        """Of an object, a class or a module. A property is left for the caller to call."""
+    def is_property(self, owner: Outside, name: str) -> bool:
+        """If not, it is a `field`. Any other way to compute an attribute is refused."""
         real = owner.real
         kind: Any = type(real)
         if kind.__getattribute__ not in _PLAIN_LOOKUPS:
             raise UnsupportedError(f"a {kind.__name__} looks up its attributes in its own way")
-        found = None if inspect.ismodule(real) else inspect.getattr_static(real, name)
+        is_lazy = inspect.ismodule(real) and real.__name__.startswith(("numpy", "lanewise"))
+        found = None if is_lazy else inspect.getattr_static(real, name)
         is_own = name in getattr(real, "__dict__", ()) and not isinstance(real, type)
         if type(found) is property and not isinstance(real, type):
-            return found
+            return True
         is_computed = hasattr(type(found), "__get__") and not callable(found)
         is_computed &= not is_own or hasattr(type(found), "__set__")
         if is_computed and not isinstance(found, _DESCRIPTORS):
             raise UnsupportedError(f"{kind.__name__}.{name} is computed in its own way")
-        return self.field(owner, name)
+        return False
 
     def function(self, item: Outside) -> Closure:
         """A Python function. Another with the same code serves too, as a new lambda does."""
         real, source = item.real, item.source
         form = "{0}.__code__ is {1} and {0}.__globals__ is {2}"
         self.guards.require(form, source, real.__code__, real.__globals__)
-        cells = [
-            self.item(self.field(item, "__closure__"), k)
-            for k in range(len(real.__closure__ or ()))
-        ]
-        defaults, keywords = (self.field(item, name) for name in ("__defaults__", "__kwdefaults__"))
+        closure = self.at(real.__closure__, "{}.__closure__", source)
+        cells = [self.at(x, "{}[{}]", closure.source, k) for k, x in enumerate(closure.real or ())]
+        defaults = self.at(real.__defaults__, "{}.__defaults__", source)
+        keywords = self.at(real.__kwdefaults__, "{}.__kwdefaults__", source)
         return Closure(real.__code__, real.__globals__, defaults, keywords, cells)
+
+
+def _is_function(method: types.BuiltinMethodType) -> bool:
+    return method.__self__ is None or inspect.ismodule(method.__self__)
+
+
+def _is_fixture(real: Any) -> bool:
+    kind = type(real)
+    if issubclass(kind, (*FIXTURES, bool, types.NoneType, types.EllipsisType, type(np.s_))):
+        return True
+    if kind is types.FunctionType:
+        return package_of(real) in ("lanewise", "numpy")
+    is_lanewises = package_of(kind) == "lanewise" and not issubclass(kind, Tensor | Generator)
+    return is_lanewises or kind is types.BuiltinFunctionType
 
 
 def _is_constant(source: Source) -> bool:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 
 from lanewise.errors import (
+    CompilerBugError,
     DTypeError,
     LanewiseError,
     NeedsPython,
@@ -21,7 +24,7 @@ from lanewise.python.machine import NULL, Frame
 from lanewise.python.numbers import Overflow
 from lanewise.python.objects import Refused
 from lanewise.python.reader import Reader
-from lanewise.python.script import Script, TooLong, Unbuildable
+from lanewise.python.script import Script, Stop, TooLong, Unbuildable
 from lanewise.python.sources import Code
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace
@@ -31,6 +34,7 @@ from lanewise.tracing.compiled import Compiled
 _MAX_READINGS = 32  # of one region, that differ in their guards
 _MAX_RESTARTS = 40
 _QUIET = frozenset(["ignore", "warn"])
+COMPILER_FAULTS = CompilerBugError, AssertionError, AttributeError, LookupError, RecursionError
 _ERRSTATE = "np.errstate asks for more than warnings, which only NumPy can give"
 
 
@@ -46,7 +50,7 @@ class Declined(Exception):
 
     def __init__(self, reason: str, *, may_raise: bool = False, is_lasting: bool = False) -> None:
         super().__init__(reason)
-        self.may_raise, self.is_lasting = may_raise, is_lasting
+        self.stop, self.is_lasting = Stop(reason, True, may_raise), is_lasting
 
 
 _task: ContextVar[Callable[..., Any] | None] = ContextVar("task", default=None)
@@ -91,17 +95,14 @@ def values_in(frames: Sequence[Frame]) -> list[Any]:
 
 def place_of(frames: Sequence[Frame]) -> Hashable:
     """Equal for frames that differ only in their values."""
-    return tuple(
-        (
-            x.listing,
-            id(x.globals),
-            x.next,
-            x.last,
-            len(x.stack),
-            *[v is NULL for v in x.slots + x.stack],
-        )
-        for x in frames
-    )
+    positions = [(x.listing, id(x.globals), x.next, x.last, len(x.stack)) for x in frames]
+    return *positions, *[value is NULL for value in values_in(frames)]
+
+
+def _blank(frame: Frame) -> Frame:
+    """It shows which places are empty, and keeps no value alive."""
+    slots, stack = ([x if x is NULL else None for x in part] for part in (frame.slots, frame.stack))
+    return replace(frame, slots=slots, stack=stack)
 
 
 class Region:
@@ -109,11 +110,7 @@ class Region:
 
     def __init__(self, frames: Sequence[Frame], name: str, package: str) -> None:
         self._name, self._package = name, package
-        self._frames = [frame.copy() for frame in frames]
-        for frame in self._frames:
-            frame.slots, frame.stack = (
-                [x is NULL for x in part] for part in (frame.slots, frame.stack)
-            )
+        self._frames = [*map(_blank, frames)]
         self.readings: tuple[_Reading, ...] = ()
         self.extends_arrays = False  # whether it gives one a method that only `Tensor` has
 
@@ -135,58 +132,63 @@ class Region:
         """Read it for these values, compile it and run it."""
         script = Script()
         reader = self._explore(values, script)
-        guards, keys = reader.outside.guards.finish(), list(reader.outside.guards.leaves)
+        reading, keys = self._reading_for(reader), list(reader.outside.guards.leaves)
+        if reading.uses_numpy and raises_for_floats():
+            raise Declined(_ERRSTATE)
+        if (leaves := reading.read(values)) is None:
+            raise Declined("what it reads changes by itself")
+
+        def task(stand_ins: Sequence[Any]) -> Any:
+            try:
+                return self._read(values, Reader(script, dict(zip(keys, stand_ins)), self._package))
+            except Exception as error:  # as when two arrays turn out to be one
+                raise NeedsPython(str(error)) from error
+
+        token = _task.set(task)
+        try:
+            return reading.call(leaves, {})
+        except LanewiseError as error:
+            raise _declined(reading, error) from None
+        except COMPILER_FAULTS as error:
+            raise Declined(f"the compiler has failed: {error!r}", is_lasting=True) from None
+        finally:
+            _task.reset(token)
+
+    def _reading_for(self, reader: Reader) -> _Reading:
+        guards = reader.outside.guards.finish()
         reading = next((x for x in self.readings if x.key == guards.key), None)
         if reading is None:
             reading = _Reading(self._name, guards)
             self.readings = (reading, *self.readings[: _MAX_READINGS - 1])
         reading.uses_numpy |= reader.uses_numpy
         self.extends_arrays |= reader.extends_arrays
-        is_direct = not (reader.uses_numpy or reader.may_catch) or reader.extends_arrays
-        reading.owns_errors = is_direct or bool(reader.recording.stored)
-        if reading.uses_numpy and raises_for_floats():
-            raise Declined(_ERRSTATE)
+        is_all_tensors = reader.tally.tensors > 0 and not (reader.uses_numpy or reader.may_catch)
+        reading.owns_errors = (
+            is_all_tensors or reader.extends_arrays or bool(reader.recording.stored)
+        )
+        return reading
 
-        def task(leaves: Sequence[Any]) -> Any:
-            try:
-                return results_of(
-                    self._read(values, Reader(script, dict(zip(keys, leaves)), self._package))
-                )
-            except Exception as error:  # as when two arrays turn out to be one
-                raise NeedsPython(str(error)) from error
-
-        token = _task.set(task)
-        try:
-            if (leaves := reading.read(values)) is None:
-                raise Declined("what it reads changes by itself")
-            return reading.call(leaves, {})
-        except LanewiseError as error:
-            raise _declined(reading, error) from None
-        finally:
-            _task.reset(token)
-
-    def _read(self, values: Sequence[Any], reader: Reader) -> Reader:
-        frames, places = [frame.copy() for frame in self._frames], iter(range(len(values)))
-
-        def outside(are_null: list[Any]) -> Iterator[Any]:
-            for is_null, place in zip(are_null, places):
-                yield NULL if is_null else reader.outside.at(values[place], "values[{}]", place)
-
-        for frame in frames:
-            frame.slots, frame.stack = [*outside(frame.slots)], [*outside(frame.stack)]
+    def _read(self, values: Sequence[Any], reader: Reader) -> tuple[Any, ...]:
+        frames, places = [frame.copy() for frame in self._frames], itertools.count()
+        for part in (part for frame in frames for part in (frame.slots, frame.stack)):
+            part[:] = [
+                NULL if x is NULL else reader.outside.at(values[place], "values[{}]", place)
+                for x, place in zip(part, places)
+            ]
         reader.read(frames)
-        return reader
+        return results_of(reader)
 
     def _explore(self, values: Sequence[Any], script: Script) -> Reader:
         """Read it again and again, until the script is one that it can be read to an end by."""
+        readers: list[Reader] = []
+
+        def read() -> None:
+            readers[:] = [Reader(script, None, self._package)]
+            self._read(values, readers[0])
+
         for _ in range(_MAX_RESTARTS):
-            recording, readers = _Trace(self._name), list[Reader]()
+            recording = _Trace(self._name)
             recording.graph.scope.measure = recording.measure
-
-            def read(readers: list[Reader] = readers) -> None:
-                readers.append(Reader(script, None, self._package))
-                results_of(self._read(values, readers[0]))
-
             try:
                 trace.trace(recording, read)
             except Exception as error:
@@ -197,25 +199,26 @@ class Region:
 
 
 def _learn(script: Script, reader: Reader, error: Exception) -> None:
+    """Change the script so that the next reading does not meet this error."""
     if isinstance(error, Refused) and error.construct not in script.refused:
-        script.refused[error.construct] = str(error)
+        if isinstance(error.__cause__, UnboundLocalError) and error.construct not in script.peeled:
+            script.peeled.add(error.construct)  # the first round may bind what later ones read
+        else:
+            script.refused[error.construct] = str(error)
         return
-    stop, hands_over, reason = reader.steps, False, str(error) or type(error).__name__
+    end, stop = reader.steps, Stop(str(error) or type(error).__name__)
     if isinstance(error, Unbuildable):
-        stop, reason = reader.births.get(id(error.item), (None, 1))[1], script.reason or reason
+        end, stop = reader.ownership.birth_of(error.item).step, Stop((script.stop or stop).reason)
     elif isinstance(error, TooLong):
-        stop, hands_over = error.args[0], True
-        reason = next(
-            filter(None, reversed(script.refused.values())), "its loop is too long to unroll"
-        )
-    if script.stop is not None and stop >= script.stop:
-        if script.stop == 1:
-            raise Declined(reason, is_lasting=True)
-        stop, hands_over = 1, True
-    script.stop, script.reason, script.hands_over = stop, reason, hands_over
-    script.may_raise = isinstance(error, LanewiseError) and not isinstance(
-        error, TracingError | UnsupportedError
-    )
+        reasons = [*filter(None, script.refused.values())] or ["it repeats too often to unroll"]
+        end, stop = error.args[0], Stop(reasons[-1], hands_over=True)
+    elif not isinstance(error, UnsupportedError | Refused):
+        stop = replace(stop, may_raise=True)
+    if script.end is not None and end >= script.end:
+        if script.end == 1:
+            raise Declined(stop.reason, is_lasting=True)
+        end, stop = 1, replace(stop, hands_over=True)
+    script.end, script.stop = end, stop
 
 
 def _declined(reading: _Reading, error: LanewiseError) -> Exception:

@@ -65,11 +65,12 @@ def resume(frame: Frame, error: BaseException | None = None) -> Any:
             handlers.append(replace(handler, start=-4, end=-2))
     prologue += _instruction("NOP")  # where the lines go back to the function's first
 
+    first = [None] * (code.co_argcount > 0 and own[0] is not NULL)  # `super()` insists on one
     shift, distance = len(prologue), instruction.line - code.co_firstlineno
     resumed = code.replace(
         co_code=prologue + code.co_code,
         co_consts=(*code.co_consts, supply),
-        co_argcount=0,
+        co_argcount=len(first),
         co_posonlyargcount=0,
         co_kwonlyargcount=0,
         co_flags=code.co_flags & ~(inspect.CO_VARARGS | inspect.CO_VARKEYWORDS),
@@ -81,7 +82,7 @@ def resume(frame: Frame, error: BaseException | None = None) -> Any:
     del own, closure, error
     frame.slots.clear()
     frame.stack.clear()
-    return function()
+    return function(*first)
 
 
 def _lines(count: int, distance: int) -> bytes:
@@ -98,11 +99,8 @@ def _lines(count: int, distance: int) -> bytes:
 
 
 def _entry(handler: Handler, shift: int) -> bytes:
-    start, length, target = (
-        handler.start + shift,
-        handler.end - handler.start,
-        handler.target + shift,
-    )
+    start, target = handler.start + shift, handler.target + shift
+    length = handler.end - handler.start
     entry = bytearray()
     for number in (start // 2, length // 2, target // 2, handler.depth << 1 | handler.lasti):
         places = range(6 * ((max(number.bit_length(), 1) - 1) // 6), -1, -6)  # the high come first

@@ -12,6 +12,7 @@ from lanewise.python.listing import READ_THE_FRAME, listing_of
 from lanewise.python.machine import NULL, Frame
 from lanewise.python.regions import Declined, Region, place_of, values_in
 from lanewise.python.resume import resume
+from lanewise.python.script import Stop
 from lanewise.runtime.counters import totals
 from lanewise.runtime.watching import watching
 
@@ -30,13 +31,16 @@ def first_frames(*values: Any) -> list[Frame]:
     return [Frame(listing_of(start.__code__), globals(), [*values])]
 
 
-def fall_back(name: str, reason: str, origin: str, run: Callable[[], Any], *, strict: bool) -> Any:
+def fall_back(name: str, stop: Stop, origin: str, run: Callable[[], Any], *, strict: bool) -> Any:
     if strict:
-        raise UnsupportedError(f"{origin and f'{origin}: '}{name} cannot be compiled: {reason}")
+        if stop.may_raise:
+            run()  # the function's own error says more
+        place = f"{origin}: " if origin else ""
+        raise UnsupportedError(f"{place}{name} cannot be compiled: {stop.reason}")
     totals.fallbacks += 1
     if (watcher := watching.get()) is None:
         return run()
-    return watcher.fall_back(f"{name} ({reason})", origin, run, is_pure=False)
+    return watcher.fall_back(f"{name} ({stop.reason})", origin, run, is_pure=False)
 
 
 class Call:
@@ -53,26 +57,32 @@ class Call:
     def finish(self, frames: list[Frame], results: Any) -> Any:
         """Go on from the end of a region, which has left these frames."""
         while True:
-            exit_ = results[0]
             self.balance += results[1] // 2 - _OVERHEAD
-            self._carry_out(frames, exit_)
+            if results[0].stop is None:
+                return frames
+            self._carry_out(frames, results[0].stop)
             if len(frames) == 1 and frames[0].has_returned:
                 return frames[0].stack.pop()
-            if self._thrifty and self.balance < -_PATIENCE:
-                return self._hand_over(frames, "its regions are too small to pay")
             try:
-                results = self._run_region(frames, values := values_in(frames))
-            except Declined as reason:
-                why, self._strict = str(reason), self._strict and not reason.may_raise
-            else:
-                frames = results[0].build(values, results)
-                del values
-                if results[0].stop is None:
-                    self.balance += results[1] // 2 - _OVERHEAD
-                    return frames
+                frames, results = self._advance(frames)
                 continue
-            del values
-            return self._hand_over(frames, why)
+            except Declined as declined:
+                stop, raised = declined.stop, []
+            except BaseException as error:  # an interrupt, say, which the frames' handlers must see
+                stop, raised = None, [error]
+            if stop is None:
+                frames[-1].last = frames[-1].next
+                _unwind(frames, 1, raised)
+            else:
+                self._hand_over(frames, stop)
+            return frames[0].stack.pop()
+
+    def _advance(self, frames: list[Frame]) -> tuple[Any, Any]:
+        """What the next region leaves, and its results."""
+        if self._thrifty and self.balance < -_PATIENCE:
+            raise Declined("its regions are too small to pay")
+        results = self._run_region(frames, values := values_in(frames))
+        return results[0].build(values, results), results
 
     def _run_region(self, frames: list[Frame], values: list[Any]) -> Any:
         region = self._regions.get(place := place_of(frames))
@@ -88,30 +98,27 @@ class Call:
             raise Declined("its rounds all differ")
         return region.run(values)
 
-    def _hand_over(self, frames: list[Frame], reason: str) -> Any:
+    def _hand_over(self, frames: list[Frame], stop: Stop) -> None:
         frame = frames[-1]
         origin = frame.listing.origin(min(frame.next, frame.listing.end - 1))
         name, run = f"the rest of {frame.listing.code.co_name}", partial(_unwind, frames, 1)
-        fall_back(name, reason, origin, run, strict=self._strict)
-        return frames[0].stack.pop()
+        fall_back(name, stop, origin, run, strict=self._strict)
 
-    def _carry_out(self, frames: list[Frame], exit_: Any) -> None:
+    def _carry_out(self, frames: list[Frame], stop: Stop) -> None:
         """Do the instruction that a region stopped at, or if need be the rest of its frame."""
-        frame, reason = frames[-1], exit_.stop
+        frame = frames[-1]
         actions, name = frame.listing.instructions[frame.next].actions, _subject(frame)
         is_first = frame.listing.code is start.__code__
         origin = "" if is_first else frame.listing.origin(frame.next)
-        if exit_.hands_over or not can_carry_out(actions) or name in READ_THE_FRAME:
+        if frame.listing.must_raise(frame.next):
+            stop = Stop("it raises", hands_over=True, may_raise=True)
+        if stop.hands_over or not can_carry_out(actions) or name in READ_THE_FRAME:
             name = self._name if is_first else f"the rest of {frame.listing.code.co_name}"
             run = partial(_unwind, frames, len(frames))
         else:
             run = partial(_step, frames)
-            if self._strict and exit_.may_raise:
-                run()  # the function's own error comes before a refusal
-        if frame.listing.must_raise(frame.next):
-            return _unwind(frames, len(frames))
-        self.first_reason = self.first_reason or f"{name}: {reason}"
-        return fall_back(name, reason, origin, run, strict=self._strict)  # type: ignore[no-any-return]
+        self.first_reason = self.first_reason or f"{name}: {stop.reason}"
+        fall_back(name, stop, origin, run, strict=self._strict)
 
 
 def _step(frames: list[Frame]) -> None:
@@ -130,6 +137,8 @@ def _unwind(frames: list[Frame], depth: int, raised: list[BaseException] | None 
     while True:
         frame, result = frames[-1], NULL
         try:
+            if frame.has_returned and raised:
+                raise raised.pop()
             if frame.has_returned:
                 result = frame.stack.pop()
             else:
@@ -150,21 +159,28 @@ def _unwind(frames: list[Frame], depth: int, raised: list[BaseException] | None 
 
 def _subject(frame: Frame) -> str:
     """What the next instruction does, in a word."""
-    instruction = frame.listing.instructions[frame.next]
-    above = 3 - len(instruction.actions or ())  # what is spread; an action may add the keywords
-    for name, *arguments in instruction.actions or ():
-        if name in ("call", "call_spread"):
-            count = arguments[0] + (arguments[1] is None) if name == "call" else above
-            callee = next(x for x in frame.stack[-count - 2 :] if x is not NULL)
-            return str(getattr(callee, "__name__", type(callee).__name__))
-        if name == "apply":
-            return str(arguments[0].__name__.strip("_"))
-        if name in _SUBJECTS:
-            return _SUBJECTS[name].format(*arguments)
+    instruction, stack = frame.listing.instructions[frame.next], frame.stack
+    for action in instruction.actions or ():
+        match action:
+            case ("null",):
+                stack = [*stack, NULL]
+            case "call", count, names:
+                return _callee(stack, count + (names is None))
+            case ("call_spread",):
+                return _callee(stack, 2)
+            case "apply", function, _:
+                return str(function.__name__.strip("_"))
+            case str(name), *arguments if name in _SUBJECTS:
+                return str.format(_SUBJECTS[name], *arguments)
     return instruction.name.lower()
 
 
-_SUBJECTS = {
+def _callee(stack: list[Any], count: int) -> str:
+    callee = next(x for x in stack[-count - 2 :] if x is not NULL)
+    return str(getattr(callee, "__name__", type(callee).__name__))
+
+
+_SUBJECTS: dict[str, str] = {
     "load_attribute": ".{}", "store_item": "setitem", "jump_if": "if", "iterate": "for",
     "advance": "for", "special": "with", "unpack": "unpacking", "store_cell": "assignment",
 }  # fmt: skip

@@ -6,14 +6,21 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 
+@dataclass(frozen=True)
+class Stop:
+    """Why compiled code ends, or never begins, and what Python is to do then."""
+
+    reason: str
+    hands_over: bool = False  # whether CPython is to run the rest of the frame
+    may_raise: bool = False  # whether the user's program may itself be at fault
+
+
 @dataclass
 class Script:
     """A loop or a branch is known by its code and its position."""
 
-    stop: int | None = None  # the number of the step that the region ends before
-    reason: str = ""  # why that step cannot be compiled
-    hands_over: bool = False  # whether CPython is to run the rest of its frame
-    may_raise: bool = False  # whether that step looks like a mistake, for Python to report
+    end: int | None = None  # the number of the step that the region ends before
+    stop: Stop | None = None
     refused: dict[Hashable, str] = field(default_factory=dict)  # these run as Python has them
     peeled: set[Hashable] = field(default_factory=set)  # loops whose first round has other types
     kinds: dict[Hashable, tuple[type, ...]] = field(default_factory=dict)  # of scalars that vary

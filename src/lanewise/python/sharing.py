@@ -37,8 +37,11 @@ class Sharing:
     def __contains__(self, storage: Storage) -> bool:
         return storage in self._groups
 
-    def join(self, construct: Hashable, writes: dict[Storage, int]) -> None:
-        group = _Group({}, construct)
+    def may_be(self, construct: Hashable, array: Any, others: dict[Storage, int]) -> None:
+        """An array that has come out of a construct may be any of these, as written so often."""
+        if not others:
+            return
+        group, writes = _Group({}, construct), {storage_of(array): 0, **others}
         for storage, count in writes.items():
             earlier = self._groups.get(storage)
             group.writes |= earlier.writes if earlier else {storage: count}

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
+import numpy as np
+
 from lanewise.errors import UnsupportedError
 from lanewise.python.machine import NULL
 
@@ -26,7 +28,14 @@ class Source:
 
 
 def _key_of(part: Any) -> Hashable:
-    return part.key if type(part) is Source else repr(part) if type(part) in _LITERALS else id(part)
+    """The same in each reading of a region, though that makes its tuples and numbers anew."""
+    if type(part) is Source:
+        return part.key
+    if type(part) is tuple:
+        return tuple, *map(_key_of, part)
+    return (
+        repr(part) if type(part) in _LITERALS or isinstance(part, float | np.generic) else id(part)
+    )
 
 
 class Outside:
@@ -49,14 +58,14 @@ class Code:
 
     def __init__(self, *parameters: str) -> None:
         self._head, self._lines = f"def generated({', '.join(parameters)}):", list[str]()
-        self._constants: dict[int, tuple[str, Any]] = {}
+        self._constants: dict[Hashable, tuple[str, Any]] = {}
         self._variables: dict[Hashable, str] = {}
 
     def text(self, item: Any) -> str:
         if type(item) in _LITERALS:
             return repr(item)
         if type(item) is not Source:
-            return self._constants.setdefault(id(item), (f"c{len(self._constants)}", item))[0]
+            return self._constants.setdefault(_key_of(item), (f"c{len(self._constants)}", item))[0]
         if item.key not in self._variables:
             self._variables[item.key] = self.assign(item.form.format(*map(self.text, item.parts)))
         return self._variables[item.key]

@@ -9,15 +9,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lanewise.errors import UnsupportedError
+from lanewise.ir.dtypes import bool_
 from lanewise.ir.graph import Value
-from lanewise.python import iteration
+from lanewise.ops.promotion import checked_value
 from lanewise.python.machine import NULL, Frame
-from lanewise.python.merging import Held, hold
-from lanewise.python.objects import Cell, Refused, reachable
+from lanewise.python.merging import Form, Held, hold
+from lanewise.python.objects import Cell, Refused, is_array, reachable
 from lanewise.python.script import TooLong
 from lanewise.python.sharing import storage_of
 from lanewise.tracing.aliases import Storage
 from lanewise.tracing.bodies import Body
+from lanewise.tracing.trace import Trace
 
 if TYPE_CHECKING:
     from lanewise.python.reader import Reader
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 # A slot, or from -1 down a place on the stack, or "next" for the frame's position.
 Variable: TypeAlias = int | str
 Variables: TypeAlias = dict[Variable, Held]
+Forms: TypeAlias = dict[Variable, Form]
 
 _MAX_DEPTH = 24  # of bodies in bodies
 
@@ -41,12 +44,20 @@ class Choice:
 class RegionBody(Body):
     """A region writes nothing until its end, so that Python can always run it again."""
 
+    def __init__(self, recording: Trace, *, is_loop: bool) -> None:
+        name, never = "a loop" if is_loop else "a branch", checked_value(False, bool_)
+        super().__init__(recording, name, never, is_loop=is_loop)
+
     def write(self, storage: Storage, new: Value) -> Value:
         return new
 
 
 def depths_of(frame: Frame) -> dict[int, int]:
     return frame.next.depths if isinstance(frame.next, Choice) else {frame.next: len(frame.stack)}
+
+
+def is_on_stack(variable: Variable) -> bool:
+    return isinstance(variable, int) and variable < 0
 
 
 def get(frame: Frame, variable: Variable) -> Any:
@@ -56,7 +67,8 @@ def get(frame: Frame, variable: Variable) -> Any:
     return item.contents if variable >= 0 and type(item) is Cell else item
 
 
-def put(frame: Frame, variable: int, item: Any) -> None:
+def put(frame: Frame, variable: Variable, item: Any) -> None:
+    assert isinstance(variable, int)
     if variable < 0:
         frame.stack[~variable] = item
     elif type(frame.slots[variable]) is Cell:
@@ -73,7 +85,7 @@ def references(reader: Reader, *extra: Any) -> Counter[Storage]:
     roots = [*extra]
     for frame in reader.frames:
         roots += [*frame.stack, *(frame.slots[slot] for slot in live_slots(frame))]
-    return Counter(storage_of(x) for x in reachable(roots) if iteration.is_array(x))
+    return Counter(storage_of(x) for x in reachable(roots) if is_array(x))
 
 
 def held_variables(reader: Reader, slots: set[int], stack: list[Any]) -> Variables:
@@ -90,7 +102,7 @@ def reading(reader: Reader, body: Body, frame: Frame, slots: set[int]) -> Iterat
     if len(reader.recording.bodies) >= _MAX_DEPTH:
         raise UnsupportedError("its branches nest too deeply")
     cells = {cell: cell.contents for slot in slots if type(cell := frame.slots[slot]) is Cell}
-    reader.cells[body], outer = list(cells), reader.in_fork
+    reader.ownership.cells[body], outer = list(cells), reader.in_fork
     reader.frame = reader.frames[-1] = reader.in_fork = frame.copy()
     with body.tracing(), reader.hiding():
         yield
@@ -124,4 +136,4 @@ def assigned_slots(frame: Frame, positions: Any) -> set[int]:
 def move(frame: Frame, depths: dict[int, int], position: Any, construct: Hashable) -> None:
     del frame.stack[max(depths.values()) :]
     frame.stack += [NULL] * (max(depths.values()) - len(frame.stack))
-    frame.next = Choice(position, depths, construct) if len(depths) > 1 else next(iter(depths))  # type: ignore[assignment]
+    frame.next = Choice(position, depths, construct) if len(depths) > 1 else next(iter(depths))

@@ -1,0 +1,50 @@
+"""Where a region's own objects were made, which decides what may change them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from lanewise.errors import UnsupportedError
+from lanewise.python.objects import Cell, Lost, parts_of
+from lanewise.python.sources import Outside
+from lanewise.tracing.bodies import Body
+
+
+class _Birth(NamedTuple):
+    item: Any  # which keeps its identity taken
+    step: int
+    depth: int  # of bodies
+
+
+_AT_THE_START = _Birth(None, 1, 0)
+
+
+class Ownership:
+    """`bodies` are those that are open. `cells` has the ones that each body may assign to."""
+
+    def __init__(self, bodies: list[Body]) -> None:
+        self._bodies, self._births = bodies, dict[int, _Birth]()
+        self.cells: dict[Body, list[Cell]] = {}
+
+    def note(self, item: Any, step: int) -> None:
+        if id(item) not in self._births:
+            self._births[id(item)] = _Birth(item, step, len(self._bodies))
+            for part in parts_of(item):
+                if isinstance(part, list | dict | set | tuple):
+                    self.note(part, step)
+
+    def birth_of(self, item: Any) -> _Birth:
+        return self._births.get(id(item), _AT_THE_START)
+
+    def require_own(self, item: Any) -> None:
+        """An object may change only if no other round, branch or call can see it."""
+        if type(item) is Outside:
+            raise UnsupportedError(f"it changes a {type(item.real).__name__} from outside")
+        for body in self._bodies[self.birth_of(item).depth :]:
+            if not any(item is cell for cell in self.cells.get(body, ())):
+                raise UnsupportedError(f"{body.name} changes a {type(item).__name__}")
+
+    def require_outer(self, item: Any) -> None:
+        """It must hold nothing that a body has made, now that the body has ended."""
+        if type(item) not in (Outside, Lost) and self.birth_of(item).depth > len(self._bodies):
+            raise UnsupportedError(f"a {type(item).__name__} leaves a loop or a branch")
