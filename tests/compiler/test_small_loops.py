@@ -1,5 +1,8 @@
 """Loops that become one kernel, against the same loops in Python."""
 
+import itertools
+import signal
+
 import numpy as np
 import pytest
 
@@ -9,8 +12,9 @@ from lanewise.ir.primitives import Check
 from lanewise.ir.scope import compute
 from lanewise.ops import control, primitives
 from tests.support import counting, tensor_jit
-from tests.support.loops import Compiled, get, loop, measured, number, put
+from tests.support.loops import Compiled, branch, get, loop, measured, number, put
 from tests.support.scalar_programs import CASES, graph_of
+from tests.support.signals import signals
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
@@ -122,3 +126,89 @@ def test_explain_shows_one_kernel_with_the_bodys_operators():
     (kernel,) = (kernel for kernel in report.kernels if kernel.name == "loop")
     assert kernel.calls == 1 and {"add", "sin", "sum"} <= set(kernel.operators)
     assert xs.nbytes <= kernel.bytes_read < 2 * xs.nbytes
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
+def test_pythons_own_loops_become_one_kernel(case):
+    arrays, compiled = CASES[case](np.random.default_rng(1), 40), lw.jit(case, strict=True)
+    compiled(*arrays)
+    with counting() as grown:
+        np.testing.assert_allclose(compiled(*arrays), case(*arrays), rtol=1e-12)
+    assert grown["launches"] < 10
+
+
+def walk(x, out, first, step, count):
+    for k in range(count):
+        out[first + k * step] += x[k - 1]
+
+
+@pytest.mark.parametrize("step", [1, -1, 3, 0])
+def test_indices_at_and_past_either_end(step):
+    x, compiled = np.arange(1.0, 91), lw.jit(walk)
+    for first, count in itertools.product([-41, -40, -3, 0, 2, 39, 40], [5, 38, 40, 41, 81]):
+        ours, theirs, errors = np.zeros(40), np.zeros(40), []
+        for function, out in ((compiled, ours), (walk, theirs)):
+            try:
+                function(x, out, first, step, count)
+            except IndexError:
+                errors.append(function)
+        assert len(errors) != 1 and np.array_equal(ours, theirs)
+
+
+def test_a_slope_that_wraps_stays_inside_the_array():
+    def strided(x, steps):
+        step = measured(get(steps, 0))
+        return loop(3, lambda i, total: [total + get(x, i * step)], number(0.0))
+
+    x, steps = np.ones(9), np.array([4])
+    compiled = Compiled(strided, x, steps)
+    assert compiled(x, steps) == [3]
+    with pytest.raises(lw.BoundsError):
+        compiled(x, np.array([-(2**63)]))
+
+
+def test_only_the_side_that_is_taken_fails_where_both_are_computed():
+    def halve(x):
+        def step(i, total):
+            n = get(x, i)
+            is_even = (n % 2).eq(0)
+            return [total + branch(is_even, lambda: [n // 4], lambda: [fails_at_one(n)])[0]]
+
+        def fails_at_one(n):
+            primitives.fail_if((n >= 0) & (n <= 1), lw.ArgumentError, "one")
+            return 3 * n
+
+        return loop(x.shape[0], step, number(0))
+
+    x = np.array([0, -6, 5, 8])
+    compiled = Compiled(halve, x)
+    assert compiled(x) == [0 - 2 + 15 + 2]
+    with pytest.raises(lw.ArgumentError):
+        compiled(x + 1)
+
+
+def test_ctrl_c_stops_a_kernels_loop_between_two_writes():
+    def forever(x):
+        def step(_, x):
+            return [control.store(x, x + 1)]
+
+        return [{x: loop(None, step, x, condition=lambda x: get(x, 0) >= 0)[0]}]
+
+    x = np.zeros(1001, np.int64)
+    compiled = Compiled(forever, x)
+    with signals(signal.default_int_handler), pytest.raises(KeyboardInterrupt):
+        compiled(x)
+    assert x[0] > 0 and (x == x[0]).all()
+
+
+@pytest.mark.parametrize("length", [50, 30_000])
+def test_ctrl_c_leaves_whole_rounds_in_the_callers_array(length):
+    def forever(x):
+        return [{x: loop(1 << 60, lambda _, x: [control.store(x, x.flip([0]) + 1)], x)[0]}]
+
+    first = np.arange(length)
+    compiled = Compiled(forever, first)
+    with signals(signal.default_int_handler), pytest.raises(KeyboardInterrupt):
+        compiled(x := first.copy())
+    rounds = x.min()
+    assert rounds > 0 and np.array_equal(x, first[:: -1 if rounds % 2 else 1] + rounds)

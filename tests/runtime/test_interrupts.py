@@ -1,10 +1,8 @@
-"""Signals in mid-kernel. A clock that jumps whenever it is read makes them independent of speed."""
+"""Signals in mid-kernel."""
 
 import _thread
-import ctypes
 import signal
 import threading
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -14,43 +12,21 @@ import lanewise.numpy as lnp
 from lanewise.compiler.lower.assemble import Assembler
 from lanewise.compiler.lower.steps import Launches, Schedule
 from lanewise.ir import lang
-from lanewise.ir.dtypes import int32, int64
+from lanewise.ir.dtypes import int64
 from lanewise.ir.launch import Buffer
 from lanewise.ir.scope import Scope
 from lanewise.kernels.frame import kernel
-from lanewise.runtime import interrupts, kernel_cache
+from lanewise.runtime import interrupts
 from lanewise.runtime.executable import Executable
 from lanewise.runtime.plan import bind
-from lanewise.runtime.records import Interpreter, c_function
 from lanewise.targets.cpu import isa
 from lanewise.targets.target import Target
 from tests.support import assert_same, tensor_jit
+from tests.support.signals import signals
 
 LENGTH = 1 << 22
 ROW = np.random.default_rng(0).random(LENGTH, np.float32)
 ENDLESS = np.broadcast_to(ROW, (1 << 30, LENGTH))
-
-
-@contextmanager
-def signals(handler):
-    """Send SIGINT whenever native code reads the time. Yields the count of those readings."""
-    readings = ctypes.c_int64()
-    with lang.function("clock", isa.host().machine) as clock:
-        time = lang.pointer_argument(int64)
-        count = lang.pointer_to(lang.const(ctypes.addressof(readings)), int64)
-        count[0] += 1
-        time[0], time[1] = count[0], 0
-        with lang.when(count[0] % 3 == 2):  # just before a look, and never just after one
-            lang.call(lang.const(c_function("PyErr_SetInterrupt")), returns=int32)
-    words = (ctypes.c_int64 * Interpreter.WORDS).from_address(interrupts.interpreter_address())
-    real = words[Interpreter.CLOCK]
-    library = kernel_cache.link(kernel_cache.compile_kernel(clock, isa.host()))
-    words[Interpreter.CLOCK], before = library.address, signal.signal(signal.SIGINT, handler)
-    try:
-        yield readings
-    finally:
-        words[Interpreter.CLOCK] = real
-        signal.signal(signal.SIGINT, before)
 
 
 def run_kernel(frame, items, cycles, buffer, array):

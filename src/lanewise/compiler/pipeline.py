@@ -22,6 +22,7 @@ from lanewise.compiler.passes.freeze import freeze
 from lanewise.compiler.passes.hoist import hoist_invariants
 from lanewise.compiler.passes.pairs import pair_terms
 from lanewise.compiler.passes.scans import expand_scans
+from lanewise.compiler.passes.selections import select_for_branches
 from lanewise.compiler.passes.simplify import simplify
 from lanewise.compiler.passes.weights import pack_weights
 from lanewise.compiler.passes.writes import place_writes
@@ -60,6 +61,7 @@ PASSES: tuple[Pass, ...] = (
     _in_bodies_too(expand_scans),
     _in_bodies_too(simplify),
     trim_carries,
+    select_for_branches,
     pack_weights,
     hoist_invariants,  # takes the packing out of bodies
     trim_carries,  # and the operands that only that needed

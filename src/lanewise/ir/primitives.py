@@ -212,11 +212,17 @@ class Reduce(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Check(Primitive):
-    """Fails the call if any element of a mask is set, before any input has been written."""
+    """Fails the call if any element of a mask is set, before any input has been written.
+
+    A check of late sizes has `margins`, and passes if none of those is negative. Later work may
+    count on it to stay inside its memory. That of an index which may count from the end has two:
+    the index, and how many elements follow it.
+    """
 
     error: type[LanewiseError]
     message: str  # a %-format for `numbers`
     numbers: Shape = ()
+    margins: Shape = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -292,6 +292,13 @@ def as_length(size: Size) -> Size:
     return size.scope.function("positive", (size,), 0, bounds(size)[1])
 
 
+def from_either_end(index: Sym, size: Size) -> Sym:
+    """The position of an index that is known to be at least `-size`, and below `size`."""
+    position = index.scope.function("circular", (index, size), 0, bounds(size)[1])
+    assert isinstance(position, Sym)
+    return position
+
+
 def maximum(a: Size, b: Size) -> Size:
     return b + positive(a - b)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -32,6 +32,8 @@ class Frame:
     def __init__(self, function: Function) -> None:
         self.function = function
         self.symbols: dict[Sym, Val] = {}  # the late ones that the kernel itself defines
+        self.atoms: dict[Atom, Val] = {}  # what it has computed from those
+        self.settled: Collection[Check | Atom] = ()  # checks known to pass, and indices in range
         self._receive()
         self._scratch_bytes: Size = 0
         self._arguments: list[Any] = []

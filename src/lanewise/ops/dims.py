@@ -5,9 +5,8 @@ from __future__ import annotations
 from lanewise.errors import ArgumentError, BoundsError, LanewiseError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import int64
-from lanewise.ir.graph import current_graph
 from lanewise.ir.sizes import Size
-from lanewise.ops import control, primitives
+from lanewise.ops import primitives
 from lanewise.ops.promotion import as_value
 from lanewise.ops.value import Dim, Dims, Value
 
@@ -53,7 +52,4 @@ def require_size(margin: Size, error: type[LanewiseError], message: str, *number
         if margin < 0:
             raise error(message % tuple(map(sizes.hint, numbers)))
     elif sizes.bounds(margin)[0] < 0:
-        value = as_value(margin, int64)
-        primitives.fail_if(value < 0, error, message, *numbers)
-        # Later work counts on the check, so this keeps it from fusing with any.
-        control.measure(value, current_graph().scope.late_symbol(0))
+        primitives.fail_if(as_value(margin, int64) < 0, error, message, *numbers, margins=(margin,))

@@ -212,6 +212,8 @@ def reduce(
     return add_node(ir.Reduce(reducer, tuple(sorted(dims))), inputs, *types)
 
 
-def fail_if(mask: Value, error: type[LanewiseError], message: str, *numbers: Size) -> None:
+def fail_if(
+    mask: Value, error: type[LanewiseError], message: str, *numbers: Size, margins: Shape = ()
+) -> None:
     """Make the call raise if any element of the mask is set."""
-    add_node(ir.Check(error, message, numbers), [mask])
+    add_node(ir.Check(error, message, numbers, margins), [mask])

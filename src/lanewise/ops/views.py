@@ -6,7 +6,7 @@ from typing import Any
 
 from lanewise.errors import ArgumentError, BoundsError, DTypeError, ShapeError, UnsupportedError
 from lanewise.ir import layout, sizes
-from lanewise.ir.dtypes import DType, bool_
+from lanewise.ir.dtypes import DType, bool_, int64
 from lanewise.ir.sizes import (
     Shape,
     Size,
@@ -20,6 +20,7 @@ from lanewise.ir.sizes import (
 from lanewise.ops import primitives
 from lanewise.ops.dims import position, positions, require_size
 from lanewise.ops.primitives import rearrange, window
+from lanewise.ops.promotion import as_value
 from lanewise.ops.table import Naming, operator, view_operator
 from lanewise.ops.value import Dim, Dims, Value
 
@@ -194,10 +195,14 @@ def _from_front(index: Size, size: Size) -> Size:
 
 def _element(index: Size, size: Size, dim: int) -> Size:
     message = f"index %d is out of range for dim {dim} of size %d"
-    margins = size - 1 - index, index + size
-    margin = minimum(*margins) if is_late(index) else margins[index < 0]
-    require_size(margin, BoundsError, message, index, size)
-    return _from_front(index, size)
+    if not isinstance(index, Sym) or not index.late or sizes.bounds(index)[0] >= 0:
+        margin = index + size if not is_late(index) and index < 0 else size - 1 - index
+        require_size(margin, BoundsError, message, index, size)
+        return _from_front(index, size)
+    at, length = (as_value(number, int64) for number in (index, size))
+    is_outside, margins = (at >= length) | (at < -length), (index, size - 1 - index)
+    primitives.fail_if(is_outside, BoundsError, message, index, size, margins=margins)
+    return sizes.from_either_end(index, size)
 
 
 @view_operator()

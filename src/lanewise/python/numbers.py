@@ -217,10 +217,11 @@ def _power(exponent: Any, base: Value, power: Value) -> Any:
                 result = _on_integers(operator.mul, result, cast(base, int64))
             return holding(result, int)
     base = as_float(base)
-    literal = type(exponent) in (int, float) and exponent == 2
-    return holding(
-        _finite(base * base if literal else base.pow(as_float(power)), base, power), float
+    is_low = type(exponent) in (int, float) and exponent in (2, 3)
+    result = (
+        math.prod([base] * (int(exponent) - 1), start=base) if is_low else base.pow(as_float(power))
     )
+    return holding(_finite(result, base, power), float)
 
 
 def _finite(result: Value, *operands: Value) -> Value:

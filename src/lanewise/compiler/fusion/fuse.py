@@ -4,7 +4,8 @@ Roots are taken in order. Each tries the latest group that it reads from, then t
 over the same sizes, and otherwise starts a group. It only ever joins a group that runs after all
 else that it reads, so no cycle can form and the pass takes linear time.
 
-No root joins a group from before a loop, a branch, or a write that the caller will see.
+No root joins a group from before a loop, a branch, a check of sizes, or a write that the
+caller will see.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from lanewise.compiler.fusion.groups import (
     LoopGroup,
     Refusal,
     index_over,
+    long_dims,
     size_key,
 )
 from lanewise.compiler.fusion.roots import find_roots, has_own_loop
@@ -104,9 +106,17 @@ def _dense(value: Value) -> Buffer:
 
 
 def _viewed(value: Value) -> Value:
-    while isinstance(value.node.op, ir.View):
+    while isinstance(value.node.op, ir.View) or _adds_ones(value):
         value = value.node.inputs[0]
     return value
+
+
+def _adds_ones(value: Value) -> bool:
+    """Whether it is a reshape that only adds or drops dims of size 1."""
+    node = value.node
+    return isinstance(node.op, ir.Reshape) and size_key(value.shape) == size_key(
+        node.inputs[0].shape
+    )
 
 
 class _Fuser:
@@ -211,7 +221,7 @@ class _Fuser:
 
     def _control(self, node: Node, op: Ordered) -> None:
         group = ControlGroup([node], f"it is a {op}", is_barrier=True)
-        self._reads(group, [*map(_viewed, node.inputs)])
+        self._reads(group, self._sources(node.inputs))
         group.operands = [*map(self._memory_under, node.inputs)]
         group.results = [self.memory[x] for x in node.outputs[len(updated_by(node)) :]]
         for name, body in op.bodies().items():
@@ -225,7 +235,10 @@ class _Fuser:
         if value in self.memory:
             return self.memory[value]
         op, source = value.node.op, self._memory_under(value.node.inputs[0])
-        assert isinstance(op, ir.View)
+        if not isinstance(op, ir.View):
+            steps = dict(zip(long_dims(value.shape), long_dims(source.shape)))
+            strides = (source.strides[steps[d]] if d in steps else 0 for d in range(value.ndim))
+            return source.part(value.shape, 0, tuple(strides))
         return source.part(
             value.shape, sizes.dot(op.starts, source.strides), op.strides(source.strides)
         )
@@ -297,7 +310,7 @@ class _Fuser:
                 if not isinstance(group, LoopGroup) or not group.is_open:
                     raise Refusal(f"it reads the result of {_name(group.nodes[0])}")
                 if number < self.earliest:
-                    raise Refusal("it must wait for a loop, a branch or a write")
+                    raise Refusal("it must wait for a loop, a branch, a write or a check of sizes")
                 if number < self.last_check and isinstance(node.op, ir.Check):
                     raise Refusal("it must wait for an earlier check")
                 reduces = group.body.reduced or has_own_loop(node)
@@ -316,6 +329,7 @@ class _Fuser:
         group.nodes.append(node)
         if isinstance(node.op, ir.Check):
             self.last_check = number
+            self.earliest = len(self.groups) if node.op.margins else self.earliest
         self.home.update(dict.fromkeys(node.outputs, number))
         self._reads(group, [source for source in sources if self.home.get(source) != number])
 

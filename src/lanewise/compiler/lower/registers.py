@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from lanewise.compiler.lower.instructions import ONE, ZERO, Instructions
+from lanewise.ir import sizes
 from lanewise.ir.fingerprint import Parameter
 from lanewise.ir.scope import Number, Real
 from lanewise.ir.sizes import HOST_FUNCTIONS, Atom, Shape, Sym
@@ -145,6 +146,9 @@ class Registers:
             found = self.divide(*self.each(atom.args))
         elif atom.kind == "positive":
             found = self.positive(*self.each(atom.args))
+        elif atom.kind == "circular":
+            position, size = self.each([atom.args[0], sizes.maximum(atom.args[1], 1)])
+            found = self.multiply_add(self.divide(position, size), size, -1, position)
         elif atom.kind == "host":
             found = self.of(atom.args[0])
         else:

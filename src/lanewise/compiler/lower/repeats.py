@@ -55,7 +55,7 @@ class Repeats:
                 items=resized(launch.items),
                 cycles=resized(launch.cycles),
                 scratch_bytes=resized(launch.scratch_bytes),
-                faults=[replace(x, numbers=tuple(map(resized, x.numbers))) for x in launch.faults],
+                faults=[x.map_sizes(resized) for x in launch.faults],
             )
             for launch in launches
         ]

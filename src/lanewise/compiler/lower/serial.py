@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 
 from lanewise.compiler.fusion.fuse import ControlGroup, Fusion
 from lanewise.compiler.fusion.groups import Group, LoopGroup
 from lanewise.compiler.fusion.small_loops import SerialGroup, as_statement, defined_by, nested
+from lanewise.compiler.lower.ranges import ranges_of
 from lanewise.compiler.lower.steps import Launches, Purpose
 from lanewise.errors import GuardFailed
 from lanewise.ir import lang, sizes
@@ -96,6 +99,17 @@ class _Statements:
         return self._frame.pointer(buffer)[0]
 
     def _loop(self, group: ControlGroup, op: Loop) -> None:
+        ranges = ranges_of(op, group.bodies["body"])
+        if ranges is None:
+            self._rounds(group, op)
+            return
+        worst = functools.reduce(operator.or_, map(self._frame.size, ranges.margins), lang.const(0))
+        with lang.when(worst < 0, rare=True):
+            self._rounds(group, op)
+        with lang.otherwise(), self._frame.assuming(ranges.settled):
+            self._rounds(group, op)
+
+    def _rounds(self, group: ControlGroup, op: Loop) -> None:
         count = int(int64.highest) if op.count is None else self._frame.size(op.count)
         with lang.loop(0, count) as index:
             self._frame.define(op.index, index)

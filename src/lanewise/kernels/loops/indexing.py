@@ -48,17 +48,20 @@ class Indexer:
             return self.frame.symbols[sym]
         if atom.kind == "variable":
             return self.values[sym]
-        if atom not in self._atoms or not self._atoms[atom].block.is_open:
+        known = self._atoms if atom.variables else self.frame.atoms
+        if atom not in known or not known[atom].block.is_open:
             position = self(atom.args[0])
-            if atom.kind == "positive":
+            if atom in self.frame.settled:
+                value = position
+            elif atom.kind == "positive":
                 value = lang.greater(position, 0)
             elif atom.kind == "floordiv":
                 divisor = self(sizes.maximum(atom.args[1], 1))
                 value = floor_divide(position, divisor, may_be_negative=atom.low < 0)
             else:
                 value = fold_back(atom.kind, position, self(sizes.maximum(atom.args[1], 1)))
-            self._atoms[atom] = value
-        return self._atoms[atom]
+            known[atom] = value
+        return known[atom]
 
 
 def floor_divide(a: Val, divisor: Val, *, may_be_negative: bool = True) -> Val:

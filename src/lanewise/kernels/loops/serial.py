@@ -12,15 +12,15 @@ from dataclasses import replace
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import bool_, int64
 from lanewise.ir.kernel import Function
-from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Buffer, Launch
 from lanewise.ir.primitives import Check
 from lanewise.ir.reducers import State
-from lanewise.ir.sizes import Size, Sym
+from lanewise.ir.sizes import Atom, Size, Sym
 from lanewise.kernels.frame import Frame, temporary
 from lanewise.kernels.loops.accumulator import Accumulator
 from lanewise.kernels.loops.body import Body, cycles_per_vector, lanes_for
-from lanewise.kernels.loops.indexing import Indexer
+from lanewise.kernels.loops.indexing import Indexer, inside
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.passes import Pass, emit_step, plan_passes
 from lanewise.kernels.loops.point import Point
@@ -38,15 +38,27 @@ class SerialFrame(Frame):
         super().__init__(function)
         function.is_serial = True
         self._held = {buffer: lang.local(buffer.dtype, 1) for buffer in held}
-        self._index = Indexer(self, {})
         self._notes = temporary(int64, 0)
 
     def define(self, symbol: Sym, value: Val) -> None:
         self.symbols[symbol] = value
-        self._index = Indexer(self, {})
+        self.atoms = {atom: x for atom, x in self.atoms.items() if symbol not in atom.late}
+
+    @contextmanager
+    def assuming(self, settled: Collection[Check | Atom]) -> Iterator[None]:
+        """`settled` hold only if the loop has a round, so what is made of them stays in here."""
+        before, self.settled = self.atoms.copy(), settled
+        yield
+        self.atoms, self.settled = before, ()
 
     def size(self, size: Size) -> Val:
-        return self._index(size) if self.computes(size) else super().size(size)
+        """It is computed here from its atoms, so that LLVM sees how indices are related."""
+        if self.computes(size):
+            return Indexer(self, {})(size)
+        if isinstance(size, Sym) and size.atom is None:
+            syms, word = size.scope.syms, super().size
+            return lang.as_value(size.fold(lambda atom: word(syms[atom.number])))
+        return super().size(size)
 
     def pointer(self, buffer: Buffer) -> Pointer:
         whole = buffer.whole
@@ -58,6 +70,21 @@ class SerialFrame(Frame):
 
     def put_back(self, held: Buffer) -> None:
         super().pointer(held)[0] = self._held[held][0]
+
+    def fail_if(self, mask: Val, fault: Check) -> None:
+        """An index that counts from the front takes one test, both to check and to use it."""
+        if fault in self.settled:
+            return
+        if len(fault.margins) != 2:
+            super().fail_if(mask, fault)
+            return
+        index, size = fault.margins[0], sum(fault.margins) + 1
+        position = Var(self.size(index))
+        with lang.when(~inside(position.value, self.size(size)), rare=True):
+            super().fail_if(mask, fault)
+            position.value += self.size(size)
+        assert isinstance(index, Sym)
+        self.atoms[sizes.from_either_end(index, size).atoms()[0]] = position.value
 
     def _fail(self, fault: Check) -> None:
         """Only the kernel knows what its own symbols were."""

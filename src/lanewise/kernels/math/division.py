@@ -94,8 +94,16 @@ def _opposes(rest: Val, b: Val) -> Val:
     return (rest != 0) & (rest.signed_bits() ^ b.signed_bits() < 0)
 
 
+def _is_power_of_two(b: Val) -> bool:
+    return (
+        b.dtype.is_integer and b.constant is not None and b.constant.bit_count() == 1 <= b.constant
+    )
+
+
 def remainder(a: Val, b: Val) -> Val:
     """The remainder with the divisor's sign. A float zero keeps the dividend's, as in PyTorch."""
+    if _is_power_of_two(b):
+        return a & b - 1
     rest = fmod(a, b)
     return rest if a.dtype.kind == "uint" else lang.select(_opposes(rest, b), rest + b, rest)
 
@@ -105,6 +113,8 @@ def truncating_divide(a: Val, b: Val) -> Val:
 
 
 def floor_divide(a: Val, b: Val) -> Val:
+    if _is_power_of_two(b):
+        return a >> int(b.constant).bit_length() - 1
     if not a.dtype.is_floating_point:
         quotient = _integer_quotient(a, b)
         if a.dtype.kind == "uint":

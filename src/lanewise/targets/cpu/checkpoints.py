@@ -30,7 +30,8 @@ class Checkpoints:
         self.stretches: dict[Block, int] = {}  # in rounds, where it does not pay for each
         self.stoppable: set[Function] = set()
         self._costs: dict[Function, int] = {}
-        self._has_stretches = not kernel.is_serial  # which has its allowance in a register
+        # A serial kernel's loop may well leave early, and has its allowance in a register.
+        self._loose = (*_LONG, "break", "return") if kernel.is_serial else _LONG
         if kernel.is_kernel:
             self._function_cost(kernel)
             self.stoppable.add(kernel)
@@ -69,8 +70,7 @@ class Checkpoints:
             return int(total)
         self.prices[body] = price
         is_counted = loop.op == "for" and loop.args[2].op == "const"
-        is_tight = is_counted and price < _HEAVY and not any(i.op in _LONG for i in walk(body))
-        if is_tight and self._has_stretches:
+        if is_counted and price < _HEAVY and not any(i.op in self._loose for i in walk(body)):
             self.stretches[body] = _STRETCH // price
             return 0
         return price

@@ -62,8 +62,8 @@ def _parsed(source: str, isa: Isa) -> Iterator[Any]:
 def _optimise(module: Any, machine: Any) -> None:
     module.data_layout = str(machine.target_data)
     with llvm.create_pipeline_tuning_options(speed_level=2) as tuning:
-        tuning.loop_vectorization = tuning.slp_vectorization = False
-        tuning.loop_unrolling = tuning.loop_interleaving = False
+        tuning.loop_vectorization = tuning.loop_interleaving = True
+        tuning.loop_unrolling = tuning.slp_vectorization = False
         with llvm.create_pass_builder(machine, tuning) as builder:
             with builder.getModulePassManager() as passes:
                 passes.run(module, builder)

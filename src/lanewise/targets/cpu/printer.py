@@ -24,6 +24,8 @@ NEEDS_OPTIMISER = "; optimise"  # as a module's first line
 # large frame would overwrite r11 without asking whether it holds a value.
 _FRAME = ["  %frame = alloca i8", "  store volatile i8 0, ptr %frame"]
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
+# Keeps a test of `a & b` whole. That the two seldom hold together says nothing of either.
+_UNSPLIT = ", !unpredictable !{}"
 _WATCH = "ptr %watch"
 
 
@@ -43,14 +45,14 @@ class _FunctionPrinter(InstructionPrinter):
         self.label: str | None = "entry"  # None after a jump, where nothing is reachable
         self.variables: dict[int, str] = {}
         self.exits: list[tuple[str, list[_Edge]]] = []  # of the enclosing loops
-        self.allowance = _WATCH
+        self.allowance, self.is_serial = _WATCH, False
 
     def print_function(self, function: Function, header: str) -> str:
         for argument in function.arguments:
             self.names[argument.number] = self.fresh("%a")
         if function.is_serial:
             self.allocas.append("  %allowance = alloca i64")
-            self.allowance = "ptr %allowance"
+            self.allowance, self.is_serial = "ptr %allowance", True
         self.copy_word(_WATCH, self.allowance)
         self.print_block(function.entry)
         self.copy_word(self.allowance, _WATCH)
@@ -121,6 +123,8 @@ class _FunctionPrinter(InstructionPrinter):
         )
         taken, skipped, *_ = *labels, end
         weights = _RARELY if i.attr == "rare" else ""
+        if weights and self.is_serial and i.args[0].op == "and":
+            weights += _UNSPLIT
         branch = f"{self.typed(i.args[0])}, label %{taken}, label %{skipped}{weights}"
         (before,) = self.leave(branch, changed)
         edges = [before] * (skipped == end)
