@@ -205,6 +205,7 @@ def test_a_stencil_is_right_wherever_its_edges_fall_among_the_lanes():
                 assert_same(got, want)
 
 
+@pytest.mark.falls_back
 @pytest.mark.parametrize(
     "line",
     [

@@ -11,7 +11,6 @@ import numpy as np
 from lanewise.errors import DTypeError, ShapeError
 from lanewise.ir.dtypes import SIGNED, UNSIGNED, DType, as_dtype, bool_, float64, int64, uint64
 from lanewise.numpy.promotion import array_of, converted, is_late, is_weak, kind_of
-from lanewise.numpy.short_rows import matmul
 from lanewise.numpy.translation import Operand, Translation, deliver, operator
 from lanewise.tensor.tensor import Tensor
 
@@ -120,7 +119,7 @@ def _next_after(a: Tensor, b: Tensor) -> Any:
 
 
 def _matmul(a: Tensor, b: Tensor) -> Any:
-    return a.to(int64) @ b.to(int64) if a.dtype is bool_ else matmul(a, b)
+    return a.to(int64) @ b.to(int64) if a.dtype is bool_ else a @ b
 
 
 def _vector_product(left: int, right: int) -> Callable[[Tensor, Tensor], Any]:

@@ -92,6 +92,8 @@ def arange(
         last = compute(lambda a, n, d: a + max(n - 1, 0) * d, start, count, step)
     if refuse_bool(dtype).is_integer and not (fits(start, dtype) and fits(last, dtype)):
         raise ScalarOverflowError(f"the range from {start} to {end} does not fit in {dtype}")
+    if type(start) is type(step) is int and (start, step) == (0, 1):
+        return primitives.cast(primitives.iota(count), dtype)
     offsets = primitives.cast(primitives.iota(count), working) * as_value(step, working)
     return primitives.cast(checked_value(start, working) + offsets, dtype)
 

@@ -199,6 +199,10 @@ class Pointer(Instruction):
         return picked.value.bitcast(self.dtype)
 
     def _load_each(self, lanes: int, mask: Val | None, spacing: Val) -> Val:
+        if mask is None and lanes <= _CLOSE:  # a vector load would wait for the stores below
+            is_even = spacing.lanes == 1
+            each = (k * spacing if is_even else shuffle(spacing, [k]) for k in range(lanes))
+            return concatenate(*(self[offset] for offset in each))
         staged = spill(const(0, self.dtype, lanes))
         with _each_lane(lanes, mask, spacing) as (lane, offset):
             staged[lane] = self[offset]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from lanewise.ir.dtypes import bool_, float32, float64, int64, uint8
 from lanewise.numpy.functions.arguments import (
+    Nested,
     assigned,
     flat,
     floating,
@@ -25,7 +25,7 @@ from lanewise.numpy.functions.arguments import (
 from lanewise.numpy.functions.ranges import linspace, spacing
 from lanewise.numpy.functions.registry import translates
 from lanewise.numpy.functions.searching import places
-from lanewise.numpy.promotion import converted, result_type, summed_in
+from lanewise.numpy.promotion import converted, is_late, is_weak, result_type, summed_in
 from lanewise.numpy.translation import Operand, operator
 from lanewise.tensor.api.selection import as_size
 from lanewise.tensor.tensor import Tensor
@@ -45,28 +45,32 @@ def _(x: Tensor, /, weights: Tensor | None = None, minlength: int = 0) -> Any:
     return operator("tally")(x, count, weights)
 
 
-def _outer_edges(a: Tensor, limits: Any) -> tuple[Operand, Operand]:
-    if limits is None:
+def _limits(a: Tensor, given: Nested) -> list[Operand]:
+    if given is None:
         require_at_least(a.shape[0], 1, "there is no range to find")
-        limits = a.amin(), a.amax()
-    refuse_if(not is_listed(limits) or len(limits) != 2, "the range must be a pair")
-    low, high = (assigned(x) if isinstance(x, np.generic) else x for x in limits)
-    if not isinstance(low, Tensor) and not isinstance(high, Tensor):
-        refuse_if(not -math.inf < low <= high < math.inf, "the range is not finite")
+        return [a.amin(), a.amax()]
+    refuse_if(not is_listed(given) or len(given) != 2, "the range must be a pair")
+    refuse_if(any(map(is_listed, given)), "the range must be a pair of scalars")
+    return [assigned(x) if isinstance(x, np.generic) else x for x in given]
+
+
+def _apart(low: Operand, high: Operand) -> tuple[Operand, Operand]:
+    """Equal limits move away from each other."""
+    if not any(isinstance(x, Tensor) or is_late(x) for x in (low, high)):
         return (low - 0.5, high + 0.5) if low == high else (low, high)
     dtype = floating(result_type(low, high))
-    refuse_if(any(x.ndim for x in promoted(low, high)), "the range must be a pair")
-    refuse_if(dtype is not result_type(low, high) and a.dtype is float32, "an integer range")
     low, high = converted(low, dtype), converted(high, dtype)
     margin = (low == high).to(dtype) * 0.5
     return low - margin, high + margin
 
 
-def _equal_bins(a: Tensor, count: int, limits: Any) -> tuple[Tensor, Tensor]:
+def _equal_bins(a: Tensor, count: int, given: Nested) -> tuple[Tensor, Tensor]:
     """Each element's bin, or -1 if it is in none, and the edges."""
-    low, high = _outer_edges(a, limits)
-    dtype = floating(result_type(low, high, a))
+    limits = _limits(a, given)
+    dtype, (low, high) = floating(result_type(*limits, a)), _apart(*limits)
     refuse_if(dtype.is_half, "a histogram of half floats")
+    is_narrow = dtype is float32 and result_type(*limits).is_integer
+    refuse_if(is_narrow and not all(map(is_weak, limits)), "equal limits would change the dtype")
     edges, (first, last, _) = linspace(low, high, count + 1, dtype=dtype), spacing(low, high, count)
     is_sound = (edges[1:] > edges[:-1]) & (count / (last - first)).isfinite() & edges[1:].isfinite()
     require(is_sound, "the bins have no finite width")
@@ -95,7 +99,7 @@ def _binned(a: Tensor, bins: Operand, limits: Any) -> tuple[Tensor, Tensor]:
 def _(
     a: Tensor,
     bins: Operand = 10,
-    range: Any = None,
+    range: Nested = None,
     density: bool | None = None,
     weights: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.ir.dtypes import computed_in
+from lanewise.ir.dtypes import bool_, computed_in
 from lanewise.numpy.functions.arguments import (
     flat,
     floating,
@@ -18,8 +18,8 @@ from lanewise.numpy.functions.arguments import (
     refuse_if,
 )
 from lanewise.numpy.functions.registry import translates
+from lanewise.numpy.functions.short_rows import folded, is_short
 from lanewise.numpy.promotion import result_type
-from lanewise.numpy.short_rows import folded, matmul
 from lanewise.numpy.translation import Axes, operator, position, positions
 from lanewise.ops import subscripts
 from lanewise.tensor.tensor import Tensor
@@ -32,6 +32,9 @@ def _contracted(a: Tensor, b: Tensor, ours: Sequence[int], theirs: Sequence[int]
     a, b = promoted(a, b)
     rows = [dim for dim in range(a.ndim) if dim not in ours]
     columns = [dim for dim in range(b.ndim) if dim not in theirs]
+    if not columns and is_short(a, tuple(ours)) and not a.dtype.is_half and a.dtype is not bool_:
+        origins = tuple(theirs[ours.index(dim)] if dim in ours else None for dim in range(a.ndim))
+        return folded("sum", a * operator("arrange")(b, origins), tuple(ours), False)
     down, across = [a.shape[dim] for dim in rows], [b.shape[dim] for dim in columns]
     left = a.permute([*rows, *ours]).reshape(math.prod(down), math.prod(summed))
     right = b.permute([*theirs, *columns]).reshape(math.prod(summed), math.prod(across))
@@ -43,7 +46,7 @@ def _(a: Tensor, b: Tensor) -> Any:
     if not a.ndim or not b.ndim:
         return operator("mul")(*promoted(a, b))
     if b.ndim <= 2:
-        return matmul(*promoted(a, b))
+        return operator("matmul")(*promoted(a, b))
     return _contracted(a.rename(None), b.rename(None), [a.ndim - 1], [b.ndim - 2])
 
 
@@ -92,9 +95,14 @@ def _(equation: str, /, *operands: Tensor, optimize: Any = False) -> Any:
     if len(operands) == 1 and not summed:
         return _relabelled(operands[0], inputs[0], output)
     refuse_if(optimize is not False and len(operands) > 2, "NumPy finds a better order")
-    is_by_rows = inputs == [(*output, *summed)] * 2 and len(summed) == 1
-    if is_by_rows and not result_type(*operands).is_half:
-        return folded("sum", operator("mul")(*promoted(*operands)), -1, False)
+    if len(operands) == 2 and not result_type(*operands).is_half:
+        (own, x), (other, y) = sorted(zip(inputs, promoted(*operands)), key=lambda p: -len(p[0]))
+        are_distinct = len({*own}) == len(own) and len({*other}) == len(other)
+        dims = tuple(dim for dim, label in enumerate(own) if label in summed)
+        if are_distinct and {*other} <= {*own} and is_short(x, dims):
+            origins = tuple(other.index(label) if label in other else None for label in own)
+            sums = folded("sum", x * operator("arrange")(y, origins), dims, False)
+            return _relabelled(sums, [label for label in own if label not in summed], output)
     return operator("einsum")(equation, promoted(*operands))
 
 

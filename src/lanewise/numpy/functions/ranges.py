@@ -62,7 +62,8 @@ def _whole_range(start: int, stop: int, step: int, dtype: DType) -> tuple[int, T
         for value in (start, start + larger(count - 1, 0) * step):
             require_at_least(value, int(dtype.lowest), "the range overflows")
             require_at_least(min(int(dtype.highest), 2**62), value, "the range overflows")
-    return count, counting(count) * step + start
+    numbers = counting(count) if type(step) is int and step == 1 else counting(count) * step
+    return count, numbers if type(start) is int and start == 0 else numbers + start
 
 
 def _bound(item: Any) -> Any:

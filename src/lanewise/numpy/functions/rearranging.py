@@ -8,6 +8,7 @@ import numpy as np
 
 from lanewise.ir.dtypes import uint64
 from lanewise.numpy.functions.arguments import (
+    Nested,
     assigned,
     equal_early,
     in_order,
@@ -19,6 +20,7 @@ from lanewise.numpy.functions.arguments import (
     with_rank,
 )
 from lanewise.numpy.functions.registry import translates
+from lanewise.numpy.promotion import is_late
 from lanewise.numpy.translation import Axes, Operand, flattened, operator, position
 from lanewise.tensor.tensor import Tensor
 
@@ -69,14 +71,18 @@ def _pairs(item: Any, rank: int) -> list[list[Any]]:
 
 
 @translates(np.pad)
-def _(array: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Any:
+def _(
+    array: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: Nested = None
+) -> Any:
     refuse_if(not array.ndim or (mode != "constant" and mode not in _BORDERS), f"mode {mode!r}")
     widths = [lengths(pair) for pair in _pairs(pad_width, array.ndim)]
     listed, dims = [width for pair in widths for width in pair], tuple(range(array.ndim))
     if mode != "constant":
         refuse_if(constant_values is not None, f"mode {mode!r} takes no values")
         padded = array.pad(listed, _BORDERS[mode], dim=dims)
-    elif constant_values is None or isinstance(constant_values, int | float):
+    elif constant_values is None or (
+        isinstance(constant_values, int | float) and not is_late(constant_values)
+    ):
         padded = array.pad(listed, value=constant_values, dim=dims)
     else:
         padded = array

@@ -1,4 +1,4 @@
-"""Reductions along a few adjacent elements, such as a point's coordinates or a pixel's colours.
+"""Reductions along a few adjacent elements, such as a point's coordinates or a small window.
 
 A loop over so few would fill no vector. Spelled out, they are elementwise, and fuse as such. That
 makes each such length a program of its own.
@@ -7,6 +7,8 @@ makes each such length a program of its own.
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from typing import Any
 
 from lanewise.ir import sizes
@@ -17,6 +19,7 @@ from lanewise.tracing import trace
 from lanewise.tracing.symbolic import unwrap
 
 _LONGEST = 7  # up to here, NumPy too adds one element after another
+_MOST_TERMS = 27  # over several dims, as of a stencil's window
 _COMBINE = {
     "sum": "add", "amax": "maximum", "amin": "minimum", "any": "logical_or", "all": "logical_and"
 }  # fmt: skip
@@ -24,10 +27,11 @@ _COMBINE = {
 
 def is_short(a: Tensor, axis: Axes) -> bool:
     dims = positions(axis, a)
-    if a.ndim < 2 or len(dims) != 1 or not sizes.identical(unwrap(a.stride(dims[0])), 1):
+    if len(dims) == a.ndim or not any(sizes.identical(unwrap(a.stride(dim)), 1) for dim in dims):
         return False
-    length = a.shape[dims[0]]
-    return not sizes.is_late(unwrap(length)) and 2 <= length <= _LONGEST
+    lengths = [a.shape[dim] for dim in dims]
+    are_short = all(not sizes.is_late(unwrap(n)) and 2 <= n <= _LONGEST for n in lengths)
+    return are_short and math.prod(lengths) <= _MOST_TERMS
 
 
 def folded(name: str, a: Tensor, axis: Axes, keepdims: Any) -> Tensor:
@@ -37,17 +41,12 @@ def folded(name: str, a: Tensor, axis: Axes, keepdims: Any) -> Tensor:
     if shares_ties or not is_short(a, axis):
         result: Tensor = reduced(operator(name), a, axis, keepdims, **options)
         return result
-    (dim,), wide = positions(axis, a), a.to(computed_in(a.dtype))
-    parts = [wide.narrow(dim, k, 1) for k in range(a.shape[dim])]
+    dims, wide = positions(axis, a), a.to(computed_in(a.dtype))
+    spans = [
+        [slice(k, k + 1) for k in range(size)] if dim in dims else [slice(None)]
+        for dim, size in enumerate(a.shape)
+    ]
+    parts = [wide[key] for key in itertools.product(*spans)]
     result = functools.reduce(operator(_COMBINE[name]), parts).to(a.dtype)
     result = result + 0.0 if options and a.dtype.is_floating_point else result  # a sum is never -0
-    return result if keepdims else result.squeeze(dim)
-
-
-def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """Of operands of one dtype."""
-    is_plain = b.ndim == 1 and not a.has_names() and a.dtype is computed_in(a.dtype)
-    if is_plain and a.ndim > 1 and is_short(a, -1) and a.shape[-1] == b.shape[0]:
-        terms = [column * weight for column, weight in zip(a.unbind(-1), b.unbind())]
-        return functools.reduce(Tensor.add, terms).contiguous()
-    return a @ b
+    return result if keepdims else result.squeeze(dims)
