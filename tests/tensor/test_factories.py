@@ -82,3 +82,13 @@ def test_shapes_that_no_array_can_have_are_refused():
         lw.zeros(*[1] * 64).unsqueeze(0)
     with pytest.raises(lw.ShapeError, match="too large to address"):
         lw.empty(2**31, 2**31)
+
+
+@pytest.mark.parametrize(
+    "make", [lw.zeros, lambda n: lw.ones(4).repeat(n), lambda n: lw.ones(2).pad((0, n))]
+)
+def test_a_size_never_wraps(make):
+    make(3)
+    for size in 2**62, 2**64 - 5, 2**64 + 3:
+        with pytest.raises(lw.ShapeError, match="too large to address"):
+            make(size)

@@ -20,7 +20,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 # NumPy aligns to 16 bytes, so every 64-byte store would straddle two cache lines. Avoiding that
 # costs a microsecond, which pays from about here.
 _ALIGN_FROM_BYTES = 1 << 16
-_MAX_BYTES = 1 << 62
+MAX_BYTES = 1 << 62
 MAX_DIMS = 64  # NumPy's
 
 
@@ -29,7 +29,7 @@ def allocator(
 ) -> Callable[[], Array]:
     """A function that makes an uninitialised array with these dense strides."""
     size = math.prod(shape) * dtype.itemsize
-    if size >= _MAX_BYTES:
+    if size >= MAX_BYTES:
         raise ShapeError(f"a tensor of shape {shape} is too large to address")
     steps = [stride for stride, extent in zip(strides, shape) if extent != 1]
     in_c_order = not size or steps == sorted(steps, reverse=True)

@@ -88,7 +88,10 @@ class Results:
         return self._slots[storage]
 
     def _output(self, value: Any, place: Alias | Storage) -> int:
-        graph = self._trace.graph
+        graph, count = self._trace.graph, value.numel()
+        if not sizes.is_late(count) and count >= buffers.MAX_BYTES:  # native arithmetic would wrap
+            shape = tuple(map(sizes.hint, value.shape))
+            raise ShapeError(f"a tensor of shape {shape} is too large to address")
         if place.device in (None, "cpu"):
             self.to_host.append(len(graph.outputs))
         is_dense = layout.is_dense(value.shape, value.strides)
