@@ -38,7 +38,7 @@ class WriteError(LanewiseError, ValueError):
 
 
 class TracingError(LanewiseError, TypeError):
-    """A function under `jit` did something that a compiled program cannot repeat."""
+    """A traced function did something that a compiled program cannot repeat."""
 
 
 class DeviceError(LanewiseError):

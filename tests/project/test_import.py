@@ -68,6 +68,7 @@ def test_each_part_is_imported_when_it_is_first_used():
         f"import pickle; assert pickle.loads({pickle.dumps(lw.ones(2))!r}).exp().shape == (2,)",
         f"import pickle; assert pickle.loads({pickle.dumps(lw.ones)!r})(2).shape == (2,)",
         "import lanewise as lw; assert lw.jit(lambda: lw.rand(2))().shape == (2,)",
+        "import lanewise as lw, numpy as np; assert lw.jit(lambda a: a.amax())(np.ones(2)) == 1",
     ],
     ids=["packages", "door", "star", "pickled tensor", "pickled operator", "inside a trace"],
 )

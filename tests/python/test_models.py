@@ -144,3 +144,10 @@ def test_strict_reports_a_mistake_as_the_function_does():
         lw.jit(lambda a, b: a + b, strict=True)(lw.ones(2), lw.ones(3))
     with pytest.raises(ValueError, match="could not be broadcast"):
         lw.jit(lambda a, b: a + b, strict=True)(np.ones(2), np.ones(3))
+
+
+def test_a_mistake_leaves_later_calls_compiled():
+    add = lw.jit(lambda a, b: a + b, strict=True)
+    with pytest.raises(lw.ShapeError):
+        add(lw.ones(2), lw.ones(3))
+    assert add(lw.ones(3), lw.ones(3)).tolist() == [2] * 3

@@ -31,7 +31,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     if not callable(function):
         raise DTypeError(f"explain: expected a function, not {type(function).__name__}")
     if active_trace.get() is not None:
-        raise TracingError("explain: nothing runs while jit traces a function; call it outside")
+        raise TracingError("explain: nothing runs while a function is traced; call it outside")
     stand_ins = state.StandIns()
     given = args, kwargs
     own_args, own_kwargs = stand_ins.of(given)

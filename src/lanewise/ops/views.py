@@ -130,7 +130,7 @@ def _reinterpreted(input: Value, dtype: DType) -> Value:
     if bool_ in (dtype, input.dtype):
         raise DTypeError("a bool has no bits to show; convert it with .to()")
     if dtype.bits != input.dtype.bits:
-        raise UnsupportedError(f"only Tensor.view, outside jit, can show {input.dtype} as {dtype}")
+        raise UnsupportedError(f"only an eager Tensor.view can show {input.dtype} as {dtype}")
     return primitives.reinterpret(input, dtype)
 
 
@@ -138,7 +138,7 @@ def _reinterpreted(input: Value, dtype: DType) -> Value:
 def view(input: Value, shape: Shape | DType) -> Value:
     """Like `reshape`, but it fails rather than copy. Given a dtype, it shows the bits as that.
 
-    Outside `jit`, the method also takes a dtype of another width, which rescales the last dim.
+    The method also takes a dtype of another width, which rescales the last dim, and is not traced.
     """
     if isinstance(shape, DType):
         return _reinterpreted(input, shape)

@@ -48,6 +48,13 @@ def get(reader: Reader, owner: Any, name: str) -> Any:
 def _of_outside(reader: Reader, owner: Outside, name: str) -> Any:
     if type(owner.real) in (list, dict) and callable(getattr(owner.real, name)):
         return Method(owner, name)
+    if (
+        isinstance(owner.real, np.ndarray)
+        and hasattr(Tensor, name)
+        and not hasattr(owner.real, name)
+    ):
+        reader.extends_arrays = True
+        return _of_native(reader, reader.outside.tensor(owner), name)
     if isinstance(owner.real, enum.Enum) and name in ("name", "value"):
         name = f"_{name}_"
     if reader.outside.is_property(owner, name):
@@ -58,7 +65,8 @@ def _of_outside(reader: Reader, owner: Outside, name: str) -> Any:
 
 def _of_native(reader: Reader, owner: Any, name: str) -> Any:
     """Of a stand-in, or of a constant that runs no code of the user's."""
-    is_private = name.startswith("_") and name != "__name__"
+    is_indexing = isinstance(owner, Tensor) and name in ("__getitem__", "__setitem__")
+    is_private = name.startswith("_") and name != "__name__" and not is_indexing
     if is_private or not (isinstance(owner, Traced | Tensor) or is_real(reader, owner)):
         raise UnsupportedError(f"it looks at {name} of {described(owner)}")
     if isinstance(owner, Traced) and not (hasattr(owner.kind, name) or hasattr(Tensor, name)):

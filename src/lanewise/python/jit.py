@@ -15,6 +15,7 @@ from lanewise.python.objects import package_of
 from lanewise.python.regions import Declined, Region
 from lanewise.python.running import Call, fall_back, first_frames
 from lanewise.python.script import Stop
+from lanewise.tensor.api import surface  # noqa: F401  (reading asks which methods Tensor has)
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing.compiled import Compiled, Function
 from lanewise.tracing.tensor_base import active_trace
@@ -75,7 +76,13 @@ class _Caller:
 
     def _finish(self, frames: Any, results: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
         call = Call(self._regions, self._name, self._package, self._strict, self._is_free)
-        result = call.finish(frames, results)
+        try:
+            result = call.finish(frames, results)
+        except Exception:
+            if call.may_raise:  # no guard tells the sizes of a mistake from those of a valid call
+                for region in (self._first, *self._regions.values()):
+                    region.readings = ()
+            raise
         if call.balance < 0 and self._is_free:
             self._stay_plain(args, kwargs, call.first_reason)
         return result

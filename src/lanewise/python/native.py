@@ -130,7 +130,7 @@ def _has_tensors(item: Any) -> bool:
 
 
 def in_lanewise(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    arguments = _arguments(reader, (tuple(args), kwargs))
+    arguments = _arguments(reader, (tuple(args), kwargs), adopts=True)
     return each_kind(reader, lambda known: on_tensors(reader, function, *known), arguments)
 
 
@@ -168,9 +168,9 @@ def adopted(reader: Reader, item: Any) -> Any:
     return tree.map_leaves(lambda x: _from_tensor(_as_tensor(x)), settled(reader, item))
 
 
-def _arguments(reader: Reader, item: Any) -> Any:
+def _arguments(reader: Reader, item: Any, *, adopts: bool = False) -> Any:
     """As `settled`, but dataclasses are copied too, and functions become callbacks."""
-    item = reader.contents(item)
+    item = reader.outside.tensor(reader.contents(item)) if adopts else reader.contents(item)
     if type(item) is Outside and dataclasses.is_dataclass(type(item.real)):
         item = instances.copy_of(reader, item)
     if type(item) in FUNCTION_KINDS or (type(item) is Outside and callable(item.real)):
@@ -179,7 +179,7 @@ def _arguments(reader: Reader, item: Any) -> Any:
         return constant(reader, item)
     if type(item).__module__ == Range.__module__ or (parts := tree.split(item)) is None:
         return item
-    children = [_arguments(reader, child) for child in parts[1]]
+    children = [_arguments(reader, child, adopts=adopts) for child in parts[1]]
     return tree.unflatten((type(item), parts[0], (None,) * len(children)), iter(children))
 
 

@@ -64,6 +64,8 @@ def _compute(reader: Reader, function: Callable[..., Any], operands: list[Any]) 
     first, last = operands[0], operands[-1]
     if all(map(is_python, operands)):
         return _on_numbers(reader, bytecode.IN_PLACE.get(function, function), operands)
+    if isinstance(operands[0], Tensor):
+        operands = [*map(reader.outside.tensor, operands)]
     for unknown in filter(is_object, reachable(operands)):
         raise UnsupportedError(f"it has no translation for {described(unknown)}")
     if isinstance(first, Tensor) or (is_python(first) and isinstance(last, Tensor)):

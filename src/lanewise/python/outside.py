@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import collections
+import contextvars
 import inspect
 import keyword
 import operator
@@ -31,7 +32,8 @@ from lanewise.python.objects import (
 )
 from lanewise.python.sources import Guards, Outside, Source
 from lanewise.tensor.api.sampling import Generator
-from lanewise.tensor.tensor import Tensor
+from lanewise.tensor.interop import meaning
+from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tracing import trace
 from lanewise.tracing.symbolic import Symbolic
 from lanewise.tracing.tensor_base import traced
@@ -94,6 +96,7 @@ class Lookout:
         self.fixtures: dict[int, Any] = {}  # objects that guards have shown to be themselves
         self._origins: dict[int, Outside] = {}  # of the stand-ins, by their identity
         self._known: dict[Hashable, Outside] = {}
+        self._adopted: dict[Hashable, Any] = {}
 
     # Finding objects
 
@@ -204,6 +207,25 @@ class Lookout:
             require("{} == {}", source, real)
             return real
         return item
+
+    def tensor(self, item: Any) -> Any:
+        """As Lanewise's own code sees it. Arrays that have no stand-in become tensors too."""
+        if type(item) is not Outside:
+            return item
+        kind: Any = type(item.real)
+        is_array = issubclass(kind, np.ndarray) or hasattr(kind, "__dlpack__")
+        if not is_array or issubclass(kind, Tensor) or meaning.has_own_arithmetic(kind):
+            return item
+        source = Source("{}({})", asarray, item.source)
+        if source.key not in self._adopted:
+            real = contextvars.Context().run(asarray, item.real)  # outside the trace
+            self._adopted[source.key] = self._leaf(source, real)
+        return self._adopted[source.key]
+
+    def release(self) -> None:
+        """Reading leaves cycles, which must not keep the call's arrays until they are collected."""
+        for item in self._known.values():
+            item.real = item.opened = None
 
     def _leaf(self, source: Source, real: Any) -> Any:
         self.guards.leaves[source.key] = source

@@ -75,7 +75,7 @@ class _Reading(Compiled):
     def __init__(self, name: str, guards: Code) -> None:
         super().__init__(_traced, name, Tensor, is_operator=False)
         self.key, self.read = guards.key, guards.function(forgiving=True)
-        self.uses_numpy = False
+        self.uses_numpy = self.extends_arrays = False
         self.owns_errors = False  # whether a failed check is the very error that Python would raise
 
     def _new_trace(self) -> CallTrace:
@@ -161,6 +161,7 @@ class Region:
             reading = _Reading(self._name, guards)
             self.readings = (reading, *self.readings[: _MAX_READINGS - 1])
         reading.uses_numpy |= reader.uses_numpy
+        reading.extends_arrays |= reader.extends_arrays
         self.extends_arrays |= reader.extends_arrays
         is_all_tensors = reader.tally.tensors > 0 and not (reader.uses_numpy or reader.may_catch)
         reading.owns_errors = (
@@ -175,8 +176,11 @@ class Region:
                 NULL if x is NULL else reader.outside.at(values[place], "values[{}]", place)
                 for x, place in zip(part, places)
             ]
-        reader.read(frames)
-        return results_of(reader)
+        try:
+            reader.read(frames)
+            return results_of(reader)
+        finally:
+            reader.outside.release()
 
     def _explore(self, values: Sequence[Any], script: Script) -> Reader:
         """Read it again and again, until the script is one that it can be read to an end by."""
@@ -188,13 +192,16 @@ class Region:
 
         for _ in range(_MAX_RESTARTS):
             recording = _Trace(self._name)
-            recording.graph.scope.measure = recording.measure
+            scope = recording.graph.scope
+            nominal, scope.measure = scope.measure, recording.measure
             try:
                 trace.trace(recording, read)
             except Exception as error:
                 _learn(script, readers[0], error)
             else:
                 return readers[0]
+            finally:
+                scope.measure = nominal  # or a cycle would keep the call's arrays
         raise Declined("it is too intricate to read", is_lasting=True)
 
 
@@ -223,6 +230,7 @@ def _learn(script: Script, reader: Reader, error: Exception) -> None:
 
 def _declined(reading: _Reading, error: LanewiseError) -> Exception:
     is_limit = isinstance(error, WriteError | TracingError | UnsupportedError | Overflow)
-    if reading.owns_errors and not is_limit:
+    is_final = reading.extends_arrays and isinstance(error, WriteError)  # NumPy lacks the method
+    if is_final or (reading.owns_errors and not is_limit):
         return error
     return Declined(str(error), may_raise=True, is_lasting=not isinstance(error, WriteError))

@@ -53,6 +53,7 @@ class Call:
         self._strict, self._thrifty = strict, thrifty
         self._new_readings: dict[Region, int] = {}
         self.balance, self.first_reason = 0, ""
+        self.may_raise = False  # whether the latest region ended at what looks like a mistake
 
     def finish(self, frames: list[Frame], results: Any) -> Any:
         """Go on from the end of a region, which has left these frames."""
@@ -60,6 +61,7 @@ class Call:
             self.balance += results[1] // 2 - _OVERHEAD
             if results[0].stop is None:
                 return frames
+            self.may_raise = results[0].stop.may_raise
             self._carry_out(frames, results[0].stop)
             if len(frames) == 1 and frames[0].has_returned:
                 return frames[0].stack.pop()

@@ -1,1 +1,1 @@
-"""`Tensor`, dimension names, `jit`, `grad` and control flow. Names become positions here."""
+"""`Tensor`, dimension names, `grad` and control flow. Names become positions here."""

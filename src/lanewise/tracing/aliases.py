@@ -82,7 +82,7 @@ class Alias:
         """`contents` has this tensor's dtype and shape."""
         if self.storage.is_constant:
             raise WriteError(
-                "cannot write to an array that is not an argument of the jitted function; "
+                "cannot write to an array that is not an argument of the traced function; "
                 "pass it in, or write to a clone"
             )
         shown, storage = self.read(), self.storage

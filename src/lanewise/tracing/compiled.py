@@ -1,4 +1,4 @@
-"""Calls a Python function as a compiled program. `jit` and all eager operators go through here."""
+"""Calls a function of tensors as a compiled program: an eager operator, or a region of `jit`."""
 
 from __future__ import annotations
 
@@ -50,8 +50,6 @@ _IMMUTABLE = (
 
 class Compiled:
     """With `is_operator`, an input that overlaps a destination is copied rather than refused."""
-
-    takes_labelled = False  # whether a function sees a DataArray as a tensor, as an operator does
 
     def __init__(
         self,
@@ -125,11 +123,7 @@ class Compiled:
     def _admit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         leaves: list[Any] = []
         tree.flatten((args, kwargs), leaves)
-        self._cls._admit(
-            [leaf for leaf in leaves if is_foreign_array(leaf)],
-            broadcasts=self._is_operator,
-            takes_labelled=self._is_operator or self.takes_labelled,
-        )
+        self._cls._admit([*filter(is_foreign_array, leaves)], broadcasts=self._is_operator)
 
     def _inline(self, recording: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Become part of the caller's trace. The function still sees arrays as tensors."""

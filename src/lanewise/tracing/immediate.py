@@ -53,7 +53,6 @@ class ImmediateTrace(CallTrace):
 class Immediate(Compiled):
     """Make one for each call."""
 
-    takes_labelled = True
     _unrolls = False
 
     def _new_trace(self) -> CallTrace:

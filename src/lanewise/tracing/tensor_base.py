@@ -62,7 +62,7 @@ class TensorBase:
         return tensor
 
     @staticmethod
-    def _admit(arrays: list[Any], *, broadcasts: bool, takes_labelled: bool = True) -> None:
+    def _admit(arrays: list[Any], *, broadcasts: bool) -> None:
         """Refuse a call whose arrays, of other libraries, would mean something else as tensors."""
         raise NotImplementedError
 
@@ -94,7 +94,7 @@ def traced(cls: type[T], alias: Alias) -> T:
 def rebind(tensor: TensorBase, alias: Alias) -> None:
     """Change, in place, which view a tensor is or what its dims are called."""
     if tensor._alias is None:
-        raise NamingError("under jit, only an argument's names or shape can change in place")
+        raise NamingError("while tracing, only an argument's names or shape can change in place")
     tensor._alias = alias
 
 

@@ -51,6 +51,7 @@ def trace(recording: Trace, record: Callable[[], Results]) -> Closed[Results]:
     finally:
         active_trace.reset(token)
         graph.scope.is_tracing, recording.root = False, None
+        del recording.late_sizes, recording.invoke  # cycles, which would keep the call's arrays
     for storage in recording.storages:
         if storage.input is not None and storage.value is not storage.input:
             graph.writes[storage.input] = storage.value
@@ -171,10 +172,8 @@ class Trace:
 
     def data(self, alias: Alias, purpose: str) -> Array:
         raise TracingError(
-            f"{purpose} needs this tensor's data, which does not exist while jit traces the "
-            "function. Use lanewise.where, cond or while_loop, join conditions with & and |, pass "
-            "what Python must branch on as a plain argument, or return the tensor and decide "
-            "outside the function"
+            f"{purpose} needs this tensor's data, which does not exist while it is traced; "
+            "use lanewise.where, cond or while_loop"
         )
 
 

@@ -54,7 +54,7 @@ def addmv(input: TensorLike, mat: TensorLike, vec: TensorLike, *, beta: builtins
 def all(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return whether every element is nonzero. As in PyTorch, uint8 input gives uint8."""
 def allclose(input: TensorLike, other: TensorLike, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> builtins.bool:
-    """Return whether `isclose` holds everywhere. Not under `jit`."""
+    """Return whether `isclose` holds everywhere. `jit` leaves it to Python."""
 def amax(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
     """Return the largest element over `dim`, or over all dims. A NaN wins, and +0 is above -0."""
 def amin(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, out: TensorLike | None = None) -> Tensor:
@@ -189,7 +189,7 @@ def empty_like(input: TensorLike, *, dtype: DTypeLike | None = None, device: str
 def eq(input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:
     """Return `input == other` as bools."""
 def equal(input: TensorLike, other: TensorLike) -> builtins.bool:
-    """Return whether two tensors have one shape and equal elements. Not under `jit`."""
+    """Return whether two tensors have one shape and equal elements. `jit` leaves it to Python."""
 def erf(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
     """Return the error function."""
 def erfc(input: TensorLike, *, out: TensorLike | None = None) -> Tensor:
@@ -628,12 +628,12 @@ def var_mean(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int 
 def view(input: TensorLike, shape: builtins.int | Sequence[builtins.int] | DTypeLike) -> Tensor:
     """Like `reshape`, but it fails rather than copy. Given a dtype, it shows the bits as that.
 
-    Outside `jit`, the method also takes a dtype of another width, which rescales the last dim."""
+    The method also takes a dtype of another width, which rescales the last dim, and is not traced."""
 @overload
 def view(input: TensorLike, *shape: builtins.int) -> Tensor:
     """Like `reshape`, but it fails rather than copy. Given a dtype, it shows the bits as that.
 
-    Outside `jit`, the method also takes a dtype of another width, which rescales the last dim."""
+    The method also takes a dtype of another width, which rescales the last dim, and is not traced."""
 def view_as(input: TensorLike, other: TensorLike) -> Tensor:
     """Return a view with the shape and names of `other`, or fail rather than copy."""
 def where(condition: TensorLike, input: TensorLike | builtins.float, other: TensorLike | builtins.float, *, out: TensorLike | None = None) -> Tensor:

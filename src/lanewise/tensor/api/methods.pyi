@@ -150,7 +150,7 @@ class Methods(TensorBase):
     def all(self, /, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return whether every element is nonzero. As in PyTorch, uint8 input gives uint8."""
     def allclose(self, /, other: TensorLike, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> builtins.bool:
-        """Return whether `isclose` holds everywhere. Not under `jit`."""
+        """Return whether `isclose` holds everywhere. `jit` leaves it to Python."""
     def amax(self, /, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Return the largest element over `dim`, or over all dims. A NaN wins, and +0 is above -0."""
     def amin(self, /, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False) -> Tensor:
@@ -321,7 +321,7 @@ class Methods(TensorBase):
     def eq_(self, /, other: TensorLike | builtins.float) -> Tensor:
         """The in-place form of `eq`. It returns the tensor itself."""
     def equal(self, /, other: TensorLike) -> builtins.bool:
-        """Return whether two tensors have one shape and equal elements. Not under `jit`."""
+        """Return whether two tensors have one shape and equal elements. `jit` leaves it to Python."""
     def erf(self, /) -> Tensor:
         """Return the error function."""
     def erf_(self, /) -> Tensor:
@@ -918,12 +918,12 @@ class Methods(TensorBase):
     def view(self, /, shape: builtins.int | Sequence[builtins.int] | DTypeLike) -> Tensor:
         """Like `reshape`, but it fails rather than copy. Given a dtype, it shows the bits as that.
 
-        Outside `jit`, the method also takes a dtype of another width, which rescales the last dim."""
+        The method also takes a dtype of another width, which rescales the last dim, and is not traced."""
     @overload
     def view(self, /, *shape: builtins.int) -> Tensor:
         """Like `reshape`, but it fails rather than copy. Given a dtype, it shows the bits as that.
 
-        Outside `jit`, the method also takes a dtype of another width, which rescales the last dim."""
+        The method also takes a dtype of another width, which rescales the last dim, and is not traced."""
     def view_as(self, /, other: TensorLike) -> Tensor:
         """Return a view with the shape and names of `other`, or fail rather than copy."""
     def where(self, /, condition: TensorLike, other: TensorLike | builtins.float) -> Tensor:

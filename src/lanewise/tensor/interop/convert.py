@@ -100,7 +100,9 @@ def listed_leaves(data: Any) -> tuple[set[type], list[Any]]:
     own_names = {names_of(x, x.ndim) for x in others if meaning.has_dims(x)}
     own_names |= {x.names for x in arrays if not is_foreign_array(x) and all(x.names)}
     if len(own_names) > len(set(map(frozenset, own_names))):
-        raise NamingError("the arrays in the list have their dims in different orders")
+        raise NamingError(
+            "the arrays in the list have their dims in different orders; use lanewise.stack"
+        )
     return kinds, arrays
 
 

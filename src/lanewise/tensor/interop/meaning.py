@@ -128,14 +128,9 @@ def require_same_labels(items: Iterable[Any], *, broadcasts: bool, joined: Any =
         earlier += fresh
 
 
-def admit(arrays: list[Any], *, broadcasts: bool, takes_labelled: bool = True) -> None:
+def admit(arrays: list[Any], *, broadcasts: bool) -> None:
     """Check that the arrays of one call can stand for tensors without being asked to."""
     for array in arrays:
         if not is_labelled(array):
             refuse_own_arithmetic(array)
-        elif not takes_labelled:
-            raise DTypeError(
-                f"a {type(array).__name__} would lose its labels and its library's meaning; "
-                f"use xarray's `.lw.apply`, or {_EXPLICITLY}"
-            )
     require_same_labels(arrays, broadcasts=broadcasts)
