@@ -7,7 +7,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.targets.gpu.requirements import EXACT_DIVISION, FLOAT64
-from tests.support import ALL, FLOATS, INTEGERS, assert_same, edge_values, sample
+from tests.support import ALL, FLOATS, INTEGERS, assert_same, edge_values, sample, tensor_jit
 from tests.support.devices import limited, run_on
 
 UNARY = [
@@ -31,7 +31,7 @@ def pairs(dtype, count=3000):
 
 
 def assert_as_on_cpu(device, function, *arguments):
-    function = lw.jit(function)
+    function = tensor_jit(function)
     got, want = run_on(device, function, *arguments), function(*arguments)
     for name in want:
         try:
@@ -87,7 +87,7 @@ def test_a_device_without_float64_or_exact_division(device):
     """Python's floats and integer division need no float64 either."""
     (a, b), (i, j) = pairs(np.float32, 200_000), pairs(np.int32, 200_000)
     a[-5000:], b[-5000:] = np.arange(5000, dtype=np.int32).view("f"), 2  # ties among subnormals
-    function = lw.jit(lambda a, b, i, j, c: (a / b, a.sqrt(), a * c, i % (j | 1)))
+    function = tensor_jit(lambda a, b, i, j, c: (a / b, a.sqrt(), a * c, i % (j | 1)))
     with limited(device, lacks=frozenset([FLOAT64, EXACT_DIVISION])), np.errstate(all="ignore"):
         wanted = a / b, np.sqrt(a), a * np.float32(0.1), i % (j | 1)
         for got, want in zip(run_on(device, function, a, b, i, j, 0.1), wanted):

@@ -1,6 +1,6 @@
 """Every operator of the table gives on the device what it gives on the CPU.
 
-A family of operators is one jitted function here, so that it takes few kernels. With EVERY_CASE=1
+A family of operators is one compiled function here, so that it takes few kernels. With EVERY_CASE=1
 all internal operators join, and each runs by itself too, along each dim, and so does its gradient.
 """
 
@@ -16,6 +16,7 @@ import lanewise as lw
 from lanewise.explain.trials import calls
 from lanewise.ops import TABLE
 from lanewise.tracing import tree
+from tests.support import by_tracing
 from tests.support.devices import on
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -45,7 +46,7 @@ def found_by_tracing(names):
         raise LookupError
 
     with pytest.raises(LookupError):
-        lw.jit(search)()
+        by_tracing(search)()
     return found
 
 
@@ -90,7 +91,7 @@ def test_every_operator(device, families):
     names = [name for family in families for name in FAMILIES[family]]
     names = [name for name in names if EVERY_CASE or TABLE[name].public or name in INTERNAL]
     function, tensors = as_function(found_by_tracing(names))
-    function = lw.jit(function)
+    function = by_tracing(function)
     compare(function(*on(device, tensors)), function(*tensors), families[0] in EXACT)
 
 

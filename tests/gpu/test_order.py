@@ -12,7 +12,7 @@ import pytest
 import lanewise as lw
 import lanewise.numpy as lnp
 from lanewise.kernels.gpu.order import words
-from tests.support import ALL, FLOATS, assert_same, ranking
+from tests.support import ALL, FLOATS, assert_same, ranking, tensor_jit
 from tests.support.devices import limited
 from tests.support.orderings import KINDS, assert_same_bits, lines, modes, stable_order
 
@@ -176,7 +176,7 @@ def test_fused_loads_over_several_dims(device, width):
     x = np.random.default_rng(0).integers(-9, 9, (3, 4, width, 5), np.int32)
     view = (x[::-1, 1:] * 2 % 7).transpose(1, 3, 0, 2).reshape(15, -1)
 
-    @lw.jit
+    @tensor_jit
     def statistics(x):
         y = x.flip(0)[:, 1:] * 2 % 7
         return *y.mode((0, 2)), *y.median((0, 2))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from tests.support import assert_same, counting
+from tests.support import assert_same, counting, tensor_jit
 from tests.support.devices import limited, on, run_on
 
 pytestmark = pytest.mark.races
@@ -19,7 +19,7 @@ def whole_numbers(shape, dtype=np.float32, seed=0):
 
 
 def test_elementwise_loops_of_any_length_and_layout(device):
-    blend = lw.jit(lambda x, y: x[:, ::-1][1:] * 2.5 + y)
+    blend = tensor_jit(lambda x, y: x[:, ::-1][1:] * 2.5 + y)
     with counting() as counts:
         for rows, columns in [(3, 2), (5, 64), (4, 341), (6, 205), (4, 683)]:
             x, y = whole_numbers((rows, columns)), whole_numbers(columns, seed=1)
@@ -28,7 +28,7 @@ def test_elementwise_loops_of_any_length_and_layout(device):
 
 
 def test_transposed_operands_go_through_tiles_of_any_shape(device):
-    add = lw.jit(lambda x, y: x + y.transpose(1, 2))
+    add = tensor_jit(lambda x, y: x + y.transpose(1, 2))
     for shape in [(2, 2, 2), (2, 33, 70), (2, 600, 3), (2, 3, 600)]:
         x, y = whole_numbers(shape), whole_numbers(shape, np.int8, 1).swapaxes(1, 2).copy()
         assert_same(run_on(device, add, x, y), x + y.swapaxes(1, 2))
@@ -36,7 +36,7 @@ def test_transposed_operands_go_through_tiles_of_any_shape(device):
 
 @pytest.mark.parametrize("dim", [0, 1])
 def test_reductions_of_several_levels(device, dim):
-    @lw.jit
+    @tensor_jit
     def spread(x):
         top, place = x.max(dim, keepdim=True)
         total = (top - x).sum(dim, keepdim=True)
@@ -52,7 +52,7 @@ def test_reductions_of_several_levels(device, dim):
 
 @pytest.mark.parametrize("dim", [0, 1])
 def test_scans(device, dim):
-    scan = lw.jit(lambda x: x.cumsum(dim) if dim else x.cummax(dim).indices)
+    scan = tensor_jit(lambda x: x.cumsum(dim) if dim else x.cummax(dim).indices)
     for shape in ROWS:
         x = whole_numbers(shape if dim else shape[::-1], np.int32)
         places = np.where(x == np.maximum.accumulate(x), np.arange(len(x))[:, None], 0)
@@ -96,7 +96,7 @@ def test_the_last_write_to_a_place_stays(device):
 
 
 def test_matrix_products_with_an_epilogue(device):
-    layer = lw.jit(lambda x, weight, bias: (x @ weight.mT + bias).relu())
+    layer = tensor_jit(lambda x, weight, bias: (x @ weight.mT + bias).relu())
     for batch, rows, length, columns in [(2, 2, 2, 2), (2, 65, 17, 3)]:
         x, weight = (
             whole_numbers((batch, rows, length)),
@@ -115,7 +115,7 @@ def test_a_device_with_small_groups_and_few_arguments(device):
 
 
 def test_a_fault_stops_the_call_before_it_writes(device):
-    @lw.jit
+    @tensor_jit
     def update(x, index, divisor):
         x += x[index] // divisor
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from tests.support import ALL, assert_same, counting, laid_out, sample
+from tests.support import ALL, assert_same, counting, laid_out, sample, tensor_jit
 from tests.support.devices import on
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -56,12 +56,16 @@ def test_views_share_the_devices_memory(x):
         x.view(lw.int16)[0, 1:3].view(lw.int32)
 
 
-def test_overlapping_operands_are_read_before_they_are_written(device):
-    line = lw.asarray(np.arange(2000, dtype=np.float32), device=device)
+@pytest.mark.falls_back
+def test_overlapping_operands_are_read_before_they_are_written(any_device):
+    line = lw.asarray(np.arange(2000, dtype=np.float32), device=any_device)
     line[1:].add_(line[:-1])
     assert_same(line[1:], np.arange(1, 3998, 2, dtype=np.float32))
-    with pytest.raises(lw.WriteError, match="overlaps"):
+    before = np.asarray(line)
+    with counting() as grown:
         lw.jit(lambda a, b: a.add_(b))(line[1:], line[:-1])
+    assert_same(line[1:], before[1:] + before[:-1])
+    assert grown["fallbacks"] == 1
 
 
 def test_python_gets_copies_that_refuse_writes(device, x):
@@ -144,7 +148,7 @@ def test_numbers_indices_and_copies_may_come_from_the_host(device, x):
 def test_a_jitted_function_may_move_tensors_and_make_its_own(device):
     weights = on(device, NUMBERS)
 
-    @lw.jit
+    @tensor_jit
     def step(host, count):
         count += 1
         there = host.to(device) * weights + lw.arange(4) + lw.asarray([1.0, 2, 3, 4])

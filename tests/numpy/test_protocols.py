@@ -7,7 +7,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.numpy.ufuncs import UFUNCS
-from tests.support import assert_same, counting, edge_values, sample
+from tests.support import assert_same, counting, edge_values, sample, tensor_jit
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -36,7 +36,8 @@ def check_ufuncs(arity, *operands):
                 continue
             if ufunc in (np.power, np.reciprocal) and wanted[ufunc].dtype.kind != "f":
                 del wanted[ufunc]
-    results = lw.jit(lambda *xs: [ufunc(*xs) for ufunc in wanted])(*operands)
+    ufuncs = [*wanted]
+    results = tensor_jit(lambda *xs: [ufunc(*xs) for ufunc in ufuncs])(*operands)
     for (ufunc, want), got in zip(wanted.items(), results):
         is_rounded = ufunc.__name__ in ROUNDED.split() or ufunc in EXTREMES
         try:
@@ -161,7 +162,7 @@ CALLS = [
 def test_functions_trace_with_numpys_dtypes(dtype):
     x = np.random.default_rng(0).integers(0, 6, (2, 3, 4)).astype(dtype)
     calls = [call for call in CALLS if dtype == "float32" or "round" not in call.__code__.co_names]
-    results = lw.jit(lambda x: [call(x) for call in calls])(x)
+    results = tensor_jit(lambda x: [call(x) for call in calls])(x)
     for call, got in zip(calls, results):
         assert_close(got, call(x))
 
@@ -189,7 +190,7 @@ def test_the_extreme_of_nothing_is_a_value_error():
 def test_a_traced_expression_is_one_kernel():
     x = np.linspace(0, 5, 100, dtype=np.float32)
     with counting() as grown:
-        got = lw.jit(lambda x: np.log1p(np.maximum(x - 1, 0) % 3))(x)
+        got = tensor_jit(lambda x: np.log1p(np.maximum(x - 1, 0) % 3))(x)
     assert grown["launches"] == 1
     assert_close(got, np.log1p(np.maximum(x - 1, 0) % 3))
 
@@ -209,14 +210,16 @@ UNTRANSLATED = [
 ]
 
 
+@pytest.mark.falls_back
 @pytest.mark.parametrize("call", UNTRANSLATED)
 def test_the_rest_runs_in_numpy_and_refuses_to_trace(call):
     x = np.arange(6.0)
     got = call(lw.asarray(x))
     assert isinstance(got, np.ndarray | np.generic)
     np.testing.assert_array_equal(got, call(x), strict=True)
-    with pytest.raises(lw.TracingError):
-        lw.jit(call)(x)
+    under_jit = lw.jit(call)(lw.asarray(x))
+    assert type(under_jit) is type(got)
+    np.testing.assert_array_equal(under_jit, got, strict=True)
 
 
 def test_numpy_never_pairs_dims_of_different_names():

@@ -19,6 +19,7 @@ from lanewise.python.regions import Region
 from lanewise.runtime import cache_keys, kernel_cache
 from lanewise.targets.cpu import isa
 from lanewise.tracing import cache, tree
+from lanewise.tracing.compiled import Compiled
 
 ALL = [dtype.dtype for dtype in dtypes.ALL]
 FLOATS = [dtype.dtype for dtype in dtypes.FLOATS]
@@ -97,6 +98,12 @@ def tensor_jit(function):
     """`jit` for tests of operators and kernels: arrays arrive as tensors, and all must compile."""
     compiled = lw.jit(function, strict=True)
     return lambda *args, **kwargs: compiled(*as_tensors(args), **as_tensors(kwargs))
+
+
+def by_tracing(function):
+    """Compiled by running it on stand-ins, for calls that are built in ways `jit` cannot read."""
+    compiled = Compiled(function, "check", lw.Tensor, is_operator=False)
+    return lambda *args: compiled.call(args, {})
 
 
 def readings():

@@ -10,13 +10,7 @@ import lanewise as lw
 from lanewise.ops import TABLE
 from lanewise.tensor.api.derive import derive
 from lanewise.tracing import tree
-from lanewise.tracing.compiled import Compiled
-
-
-def _traced(function):
-    """Compiled by running it on stand-ins: `jit` cannot read the helpers that build the calls."""
-    compiled = Compiled(function, "check", lw.Tensor, is_operator=False)
-    return lambda *args: compiled.call(args, {})
+from tests.support import by_tracing
 
 
 def _our_function(name):
@@ -82,7 +76,7 @@ def _by_torch(function, xs, weights, direction):
 
 
 def _weights(rng, function, xs):
-    shapes = _traced(lambda xs: [y.shape for y in float_results(function(lw, *xs))])(xs)
+    shapes = by_tracing(lambda xs: [y.shape for y in float_results(function(lw, *xs))])(xs)
     assert shapes, "the function has no float64 result"
     return [rng.standard_normal(shape) for shape in shapes]
 
@@ -109,7 +103,7 @@ def check_gradients(function, *xs, with_torch=True):
     weights = _weights(rng, function, xs)
     direction = [rng.standard_normal(x.shape) for x in xs]
 
-    @_traced
+    @by_tracing
     def orders(xs, weights, direction):
         def along(xs):
             value, first = lw.value_and_grad(lambda xs: _loss(lw, function, xs, weights))(xs)

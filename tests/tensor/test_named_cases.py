@@ -38,7 +38,7 @@ def test_case(case, jitted):
         for spec in case["inputs"]
     ]
     function = lw.jit(call) if jitted else call
-    if "error" in expect or (jitted and op == "masked_select"):
+    if "error" in expect:
         with pytest.raises(lw.LanewiseError):
             function(*inputs)
         assert [list(x.names) for x in inputs] == [spec["names"] for spec in case["inputs"]]

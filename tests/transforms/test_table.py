@@ -33,8 +33,11 @@ MASK = np.arange(12).reshape(3, 4) % 3 == 0
 NOT_DIFFERENTIABLE = {
     **dict.fromkeys(["detach", "overwrite"], "it exists to divert gradients"),
     **dict.fromkeys(
-        ["one_hot", "nonzero", "first_nonzero", "count_masked", "search_sorted"],
+        ["one_hot", "nonzero", "first_nonzero", "search_sorted"],
         "it gives only integers",
+    ),
+    **dict.fromkeys(
+        ["count_masked", "count_bins", "count_classes", "count_repeats"], "it gives only a size"
     ),
     **dict.fromkeys(
         ["count_below", "equal_bins", "known_extreme", "tally"], "it serves only NumPy's arrays"

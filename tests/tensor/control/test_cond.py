@@ -110,6 +110,7 @@ def test_bad_arguments_are_named():
         lw.cond(True, lw.exp, x)
 
 
+@pytest.mark.falls_back
 def test_a_tensor_cannot_leave_a_branch_by_the_side():
     def leak(x):
         kept = []
@@ -117,7 +118,7 @@ def test_a_tensor_cannot_leave_a_branch_by_the_side():
         return kept[0]
 
     with pytest.raises(lw.TracingError, match="inside cond"):
-        lw.jit(leak)(lw.ones(2))
+        lw.jit(leak)(lw.ones(2)).tolist()
 
 
 @both_ways
@@ -130,6 +131,7 @@ def test_a_branch_that_is_not_taken_may_be_invalid(way):
     assert way(largest)(lw.asarray([-1.0, -1, -3])).item() == -5
 
 
+@pytest.mark.falls_back
 @both_ways
 def test_branches_may_select_different_numbers_of_elements(way):
     select = way(lambda x: lw.cond(x.sum() > 0, lambda: x[x > 0], lambda: x[x < 0]))

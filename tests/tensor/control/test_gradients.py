@@ -147,6 +147,7 @@ def test_while_loop_has_no_derivative():
     assert lw.grad(lambda x: x * halved(x)[1])(5.0).item() == 3
 
 
+@pytest.mark.falls_back
 @both_ways
 def test_a_scan_that_python_has_to_run(way):
     def loss(x):

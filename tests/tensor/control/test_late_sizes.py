@@ -10,7 +10,7 @@ from lanewise.ir.control import measured
 from lanewise.tracing.call_trace import CallTrace
 from lanewise.tracing.tensor_base import traced
 from lanewise.tracing.trace import trace
-from tests.support import counting, readings, tensor_jit
+from tests.support import by_tracing, counting, tensor_jit
 from tests.support.control import native
 from tests.support.late_sizes import CASES, arguments, as_function, assert_like_eager
 
@@ -40,23 +40,26 @@ def test_equal_counts_are_measured_once():
 
 
 def test_python_may_compare_a_count():
-    @tensor_jit
+    traces = []
+
+    @by_tracing
     def summary(x, calls):
+        traces.append(None)
         calls += 1
         chosen = x[x > 0]
         return chosen.mean() if chosen.shape[0] > 1 else -1
 
     calls = lw.zeros(())
-    with readings() as read:
+    with native():
         for _ in range(2):
             assert summary(np.array([1.0, -1, 3]), calls) == 2
             assert summary(np.array([0.0, -1, 3]), calls) == -1
             assert summary(np.array([3.0, 3, 3]), calls) == 3
-    assert read.call_count == 2 and calls.item() == 6
+    assert len(traces) == 2 and calls.item() == 6
 
 
 def test_a_count_that_does_not_fit_raises_eagers_error_and_writes_nothing():
-    @tensor_jit
+    @by_tracing
     def assign(x, values):
         values += 1
         x[x > 0] = values
@@ -82,16 +85,19 @@ def test_results_of_late_size_share_memory_as_they_would_eagerly():
     assert (chosen.tolist(), x.tolist(), count) == ([1, 4, 5], [0, -1, 3, 4], 3)
 
 
-@pytest.mark.falls_back
 def test_a_loop_whose_sizes_differ_runs_in_python_and_is_traced_once():
+    traces = []
+
     def step(total, row):
         count = row[row > 0].shape[0]
         return total + (count if count > 1 else -1), None
 
-    run = lw.jit(lambda x: lw.scan(step, 0, x)[0])
-    with counting() as grown, readings() as read:
-        assert [run(lw.asarray([[1, 1, 1], [1, 0, 0], [1, 1, 0]])) for _ in range(3)] == [4] * 3
-    assert grown["fallbacks"] >= 3 and read.call_count == 1
+    run = by_tracing(lambda x: traces.append(type(x.shape[0])) or lw.scan(step, 0, x)[0])
+    rows = np.array([[1, 1, 1], [1, 0, 0], [1, 1, 0]])
+    with counting() as grown:
+        assert [run(rows) for _ in range(3)] == [4] * 3
+    assert grown["fallbacks"] >= 3 and traces.count(int) == 3 == len(traces) - 1
+    assert tensor_jit(lambda x: lw.scan(step, 0, x)[0])(rows) == 4  # which compiles the branch
 
 
 def test_a_gradient_through_a_mask():

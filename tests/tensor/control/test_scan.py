@@ -100,6 +100,7 @@ def test_the_length_may_come_from_the_data():
             assert run(lw.asarray(x))[1].tolist() == want
 
 
+@pytest.mark.falls_back
 @both_ways
 def test_in_python_it_gives_the_same(way):
     def combine(kept, bound):

@@ -222,6 +222,7 @@ def writes_and_replaces(loop, a, b):
     b[...] = loop(3, step, a)[0]
 
 
+@pytest.mark.falls_back
 @both_ways
 @pytest.mark.parametrize(
     "program",
@@ -246,6 +247,7 @@ def test_carries_that_share_written_memory_keep_pythons_meaning(way, program):
     assert grown["fallbacks"]
 
 
+@pytest.mark.falls_back
 @both_ways
 def test_sizes_that_differ_between_rounds(way):
     @way
