@@ -12,7 +12,7 @@ from lanewise.targets.cpu.printer import print_module
 _BOOKKEEPING = re.compile(r"^\s*\.(cfi_|p2align|file|type|size|globl|section|text|ident).*\n", re.M)
 
 
-class Code:
+class KernelCode:
     def __init__(self, function: Function, source: str | None = None) -> None:
         """`source` is the C that a GPU's kernel was compiled from."""
         self.name, self._function, self._target = function.name, function, isa.host()

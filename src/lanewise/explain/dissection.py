@@ -15,7 +15,7 @@ from lanewise.compiler import cache, pipeline
 from lanewise.compiler.lower.choose import choose_case
 from lanewise.compiler.lower.steps import Launches, Pick, flattened
 from lanewise.explain.anatomy import Part
-from lanewise.explain.code import Code
+from lanewise.explain.code import KernelCode
 from lanewise.ir.fingerprint import fingerprint
 from lanewise.ir.launch import Buffer
 from lanewise.ir.scope import Evaluator, late_symbols
@@ -124,7 +124,7 @@ class Dissection:
             self._cases[owner] = step
         return self._cases[owner] if isinstance(part.step, Pick) else part.step
 
-    def code_of(self, launch: Launch, known: dict[Any, Code]) -> Code:
+    def code_of(self, launch: Launch, known: dict[Any, KernelCode]) -> KernelCode:
         """A fallback stands under its first kernel. `known` has the code of earlier launches."""
         module = launch[1].module
         site = module.sites[launch[2]]
@@ -135,4 +135,4 @@ class Dissection:
             number, kernel = site.number, module.kernels[site.kernel]
         function = self.launches_of(launch).launches[number].kernel
         source = kernel.code.decode() if kernel.group_size else None
-        return known.setdefault(kernel, Code(function, source))
+        return known.setdefault(kernel, KernelCode(function, source))

@@ -28,7 +28,7 @@ def _calls(nodes: Iterable[Node]) -> list[Node]:
     return [*dict.fromkeys(reversed(calls))][::-1]
 
 
-class Listing:
+class OperatorListing:
     """`caller` is the line that ran the program, for operators that have no line of their own."""
 
     def __init__(self, graph: Graph, evaluate: Evaluator, caller: str) -> None:

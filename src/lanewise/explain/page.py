@@ -9,7 +9,7 @@ from itertools import groupby
 
 from lanewise.explain import rails
 from lanewise.explain import summary as words
-from lanewise.explain.code import Code
+from lanewise.explain.code import KernelCode
 from lanewise.explain.markup import Content, Markup, joined, preformatted, tag
 from lanewise.explain.sources import Line
 from lanewise.explain.steps import Fallback, GraphBreak, Kernel, Step
@@ -55,7 +55,7 @@ class _Page:
             for rank, kind in enumerate(self._kinds)
             for step in kind.steps
         }
-        self._first_user: dict[Code, Kernel] = {}
+        self._first_user: dict[KernelCode, Kernel] = {}
 
     def body(self) -> Markup:
         summary = self._summary
@@ -182,7 +182,7 @@ class _Page:
             time = f" ({words.duration(seconds)})" if len(kernel.launches) > 1 else ""
             yield self._code(code, kernel, f"Code of {code.name}{time}")
 
-    def _code(self, code: Code, kernel: Kernel, title: str) -> Markup:
+    def _code(self, code: KernelCode, kernel: Kernel, title: str) -> Markup:
         """The layers of a model share their code, which is shown once."""
         first = self._first_user.setdefault(code, kernel)
         anchor = f"{self._ids[first]}-{[*first.launches].index(code)}"

@@ -13,9 +13,9 @@ import numpy as np
 from lanewise.errors import GuardFailed, LanewiseError
 from lanewise.explain import state
 from lanewise.explain.anatomy import Part
-from lanewise.explain.code import Code
+from lanewise.explain.code import KernelCode
 from lanewise.explain.dissection import Dissection, Launch, Work
-from lanewise.explain.listing import Listing
+from lanewise.explain.listing import OperatorListing
 from lanewise.explain.sources import calling_line, line_at
 from lanewise.explain.steps import Fallback, GraphBreak, Kernel, Operation, Step
 from lanewise.explain.timing import Stopwatch
@@ -44,13 +44,13 @@ class Recorder:
         self.threads = 1
         self._undo = undo
         self._preserved: set[Any] = set()
-        self._results = state.Results()
+        self._results = state.ReturnedMemory()
         self._stopwatch = Stopwatch()
         self._dissections: dict[Any, Dissection] = {}
         self._kernels: dict[tuple[Dissection, str], dict[Part, Kernel]] = {}
         self._count = 0
         self._seconds: dict[Any, dict[Launch, float]] = {}
-        self._codes: dict[Any, Code] = {}
+        self._codes: dict[Any, KernelCode] = {}
         self._others: dict[tuple[str, str], Any] = {}
         self._boundary = ""  # what lies between the last program and the next
 
@@ -120,7 +120,7 @@ class Recorder:
         kernels = self._kernels.setdefault((dissection, caller), {})
         operations = {}
         if not all(part in kernels for part in parts):
-            listing = Listing(dissection.graph, evaluate, caller)
+            listing = OperatorListing(dissection.graph, evaluate, caller)
             operations = {part: listing.operations(part) for part in parts}
         for part, done in work.items():
             if part not in kernels:

@@ -52,7 +52,7 @@ def _owner(holder: Any) -> Any:
     return owner_of(holder) if isinstance(holder, np.ndarray) else None
 
 
-class Results:
+class ReturnedMemory:
     """The memory that the call's programs have returned. Some doors give only its address."""
 
     def __init__(self) -> None:

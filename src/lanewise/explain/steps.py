@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from lanewise.explain.code import Code
+from lanewise.explain.code import KernelCode
 from lanewise.explain.sources import Line
 
 
@@ -29,7 +29,7 @@ class Kernel:
     operations: list[Operation]
     reason: str  # why it is not part of an earlier kernel
     reads: list[int]  # the kernels of its program whose results it reads
-    launches: dict[Code, float] = field(default_factory=dict)  # the seconds of each
+    launches: dict[KernelCode, float] = field(default_factory=dict)  # the seconds of each
     calls: int = 0
     bytes_read: int = 0
     bytes_written: int = 0

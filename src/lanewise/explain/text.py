@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from lanewise.explain import summary as words
-from lanewise.explain.code import Code
+from lanewise.explain.code import KernelCode
 from lanewise.explain.sources import Line
 from lanewise.explain.steps import Fallback, Kernel
 from lanewise.explain.summary import Summary
@@ -23,7 +23,7 @@ def as_text(summary: Summary, *, code: bool) -> str:
             f"{kind.name}: {kind.operators}"
             for kind in summary.kinds()
         ]
-    shown: dict[Code, int] = {}
+    shown: dict[KernelCode, int] = {}
     for step in summary.steps:
         if isinstance(step, Kernel):
             lines += ["", *_kernel(step, summary), *(_code(step, shown) if code else ())]
@@ -53,7 +53,7 @@ def _kernel(kernel: Kernel, summary: Summary) -> Iterator[str]:
             yield "    " + "  ".join(filter(None, [x.text, x.types, words.elsewhere(x, kernel)]))
 
 
-def _code(kernel: Kernel, shown: dict[Code, int]) -> Iterator[str]:
+def _code(kernel: Kernel, shown: dict[KernelCode, int]) -> Iterator[str]:
     for code in kernel.launches:
         if code in shown:
             yield f"  code of {code.name}: as in kernel {shown[code]}"

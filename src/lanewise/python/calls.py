@@ -37,7 +37,7 @@ from lanewise.python.objects import (
 )
 from lanewise.python.sources import Outside
 from lanewise.tensor.tensor import Tensor
-from lanewise.tracing.compiled import Function
+from lanewise.tracing.compiled import FunctionLike
 from lanewise.tracing.symbolic import Symbolic
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def call(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict[str, A
         case Partial():
             keywords = function.keywords | kwargs
             return call(reader, function.function, [*function.args, *args], keywords)
-        case Function():
+        case FunctionLike():
             wrapped = reader.outside.field(reader.outside.fixed(function), "__wrapped__")
             return call(reader, wrapped, args, kwargs)
         case Better():

@@ -16,13 +16,13 @@ from lanewise.python.machine import NULL
 from lanewise.python.numbers import is_python
 from lanewise.python.objects import Bound, Method, fields_of, is_object, type_of
 from lanewise.python.sources import Outside
-from lanewise.tracing.compiled import Function
+from lanewise.tracing.compiled import FunctionLike
 
 if TYPE_CHECKING:
     from lanewise.python.reader import Reader
 
 _PLAIN_SETTERS = (object.__setattr__, types.SimpleNamespace.__setattr__)
-_METHODS = (types.FunctionType, types.WrapperDescriptorType, Function)
+_METHODS = (types.FunctionType, types.WrapperDescriptorType, FunctionLike)
 RECORD_METHODS = ("_replace", "_asdict")
 _BINARY = {getattr(operator, f"__{name}__"): name for name in bytecode.BINARY.values()}
 

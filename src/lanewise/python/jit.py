@@ -17,7 +17,7 @@ from lanewise.python.running import Call, fall_back, first_frames
 from lanewise.python.script import Stop
 from lanewise.tensor.api import surface  # noqa: F401  (reading asks which methods Tensor has)
 from lanewise.tensor.tensor import Tensor
-from lanewise.tracing.compiled import Compiled, Function
+from lanewise.tracing.compiled import Compiled, FunctionLike
 from lanewise.tracing.tensor_base import active_trace
 
 Result = TypeVar("Result")
@@ -98,7 +98,7 @@ class _Caller:
         return fall_back(self._name, stop, "", run, strict=self._strict)
 
 
-class Jitted(Function):
+class Jitted(FunctionLike):
     """What `jit` returns. It pickles as its function, and is compiled again where it arrives."""
 
     def __init__(self, function: Callable[..., Any], strict: bool) -> None:

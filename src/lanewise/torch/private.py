@@ -211,19 +211,19 @@ def written_inputs(module: fx.GraphModule) -> set[int]:
     return {k for k, node in inputs if node in fakes and storage(fakes[node]) in written}
 
 
-class GraphBreak(NamedTuple):
+class GraphEnding(NamedTuple):
     reason: str
     stack: list[Any]  # of `traceback.FrameSummary`
 
 
-def graph_break_of(module: fx.GraphModule) -> GraphBreak | None:
+def graph_break_of(module: fx.GraphModule) -> GraphEnding | None:
     """Why Dynamo ended a graph before its function's end: the gist, on one line."""
     ending = getattr(module, "compile_subgraph_reason", None)
     if ending is None or not ending.graph_break:
         return None
     kind, _, rest = ending.reason.partition("\n")
     detail = rest.partition("Explanation: ")[2].partition("\n")[0]
-    return GraphBreak(detail or kind, ending.user_stack)
+    return GraphEnding(detail or kind, ending.user_stack)
 
 
 def weight_inputs(module: fx.GraphModule, inputs: Sequence[Any]) -> set[int]:

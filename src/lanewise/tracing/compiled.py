@@ -37,14 +37,14 @@ _FEW_WRITES = 2  # with more, sorting by address is faster than comparing every 
 _Failed: TypeAlias = tuple[Variant[Outcome], ...]
 
 
-class Function:
+class FunctionLike:
     """The base of objects that stand for a function, and can be an argument as one can."""
 
 
 # Arguments that cannot change behind the cache's back, and so can be part of a key.
 _IMMUTABLE = (
     str, bytes, bool, type(None), type(...), DType, np.dtype, type, enum.Enum, range, frozenset,
-    types.FunctionType, types.BuiltinFunctionType, Function,
+    types.FunctionType, types.BuiltinFunctionType, FunctionLike,
 )  # fmt: skip
 
 

@@ -13,7 +13,7 @@ from lanewise.tracing.aliases import Alias
 from lanewise.tracing.bound import Outcome
 from lanewise.tracing.call_trace import CallTrace
 from lanewise.tracing.recipes import Recipe
-from lanewise.tracing.results import Results
+from lanewise.tracing.results import ResultRecorder
 from lanewise.tracing.symbolic import Symbolic
 from lanewise.tracing.tensor_base import TensorBase, traced
 from lanewise.tracing.trace import Closed, Trace, trace
@@ -66,7 +66,7 @@ def _record(
         )
 
     structure, leaves = _snapshot(returned)
-    results, storages = Results(recording, leaves, tensors), recording.storages
+    results, storages = ResultRecorder(recording, leaves, tensors), recording.storages
     updates: list[tuple[int, Recipe]] = [
         (slot, results.tensor(tensor))
         for slot, (tensor, alias) in enumerate(zip(tensors, aliases))

@@ -17,7 +17,7 @@ from lanewise.tracing.tensor_base import Names, TensorBase
 Maker: TypeAlias = Callable[[list[Array], list[Any], list[Any]], Any]
 
 
-class Window(NamedTuple):
+class OnArray(NamedTuple):
     """A tensor on one of the call's arrays."""
 
     cls: type[TensorBase]
@@ -42,10 +42,10 @@ class Window(NamedTuple):
 
 
 class ReadOnly(NamedTuple):
-    window: Window
+    tensor: OnArray
 
     def bind(self, evaluate: Evaluator) -> Maker:
-        make = self.window.bind(evaluate)
+        make = self.tensor.bind(evaluate)
 
         def protect(arrays: list[Array], tensors: list[Any], made: list[Any]) -> Any:
             tensor = make(arrays, tensors, made)
@@ -73,7 +73,7 @@ class Argument(NamedTuple):
         return lambda arrays, tensors, made: tensors[self.position]
 
 
-class Repeat(NamedTuple):
+class Earlier(NamedTuple):
     """An earlier leaf."""
 
     position: int
@@ -92,4 +92,4 @@ class Other(NamedTuple):
         return lambda arrays, tensors, made: value
 
 
-Recipe: TypeAlias = Window | ReadOnly | Item | Argument | Repeat | Other
+Recipe: TypeAlias = OnArray | ReadOnly | Item | Argument | Earlier | Other

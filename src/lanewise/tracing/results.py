@@ -12,7 +12,7 @@ from lanewise.ops import primitives
 from lanewise.ops.writing import Pick
 from lanewise.runtime import buffers
 from lanewise.tracing.aliases import Alias, Storage
-from lanewise.tracing.recipes import Argument, Item, Other, ReadOnly, Recipe, Repeat, Window
+from lanewise.tracing.recipes import Argument, Earlier, Item, OnArray, Other, ReadOnly, Recipe
 from lanewise.tracing.symbolic import Symbolic
 from lanewise.tracing.tensor_base import TensorBase
 from lanewise.tracing.trace import Trace
@@ -24,7 +24,7 @@ def _is_mutable(item: Any) -> bool:
     return hashing is None or is_instance
 
 
-class Results:
+class ResultRecorder:
     """Adds a trace's results to its graph as outputs, and says how to make each leaf from them.
 
     Results share memory with the arguments and with each other just as they would eagerly.
@@ -43,7 +43,7 @@ class Results:
                 self.recipes.append(known[id(leaf)])
             elif id(leaf) in traced:
                 self.recipes.append(self.tensor(leaf))
-                known[id(leaf)] = Repeat(position)
+                known[id(leaf)] = Earlier(position)
             else:
                 self.recipes.append(self._other(leaf))
 
@@ -65,18 +65,18 @@ class Results:
         if alias.type.ndim > buffers.MAX_DIMS:
             raise ShapeError(f"a tensor has at most {buffers.MAX_DIMS} dims, not {alias.type.ndim}")
         if alias.storage not in self._slots and self._sharers[alias.storage] <= 1:
-            return Window(type(tensor), self._output(alias.read(), alias), alias.names, None)
+            return OnArray(type(tensor), self._output(alias.read(), alias), alias.names, None)
         view, offset, strides = alias.type, 0, alias.storage.value.strides
         for step in alias.path:
             if isinstance(step, Pick):  # a copy has to stand in, and a write to it would be lost
                 copy = self._output(primitives.copy(alias.read()), alias)
-                return ReadOnly(Window(type(tensor), copy, alias.names, None))
+                return ReadOnly(OnArray(type(tensor), copy, alias.names, None))
             if isinstance(step.node.op, View):
                 offset += sizes.dot(step.node.op.starts, strides)  # type: ignore[assignment]
             strides = step.strides
         place = view.shape, view.strides, offset, view.dtype
         is_on_gpu = alias.device not in (None, "cpu")
-        return Window(type(tensor), self._slot(alias.storage), alias.names, place, is_on_gpu)
+        return OnArray(type(tensor), self._slot(alias.storage), alias.names, place, is_on_gpu)
 
     def _slot(self, storage: Storage) -> int:
         if storage not in self._slots:

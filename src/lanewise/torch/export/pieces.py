@@ -15,7 +15,7 @@ from lanewise.torch.aten.interpret import example
 from lanewise.torch.export.calls import Call, attribute_of
 
 
-class Trace(NamedTuple):
+class TracedCalls(NamedTuple):
     graph: fx.Graph
     sources: dict[fx.Node, int]  # which call each node comes from
     written: list[int]  # the inputs that the calls write to
@@ -26,13 +26,13 @@ class Piece(NamedTuple):
     calls: Sequence[Call]
     inputs: list[fx.Node]
     outputs: list[fx.Node]
-    trace: Trace
+    trace: TracedCalls
 
 
 class Tracer:
     def __init__(self, rewrites: Mapping[private.Overload, Any]) -> None:
         self._rewrites = rewrites
-        self._traces: dict[Any, Trace] = {}
+        self._traces: dict[Any, TracedCalls] = {}
 
     def piece(self, calls: Sequence[Call], outputs: Collection[fx.Node]) -> Piece:
         own = {node: k for k, node in enumerate(x for call in calls for x in call.results)}
@@ -52,7 +52,9 @@ class Tracer:
             self._traces[key] = self._trace(calls, inputs, list(outputs))
         return Piece(calls, inputs, list(outputs), self._traces[key])
 
-    def _trace(self, calls: Sequence[Call], inputs: list[fx.Node], outputs: list[fx.Node]) -> Trace:
+    def _trace(
+        self, calls: Sequence[Call], inputs: list[fx.Node], outputs: list[fx.Node]
+    ) -> TracedCalls:
         sources: dict[fx.Node, int] = {}
         written: list[int] = []
 
@@ -72,7 +74,7 @@ class Tracer:
         places = {node: k for k, node in enumerate(graph.find_nodes(op="placeholder"))}
         bases = [_base(result) for result in graph.output_node().args[0]]
         shown = [[places[base]] if base in places else written for base in bases]
-        return Trace(graph, sources, written, shown)
+        return TracedCalls(graph, sources, written, shown)
 
 
 def _path(result: fx.Node) -> tuple[int, ...]:

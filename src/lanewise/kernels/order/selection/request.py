@@ -147,7 +147,7 @@ class Request:
 
     def locate(self, row: Row, key: Val, skip: Val, span: tuple[Val, Val] | None = None) -> Val:
         """Read a row again to find the element with this key that has `skip` such before it."""
-        search = Search(skip)
+        search = MatchFinder(skip)
 
         def step(position: Val, elements: Elements, mask: Val | None) -> None:
             matches = self.key_of(elements) == key
@@ -159,7 +159,7 @@ class Request:
         return search.position.value
 
 
-class Search:
+class MatchFinder:
     """Finds the match that has `skip` matches before it, a vector at a time. If none has, 0."""
 
     def __init__(self, skip: Val) -> None:

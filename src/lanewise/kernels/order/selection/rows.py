@@ -12,7 +12,7 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order.selection import quickselect
-from lanewise.kernels.order.selection.request import FoundElement, Request, Search, point_count
+from lanewise.kernels.order.selection.request import FoundElement, MatchFinder, Request, point_count
 from lanewise.kernels.order.slices import Elements, Row, rows_are_adjacent
 from lanewise.kernels.order.tiles import read_ahead, transpose
 from lanewise.kernels.task import Task
@@ -97,7 +97,7 @@ def _locate(request: Request, row: Row, keys: Pointer, key: Val, skip: Val) -> V
     if request.is_reordered:
         return request.locate(row, key, skip)
     length = row.frame.size(request.slices.length)
-    search, lanes = Search(skip), quickselect.padded_lanes(keys.dtype)
+    search, lanes = MatchFinder(skip), quickselect.padded_lanes(keys.dtype)
     with quickselect.vectors(keys, length, lanes) as (position, vector):
         search.step(position, vector == key)
         lang.break_if(search.skip.value < 0)
