@@ -32,7 +32,7 @@ class Value(OperatorSyntax):
     `strides` are those that the tensor would have if each operator ran by itself. They decide
     what is a view, how results are laid out and which way loops run, but a value has memory only
     if the compiler gives it some. A `frozen` value is the same in every call, so the compiler
-    may compute it once: see `compiler.freeze`.
+    may compute it once: see `compiler.passes.freeze`.
     """
 
     node: Node

@@ -137,7 +137,7 @@ class Transcriber:
 
 
 def _checks(node: Node) -> Iterator[bool]:
-    """A check stays though nothing reads its operator's result, as in `compiler.simplify`."""
+    """A check stays though nothing reads its operator's result, as in the pass `simplify`."""
     yield isinstance(node.op, ir.Check)
     for inner in node.op.nodes if isinstance(node.op, Composite) else ():
         yield from _checks(inner)
