@@ -15,7 +15,7 @@ USUAL = frozenset([np.ndarray, Tensor, int, float, bool, str, type(None), np.flo
 
 def _becomes_tensor(kind: type) -> bool:
     """PyTorch's tensors do, and other DLPack arrays. NumPy's keep their own meaning."""
-    return hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray | Tensor)
+    return hasattr(kind, "__dlpack__") and not issubclass(kind, (np.ndarray, Tensor))
 
 
 def _parts(item: Any) -> Iterable[Any]:
@@ -39,10 +39,12 @@ def _holds_one(item: Any) -> bool:
 
 def with_tensors(item: Any) -> Any:
     """The same object, unless it holds an array that is to be a `Tensor`."""
-    if not _holds_one(item):
+    if type(item) in USUAL:
         return item
-    if (parts := tree.split(item)) is None:
+    if _becomes_tensor(type(item)):
         return asarray(item)
+    if not _holds_one(item) or (parts := tree.split(item)) is None:
+        return item
     children = [*map(with_tensors, parts[1])]
     return tree.unflatten((type(item), parts[0], (None,) * len(children)), iter(children))
 

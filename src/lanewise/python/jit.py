@@ -43,8 +43,10 @@ class _Caller:
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if active_trace.get() is not None:  # `grad`, say, which sees arrays as tensors
             return self._inline(args, kwargs)
-        if kwargs or not arguments.USUAL.issuperset(map(type, args)):
-            args, kwargs = arguments.with_tensors((args, kwargs))
+        if not arguments.USUAL.issuperset(map(type, args)):
+            args = tuple(map(arguments.with_tensors, args))
+        if kwargs and not arguments.USUAL.issuperset(map(type, kwargs.values())):
+            kwargs = arguments.with_tensors(kwargs)
         values, self._calls = (self._function, args, kwargs), self._calls + 1
         if self._plain and (stop := self._plain.get(arguments.scale_of(args, kwargs))):
             return self._run_plain(args, kwargs, stop)

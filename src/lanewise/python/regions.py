@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Hashable, Sequence
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -85,7 +86,19 @@ class _Reading(Compiled):
         raise Declined(reason, is_lasting=True)
 
 
-def raises_for_floats() -> bool:
+def _errstate_variable() -> ContextVar[Any]:
+    """NumPy keeps `np.errstate` in one, which is ten times as fast to read as `np.geterr`."""
+    context = Context()
+    context.run(np.seterr)
+    return next(iter(context))
+
+
+_errstate = _errstate_variable().get
+
+
+@functools.lru_cache(maxsize=16)
+def _raises_for_floats(errstate: object) -> bool:
+    """`errstate` must be the current one."""
     return not _QUIET.issuperset(np.geterr().values())
 
 
@@ -118,7 +131,7 @@ class Region:
         """The results of its compiled code, or None if that has yet to be made for such values."""
         for reading in self.readings:
             if (leaves := reading.read(values)) is not None:
-                if reading.uses_numpy and raises_for_floats():
+                if reading.uses_numpy and _raises_for_floats(_errstate()):
                     raise Declined(_ERRSTATE)
                 try:
                     return reading.call(leaves, {})
@@ -133,7 +146,7 @@ class Region:
         script = Script()
         reader = self._explore(values, script)
         reading, keys = self._reading_for(reader), list(reader.outside.guards.leaves)
-        if reading.uses_numpy and raises_for_floats():
+        if reading.uses_numpy and _raises_for_floats(_errstate()):
             raise Declined(_ERRSTATE)
         if (leaves := reading.read(values)) is None:
             raise Declined("what it reads changes by itself")

@@ -33,7 +33,7 @@ _TIME_UTC = 1
 def native_call(interpreter: Pointer, releases_gil: Val) -> Iterator[Pointer]:
     """The body of a function that Python calls with the GIL held. Yields its one `Job` record.
 
-    Leave the block once `is_stopped`: ctypes then raises the handler's exception.
+    Leave the block once `is_stopped`: a handler's exception is then set, for Python to raise.
     """
     job = lang.local(int64, Job.WORDS)
     job[Job.INTERPRETER], job[Watch.ATTEND] = interpreter.address(), interpreter[Interpreter.ATTEND]
@@ -133,6 +133,8 @@ def interpreter_address() -> int:
     _words[Interpreter.FREE] = c_function("PyMem_RawFree")
     if hasattr(mmap, "MADV_HUGEPAGE"):
         _words[Interpreter.ADVISE] = c_function("madvise", ctypes.CDLL(library))
+    _words[Interpreter.FROM_INT] = c_function("PyLong_AsLongLong")
+    _words[Interpreter.TO_INT] = c_function("PyLong_FromLongLong")
     _words[Interpreter.SAVE_THREAD] = c_function("PyEval_SaveThread")
     _words[Interpreter.RESTORE_THREAD] = c_function("PyEval_RestoreThread")
     _words[Interpreter.CHECK_SIGNALS] = c_function("PyErr_CheckSignals")

@@ -98,7 +98,7 @@ class Plan:
         """
         for allocate in self._allocators:
             arrays.append(allocate())
-        return self.launch(arrays, derived=derived)
+        return self.launch(arrays, threads.MAX_THREADS, None, derived)
 
     def launch(
         self,

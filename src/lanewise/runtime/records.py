@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from typing import Any
 
 from lanewise.ir.kernel import Watch
 
@@ -14,11 +15,31 @@ def c_function(name: str, library: ctypes.CDLL = ctypes.pythonapi) -> int:
     return address
 
 
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_FASTCALL = 0x80
+keep_forever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(c_function("Py_IncRef"))
+
+
+def builtin_function(name: bytes, address: int) -> Any:
+    """Of native code that follows CPython's METH_FASTCALL. A call through ctypes costs far more."""
+    keep_forever(definition := _MethodDefinition(name, address, _FASTCALL))
+    new = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
+    return new(c_function("PyCFunction_NewEx"))(ctypes.addressof(definition), None, None)
+
+
 class Interpreter:
     """What native code needs of this process. All but the last are the addresses of functions."""
 
     SAVE_THREAD, RESTORE_THREAD, CHECK_SIGNALS, THREAD_IDENT, CLOCK, ATTEND = range(6)
-    ALLOCATE, FREE, ADVISE, MAIN_THREAD, WORDS = range(6, 11)
+    ALLOCATE, FREE, ADVISE, FROM_INT, TO_INT, MAIN_THREAD, WORDS = range(6, 13)
 
 
 class Job:

@@ -15,7 +15,15 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.runtime import interrupts, kernel_cache, pool_code
 from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.module import Block, Frame, Op
-from lanewise.runtime.records import ALIGNMENT, MAX_ARGUMENTS, Interpreter, Job, Pool, State
+from lanewise.runtime.records import (
+    ALIGNMENT,
+    MAX_ARGUMENTS,
+    Interpreter,
+    Job,
+    Pool,
+    State,
+    builtin_function,
+)
 
 # All in estimated cycles.
 WORTH_SHARING = 36_000
@@ -211,16 +219,21 @@ class _Instruction:
 def build(machine: Machine) -> Function:
     """run((state, *arrays), pool, threads): the number of launches, or -1 if it has not ended.
 
-    It is entered, and returns, with the GIL held.
+    It is a built-in function of Python, so it is entered, and returns, with the GIL held.
     """
     with lang.function("run", machine) as function:
-        arrays, pool = (lang.pointer_argument(int64) for _ in range(2))
-        threads, state = lang.argument(), lang.pointer_to(_data(arrays, 0), int64)
+        _, arguments, _ = lang.argument(), lang.pointer_argument(int64), lang.argument()
+        arrays = lang.pointer_to(arguments[0], int64)
+        state = lang.pointer_to(_data(arrays, 0), int64)
         with lang.loop(0, state[State.ARRAYS]) as slot:
             state[state[State.FIRST_ARRAY] + slot] = _data(arrays, slot + 1)
         state[State.ARRAYS] = 0
         next_, frame = Var(state[State.NEXT]), Var((state + state[State.FRAME]).address())
         interpreter = lang.pointer_to(state[State.INTERPRETER], int64)
+        address, threads = (
+            lang.call(interpreter[Interpreter.FROM_INT], arguments[k]) for k in (1, 2)
+        )
+        pool = lang.pointer_to(address, int64)
         with interrupts.native_call(interpreter, state[State.RELEASES_GIL] != 0) as job:
             job[Job.ARGUMENTS] = lang.local(int64, MAX_ARGUMENTS).address()
             job[Job.THREADS] = threads
@@ -230,12 +243,16 @@ def build(machine: Machine) -> Function:
             with lang.loop(0, lang.select(next_.value == 0, state[State.BLOCKS], 0)) as block:
                 with lang.when((address := state[State.WORDS + 2 * block]) != 0):
                     lang.call(interpreter[Interpreter.FREE], address)
-        lang.return_(lang.select(next_.value == 0, state[State.LAUNCHES], -1))
+        result = Var(0)  # which tells Python to raise
+        with lang.when(~interrupts.is_stopped(job)):
+            launches = lang.select(next_.value == 0, state[State.LAUNCHES], -1)
+            result.value = lang.call(interpreter[Interpreter.TO_INT], launches)
+        lang.return_(result.value)
     return function
 
 
 @functools.cache
 def runner(*, optimise: bool = False) -> Callable[[tuple[Any, ...], int, int], int]:
     """Either can go on with the other's run. Only a loop repays the time that optimising takes."""
-    word, address = ctypes.c_int64, kernel_cache.routine_address(build, optimise=optimise)
-    return ctypes.PYFUNCTYPE(word, ctypes.py_object, word, word)(address)
+    address = kernel_cache.routine_address(build, optimise=optimise)
+    return builtin_function(b"run", address)  # type: ignore[no-any-return]

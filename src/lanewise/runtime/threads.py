@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from lanewise.errors import ArgumentError, DTypeError
 from lanewise.ir.kernel import Function, Machine
 from lanewise.runtime import kernel_cache, pool_code, process
-from lanewise.runtime.records import Pool, Seat, c_function
+from lanewise.runtime.records import Pool, Seat, c_function, keep_forever
 from lanewise.targets.cpu import native
 
 MAX_THREADS = 1024
@@ -23,7 +23,6 @@ _word = ctypes.c_ssize_t
 _new_lock = ctypes.CFUNCTYPE(_word)(c_function("PyThread_allocate_lock"))
 _acquire = ctypes.CFUNCTYPE(ctypes.c_int, _word, ctypes.c_int)(c_function("PyThread_acquire_lock"))
 _start = ctypes.PYFUNCTYPE(ctypes.c_long, _word, _word)(c_function("PyThread_start_new_thread"))
-_keep_forever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(c_function("Py_IncRef"))
 
 
 class PoolRecord:
@@ -55,7 +54,7 @@ class _Workers(PoolRecord):
         super().__init__(pool_code.share)
         self.serve = kernel_cache.routine_address(pool_code.serve)
         self.seats = 1
-        _keep_forever(self)  # workers outlive even the interpreter's teardown
+        keep_forever(self)  # workers outlive even the interpreter's teardown
 
     def grow(self, count: int) -> None:
         while self.seats < count:

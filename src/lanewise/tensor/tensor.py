@@ -371,7 +371,7 @@ def asarray(
     `DataArray` gives its dims as the names. Coordinates and indexes are dropped, and an array with
     a mask or a unit is refused.
     """
-    from_memory = not isinstance(data, list | tuple | range | int | float | np.generic)
+    from_memory = not isinstance(data, (list, tuple, range, int, float, np.generic))
     dtype = None if dtype is None else dtypes.as_dtype(dtype)
     if isinstance(data, Tensor):
         tensor, is_shared = data, True
@@ -393,7 +393,8 @@ def asarray(
     is_shared &= device is None or gpu.canonical(device) == tensor.device
     if copy is False and (not is_shared or dtype not in (None, tensor.dtype)):
         raise ArgumentError("asarray: this data cannot be used without a copy")
-    tensor = tensor.to(dtype=dtype, device=device, copy=bool(copy))
+    if dtype is not None or device is not None or copy:
+        tensor = tensor.to(dtype=dtype, device=device, copy=bool(copy))
     return tensor if names is None else renamed(tensor, names)
 
 

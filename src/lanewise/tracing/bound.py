@@ -14,7 +14,7 @@ from lanewise.runtime.turns import run_in_turn
 from lanewise.tracing import tree
 from lanewise.tracing.cache import Variant
 from lanewise.tracing.captures import Captures
-from lanewise.tracing.recipes import Maker, Recipe
+from lanewise.tracing.recipes import Argument, Maker, Recipe
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,13 @@ class Bound:
     __slots__ = (
         "_derived",
         "_evaluate",
+        "_is_flat",
         "_is_plain",
         "_makers",
         "_plan",
         "_structure",
         "captures",
+        "is_pure",
         "traced_for",
         "updates",
         "used",
@@ -54,7 +56,12 @@ class Bound:
         self.traced_for: Any = None  # the very key of the call that traced it, if it did
         self._structure, self.updates = outcome.structure, [slot for slot, _ in outcome.updates]
         self.captures, self.used, self.written = variant.captures, outcome.used, variant.written
+        self._is_flat = outcome.structure == (tuple, None, (None,) * len(outcome.recipes))
         self._is_plain = not (variant.measured or outcome.exclusive)
+        # Whether it needs only the arguments' arrays, and only reads those.
+        self.is_pure = not (
+            self.updates or self.written or self.captures or Argument in map(type, outcome.recipes)
+        )
         self._makers = [] if variant.measured else self._bind(evaluate)
         if variant.derived is None:  # only captured arrays can be frozen
             frozen = [*[None] * len(variant.arguments), *(self.captures or Captures()).arrays()]
@@ -85,7 +92,7 @@ class Bound:
             return makers[0](arrays, tensors, made)
         for make in makers:
             made.append(make(arrays, tensors, made))
-        return tree.unflatten(self._structure, iter(made))
+        return tuple(made) if self._is_flat else tree.unflatten(self._structure, iter(made))
 
     def _run_with_care(self, arrays: list[Array]) -> list[Maker]:
         outcome, run = self.variant.results, partial(self._plan.run, derived=self._derived)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import enum
+import operator
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
 from lanewise import namespace
 from lanewise.errors import DTypeError, GuardFailed, NeedsPython, WriteError
@@ -69,20 +71,23 @@ class Compiled:
         if (recording := active_trace.get()) is not None:
             return self._inline(recording, args, kwargs)
         key: list[Any] = []
+        arrays: list[Any] = []
         tensors: list[Any] = []
-        has_others = self._scan(args, key, tensors)
+        others = self._scan(args, key, arrays, tensors)
         if kwargs:
             key.append(("keywords", *kwargs))
-            has_others |= self._scan(kwargs.values(), key, tensors)
-        if has_others:
-            self._admit(args, kwargs)
-        exact = tuple(key)
+            others += self._scan(kwargs.values(), key, arrays, tensors)
+        if others:
+            self._admit(others)
+        call = self._calls.get(exact := tuple(key))
+        if call is None and (copies := self._readable(tensors)):
+            return self.call(*self._with_tensors(args, kwargs, self._wrapped(copies)))
         try:
-            call = self._calls.get(exact)
+            if call is not None and call.is_pure and not failed:
+                return call.run(arrays, tensors)
+            tensors = self._wrapped(tensors)
             if call is None or failed or call.captures is not None:
                 call, arrays = self._prepare(exact, args, kwargs, tensors, (), failed)
-            else:  # the usual case, which is spared a method's call
-                arrays = [tensor._array for tensor in tensors]
             if call.updates and not self._is_operator:
                 self._refuse_repeats(call, tensors)
             if call.written and self._conflicts(call, arrays):
@@ -101,7 +106,7 @@ class Compiled:
             failed = (*failed, call.variant)
         if not reason:
             return self.call(args, kwargs, failed)
-        return self._fall_back(reason, *self._with_tensors(args, kwargs, tensors))
+        return self._fall_back(reason, *self._with_tensors(args, kwargs, self._wrapped(tensors)))
 
     def _fall_back(self, reason: str, args: Any, kwargs: Any) -> Any:
         totals.fallbacks += 1
@@ -117,20 +122,28 @@ class Compiled:
         """Do all that a call would but run. The arrays' memory is not touched."""
         key: list[Any] = []
         tensors: list[Any] = []
-        self._scan(args, key, tensors)
-        self._prepare(tuple(key), args, {}, tensors, (), ())
+        self._scan(args, key, [], tensors)
+        self._prepare(tuple(key), args, {}, self._wrapped(tensors), (), ())
 
-    def _admit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        leaves: list[Any] = []
-        tree.flatten((args, kwargs), leaves)
-        self._cls._admit([*filter(is_foreign_array, leaves)], broadcasts=self._is_operator)
+    @staticmethod
+    def _readable(tensors: list[Any]) -> list[Any] | None:
+        """With copies of the arrays that kernels cannot address, if there are any."""
+        copies = [readable(x) if type(x) is ndarray else x for x in tensors]
+        return copies if any(map(operator.is_not, copies, tensors)) else None
+
+    def _wrapped(self, tensors: list[Any]) -> list[Any]:
+        wrap = self._cls._wrap
+        return [wrap(x.view(), (None,) * x.ndim) if type(x) is ndarray else x for x in tensors]
+
+    def _admit(self, arrays: Sequence[Any]) -> None:
+        self._cls._admit(arrays, broadcasts=self._is_operator)
 
     def _inline(self, recording: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Become part of the caller's trace. The function still sees arrays as tensors."""
         leaves: list[Any] = []
         structure = tree.flatten((args, kwargs), leaves)
-        if any(map(is_foreign_array, leaves)):
-            self._admit(args, kwargs)
+        if others := [*filter(is_foreign_array, leaves)]:
+            self._admit(others)
             if not self._is_operator:
                 leaves = [self._cls._adopt(x) if is_foreign_array(x) else x for x in leaves]
             args, kwargs = tree.unflatten(structure, iter(leaves))
@@ -160,35 +173,41 @@ class Compiled:
             arrays += call.captures.arrays()
         return call, arrays
 
-    def _scan(self, items: Iterable[Any], key: list[Any], tensors: list[Any]) -> bool:
-        """Append what tells these arguments from any others, and collect their tensors.
+    def _scan(
+        self, items: Iterable[Any], key: list[Any], arrays: list[Any], tensors: list[Any]
+    ) -> tuple[Any, ...]:
+        """Append what tells these arguments from any others, and collect their arrays and tensors.
 
-        Returns whether any is an array of another type than NumPy's own.
+        NumPy's arrays are yet to be `_wrapped`, which a pure call is spared. Returns the arrays
+        of other types.
         """
-        has_others = False
+        others: tuple[Any, ...] = ()
         for item in items:
             kind = type(item)
-            if kind is int or kind is str or item is None:
+            if kind is self._cls and item._alias is None:
+                key.append(item._signature)
+                arrays.append(item._array)
+                tensors.append(item)
+            elif kind is ndarray:
+                key.append((item.dtype, item.shape, item.strides, (None,) * item.ndim, "cpu"))
+                arrays.append(item)
+                tensors.append(item)
+            elif kind is int or kind is str or item is None:
                 key.append(item)
             elif kind is float:
                 key.append((float, item.hex()))
-            elif kind is self._cls and item._alias is None:
-                key.append(item._signature)
-                tensors.append(item)
-            elif kind is np.ndarray:
-                array = readable(item)
-                tensors.append(self._cls._wrap(array.view(), (None,) * array.ndim))
-                key.append(tensors[-1]._signature)
             elif (parts := tree.split(item)) is not None:
                 key.append((kind, parts[0], *map(type, parts[0] or ())))  # 1 == 1.0 == True
-                has_others |= self._scan(parts[1], key, tensors)
+                others += self._scan(parts[1], key, arrays, tensors)
                 key.append(())
+            elif is_foreign_array(item):
+                self._scan([self._cls._adopt(item)], key, arrays, tensors)
+                others += (item,)
             elif isinstance(leaf := self._leaf(item), _IMMUTABLE):
                 key.append((kind, leaf, kind in (range, frozenset) and repr(leaf)))
             else:
-                self._scan([leaf], key, tensors)
-                has_others |= isinstance(leaf, TensorBase)
-        return has_others
+                self._scan([leaf], key, arrays, tensors)
+        return others
 
     def _leaf(self, item: Any) -> Any:
         """An argument as a tensor, a Python number or something immutable."""

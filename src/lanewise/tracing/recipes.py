@@ -29,7 +29,7 @@ class OnArray(NamedTuple):
     def bind(self, evaluate: Evaluator) -> Maker:
         wrap, slot, names = self.cls._wrap, self.slot, self.names
         if self.place is None:
-            return lambda arrays, tensors, made: wrap(arrays[slot], names)
+            return self._whole()
         dtype, size = self.place[3].dtype, self.place[3].itemsize
         shape = tuple(map(evaluate, self.place[0]))
         # A slice may have any step at all if it never takes one.
@@ -39,6 +39,21 @@ class OnArray(NamedTuple):
         return lambda arrays, tensors, made: wrap(
             view(arrays[slot], shape, strides, offset).view(dtype), names
         )
+
+    def _whole(self) -> Maker:
+        """An output has the same layout in every call, so only the first is asked for it."""
+        cls, slot, new = self.cls, self.slot, object.__new__
+        signature = None
+
+        def make(arrays: list[Array], tensors: list[Any], made: list[Any]) -> Any:
+            nonlocal signature
+            if signature is None:
+                signature = cls._wrap(arrays[slot], self.names)._signature
+            tensor = new(cls)
+            tensor._array, tensor._alias, tensor._signature = arrays[slot], None, signature
+            return tensor
+
+        return make
 
 
 class ReadOnly(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, TypeVar, cast
 
@@ -62,7 +63,7 @@ class TensorBase:
         return tensor
 
     @staticmethod
-    def _admit(arrays: list[Any], *, broadcasts: bool) -> None:
+    def _admit(arrays: Sequence[Any], *, broadcasts: bool) -> None:
         """Refuse a call whose arrays, of other libraries, would mean something else as tensors."""
         raise NotImplementedError
 
@@ -100,8 +101,8 @@ def rebind(tensor: TensorBase, alias: Alias) -> None:
 
 def is_array(item: Any) -> bool:
     kind = type(item)
-    return any(hasattr(kind, protocol) for protocol in ("__dlpack__", "__array__"))
+    return hasattr(kind, "__dlpack__") or hasattr(kind, "__array__")
 
 
 def is_foreign_array(item: Any) -> bool:
-    return is_array(item) and not isinstance(item, TensorBase | np.generic | int | float)
+    return is_array(item) and not isinstance(item, (TensorBase, np.generic, int, float))

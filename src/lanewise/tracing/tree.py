@@ -33,7 +33,7 @@ def split(item: Any) -> tuple[tuple[Any, ...] | None, Iterable[Any]] | None:
         return tuple(item), item.values()
     if kind is slice:
         return None, (item.start, item.stop, item.step)
-    if dataclasses.is_dataclass(kind):
+    if hasattr(kind, "__dataclass_fields__"):
         fields = dict.fromkeys(field.name for field in dataclasses.fields(kind))
         for name in getattr(item, "__dict__", ()):  # what `__post_init__` has added
             if not isinstance(getattr(kind, name, None), functools.cached_property):

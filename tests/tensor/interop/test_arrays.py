@@ -316,3 +316,19 @@ def test_numpys_strings_are_strings():
     assert lnp.median(named, axis=y).names == ("x",)
     with pytest.raises(lw.DTypeError):
         lw.add(named, np.str_("1"))
+
+
+def test_a_repeated_call_tells_apart_arrays_that_kernels_cannot_address():
+    values = np.arange(6, dtype=np.float32)
+    records = np.zeros(6, [("value", np.float32), ("flag", np.uint8)])
+    records["value"] = values
+    for array in [values, values.astype(">f4"), records["value"]] * 2:
+        np.testing.assert_array_equal(lw.add(array, other=array), 2 * values)
+
+
+def test_a_result_outlives_a_change_to_the_shape_of_its_argument():
+    for _ in range(2):
+        array = np.arange(6.0)
+        result = lw.flatten(array)
+        array.resize((2, 3), refcheck=False)
+        assert result.numpy().shape == result.shape == (6,)

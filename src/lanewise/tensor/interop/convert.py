@@ -42,6 +42,9 @@ def shared_array(source: Any, *, may_copy: bool = True) -> Array:
     """
     if type(source) is np.ndarray:
         return source.view()
+    if torch_loans.is_plain_torch(source) and source.is_cpu:  # spared the slower questions below
+        torch_loans.refuse_indirect(source)
+        return dlpack.to_array(source)
     meaning.refuse_masks_and_units(source)
     if hasattr(source, "__dlpack__") and not isinstance(source, np.ndarray):
         shared: Array | None = _through_dlpack(source)

@@ -93,7 +93,10 @@ class _Relabelling:
 def to_array(source: Any, **options: Any) -> Array:
     """Given a `stream`, the memory is a GPU's, and reading the array would crash."""
     try:
-        producer = _Relabelling(torch_loans.secured(source), options)
+        lent = torch_loans.secured(source)
+        if not options and torch_loans.is_plain_torch(source) and source.itemsize != 2:
+            return np.from_dlpack(lent)  # which is no copy, and needs no other label
+        producer = _Relabelling(lent, options)
         array = np.from_dlpack(producer)
     except LanewiseError:
         raise

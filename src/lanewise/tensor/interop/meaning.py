@@ -7,12 +7,13 @@ The libraries are known by their attributes, and never imported.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lanewise.errors import ArgumentError, DTypeError
+from lanewise.tensor.interop.torch_loans import is_plain_torch
 
 _OPERATIONS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _ARITHMETIC = (
@@ -128,8 +129,10 @@ def require_same_labels(items: Iterable[Any], *, broadcasts: bool, joined: Any =
         earlier += fresh
 
 
-def admit(arrays: list[Any], *, broadcasts: bool) -> None:
+def admit(arrays: Sequence[Any], *, broadcasts: bool) -> None:
     """Check that the arrays of one call can stand for tensors without being asked to."""
+    if all(map(is_plain_torch, arrays)):
+        return
     for array in arrays:
         if not is_labelled(array):
             refuse_own_arithmetic(array)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import sys
 import threading
 import weakref
+from functools import partial
 from typing import Any, TypeAlias
 
 from lanewise.errors import DTypeError
@@ -17,7 +18,7 @@ from lanewise.errors import DTypeError
 _Key: TypeAlias = tuple[int, int]  # the addresses of a storage, and of its memory
 
 _lock = threading.RLock()  # the garbage collector may end a loan at any moment
-_loans: weakref.WeakValueDictionary[_Key, _Loan] = weakref.WeakValueDictionary()
+_loans: dict[_Key, weakref.ref[_Loan]] = {}
 _owners: dict[_Key, Any] = {}
 
 
@@ -25,18 +26,20 @@ class _Loan:
     """All the arrays on one storage share one."""
 
     def __init__(self, torch: Any, storage: Any, key: _Key) -> None:
-        _loans[key] = self
+        users = torch._C._storage_Use_Count(key[0])
+        _loans[key] = weakref.ref(self, partial(_give_back, torch, storage, key, users))
         if key not in _owners:  # or else a loan that is just ending leaves it to this one
             borrowed = key[1], storage.device, storage.nbytes()
             _owners[key] = torch._C._construct_storage_from_data_pointer(*borrowed)
             storage._swap_data_ptr_(_owners[key])
-        users = torch._C._storage_Use_Count(key[0])
-        weakref.finalize(self, _give_back, torch, storage, key, users).atexit = False
 
 
-def _give_back(torch: Any, storage: Any, key: _Key, users: int) -> None:
+def _give_back(torch: Any, storage: Any, key: _Key, users: int, ended: object) -> None:
     with _lock:
-        owner = None if key in _loans else _owners.pop(key, None)
+        if _loans.get(key) is not ended:
+            return
+        del _loans[key]
+        owner = _owners.pop(key, None)
         if owner is None or storage.data_ptr() != key[1]:  # it has moved to shared memory
             return
         storage._swap_data_ptr_(owner)
@@ -54,6 +57,11 @@ def _torch_of(source: Any) -> Any:
     """PyTorch, if this is one of its tensors."""
     torch = sys.modules.get("torch")
     return torch if torch is not None and isinstance(source, torch.Tensor) else None
+
+
+def is_plain_torch(source: Any) -> bool:
+    """Whether it is one of PyTorch's tensors, and of no subclass."""
+    return type(source) is getattr(sys.modules.get("torch"), "Tensor", None)
 
 
 def refuse_indirect(source: Any) -> None:
@@ -84,5 +92,6 @@ def secured(source: Any) -> Any:
         _ban_resizing(torch, storage)
     elif key[1] and not (source.is_cpu and storage.is_shared()):  # that cannot move any more
         with _lock:
-            alias._lanewise_loan = _loans.get(key) or _Loan(torch, storage, key)
+            known = _loans.get(key)
+            alias._lanewise_loan = (known and known()) or _Loan(torch, storage, key)
     return alias
