@@ -212,3 +212,30 @@ def test_ctrl_c_leaves_whole_rounds_in_the_callers_array(length):
         compiled(x := first.copy())
     rounds = x.min()
     assert rounds > 0 and np.array_equal(x, first[:: -1 if rounds % 2 else 1] + rounds)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "int8", "uint64", "bool"])
+def test_llvms_optimiser_changes_no_bit(each_isa, dtype):
+    def step(h, x):
+        wide = (h.double() + x.double()).abs().log1p() * 9
+        h = lw.where(x > h, wide.to(h.dtype), (x.float() * 3).exp().remainder(50).to(h.dtype))
+        return h, (h, x.long() // 4 + x.long() % 8)
+
+    xs = (lw.asarray(np.random.default_rng(3).random((6, 11))) * 5).to(getattr(lw, dtype))
+    for rows in (xs, xs[:, 0]):
+        h, (_, stacks) = rows[0], lw.scan(step, rows[0], rows)
+        for position, x in enumerate(rows):
+            h, results = step(h, x)
+            assert [y[position].tolist() for y in stacks] == [y.tolist() for y in results]
+
+
+def test_too_many_elements_are_refused_in_a_loop_too():
+    def total(x, size):
+        return lw.scan(lambda s, y: (s + (x.expand(size, size) * y).sum(), None), 0.0, lw.ones(2))[
+            0
+        ]
+
+    compiled = tensor_jit(total)
+    assert compiled(np.float32([1]), 5).item() == 50
+    with pytest.raises(lw.ShapeError, match="too many elements"):
+        compiled(np.float32([1]), 1 << 32)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
 from lanewise.runtime import gpu, kernel_cache
 from lanewise.runtime.module import Links, Module, Op
+from lanewise.runtime.runner import runner
 
 _numbers = itertools.count()
 OWNERS: WeakValueDictionary[int, Code] = WeakValueDictionary()
@@ -44,6 +45,11 @@ class Executable(Code):
             for position, choice in enumerate(choices):
                 start = module.links + Links.KERNELS + len(module.kernels) + 2 * position
                 self.words[start : start + 2] = [Op.GO_TO, choice.entry]
+
+    @property
+    def runner(self) -> Callable[[tuple[Any, ...], int, int], int]:
+        is_hot = self.module.repeats and self.device == "cpu"
+        return runner(optimise=True) if is_hot else runner()
 
     def before(self, address: int) -> Executable:
         """A copy of a linked size class, which goes on to `address` if a guard fails."""

@@ -75,9 +75,7 @@ class Plan:
             return
         module = executable.module
         read = state.data[first_frame(module) :].__getitem__
-        self._run = (
-            runner(optimise=True) if module.repeats and executable.device == "cpu" else runner()
-        )
+        self._run = executable.runner
         self._shares = read(Frame.CYCLES) >= WORTH_SHARING
         for position, (dtype, shape, strides) in enumerate(module.outputs):
             if position in module.late_outputs:
@@ -144,7 +142,7 @@ class _Paused(Run):
     after: Observer
 
     def resume(self, memory: tuple[Any, ...], pool: int, threads: int) -> int:
-        run, start = runner(), time.perf_counter()
+        run, start = self.executable.runner, time.perf_counter()
         launches = run(memory, pool, threads)
         self._seconds = time.perf_counter() - start
         return launches

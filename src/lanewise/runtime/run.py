@@ -56,7 +56,7 @@ class Run:
         return tuple(map(self.registers.__getitem__, registers))
 
     def resume(self, memory: tuple[Any, ...], pool: int, threads: int) -> int:
-        return runner()(memory, pool, threads)
+        return self.executable.runner(memory, pool, threads)
 
     def complete(self, memory: list[Any]) -> None:
         """Run from start to end, on the addresses of these arrays."""

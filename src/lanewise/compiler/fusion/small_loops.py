@@ -23,6 +23,7 @@ from lanewise.ir.sizes import Size, Sym
 from lanewise.kernels.loops.body import (
     Body,
     Element,
+    Reduction,
     cycles_per_vector,
     extent,
     lanes_for,
@@ -31,7 +32,8 @@ from lanewise.kernels.loops.body import (
 from lanewise.targets.target import Target
 
 _SMALL = 8000  # estimated cycles. Above, a launch is lost in the work, which has better schedules.
-_MAX_EXPRS = 4000  # in one kernel, which bounds its arguments and its time to compile
+_MAX_EXPRS = 4000  # in one kernel, which bounds its arguments, its stack and its time to compile
+_REDUCTION = 60  # the expressions that one counts as, for its loops and its totals
 
 
 @dataclass(eq=False)
@@ -104,13 +106,14 @@ def _weight(group: Group, fusion: Fusion, machine: Machine) -> int | None:
     controls = [each for each, _ in inner if isinstance(each, ControlGroup)]
     buffers = [expr.buffer for expr in exprs if isinstance(expr, Element)]
     buffers += [buffer for each in controls for buffer in each.operands]
-    if len(exprs) > _MAX_EXPRS or any(own & late_symbols(*x.whole.shape) for x in buffers):
+    weight = 1 + sum(_REDUCTION if isinstance(expr, Reduction) else 1 for expr in exprs)
+    if weight > _MAX_EXPRS or any(own & late_symbols(*x.whole.shape) for x in buffers):
         return None  # only the runner allocates
     counts = [op.count for each in controls if isinstance(op := each.nodes[0].op, Loop)]
     numbers = exprs, bodies, counts, [x.offset for x in buffers], fusion.scope.late_guards
     if own and any(_needs_python(number, own) for number in fingerprint(numbers).parameters):
         return None
-    return 1 + len(exprs) if all(_is_small(body, machine) for body in bodies) else None
+    return weight if all(_is_small(body, machine) for body in bodies) else None
 
 
 def _needs_python(number: Number, own: frozenset[Sym]) -> bool:

@@ -57,9 +57,9 @@ class Assembler:
 
         registers.binding.set(Frame.OWNER, 0)
         self._unfit = registers.site(plain.Unfit())
+        self._check_domains()  # first, since the guards of such sizes may wrap
         for guard in guards:
             self._require(guard)
-        self._check_domains()
         self._places = Places(schedule, registers, on_gpu=target.gpu is not None)
         self._launcher = Launcher(registers, self._places, target)
         self.sites = self._launcher.sites

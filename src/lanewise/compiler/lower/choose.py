@@ -8,7 +8,7 @@ from functools import partial
 
 from lanewise.compiler.fusion.fuse import ControlGroup, Fusion
 from lanewise.compiler.fusion.groups import AlgorithmGroup, LoopGroup
-from lanewise.compiler.fusion.small_loops import SerialGroup
+from lanewise.compiler.fusion.small_loops import SerialGroup, nested
 from lanewise.compiler.fusion.swaps import SwapGroup
 from lanewise.compiler.lower.repeats import Repeats
 from lanewise.compiler.lower.serial import serial_step
@@ -102,6 +102,8 @@ class _Chooser:
             if isinstance(group, ControlGroup):
                 yield self._control(group)
             elif isinstance(group, SerialGroup):
+                loops = (x for x, _ in nested(group.members, fusion) if isinstance(x, LoopGroup))
+                self.domains += (tuple(map(extent, x.variables)) for x in loops)
                 yield serial_step(group, fusion, self._target.machine)
             elif isinstance(group, SwapGroup):
                 yield Swap([group.buffer, group.spare], self._loop(group.copy, fusion))

@@ -65,8 +65,10 @@ def _optimise(module: Any, machine: Any) -> None:
         tuning.loop_vectorization = tuning.loop_interleaving = True
         tuning.loop_unrolling = tuning.slp_vectorization = False
         with llvm.create_pass_builder(machine, tuning) as builder:
-            with builder.getModulePassManager() as passes:
-                passes.run(module, builder)
+            passes = builder.getModulePassManager()
+            passes.run(module, builder)
+            llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)  # its `close` frees nothing
+            passes.detach()
 
 
 def object_code(source: str, isa: Isa, *, optimise: bool = True) -> bytes:
