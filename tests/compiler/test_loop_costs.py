@@ -5,8 +5,15 @@ import pytest
 
 import lanewise as lw
 from checks.random_writes import repeat
+from lanewise.compiler.cache import target_of
+from lanewise.compiler.pipeline import compile_graph
+from lanewise.ir.dtypes import float32
+from lanewise.ir.graph import Graph
+from lanewise.ir.layout import dense_strides
+from lanewise.ops import control, primitives
+from lanewise.ops.bodies import Block
 from tests.support import counting
-from tests.support.loops import Compiled, get, loop, number
+from tests.support.loops import Compiled, branch, get, loop, number, same
 
 
 def in_each_round(function, *arguments):
@@ -64,6 +71,21 @@ def test_a_recurrent_layer_is_one_launch_with_weights_that_are_packed_once():
         wanted = np.tanh(wanted @ w)
     np.testing.assert_allclose(got, wanted, atol=1e-13)
     assert grown["launches"] == 3 + 7  # the panels, and the carry's way in and out
+
+
+def test_frozen_weights_in_a_scan_and_a_branch_are_packed_for_all_calls():
+    with Graph().recording() as graph:
+        h, xs, w = (
+            primitives.add_input(float32, shape, dense_strides(shape), frozen=shape == (40, 40))
+            for shape in [(9, 40), (5, 9, 40), (40, 40)]
+        )
+        block = Block()
+        block.parameters = own, x = [block.stand_in(h), block.element(xs, reverse=False)]
+        with block.recording():
+            block.results = branch(x.sum() > 0, lambda h: [h @ (w * 2) + x], same, own)
+        graph.outputs = control.scan(block, [h], [xs], 5, reverse=False)
+    module = compile_graph(graph, target_of("cpu"))
+    assert len(module.derivations) == 1 and 2 not in module.used
 
 
 def test_what_no_round_changes_is_computed_before():

@@ -12,6 +12,7 @@ from lanewise.ir import primitives as ir
 from lanewise.ir.control import Branch, Ordered
 from lanewise.ir.dtypes import bool_
 from lanewise.ir.graph import Graph, Node, Value
+from lanewise.ir.sizes import Sym
 from lanewise.kernels.loops.body import function_cost
 from lanewise.kernels.math import basic, division
 from lanewise.ops.primitives import add_node, pointwise
@@ -46,6 +47,8 @@ def _is_light(branch: Node, op: Branch) -> bool:
 def _cost(node: Node) -> int:
     match node.op:
         case ir.Scalar(number=bool() | int() | float()) | ir.Copy():
+            return 0
+        case ir.Scalar(number=Sym() as size) if size.atom and size.atom.kind in ("symbol", "late"):
             return 0
         case ir.Check(margins=()):
             return 1
