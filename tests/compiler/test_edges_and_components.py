@@ -31,6 +31,10 @@ COMPONENTS = {
     "extremes": lambda p: p.max(-1) - p.min(-1),
     "any": lambda p: (p > 8).any(-1),
     "one of them": lambda p: p[:, -1] + p[:, 0],
+    "mixed": lambda p: p @ p[0],
+    "turned": lambda p: p @ p[:3].T,
+    "scaled": lambda p: p * p[0] + p[:, :1],
+    "totals": lambda p: p.sum(0, dtype=p.dtype),
     "nearest": lambda p: np.abs(p[:, None] - p[:7]).max(-1).argmin(1),
 }
 
@@ -44,6 +48,29 @@ def test_few_components_take_one_kernel_that_stays_inside_the_array(name, dtype)
         with counting() as grown:
             assert_same(jitted(points), COMPONENTS[name](points))
         assert grown["launches"] == 1
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "float32", "int64"])
+def test_a_table_is_read_by_whole_vectors_and_by_the_last(dtype):
+    rng, look_up = np.random.default_rng(4), lw.jit(lambda table, at: table[at], strict=True)
+    table = fenced(rng.integers(0, 3, 50).astype(dtype), "end")
+    for length in (3, 64, 101):
+        at = rng.integers(-50, 50, length)
+        assert_same(look_up(table, at), table[at])
+
+
+def test_patches_that_read_each_other_go_in_place():
+    def rotate(f):
+        for i in range(6):
+            f[:, i] = np.roll(f[:, i], i + 1)
+        f += f.sum()
+
+    got = np.random.default_rng(5).integers(0, 9, (5000, 6))
+    want = got.copy()
+    written = sum(k.bytes_written for k in lw.explain(lw.jit(rotate), got.copy()).kernels)
+    assert written < 5 * got.nbytes
+    lw.jit(rotate, strict=True)(got), rotate(want)
+    assert_same(got, want)
 
 
 def test_a_written_out_extreme_keeps_nan():

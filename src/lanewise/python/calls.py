@@ -16,7 +16,7 @@ import numpy as np
 from lanewise.errors import UnsupportedError
 from lanewise.numpy import calls as numpy_calls
 from lanewise.numpy.traced import Traced
-from lanewise.python import builtin, containers, instances, library, native, numbers
+from lanewise.python import appending, builtin, containers, instances, library, native, numbers
 from lanewise.python.bytecode import BINARY
 from lanewise.python.folds import Better
 from lanewise.python.listing import READ_THE_FRAME
@@ -28,6 +28,7 @@ from lanewise.python.objects import (
     Method,
     Partial,
     Quiet,
+    Rows,
     is_array,
     is_instance,
     is_record,
@@ -59,6 +60,8 @@ _WITH_EFFECTS = frozenset([
     "get_num_threads", "synchronize", "empty_cache", "jit",
 ])  # fmt: skip
 _TRANSLATIONS = builtin.FUNCTIONS | library.FUNCTIONS
+# These begin by making an array of a list.
+_TAKE_ROWS = (np.array, np.asarray, np.stack, np.mean, np.sum, np.std, np.max, np.min, np.median)
 _UNTRANSLATED = "it has no translation"
 
 
@@ -119,6 +122,9 @@ def _call_known(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict
     if not callable(function):
         raise TypeError("it is not callable")
     package, name = package_of(function), getattr(function, "__name__", "")
+    if function in _TAKE_ROWS and args and type(args[0]) is Rows and not kwargs:
+        function = np.asarray if function is np.stack and len(args) == 1 else function
+        args = [appending.as_array(reader, args[0]), *args[1:]]
     if function in _TRANSLATIONS:
         return _TRANSLATIONS[function](reader, *args, **kwargs)
     if package == "numpy" or str(getattr(function, "__module__", "")).startswith("lanewise.numpy"):

@@ -32,6 +32,8 @@ _WRITERS: dict[type, tuple[str, ...]] = {
 
 
 def grow(reader: Reader, function: Callable[..., Any], container: Any, more: Any) -> None:
+    if function is list.append and id(container) in reader.appendings:
+        return reader.appendings[id(container)].append(reader, more)
     reader.ownership.require_own(container)
     if function in (set.add, set.update):
         more = constant(reader, more)

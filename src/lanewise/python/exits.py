@@ -27,6 +27,7 @@ from lanewise.python.objects import (
     Partial,
     Product,
     Range,
+    Rows,
     Zip,
     fields_of,
     is_instance,
@@ -143,6 +144,9 @@ class _Writer:
             return f"{self.code.text(item.kinds)}[{self.of(item.which)}]({self.of(item.payload)})"
         if kind is list:
             return self._list(item)
+        if kind is Rows:
+            rows = self.of(item.array) + "[:-1]" * len(item.last) + ".tolist()" * item.are_pythons
+            return f"[*{self._list(item.before)}, *{rows}, *{self._list(item.last)}]"
         if isinstance(item, tuple):
             return self._call(tuple.__new__, self.code.text(kind), self._list(item))
         if kind is dict:

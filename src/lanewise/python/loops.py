@@ -1,7 +1,8 @@
 """Turns Python's loops into the graph's.
 
 One round is read, with a late index. Its variables must end it in the forms that they began it in.
-If they do not, the first round is peeled off, or a scalar is allowed several types.
+If they do not, the first round is peeled off, or a scalar is allowed several types. Buffers that
+rotate keep their identity if two or three rounds are read as one.
 """
 
 from __future__ import annotations
@@ -17,13 +18,14 @@ from lanewise.ir.graph import Value
 from lanewise.ir.sizes import Size
 from lanewise.ops import control as nodes
 from lanewise.ops.promotion import checked_value
-from lanewise.python import iteration, merging, numbers
+from lanewise.python import appending, iteration, merging, numbers
+from lanewise.python.appending import Appending
 from lanewise.python.branches import select
 from lanewise.python.effort import Tally
 from lanewise.python.listing import Cycle
 from lanewise.python.machine import NULL, Frame
 from lanewise.python.merging import Arrays, Same, Scalars, hold, pack, unpack
-from lanewise.python.objects import Iteration, Lost, Refused
+from lanewise.python.objects import Iteration, Lost, Refused, is_array
 from lanewise.python.sharing import storage_of
 from lanewise.python.variables import (
     Forms,
@@ -59,10 +61,10 @@ def loop(reader: Reader, rounds: int) -> bool:
     construct = frame.listing, frame.next, "loop"
     if frame.listing.expects_interrupt(frame.next):
         script.refused[construct] = "an interrupt would undo its rounds"
-    is_due = rounds == (construct in script.peeled)
+    is_due = 0 <= rounds - (construct in script.peeled) < script.periods.get(construct, 1)
     if construct in script.refused or not is_due or reader.recording.differentiated:
         return False
-    items, count = None, None
+    items, count, period = None, None, 1
     if frame.listing.instructions[frame.next].name == "FOR_ITER":
         items = reader.outside.iteration(frame.stack[-1])
         if type(items) is not Iteration or not iteration.is_indexable(items.items):
@@ -71,15 +73,21 @@ def loop(reader: Reader, rounds: int) -> bool:
             count = sizes.positive(iteration.length(reader, items.items) - items.position)
         if not sizes.is_late(count) and count <= (1 if isinstance(count, int) else 0):
             return False
+        if not sizes.is_late(count) and len(frame.listing.cycles[frame.next].exits) == 1:
+            period = script.periods.setdefault(construct, 1)
+            if count % period != 0:
+                return False
+            count //= period
     with blaming(reader, construct, is_loop=True):
-        return _Loop(reader, construct, items, count).compile()
+        return _Loop(reader, construct, items, count, period).compile()
 
 
 class _Loop:
-    """`items` and `count` are those of a `for` loop."""
+    """`items` and `count` are those of a `for` loop. `period` of Python's rounds count as one."""
 
-    def __init__(self, reader: Reader, construct: Hashable, items: Any, count: Size | None) -> None:
+    def __init__(self, reader: Reader, construct: Hashable, items: Any, count: Size | None, period: int) -> None:
         self._reader, self._construct, self._items, self._count = reader, construct, items, count
+        self._period = period
         self._frame, self._first = reader.frame, reader.frame.next
         listing = self._frame.listing
         self._cycle: Cycle = listing.cycles[self._first]
@@ -89,6 +97,8 @@ class _Loop:
         counts, live = references(reader), sorted(self._slots & live_slots(self._frame))
         bound = {slot: item for slot in live if (item := get(self._frame, slot)) is not NULL}
         self._starts: Variables = {slot: hold(reader, x, counts) for slot, x in bound.items()}
+        is_counted = count is not None and not self._may_skip and len(self._cycle.exits) == 1
+        self._lists = appending.lists_in(reader, self._cycle) if is_counted else {}
 
     def compile(self) -> bool:
         """False if its next round is to be read on its own."""
@@ -117,7 +127,7 @@ class _Loop:
         forms: Forms = {}
         for slot, start in self._starts.items():
             kinds = self._reader.script.kinds.get((self._construct, slot))
-            if isinstance(start.form, Arrays) and slot not in rebound:
+            if isinstance(start.form, Arrays) and (slot not in rebound or self._period > 1):
                 forms[slot] = Same(start.item)
             elif isinstance(start.form, Scalars) and kinds:
                 forms[slot] = merging.widened(start.form, Scalars(kinds))
@@ -131,14 +141,22 @@ class _Loop:
         self._firsts = {k: [*map(nodes.dense, pack(x, self._starts[k]))] for k, x in forms.items()}
         nominal = 2 if self._count is None else max(sizes.hint(self._count) // 2, 0)
         self._index = reader.recording.graph.scope.late_symbol(nominal)
+        outer = reader.appendings
+        reader.appendings = {id(x): Appending(k, x, body) for k, x in self._lists.items()}
         with reading(reader, body, frame, self._slots):
             self._give_variables(forms)
-            self._begin_round(reader.frame)
-            reader.run(self._cycle.exits | {self._first})
+            for turn in range(self._period):
+                self._begin_round(reader.frame, turn)
+                reader.run(self._cycle.exits | {self._first})
             self._depths, self._written = depths_of(reader.frame), body.written()
             self._ends = held_variables(reader, self._slots, frame.stack)
             if any(map(is_on_stack, self._ends)):
                 raise UnsupportedError("it is left in the middle of an expression")
+            self._appendings = [each for each in reader.appendings.values() if each.held]
+            given = {k: storage_of(x) for k, x in self._given.items() if is_array(x)}
+            for each in self._appendings:
+                each.require_copyable(reader, self._ends, given)
+        reader.appendings = outer
 
     def _give_variables(self, forms: Forms) -> None:
         self._parameters = {k: [*map(self._body.stand_in, x)] for k, x in self._firsts.items()}
@@ -149,15 +167,15 @@ class _Loop:
             for array, sources in merging.arrays_in(forms[k], given, self._starts[k]):
                 self._reader.sharing.may_be(self._construct, array, merging.shared(*sources))
 
-    def _begin_round(self, frame: Frame) -> None:
+    def _begin_round(self, frame: Frame, turn: int) -> None:
         reader = self._reader
         if self._items is None:
             reader.stops = self._cycle.exits | {self._first}
             reader.step()
             return
         assert self._count is not None
-        position = wrap(self._index + self._items.position)
-        if self._count >= numbers.SMALL:
+        position = wrap(self._index * self._period + turn + self._items.position)
+        if self._count * self._period >= numbers.SMALL:
             position = numbers.holding(numbers.value_of(position), int)
         frame.last, frame.next = self._first, self._first + 1
         frame.stack.append(iteration.element(reader, self._items.items, position))
@@ -214,17 +232,24 @@ class _Loop:
             self._firsts["next"] = [checked_value(self._first, int64)]
             self._parameters["next"] = [body.stand_in(self._firsts["next"][0])]
         block = body.block
+        blanks = [x.blank(self._count) for x in self._appendings if self._count is not None]
+        stacks = [*map(body.stand_in, blanks)]
         with block.recording():
+            block.parameters += stacks
+            block.results += [
+                x.placed(rows, self._index) for x, rows in zip(self._appendings, stacks)
+            ]
             for variable, form in forms.items():
                 block.parameters += self._parameters[variable]
                 block.results += pack(form, ends.get(variable))
-        firsts = [value for variable in forms for value in self._firsts[variable]]
+        firsts = [*blanks, *(value for variable in forms for value in self._firsts[variable])]
 
         def add(carried: list[Value], stores: bool) -> list[Value]:
             goes_on = (lambda position: position.eq(self._first)) if has_exits else None
             return nodes.loop(block, [*carried, *firsts], self._index, self._count, goes_on)
 
         values = iter(finish(reader.recording, [body], add))
+        stacks = [next(values) for _ in blanks]
         finals = {variable: unpack(form, values) for variable, form in forms.items()}
         self._note_sharing(forms, finals)
         position = finals.pop("next", None)
@@ -234,6 +259,9 @@ class _Loop:
         move(frame, depths, position, self._construct)
         for slot in self._slots:
             put(frame, slot, finals.get(slot, lost.get(slot, NULL)))
+        for each, rows in zip(self._appendings, stacks):
+            last = [finals[each.twin]] if each.twin in finals else []
+            put(frame, each.variable, reader.made(each.result(rows, last, self._construct)))
 
     def _carry_outward(self, slots: set[int], forms: Forms) -> dict[int, Lost]:
         """Carry what only the code after the loop reads. Returns what cannot be."""
@@ -249,9 +277,22 @@ class _Loop:
             self._parameters[slot] = [*map(self._body.stand_in, self._firsts[slot])]
         return lost
 
+    def _pass_sharing_on(self, forms: Forms) -> None:
+        """Where variables rotate, a shared array reaches each of them in some later round."""
+        ends = {
+            storage_of(own): end
+            for slot, given in self._given.items()
+            for own, (end,) in merging.arrays_in(forms[slot], given, self._ends.get(slot))
+            if end
+        }
+        for _ in ends:
+            for end in ends.values():
+                end.is_shared |= end.storage in ends and ends[end.storage].is_shared
+
     def _note_sharing(self, forms: Forms, finals: dict[Variable, Any]) -> None:
         """A round's own array may be what the one before has ended with."""
         sharing, copies = self._reader.sharing, []
+        self._pass_sharing_on(forms)
         for slot, form in forms.items():
             start = self._starts.get(slot) if self._may_skip else None
             found = merging.arrays_in(form, finals[slot], start, self._ends.get(slot))

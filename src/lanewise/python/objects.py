@@ -141,6 +141,17 @@ class Quiet:
 
 
 @dataclass(eq=False)
+class Rows:
+    """A list that a loop has appended to. `last` holds its last item, if a variable does too."""
+
+    before: list[Any]
+    array: Any  # with a row for each round
+    last: list[Any]
+    are_pythons: bool  # its own numbers, and not NumPy's
+    refusal: Exception  # for whatever needs its items
+
+
+@dataclass(eq=False)
 class Lost:
     """What a variable holds that a loop or a branch could not pass on."""
 
@@ -159,7 +170,7 @@ def parts_of(item: Any) -> list[Any]:
         return [item.defaults, item.keywords, item.closure]
     if isinstance(item, Stream):
         return [*item.frame.slots, *item.frame.stack] if item.frame else []
-    is_holder = isinstance(item, (Cell, *FUNCTION_KINDS, Super, Range, Zip, Once, Iteration))
+    is_holder = isinstance(item, (Cell, *FUNCTION_KINDS, Super, Range, Zip, Once, Iteration, Rows))
     return [*fields_of(item).values()] if is_holder or is_instance(item) else []
 
 

@@ -36,6 +36,10 @@ class Ownership:
     def birth_of(self, item: Any) -> _Birth:
         return self._births.get(id(item), _AT_THE_START)
 
+    def is_own(self, item: Any) -> bool:
+        """Whether the innermost body has made it."""
+        return self.birth_of(item).depth >= len(self._bodies)
+
     def require_own(self, item: Any) -> None:
         """An object may change only if no other round, branch or call can see it."""
         if type(item) is Outside:

@@ -14,10 +14,11 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir.graph import Value
 from lanewise.numpy.traced import Traced
 from lanewise.python import attributes, branches, calls, iteration, loops, native, operations
+from lanewise.python.appending import Appending
 from lanewise.python.effort import Budget, Tally
 from lanewise.python.listing import listing_of
 from lanewise.python.machine import NULL, Frame, Machine
-from lanewise.python.objects import VALUES, Cell, Closure, Lost, Stream
+from lanewise.python.objects import VALUES, Cell, Closure, Lost, Rows, Stream
 from lanewise.python.outside import Lookout
 from lanewise.python.ownership import Ownership
 from lanewise.python.script import Script
@@ -45,6 +46,7 @@ class Reader(Machine):
         self.outside, self.ownership = Lookout(given), Ownership(self.recording.bodies)
         self.sharing, self.tally, self._budget = Sharing(), Tally(), Budget()
         self.frames: list[Frame] = []
+        self.appendings: dict[int, Appending] = {}  # of the innermost loop, by the list's identity
         self.stops: frozenset[int] = frozenset()  # where the current frame is being run to
         self.steps = 0  # the instructions that a region could end before
         self.in_loops = 0
@@ -160,7 +162,7 @@ class Reader(Machine):
     # Values
 
     def open(self, item: Any) -> Any:
-        if type(item) is Lost:
+        if type(item) in (Lost, Rows):
             raise item.refusal
         return self.outside.open(item)
 

@@ -26,6 +26,7 @@ from lanewise.python.numbers import Overflow
 from lanewise.python.objects import Refused
 from lanewise.python.reader import Reader
 from lanewise.python.script import Script, Stop, TooLong, Unbuildable
+from lanewise.python.sharing import Shared
 from lanewise.python.sources import Code
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace
@@ -34,6 +35,7 @@ from lanewise.tracing.compiled import Compiled
 
 _MAX_READINGS = 32  # of one region, that differ in their guards
 _MAX_RESTARTS = 40
+_MAX_PERIOD = 3
 _QUIET = frozenset(["ignore", "warn"])
 COMPILER_FAULTS = CompilerBugError, AssertionError, AttributeError, LookupError, RecursionError
 _ERRSTATE = "np.errstate asks for more than warnings, which only NumPy can give"
@@ -223,6 +225,8 @@ def _learn(script: Script, reader: Reader, error: Exception) -> None:
     if isinstance(error, Refused) and error.construct not in script.refused:
         if isinstance(error.__cause__, UnboundLocalError) and error.construct not in script.peeled:
             script.peeled.add(error.construct)  # the first round may bind what later ones read
+        elif isinstance(error, Shared) and 0 < script.periods.get(error.construct, 0) < _MAX_PERIOD:
+            script.periods[error.construct] += 1  # buffers that rotate may then be back in place
         else:
             script.refused[error.construct] = str(error)
         return

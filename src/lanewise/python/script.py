@@ -23,6 +23,9 @@ class Script:
     stop: Stop | None = None
     refused: dict[Hashable, str] = field(default_factory=dict)  # these run as Python has them
     peeled: set[Hashable] = field(default_factory=set)  # loops whose first round has other types
+    periods: dict[Hashable, int] = field(
+        default_factory=dict
+    )  # rounds that make one of the graph's
     kinds: dict[Hashable, tuple[type, ...]] = field(default_factory=dict)  # of scalars that vary
 
 

@@ -15,7 +15,11 @@ from lanewise.python.objects import Refused
 from lanewise.tracing import trace
 from lanewise.tracing.aliases import Storage
 
-_REASON = "two variables may be one array, which is then written or returned"
+
+class Shared(Refused):
+    def __init__(self, construct: Hashable) -> None:
+        reason = "two variables may be one array, which is then written or returned"
+        super().__init__(construct, reason)
 
 
 @dataclass(eq=False)
@@ -59,7 +63,7 @@ class Sharing:
     def require_unwritten(self, storage: Storage, written: Collection[Storage]) -> None:
         self._require_unwritten(group := self._groups[storage])
         if not group.writes.keys().isdisjoint(written):
-            raise Refused(group.construct, _REASON)
+            raise Shared(group.construct)
 
     def snapshot(self) -> dict[Storage, _Group]:
         return self._groups.copy()
@@ -69,7 +73,7 @@ class Sharing:
 
     def _require_unwritten(self, group: _Group) -> None:
         if any(storage.writes != count for storage, count in group.writes.items()):
-            raise Refused(group.construct, _REASON)
+            raise Shared(group.construct)
 
     def require_distinct(self, *arrays: Any) -> None:
         if any(storage_of(array) in self._groups for array in arrays):
@@ -82,4 +86,4 @@ class Sharing:
             self._require_unwritten(group)
             seen = [x for x in group.writes if x in leaving or x.input is not None]
             if len(seen) > 1 and any(storage.input is None for storage in seen):
-                raise Refused(group.construct, _REASON)
+                raise Shared(group.construct)

@@ -81,11 +81,15 @@ def live_slots(frame: Frame) -> set[int]:
     return set().union(*(frame.listing.live[position] for position in depths_of(frame)))
 
 
-def references(reader: Reader, *extra: Any) -> Counter[Storage]:
-    roots = [*extra]
+def roots_of(reader: Reader) -> list[Any]:
+    roots = []
     for frame in reader.frames:
         roots += [*frame.stack, *(frame.slots[slot] for slot in live_slots(frame))]
-    return Counter(storage_of(x) for x in reachable(roots) if is_array(x))
+    return roots
+
+
+def references(reader: Reader, *extra: Any) -> Counter[Storage]:
+    return Counter(storage_of(x) for x in reachable([*extra, *roots_of(reader)]) if is_array(x))
 
 
 def held_variables(reader: Reader, slots: set[int], stack: list[Any]) -> Variables:

@@ -210,7 +210,7 @@ class _Fuser:
             for piece, place in pieces(node):
                 part = whole.part(piece.shape, sizes.dot(place.starts, whole.strides))
                 self._append(self._update(node, ir.Copy(), [piece], part), node)
-        elif isinstance(node.op, ir.Reduce) and has_own_loop(node):
+        elif isinstance(node.op, ir.Reduce):
             self._place(node, node.inputs, node.inputs[0], partial(self._reduce, node))
         elif isinstance(node.op, ir.Check):
             if not _is_empty(node.inputs[0].shape):
@@ -313,7 +313,7 @@ class _Fuser:
                     raise Refusal("it must wait for a loop, a branch, a write or a check of sizes")
                 if number < self.last_check and isinstance(node.op, ir.Check):
                     raise Refusal("it must wait for an earlier check")
-                reduces = group.body.reduced or has_own_loop(node)
+                reduces = group.body.reduced or isinstance(node.op, ir.Reduce)
                 if reduces and number != producer and any(map(_transposes, (*group.nodes, node))):
                     raise Refusal("only a loop without reductions can transpose by tiles")
                 placer(group, *group.place(domain.shape, order))

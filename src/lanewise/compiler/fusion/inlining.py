@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -88,18 +86,6 @@ class Lowering:
                 indices = dict(zip(op.dims, inputs[1:]))
                 source = inputs[0]
                 return self.value(source, *self.look_up(indices, source.shape, index, conditions))
-            case ir.Reduce():
-                shape = inputs[0].shape
-                places = [
-                    range(int(shape[d])) if d in op.dims else [i] for d, i in enumerate(index)
-                ]
-                terms = [self.value(inputs[0], at, conditions) for at in itertools.product(*places)]
-                return body.Apply(
-                    dtype=value.dtype,
-                    args=tuple(terms),
-                    function=_reduced,
-                    parameters=(op.reducer,),
-                )
         raise AssertionError(f"{op} cannot be inlined")
 
     def look_up(
@@ -172,12 +158,6 @@ class Lowering:
         if base is None:
             return expr
         return body.Apply(dtype=expr.dtype, args=(holds, expr, base), function=basic.where)
-
-
-def _reduced(*args: Any) -> Any:
-    *terms, reducer = args
-    states = map(reducer.enter, terms)
-    return reducer.leave(functools.reduce(reducer.absorb, states, reducer.identity()))[0]
 
 
 def _reshaped(index: Shape, shape: Shape, source: Shape) -> Shape:

@@ -22,25 +22,15 @@ _MAX_INLINED = 96  # nodes under one root, which bounds recursion and a kernel's
 
 _MAX_INLINED_PIECES = 8  # of a Concat: an inlined one tests each piece for every vector
 
-_MAX_WRITTEN_OUT = 4  # terms of a reduction, which would leave most lanes idle
-
 _MAX_WASTE = 8  # one product often makes several operands, such as queries, keys and values
 
 _OWN_LOOPS = (ir.Reduce, ir.Algorithm, ir.Scatter, Overwrite, Ordered, Empty)
 _REARRANGES = (ir.View, ir.Reshape, ir.Border, ir.Copy)
 
 
-def written_out_terms(node: Node) -> int:
-    """The length of a reduction so short that it is an expression, as over colours. Otherwise 0."""
-    if not isinstance(node.op, ir.Reduce) or len(node.inputs + node.outputs) > 2:
-        return 0
-    count = sizes.product(node.inputs[0].shape[dim] for dim in node.op.dims)
-    return count if isinstance(count, int) and 1 < count <= _MAX_WRITTEN_OUT else 0
-
-
 def has_own_loop(node: Node) -> bool:
     is_long = isinstance(node.op, ir.Concat) and len(node.inputs) > _MAX_INLINED_PIECES
-    return is_long or (isinstance(node.op, _OWN_LOOPS) and not written_out_terms(node))
+    return is_long or isinstance(node.op, _OWN_LOOPS)
 
 
 def find_roots(graph: Graph, stored: Iterable[Value]) -> dict[Value, str]:
@@ -72,10 +62,9 @@ def find_roots(graph: Graph, stored: Iterable[Value]) -> dict[Value, str]:
             continue
         inputs = [value for value in _reads(node) if value not in roots]
         inputs.sort(key=lambda value: inlined.get(value, 0))
-        copies = written_out_terms(node) or 1
-        while copies * sum(inlined.get(value, 0) for value in inputs) >= _MAX_INLINED:
+        while sum(inlined.get(value, 0) for value in inputs) >= _MAX_INLINED:
             roots[_under_views(inputs.pop(), roots, inlined)] = "the expression is too large"
-        count = _weight(node) + copies * sum(inlined.get(value, 0) for value in inputs)
+        count = _weight(node) + sum(inlined.get(value, 0) for value in inputs)
         inlined.update(dict.fromkeys(node.outputs, count))
     return roots
 
@@ -148,9 +137,7 @@ def _inlined_costs(graph: Graph, roots: dict[Value, str]) -> dict[Value, int]:
             own = 0
         read = [costs.get(value, 0) for value in _reads(node) if value not in roots]
         total = own + (max(read, default=0) if isinstance(node.op, ir.Concat) else sum(read))
-        costs.update(
-            dict.fromkeys(node.outputs, min(total * (written_out_terms(node) or 1), CHEAP + 1))
-        )
+        costs.update(dict.fromkeys(node.outputs, min(total, CHEAP + 1)))
     return costs
 
 

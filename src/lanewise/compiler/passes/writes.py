@@ -200,6 +200,7 @@ class _Placer:
         graph, last = self._graph, last_uses(self._graph)
         owned: set[Value] = set()
         patches: dict[Value, int] = {}
+        uses = Counter(value for node in graph.nodes for value in node.inputs)
         nodes, graph.nodes = graph.nodes, []
 
         def own(base: Value, result: Value, node: Node, position: int) -> Value:
@@ -219,7 +220,7 @@ class _Placer:
             if isinstance(op, ir.Embed):
                 patches[node.outputs[0]] = count = patches.get(inputs[0], 0) + 1
             is_patch = isinstance(op, ir.Embed) and (
-                count > _MAX_INLINED_PATCHES or inputs[0] in owned
+                count > (1 if uses[inputs[0]] > 1 else _MAX_INLINED_PATCHES) or inputs[0] in owned
             )
             if isinstance(op, ir.Scatter | ir.Embed) and (is_patch or isinstance(op, ir.Scatter)):
                 inputs[0] = own(inputs[0], node.outputs[0], node, position)

@@ -42,6 +42,7 @@ from lanewise.ir.lang.lanes import (
     shuffle,
 )
 from lanewise.ir.lang.memory import (
+    MAX_SHUFFLED,
     Pointer,
     each_lane,
     local,
@@ -77,6 +78,7 @@ from lanewise.ir.lang.values import (
 
 __all__ = [
     "MAX_MASK_LANES",
+    "MAX_SHUFFLED",
     "Operand",
     "Pointer",
     "Val",

@@ -6,7 +6,7 @@ into a branch per lane instead, which takes far longer to compile than the rest 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from lanewise.errors import CompilerBugError
@@ -19,6 +19,7 @@ from lanewise.ir.lang.lanes import (
     all_lanes,
     concatenate,
     iota,
+    lane,
     mask_bits,
     reverse,
     shuffle,
@@ -35,7 +36,8 @@ from lanewise.ir.lang.values import (
     trailing_zeros,
 )
 
-_MAX_SHUFFLED = 4  # the longest literal stride that takes no loop
+_MAX_UNROLLED = 8  # lanes, of an access without a mask
+MAX_SHUFFLED = 4  # the longest literal stride that takes no loop
 _CLOSE = 8  # the longest stride, and the fewest lanes, for which picking beats a loop
 
 
@@ -76,7 +78,7 @@ class Pointer(Instruction):
         mask, stride = _effective(mask, lanes), as_value(stride)
         if lanes > 1 and stride.constant == -1:
             return reverse((self + (1 - lanes)).load(lanes, _reversed(mask)))
-        if lanes > 1 and stride.constant in range(2, _MAX_SHUFFLED + 1):
+        if lanes > 1 and stride.constant in range(2, MAX_SHUFFLED + 1):
             return self._load_interleaved(lanes, mask, stride)
         if lanes > 1 and stride.constant != 1:
             if self._has(machine().gather_bytes):
@@ -84,13 +86,7 @@ class Pointer(Instruction):
             return self._load_strided(lanes, mask, stride)
         if mask is None or (lanes > 1 and self._has(machine().masked_bytes)):
             return current().emit(Val, "load", Type(self.dtype, lanes), self, *_present(mask))
-        result = Var(const(0, self.dtype, lanes))
-        with when(all_lanes(mask)):
-            result.value = self.load(lanes)
-        if lanes > 1:
-            with otherwise():
-                result.value = self._load_each(lanes, mask, stride)
-        return result.value
+        return self._unless_masked(lanes, mask, stride, lambda: self.load(lanes))
 
     def store(self, value: Val, mask: Val | None = None, stride: Operand = 1) -> None:
         """Write the lanes of `value`, `stride` elements apart."""
@@ -122,7 +118,9 @@ class Pointer(Instruction):
             return (self + offsets).load(1, mask)
         mask = _effective(mask, lanes)
         if not self._has(machine().gather_bytes):
-            return self._load_each(lanes, mask, offsets)
+            if mask is None or lanes > _MAX_UNROLLED:
+                return self._load_each(lanes, mask, offsets)
+            return self._unless_masked(lanes, mask, offsets, lambda: self.gather(offsets))
         mask = const(True, bool_, lanes) if mask is None else mask
         return current().emit(Val, "gather", Type(self.dtype, lanes), self, offsets, mask)
 
@@ -151,22 +149,26 @@ class Pointer(Instruction):
     def _has(self, narrowest: int | None) -> bool:
         return narrowest is not None and self.dtype.itemsize >= narrowest
 
+    def _unless_masked(self, lanes: int, mask: Val, spacing: Val, whole: Callable[[], Val]) -> Val:
+        result = Var(const(0, self.dtype, lanes))
+        with when(all_lanes(mask)):
+            result.value = whole()
+        if lanes > 1:
+            with otherwise():
+                result.value = self._load_each(lanes, mask, spacing)
+        return result.value
+
     def _load_interleaved(self, lanes: int, mask: Val | None, stride: Val) -> Val:
         """Shuffle whole vectors, of which the last overlaps so as to end on the last element."""
         if mask is not None:
-            result = Var(const(0, self.dtype, lanes))
-            with when(all_lanes(mask)):
-                result.value = self._load_interleaved(lanes, None, stride)
-            with otherwise():
-                result.value = self._load_each(lanes, mask, stride)
-            return result.value
+            return self._unless_masked(lanes, mask, stride, lambda: self.load(lanes, None, stride))
         wanted, picked = range(0, lanes * stride.constant, stride.constant), self.load(lanes)
         order = [place % lanes for place in wanted]
         for number in range(1, stride.constant):
             start = min(number * lanes, wanted[-1] + 1 - lanes)
-            for lane, place in enumerate(wanted):
+            for k, place in enumerate(wanted):
                 if 0 <= place - start < lanes:
-                    order[lane] = lanes + place - start
+                    order[k] = lanes + place - start
             picked, order = shuffle(picked, order, (self + start).load(lanes)), [*range(lanes)]
         return picked
 
@@ -199,27 +201,29 @@ class Pointer(Instruction):
         return picked.value.bitcast(self.dtype)
 
     def _load_each(self, lanes: int, mask: Val | None, spacing: Val) -> Val:
-        if mask is None and lanes <= _CLOSE:  # a vector load would wait for the stores below
-            is_even = spacing.lanes == 1
-            each = (k * spacing if is_even else shuffle(spacing, [k]) for k in range(lanes))
-            return concatenate(*(self[offset] for offset in each))
+        if mask is None and lanes <= _MAX_UNROLLED:
+            return concatenate(*(self[_offset(spacing, k)] for k in range(lanes)))
         staged = spill(const(0, self.dtype, lanes))
-        with _each_lane(lanes, mask, spacing) as (lane, offset):
-            staged[lane] = self[offset]
+        with _each_lane(lanes, mask, spacing) as (k, offset):
+            staged[k] = self[offset]
         return staged.load(lanes)
 
     def _store_each(self, value: Val, mask: Val | None, spacing: Val) -> None:
+        if mask is None and value.lanes <= _MAX_UNROLLED:
+            for number in range(value.lanes):
+                self[_offset(spacing, number)] = lane(value, number)
+            return
         staged = spill(value)
-        with _each_lane(value.lanes, mask, spacing) as (lane, offset):
-            self[offset] = staged[lane]
+        with _each_lane(value.lanes, mask, spacing) as (k, offset):
+            self[offset] = staged[k]
 
 
 @contextmanager
 def each_lane(lanes: int, mask: Val | None = None) -> Iterator[Val]:
     """Loop over the numbers of the lanes that are on, from the lowest."""
     if mask is None:
-        with loop(0, lanes) as lane:
-            yield lane
+        with loop(0, lanes) as k:
+            yield k
         return
     remaining = Var(mask_bits(splat(mask, lanes)))
     with forever(brief=True):
@@ -233,8 +237,12 @@ def each_lane(lanes: int, mask: Val | None = None) -> Iterator[Val]:
 def _each_lane(lanes: int, mask: Val | None, spacing: Val) -> Iterator[tuple[Val, Val]]:
     """`spacing` is a scalar stride or a vector of offsets."""
     offsets = spill(spacing) if spacing.lanes > 1 else None
-    with each_lane(lanes, mask) as lane:
-        yield lane, lane * spacing if offsets is None else offsets[lane]
+    with each_lane(lanes, mask) as k:
+        yield k, k * spacing if offsets is None else offsets[k]
+
+
+def _offset(spacing: Val, number: int) -> Val:
+    return lane(spacing, number) if spacing.lanes > 1 else spacing * number
 
 
 def _effective(mask: Val | None, lanes: int) -> Val | None:

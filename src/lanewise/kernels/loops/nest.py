@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from lanewise.ir import layout, sizes
+from lanewise.ir import lang, layout, sizes
 from lanewise.ir.sizes import Atom, Size, Sym
 from lanewise.kernels.loops.body import Expr, Indexed, extent, postorder
 
@@ -20,6 +20,10 @@ class Axis:
     @property
     def extent(self) -> Size:
         return extent(self.variable)
+
+    def holds_components(self, lanes: int) -> bool:
+        """Whether it is so short that lanes had better stride over it."""
+        return isinstance(self.extent, int) and self.extent <= min(lang.MAX_SHUFFLED, lanes - 1)
 
 
 def borders_of(index: Size) -> list[Atom]:

@@ -23,8 +23,8 @@ from lanewise.numpy.functions.arguments import (
 )
 from lanewise.numpy.functions.reductions import count_true, mask_of, masked, reduces
 from lanewise.numpy.functions.registry import translates
-from lanewise.numpy.functions.short_rows import folded, is_short
 from lanewise.numpy.promotion import converted, result_type
+from lanewise.numpy.short_rows import folded, is_short
 from lanewise.numpy.translation import Axes, Operand, operator, positions, reduced
 from lanewise.tensor.tensor import Tensor
 

@@ -18,8 +18,8 @@ from lanewise.numpy.functions.arguments import (
     refuse_if,
 )
 from lanewise.numpy.functions.registry import translates
-from lanewise.numpy.functions.short_rows import folded, is_short
 from lanewise.numpy.promotion import result_type
+from lanewise.numpy.short_rows import folded, is_short
 from lanewise.numpy.translation import Axes, operator, position, positions
 from lanewise.ops import subscripts
 from lanewise.tensor.tensor import Tensor

@@ -20,8 +20,8 @@ from lanewise.numpy.functions.arguments import (
     select,
 )
 from lanewise.numpy.functions.registry import translates
-from lanewise.numpy.functions.short_rows import folded
 from lanewise.numpy.promotion import converted, is_late, result_type, summed_in
+from lanewise.numpy.short_rows import folded
 from lanewise.numpy.translation import Axes, Axis, Operand, flattened, operator, positions, reduced
 from lanewise.tensor.tensor import Tensor
 

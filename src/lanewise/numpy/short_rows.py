@@ -41,12 +41,16 @@ def folded(name: str, a: Tensor, axis: Axes, keepdims: Any) -> Tensor:
     if shares_ties or not is_short(a, axis):
         result: Tensor = reduced(operator(name), a, axis, keepdims, **options)
         return result
-    dims, wide = positions(axis, a), a.to(computed_in(a.dtype))
+    return written_out(name, a, positions(axis, a), keepdims)
+
+
+def written_out(name: str, a: Tensor, dims: tuple[int, ...], keepdims: Any) -> Tensor:
+    wide = a.to(computed_in(a.dtype))
     spans = [
         [slice(k, k + 1) for k in range(size)] if dim in dims else [slice(None)]
         for dim, size in enumerate(a.shape)
     ]
     parts = [wide[key] for key in itertools.product(*spans)]
-    result = functools.reduce(operator(_COMBINE[name]), parts).to(a.dtype)
-    result = result + 0.0 if options and a.dtype.is_floating_point else result  # a sum is never -0
+    result: Tensor = functools.reduce(operator(_COMBINE[name]), parts).to(a.dtype)
+    result = result + 0.0 if name == "sum" and a.dtype.is_floating_point else result  # never -0
     return result if keepdims else result.squeeze(dims)

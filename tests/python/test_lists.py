@@ -1,0 +1,134 @@
+"""Lists that grow in a loop, and arrays that go round its variables."""
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from tests.support import counting
+from tests.support.agreement import assert_agrees
+
+A = np.linspace(-1, 2, 5)
+COMPILED, FALLING_BACK = [], []
+compiled, falls_back = COMPILED.append, FALLING_BACK.append
+
+
+@compiled
+def history(a, n):
+    totals, numbers = [7], []
+    for i in range(n):
+        a = a * 0.5 + i
+        totals.append(a.sum())
+        numbers.append(i * 2)
+    return totals, numbers, np.array(totals), np.mean(numbers)
+
+
+@compiled
+def path_ends_in_the_state(a, n):
+    path = [a]
+    for _ in range(n):
+        a = np.cos(a)
+        path.append(a)
+    a += 1
+    return path, a, np.stack(path)
+
+
+@compiled
+def copies_of_what_is_written(a, n):
+    frames = []
+    for _ in range(n):
+        a *= 0.99
+        frames.append(a.copy())
+    return np.array(frames)
+
+
+@compiled
+def comprehension(a, n):
+    return np.asarray([np.abs(a - k).max() for k in range(n)], np.float32)
+
+
+@compiled
+def short_list_that_is_looked_into(a, n):
+    parts = [np.cos(a * k) + np.sin(a * k) for k in range(30)]
+    return parts[3] + sum(parts)
+
+
+@falls_back
+def the_same_array_each_time(a, n):
+    frames = []
+    for _ in range(n):
+        a *= 0.99
+        frames.append(a)
+    return frames
+
+
+@falls_back
+def written_a_round_later(a, n):
+    frames, before = [], a
+    for _ in range(n):
+        before *= 0.5
+        before, a = a, a + 1
+        frames.append(a)
+    return np.array(frames)
+
+
+@falls_back
+def only_some_rounds(a, n):
+    kept = []
+    for i in range(n):
+        if a[i % 5] > 0:
+            kept.append(a[i % 5])
+    return kept
+
+
+@falls_back
+def read_while_it_grows(a, n):
+    steps = [a[0]]
+    alias = steps
+    for _ in range(n):
+        steps.append(alias[-1] + len(alias))
+    return steps
+
+
+@falls_back
+def used_as_a_list(a, n):
+    totals = [a.sum() * k for k in range(n)]
+    facts = totals is None, isinstance(totals, list), type(totals), not totals, len(totals)
+    totals.append(None)
+    return facts, totals
+
+
+@falls_back
+def among_others(a, n):
+    first, second = [a[0] + k for k in range(n)], [a[1] * k for k in range(n)]
+    return np.array([first, second]), a[0] * np.cumsum(first), first == second, f"{second}"
+
+
+@compiled
+def two_buffers_of_the_callers(a, n):
+    old, new = a[:2], a[2:4]
+    for i in range(n):
+        new[:] = 0.5 * old[::-1] + i
+        old, new = new, old
+    return old, i
+
+
+@compiled
+def three_buffers_of_which_one_is_the_callers(a, n):
+    before, after = a.copy(), np.zeros_like(a)
+    for _ in range(n):
+        after[1:] = 0.5 * (a[:-1] + before[1:])
+        before, a, after = a, after, before
+    return a
+
+
+@pytest.mark.parametrize("function", COMPILED + FALLING_BACK)
+def test_it_agrees_with_python(function):
+    assert_agrees(function, (A, 100), (A, 71), (A, 72), (A, 2), (A, 1), strict=function in COMPILED)
+
+
+def test_a_history_of_any_length_takes_one_program():
+    jitted = lw.jit(lambda a, n: np.array([a * k for k in range(n)]), strict=True)
+    jitted(A.copy(), 100)
+    with counting() as grown:
+        assert jitted(A.copy(), 5000).shape == (5000, 5)
+    assert not grown["programs_compiled"]
