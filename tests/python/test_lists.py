@@ -131,4 +131,4 @@ def test_a_history_of_any_length_takes_one_program():
     jitted(A.copy(), 100)
     with counting() as grown:
         assert jitted(A.copy(), 5000).shape == (5000, 5)
-    assert not grown["programs_compiled"]
+    assert not grown["compiles"]

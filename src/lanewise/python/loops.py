@@ -85,7 +85,9 @@ def loop(reader: Reader, rounds: int) -> bool:
 class _Loop:
     """`items` and `count` are those of a `for` loop. `period` of Python's rounds count as one."""
 
-    def __init__(self, reader: Reader, construct: Hashable, items: Any, count: Size | None, period: int) -> None:
+    def __init__(
+        self, reader: Reader, construct: Hashable, items: Any, count: Size | None, period: int
+    ) -> None:
         self._reader, self._construct, self._items, self._count = reader, construct, items, count
         self._period = period
         self._frame, self._first = reader.frame, reader.frame.next
