@@ -22,6 +22,7 @@ from lanewise.kernels.task import Task
 _DOT_STRIP = 64
 _MIN_STRIP, _MAX_STRIP = 128, 1024  # of rows of B; the sums stay in the first-level cache
 _ENOUGH_ITEMS = 4
+_CYCLES_PER_STREAM = 4
 
 
 class _Columns:
@@ -77,8 +78,8 @@ class _Columns:
     def _add_rows(self, run: Pointer, k: Val, count: int) -> None:
         lanes = self.lanes
         factors = [[x[k + n] for x in self.rows] for n in range(count)]
-        with lang.loop(0, self.width, lanes, brief=True) as x:
-            mask = lang.first_lanes(self.width - x, lanes)
+
+        def step(x: Val, mask: Val | None) -> None:
             places = [run + x + row * _MAX_STRIP for row in range(len(self.rows))]
             totals = [place.load(lanes) for place in places]
             vector = self.plane.at(self.across, self.left + x, lanes, mask)
@@ -88,6 +89,8 @@ class _Columns:
                 totals = [lang.fma(factor, y, total) for factor, total in zip(factors[n], totals)]
             for place, total in zip(places, totals):
                 place.store(total)
+
+        sweep(lang.const(0), self.width, lanes, step, _CYCLES_PER_STREAM * count, brief=True)
 
     def clear(self, sums: Pointer) -> None:
         with lang.loop(0, self.width, self.lanes, brief=True) as x:

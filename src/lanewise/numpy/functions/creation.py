@@ -56,6 +56,11 @@ _filling(0, np.empty, np.empty_like)
 _filling(1, np.ones, np.ones_like)
 
 
+@translates(np.ndarray)
+def _(shape: Any, dtype: Any = None) -> Tensor:
+    return _filled(shape, 0, dtype_or(dtype, float64), "C")
+
+
 @translates(np.full)
 def _(shape: Any, fill_value: Operand, dtype: Any = None, order: str = "C") -> Tensor:
     return _filled(shape, fill_value, dtype_or(dtype, result_type(fill_value)), order)
