@@ -1,4 +1,4 @@
-"""What a call costs besides its kernels: dispatch, new sizes and a busy machine."""
+"""What a call costs besides its kernels: dispatch, new sizes, large arguments, a busy machine."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from benchmarks.first_calls import library_named
-from benchmarks.harness import Row, duration, race, report
+from benchmarks.harness import Row, duration, measure, race, report
 
 
 def _three_operators(library: str) -> tuple[Callable[..., Any], Callable[[Any], Any]]:
@@ -54,6 +55,55 @@ def call_rows() -> Iterator[Row]:
     )
 
 
+_GAIN = 0.5
+
+
+def _with_globals(a: Any, b: Any) -> Any:
+    return np.maximum(a * _GAIN, np.abs(b))
+
+
+def report_overhead() -> None:
+    """The kernels are so small that a call is all overhead."""
+    import lanewise as lw
+
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 8)).astype(np.float32)
+    print("\n### A call of a pure function on 8 elements\n")
+    print("| Function | `jit` | With `strict` | Plain |\n|---|---|---|---|")
+    for name, function, args in [
+        ("`a * b + a` of NumPy's arrays", lambda a, b: a * b + a, (a, b)),
+        ("the same of tensors", lambda a, b: a * b + a, (lw.asarray(a), lw.asarray(b))),
+        ("the same of an array and a float", lambda a, b: a * b + a, (a, 2.5)),
+        ("`np.maximum(a * GAIN, np.abs(b))`, with globals", _with_globals, (a, b)),
+    ]:
+        forms = {"jit": lw.jit(function), "strict": lw.jit(function, strict=True), "": function}
+        for form in forms.values():
+            np.testing.assert_array_equal(form(*args), function(*args))
+        times = measure({key: partial(form, *args) for key, form in forms.items()})
+        print(f"| {name} | {' | '.join(map(duration, times.values()))} |", flush=True)
+
+
+def _write_row(table: Any, row: Any, position: int) -> Any:
+    table[position] = row
+    return table[position - 3 : position + 1].sum(0)
+
+
+def report_row_writes() -> None:
+    import lanewise as lw
+
+    write, row = lw.jit(_write_row, strict=True), np.ones(1024, np.float32)
+    print("\n### Writing one row of an argument, and reading four\n")
+    print("| Argument | Of 33 kB | Of 33 MB | Ratio |\n|---|---|---|---|")
+    for name, convert in ("a NumPy array", np.asarray), ("a tensor", lw.asarray):
+        calls = {}
+        for rows in (8, 8192):
+            table = np.full((rows, 1024), 2, np.float32)
+            calls[f"{rows} rows"] = call = partial(write, convert(table), convert(row), 5)
+            np.testing.assert_array_equal(call(), 7 * row)
+            np.testing.assert_array_equal(table[5], row)
+        small, large = measure(calls).values()
+        print(f"| {name} | {duration(small)} | {duration(large)} | {large / small:.2f} |")
+
+
 def _mean_time(function: Callable[[], Any], seconds: float = 0.4) -> float:
     """A median would hide the calls that wait for a descheduled thread."""
     calls, start = 0, time.perf_counter()
@@ -90,4 +140,6 @@ def report_contention() -> None:
 
 def main() -> None:
     report("Call overhead under jit", call_rows())
+    report_overhead()
+    report_row_writes()
     report_contention()
