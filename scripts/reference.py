@@ -38,7 +38,7 @@ SECTIONS = {
     "Making tensors": "tensor creation",
     "Random numbers": "sampling",
     "Compiling and differentiating": "jit grad detaching explanation",
-    "Models and saved programs": "importer programs.program",
+    "Models and saved programs": "importer programs.loading programs.program",
     "Naming, merging and splitting dims": "names.methods",
     "Views": "views",
     "Rearranging and joining": "rearranging concatenation padding",

@@ -30,8 +30,8 @@ from lanewise.ir.dtypes import uint8 as uint8
 from lanewise.ir.dtypes import uint16 as uint16
 from lanewise.ir.dtypes import uint32 as uint32
 from lanewise.ir.dtypes import uint64 as uint64
-from lanewise.programs import Program as Program
-from lanewise.programs import load as load
+from lanewise.programs.loading import load as load
+from lanewise.programs.program import Program as Program
 from lanewise.runtime.counters import counters as counters
 from lanewise.runtime.gpu import empty_cache as empty_cache
 from lanewise.runtime.gpu import synchronize as synchronize

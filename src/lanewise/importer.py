@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lanewise.programs import Program
+from lanewise.programs.program import Program
 
 
 def from_torch(

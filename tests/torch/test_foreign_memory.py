@@ -1,4 +1,4 @@
-from lanewise.runtime.runner import address_of, memory_at
+from lanewise.runtime.buffers import address_of, memory_at
 
 
 def test_the_runner_finds_a_foreign_address_where_it_finds_an_arrays():

@@ -14,8 +14,8 @@ from numpy.lib import format as npy
 
 from lanewise.errors import ArgumentError, FormatError
 from lanewise.ir.dtypes import bfloat16, float32
-from lanewise.programs import Program
 from lanewise.programs.atomic import check_replaceable, replacing
+from lanewise.programs.program import Program
 from lanewise.runtime.buffers import Array
 from lanewise.tensor.tensor import Tensor
 

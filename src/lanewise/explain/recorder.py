@@ -23,10 +23,9 @@ from lanewise.ir.in_place import Visibility
 from lanewise.ir.launch import Buffer
 from lanewise.ir.scope import Evaluator
 from lanewise.runtime import threads
-from lanewise.runtime.buffers import Array
+from lanewise.runtime.buffers import Array, address_of
 from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.plan import Plan
-from lanewise.runtime.runner import address_of
 from lanewise.runtime.watching import watched_by
 
 _AFTER_PROGRAM = "it starts another program, and Python runs in between"

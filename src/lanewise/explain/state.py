@@ -13,9 +13,8 @@ import numpy as np
 
 from lanewise.ir.launch import Buffer
 from lanewise.ir.scope import Evaluator
-from lanewise.runtime.buffers import Array, owner_of
+from lanewise.runtime.buffers import Array, address_of, owner_of
 from lanewise.runtime.device_array import DeviceArray
-from lanewise.runtime.runner import address_of
 from lanewise.tracing import tree
 from lanewise.tracing.tensor_base import TensorBase, is_array
 

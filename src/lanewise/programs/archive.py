@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import json
 import math
+import queue
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar, cast
 
 import numpy as np
 
@@ -22,6 +25,8 @@ from lanewise.programs.fields import checked, field
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.records import ALIGNMENT
 
+T = TypeVar("T")
+
 VERSION = 1
 NO_ONNX = "Lanewise does not read ONNX; import the PyTorch model that it was exported from"
 
@@ -31,7 +36,7 @@ _CHECKSUM = re.compile(rb',"checksum":"([0-9a-f]{64})"')
 _DAMAGED = "it is truncated or altered: its contents do not match its checksum"
 _BLANK = "0" * 64  # stands for the checksum while it is computed
 _HEAD = 256  # bytes that hold the version and the checksum
-_CHUNK = 1 << 19  # stays in the L2 cache from being read to being written
+_CHUNK = 1 << 22  # after each, the thread that copies may have to wait 5 ms for the GIL
 
 _DTYPES = {
     "BOOL": dtypes.bool_, "I8": dtypes.int8, "I16": dtypes.int16, "I32": dtypes.int32,
@@ -62,8 +67,8 @@ class Archive:
     def chunks(self) -> Iterator[Any]:
         """The file. A copy that `pack` made was complete before its checksum was."""
         yield _signed(self.contents[:_HEAD].tobytes(), self.checksum)
-        for start in range(_HEAD, len(self.contents), 8 * _CHUNK):
-            yield self.contents[start : start + 8 * _CHUNK].data
+        for start in range(_HEAD, len(self.contents), _CHUNK):
+            yield self.contents[start : start + _CHUNK].data
             memory.release(self.contents)
 
     def save(self, path: Path) -> None:
@@ -93,14 +98,18 @@ def pack(graph: dict[str, Any], weights: Mapping[str, Array]) -> Archive:
 
 
 @contextmanager
-def reading(file: BinaryIO, size: int) -> Iterator[Archive]:
+def reading(
+    file: BinaryIO, size: int, meanwhile: Callable[[], None] = lambda: None
+) -> Iterator[Archive]:
     """The block runs while the checksum is computed, and a mismatch overrides its outcome.
 
-    The checksum is of the private copy, so the file may change meanwhile.
+    The checksum is of the private copy, so the file may change. `meanwhile` runs while it is made.
     """
     head = file.read(_HEAD)
     stated = _stated_checksum(head)[1].decode()
-    contents, checksum = _copied(head, iter(lambda: file.read(_CHUNK), b""), size)
+    copied = _in_background(partial(_copied, head, iter(partial(file.read, _CHUNK), b""), size))
+    meanwhile()
+    contents, checksum = copied()
 
     def verified() -> str:
         if checksum.result() != stated:
@@ -111,6 +120,25 @@ def reading(file: BinaryIO, size: int) -> Iterator[Archive]:
         yield Archive(contents, verified)
     finally:
         verified()
+
+
+def _in_background(work: Callable[[], T]) -> Callable[[], T]:
+    """Start the work. `concurrent.futures` would take a noticeable part of a process's start."""
+    outcome: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def run() -> None:
+        try:
+            outcome.put(work())
+        except BaseException as error:
+            outcome.put(error)
+
+    def result() -> T:
+        if isinstance(done := outcome.get(), BaseException):
+            raise done
+        return cast(T, done)
+
+    threading.Thread(target=run, daemon=True).start()
+    return result
 
 
 def _copied(head: bytes, rest: Iterable[Any], size: int) -> tuple[Array, Checksum]:

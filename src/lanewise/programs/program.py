@@ -1,4 +1,4 @@
-"""`Program` and `load`."""
+"""`Program`."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ from typing import Any
 import numpy as np
 
 from lanewise import namespace
-from lanewise.errors import BoundsError, DTypeError, FormatError, LanewiseError, ShapeError
+from lanewise.errors import BoundsError, DTypeError, LanewiseError, ShapeError
 from lanewise.programs import archive, lossless, memory, structure, warming
 from lanewise.programs.archive import Archive
 from lanewise.programs.fields import field
 from lanewise.programs.interface import Dim, Interface, SavedType, TensorType
 from lanewise.programs.saved_variants import SavedVariants
 from lanewise.runtime import gpu, module_cache, threads
-from lanewise.runtime.buffers import readable
+from lanewise.runtime.buffers import address_of, readable
 from lanewise.runtime.cache_keys import key_of
 from lanewise.runtime.frozen import DerivedValues
-from lanewise.runtime.runner import address_of, runner
+from lanewise.runtime.runner import runner
 from lanewise.tensor.interop import convert, meaning
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing.compiled import Compiled
@@ -210,20 +210,6 @@ def _prefixed(name: str) -> Iterator[None]:
 def _forget(addresses: list[int]) -> None:
     for address in addresses:
         _derived.forget(address)
-
-
-def load(path: str | os.PathLike[str]) -> Program:
-    """Read a file that `Program.save` wrote. It needs no PyTorch.
-
-    A file that is damaged, invalid or from a newer Lanewise is a `FormatError`. The program keeps
-    its own copy, so the file may be changed or deleted afterwards.
-    """
-    with Path(path).open("rb") as file:
-        try:
-            with archive.reading(file, os.fstat(file.fileno()).st_size) as contents:
-                return Program(contents)
-        except LanewiseError as error:
-            raise FormatError(f"cannot load {os.fspath(path)}: {error}") from error.__cause__
 
 
 def _unpickled(checksum: str, contents: bytes) -> Program:

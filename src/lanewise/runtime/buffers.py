@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -13,7 +14,6 @@ from lanewise.errors import ShapeError
 from lanewise.ir import dtypes
 from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.records import ALIGNMENT
-from lanewise.runtime.runner import address_of
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -22,6 +22,17 @@ Array: TypeAlias = np.ndarray[Any, Any]
 _ALIGN_FROM_BYTES = 1 << 16
 MAX_BYTES = 1 << 62
 MAX_DIMS = 64  # NumPy's
+ARRAY_DATA = object.__basicsize__ // 8  # the word of an array that holds its address
+
+
+def address_of(array: object) -> int:
+    if type(array) is DeviceArray:
+        return array.address
+    return ctypes.c_size_t.from_address(id(array) + 8 * ARRAY_DATA).value
+
+
+# Stands in for an array whose memory another library owns: ctypes keeps its address in that place.
+memory_at: Callable[[int], object] = (ctypes.c_char * 0).from_address
 
 
 def allocator(

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from lanewise.runtime.buffers import Array
+from lanewise.runtime.buffers import Array, address_of
 from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.module import Derivation
-from lanewise.runtime.runner import address_of
 from lanewise.runtime.watching import watched_by
 
 if TYPE_CHECKING:

@@ -105,7 +105,7 @@ class Plan:
         lender: str | None = None,
         derived: Sequence[Any] = (),
     ) -> list[int] | None:
-        """Run on the inputs, outputs and derived values: arrays, or `runner.memory_at` them.
+        """Run on the inputs, outputs and derived values: arrays, or `buffers.memory_at` them.
 
         `lender` is the path of a library whose OpenMP threads may be spinning.
         """

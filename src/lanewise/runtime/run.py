@@ -11,11 +11,11 @@ import numpy as np
 from lanewise.errors import GuardFailed, LanewiseError
 from lanewise.runtime import buffers
 from lanewise.runtime import module as sites
-from lanewise.runtime.buffers import Array
+from lanewise.runtime.buffers import Array, address_of
 from lanewise.runtime.executable import OWNERS, Executable
 from lanewise.runtime.module import Fault, Frame, Layout, Place, Site
 from lanewise.runtime.records import State
-from lanewise.runtime.runner import address_of, runner
+from lanewise.runtime.runner import runner
 
 
 def word(number: int | float) -> int:

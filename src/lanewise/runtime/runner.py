@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import mmap
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from lanewise.ir.dtypes import float64, int32, int64, uint8
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.runtime import interrupts, kernel_cache, pool_code
-from lanewise.runtime.device_array import DeviceArray
+from lanewise.runtime.buffers import ARRAY_DATA
 from lanewise.runtime.module import Block, Frame, Op
 from lanewise.runtime.records import (
     ALIGNMENT,
@@ -36,21 +35,10 @@ _HUGE_PAGES_FROM = 1 << 22  # bytes, as in NumPy. They spare most of the faults 
 # Asking an array for its address costs Python more than a small kernel takes, so the runner reads
 # it, as the C macros PyTuple_GET_ITEM and PyArray_DATA do.
 _FIRST_ITEM = tuple.__basicsize__ // 8
-_ARRAY_DATA = object.__basicsize__ // 8
-
-
-def address_of(array: object) -> int:
-    if type(array) is DeviceArray:
-        return array.address
-    return ctypes.c_size_t.from_address(id(array) + 8 * _ARRAY_DATA).value
-
-
-# Stands in for an array whose memory another library owns: ctypes keeps its address in that place.
-memory_at: Callable[[int], object] = (ctypes.c_char * 0).from_address
 
 
 def _data(arrays: Pointer, slot: lang.Operand) -> Val:
-    return lang.pointer_to(arrays[_FIRST_ITEM + slot], int64)[_ARRAY_DATA]
+    return lang.pointer_to(arrays[_FIRST_ITEM + slot], int64)[ARRAY_DATA]
 
 
 def run_job(job: Pointer, pool: Pointer) -> Val:

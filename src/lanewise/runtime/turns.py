@@ -7,8 +7,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from lanewise.runtime.buffers import Array
-from lanewise.runtime.runner import address_of
+from lanewise.runtime.buffers import Array, address_of
 
 _COUNT = 61  # a prime, so that aligned addresses spread over all the locks
 _locks = [threading.RLock() for _ in range(_COUNT)]

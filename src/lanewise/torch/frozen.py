@@ -20,9 +20,8 @@ import numpy as np
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from lanewise.runtime.buffers import Array
+from lanewise.runtime.buffers import Array, memory_at
 from lanewise.runtime.frozen import DerivedValues, Deriver
-from lanewise.runtime.runner import memory_at
 from lanewise.torch import private
 
 _WHOLE = 64 << 10  # bytes up to which a tensor is compared whole, as is any that has one dim

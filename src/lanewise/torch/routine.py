@@ -20,8 +20,8 @@ from lanewise.ir.sizes import Shape
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
 from lanewise.runtime import buffers
+from lanewise.runtime.buffers import memory_at
 from lanewise.runtime.gpu import canonical
-from lanewise.runtime.runner import memory_at
 from lanewise.torch import frozen, private
 from lanewise.torch.aten.dtypes import FROM_TORCH, TO_TORCH
 from lanewise.tracing import layout_classes

@@ -16,9 +16,8 @@ from lanewise import namespace
 from lanewise.errors import DTypeError, GuardFailed, NeedsPython, WriteError
 from lanewise.ir.dtypes import DType
 from lanewise.runtime import buffers
-from lanewise.runtime.buffers import Array, readable
+from lanewise.runtime.buffers import Array, address_of, readable
 from lanewise.runtime.counters import totals
-from lanewise.runtime.runner import address_of
 from lanewise.runtime.watching import watching
 from lanewise.tracing import layout_classes, tree
 from lanewise.tracing.bound import Bound, Outcome

@@ -16,7 +16,7 @@ import numpy as np
 
 from lanewise.errors import ShapeError
 from lanewise.runtime import module as sites
-from lanewise.runtime.buffers import Array
+from lanewise.runtime.buffers import Array, memory_at
 from lanewise.runtime.counters import totals
 from lanewise.runtime.device_array import DeviceArray, reach
 from lanewise.runtime.executable import Executable
@@ -26,7 +26,6 @@ from lanewise.runtime.gpu.pool import Block
 from lanewise.runtime.module import Frame, Layout, Place, Site
 from lanewise.runtime.plan import Observer, Plan
 from lanewise.runtime.run import Run
-from lanewise.runtime.runner import memory_at
 from lanewise.runtime.watching import watching
 
 MAX_THREADS = 1 << 31  # of one launch; drivers count them, or the groups, in 32 bits

@@ -17,10 +17,10 @@ from typing import Any
 from lanewise.errors import DeviceError, DTypeError
 from lanewise.ir.dtypes import as_dtype
 from lanewise.runtime import gpu
+from lanewise.runtime.buffers import address_of
 from lanewise.runtime.device_array import DeviceArray, array_at
 from lanewise.runtime.gpu.devices import Device
 from lanewise.runtime.gpu.pool import Block
-from lanewise.runtime.runner import address_of
 from lanewise.tensor.interop import dlpack
 
 _NO_ORDER, _LEGACY_STREAM = -1, 1  # as DLPack numbers streams; all of our work goes to the second

@@ -18,8 +18,9 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from lanewise.errors import ArgumentError, DTypeError, LanewiseError, UnsupportedError
 from lanewise.ops.value import Value
-from lanewise.programs import Program, archive
+from lanewise.programs import archive
 from lanewise.programs.interface import Interface
+from lanewise.programs.program import Program
 from lanewise.programs.transcribe import Transcriber
 from lanewise.runtime.buffers import Array
 from lanewise.tensor.interop import convert
