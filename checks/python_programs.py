@@ -110,6 +110,7 @@ EXPRESSIONS = {
 STATEMENTS = """
     <scalar_name> = (<scalar>) % 17; <scalar_name> = <scalar_name>; <scalar_name> = <small>;
     <scalar_name> += (<scalar>) % 7; <scalar_name> += <vector_name>[<index>] % 7; s, t = t, s;
+    k = <counter> if <test> else None; t = k if k is not None else 2;
     u = (<vector>) % 17; v = (<vector>) % 17; u = <view>; v = <view>; u, v = v, u;
     <vector_name> += (<vector>) % 7; <vector_name> -= <small>; <view>[:] = (<vector>) % 17;
     <view>[<index>] = (<scalar>) % 17; <vector_name>[<index>] += (<scalar>) % 7;

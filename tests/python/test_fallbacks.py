@@ -145,6 +145,23 @@ def test_a_loop_that_expects_an_interrupt_keeps_its_progress(alarm_interrupts):
     assert jitted(A, None) == 2
 
 
+def relaxes(a, rounds):
+    history = []
+    for i in range(rounds):
+        a = np.sqrt(a * a + 1)
+        if i % 150 == 0:
+            history.append(a[0])
+    return a, history
+
+
+def test_a_long_loop_that_cannot_compile_runs_a_region_for_each_round():
+    a, before = np.zeros(200_000), lw.counters()
+    got, history = lw.jit(relaxes)(a, 400)
+    np.testing.assert_allclose([got[0], *history], np.sqrt([400, 1, 151, 301]))
+    assert lw.counters()["launches"] - before["launches"] > 250
+    assert lw.counters()["compiles"] - before["compiles"] < 10
+
+
 def fibonacci(n):
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
@@ -156,7 +173,23 @@ def grows_a_list(n):
     return items[-1]
 
 
+def quicksort(a):
+    if len(a) < 2:
+        return a
+    pivot = a[len(a) // 2]
+    return np.concatenate([quicksort(a[a < pivot]), a[a == pivot], quicksort(a[a > pivot])])
+
+
+def squares_its_size(a):
+    x, y = len(a), a.size // 3
+    for _ in [1] * 14:
+        x, y = x * y + 1, x + y
+    return x % 7
+
+
 LONG = {
+    "a recursion on data": lambda a: quicksort(a[:300]).sum(),
+    "a long polynomial": squares_its_size,
     "recursion": lambda a: fibonacci(22),
     "a growing list": lambda a: grows_a_list(len(a)),
     "a comprehension": lambda a: np.array([x * x for x in a]).sum(),

@@ -8,6 +8,7 @@ import itertools
 import math
 import operator
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -185,6 +186,45 @@ def mathematics(a):
 @compiled
 def keys(a):
     return max((a[0], a[1], a[2]), key=abs), min([], default=a[0]), max(a[0], a[1], key=None)
+
+
+@compiled
+def may_find_nothing(a):
+    best, place = 0.0, None
+    for i, x in enumerate(a):
+        if x > best:
+            best, place = x, i
+    if place is None:
+        return None
+    return a[place] + isinstance(place, int) + sum(a[i] for i in range(place))
+
+
+@compiled
+def compares_objects(a):
+    return a + (COMPILED is FALLING_BACK) + (len is len) + (a is A)
+
+
+@falls_back
+def uses_none_as_a_number(a):
+    found = 1 if a[0] > 0 else None
+    return a + found
+
+
+@falls_back
+def an_iterator_holds_an_array(a):
+    b = a * 1
+    sums = map(np.sum, [b])
+    c = b if a[0] > 0 else a * 2
+    c += 1
+    return list(sums)
+
+
+@falls_back
+def warns_from_its_own_line(a):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        warnings.warn("here", stacklevel=1)
+    return caught[0].filename, caught[0].lineno
 
 
 @falls_back

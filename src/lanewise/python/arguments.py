@@ -15,7 +15,7 @@ USUAL = frozenset([np.ndarray, Tensor, int, float, bool, str, type(None), np.flo
 
 def _becomes_tensor(kind: type) -> bool:
     """PyTorch's tensors do, and other DLPack arrays. NumPy's keep their own meaning."""
-    return hasattr(kind, "__dlpack__") and not issubclass(kind, (np.ndarray, Tensor))
+    return hasattr(kind, "__dlpack__") and not issubclass(kind, (np.ndarray, np.generic, Tensor))
 
 
 def _parts(item: Any) -> Iterable[Any]:

@@ -48,11 +48,8 @@ def get(reader: Reader, owner: Any, name: str) -> Any:
 def _of_outside(reader: Reader, owner: Outside, name: str) -> Any:
     if type(owner.real) in (list, dict) and callable(getattr(owner.real, name)):
         return Method(owner, name)
-    if (
-        isinstance(owner.real, np.ndarray)
-        and hasattr(Tensor, name)
-        and not hasattr(owner.real, name)
-    ):
+    is_array = isinstance(owner.real, np.ndarray)
+    if is_array and hasattr(Tensor, name) and not hasattr(owner.real, name):
         reader.extends_arrays = True
         return _of_native(reader, reader.outside.tensor(owner), name)
     if isinstance(owner.real, enum.Enum) and name in ("name", "value"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +16,7 @@ from lanewise.numpy.traced import Traced
 from lanewise.ops import primitives
 from lanewise.python import attributes, folds, instances, iteration, numbers, operations
 from lanewise.python.machine import NULL
-from lanewise.python.native import constant, each_kind, is_real
+from lanewise.python.native import constant, is_real
 from lanewise.python.numbers import is_late, kind_of, value_of
 from lanewise.python.objects import (
     FUNCTION_KINDS,
@@ -55,7 +56,8 @@ def _isinstance(reader: Reader, thing: Any, kinds: Any) -> Any:
     if type(thing) is Outside and thing.real.__class__ is not type(thing.real):
         raise UnsupportedError("it asks for the class of a proxy")
     if type(thing) is numbers.Either:
-        return each_kind(reader, lambda known: issubclass(kind_of(known), kinds), thing)
+        tests = [thing.is_kind(kind) for kind in thing.kinds if issubclass(kind, kinds)]
+        return bool(tests) and numbers.holding(functools.reduce(operator.or_, tests), bool)
     return issubclass(_type(reader, thing), kinds)
 
 

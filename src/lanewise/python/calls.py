@@ -26,9 +26,11 @@ from lanewise.python.objects import (
     Bound,
     Closure,
     Method,
+    Once,
     Partial,
     Quiet,
     Rows,
+    Stream,
     is_array,
     is_instance,
     is_record,
@@ -126,9 +128,9 @@ def _call_known(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict
         function = np.asarray if function is np.stack and len(args) == 1 else function
         args = [appending.as_array(reader, args[0]), *args[1:]]
     if function in _TRANSLATIONS:
-        return _TRANSLATIONS[function](reader, *args, **kwargs)
+        return _translated(reader, _TRANSLATIONS[function], args, kwargs)
     if package == "numpy" or str(getattr(function, "__module__", "")).startswith("lanewise.numpy"):
-        return native.in_numpy(reader, _translation(function), args, kwargs)
+        return _in_numpy(reader, function, args, kwargs)
     if package == "lanewise" and name not in _WITH_EFFECTS:
         return native.in_lanewise(reader, function, args, kwargs)
     if function in _OPERATORS and not kwargs:
@@ -148,8 +150,18 @@ def _call_known(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict
     )
 
 
-def _translation(function: Any) -> Any:
-    return functools.partial(numpy_calls.call, function)
+def _translated(reader: Reader, translate: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """No frame shows the arguments any more, though it or the iterator that it gives reads them."""
+    reader.held.append(arguments := [*args, *(x.items for x in args if type(x) is Once), kwargs])
+    found = translate(reader, *args, **kwargs)
+    reader.held.pop()
+    if type(found) is Stream and found.holds is None:
+        found.holds = arguments
+    return found
+
+
+def _in_numpy(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return native.in_numpy(reader, functools.partial(numpy_calls.call, function), args, kwargs)
 
 
 def _are_numbers_that_vary(reader: Reader, args: Sequence[Any]) -> bool:
@@ -174,7 +186,7 @@ def _call_method(
         native.note_work(reader, None, [owner])
         return found
     if isinstance(owner, np.ufunc):
-        return native.in_numpy(reader, _translation(getattr(owner, name)), args, kwargs)
+        return _in_numpy(reader, getattr(owner, name), args, kwargs)
     if type(owner) is Quiet:
         return None
     if is_record(type(owner)) and name in instances.RECORD_METHODS:

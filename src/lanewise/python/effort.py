@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lanewise.ir.sizes import Size
 from lanewise.python.machine import Frame
@@ -30,6 +30,9 @@ class Tally:
     def operations(self) -> int:
         return self.scalars + self.arrays
 
+    def since(self, before: Tally) -> int:
+        return self.operations - before.operations
+
 
 @dataclass(frozen=True)
 class _Repetition:
@@ -38,7 +41,12 @@ class _Repetition:
     frame: Frame
     positions: frozenset[int]
     step: int
-    operations: int
+    tally: Tally
+    is_open: bool  # whether a region can end at the start of each round
+
+    def too_long(self, now: Tally) -> TooLong:
+        has_arrays = now.arrays > self.tally.arrays  # or no round could pay for a region
+        return TooLong(self.step, by_rounds=self.is_open and has_arrays)
 
 
 class Budget:
@@ -46,19 +54,28 @@ class Budget:
         self._steps = 0
         self._outermost: _Repetition | None = None
 
-    def repeat(self, frame: Frame, positions: frozenset[int], step: int, tally: Tally) -> None:
+    def repeat(
+        self, frame: Frame, positions: frozenset[int], step: int, tally: Tally, *, is_open: bool
+    ) -> None:
         if self._outermost is None:
-            self._outermost = _Repetition(frame, positions, step, tally.operations)
+            self._outermost = _Repetition(frame, positions, step, replace(tally), is_open)
+
+    def foresee(self, frame: Frame, tally: Tally, share: float) -> None:
+        """Stop at once if a loop is sure to be too long, of whose rounds this share is read."""
+        loop, positions = self._outermost, frame.listing.cycles[frame.next].positions
+        is_outermost = loop and loop.frame is frame and loop.positions is positions
+        if loop and is_outermost and tally.since(loop.tally) > MAX_OPERATIONS * share:
+            raise loop.too_long(tally)
 
     def spend(self, frame: Frame, step: int, tally: Tally) -> None:
         """For one instruction. Once all is spent, Python takes over where repeating began."""
         self._steps += 1
         is_spent = self._steps > _MAX_STEPS + _STEPS_PER_TENSOR_OPERATION * tally.tensors
-        if (outermost := self._outermost) is not None:
-            if frame is outermost.frame and frame.next not in outermost.positions:
-                self._outermost = None
-            else:
-                step = outermost.step
-                is_spent |= tally.operations - outermost.operations > MAX_OPERATIONS
-        if is_spent:
-            raise TooLong(step)
+        outermost = self._outermost
+        if outermost and frame is outermost.frame and frame.next not in outermost.positions:
+            outermost = self._outermost = None
+        if outermost is None:
+            if is_spent:
+                raise TooLong(step, by_rounds=False)
+        elif is_spent or tally.since(outermost.tally) > MAX_OPERATIONS:
+            raise outermost.too_long(tally)

@@ -72,6 +72,10 @@ def _read_only(array: Any) -> Any:
     return array
 
 
+def _scalar(kinds: tuple[type, ...], which: int, payload: Any) -> Any:
+    return None if kinds[which] is types.NoneType else kinds[which](payload)
+
+
 def _iterator_at(items: Any, position: int) -> Any:
     iterator = iter(items)
     iterator.__setstate__(position)
@@ -141,7 +145,8 @@ class _Writer:
             ending = "" if item.kind is np.ndarray else ".item()" if kind is Number else "[()]"
             return f"{self._result(item.tensor)}._array{ending}"
         if kind is Either:
-            return f"{self.code.text(item.kinds)}[{self.of(item.which)}]({self.of(item.payload)})"
+            parts = self.code.text(item.kinds), self.of(item.which), self.of(item.payload)
+            return self._call(_scalar, *parts)
         if kind is list:
             return self._list(item)
         if kind is Rows:

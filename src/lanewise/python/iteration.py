@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Iterator
@@ -11,10 +12,11 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir import sizes
 from lanewise.ir.sizes import Size
 from lanewise.numpy.traced import Traced
-from lanewise.python import instances
+from lanewise.python import instances, native
 from lanewise.python.effort import MAX_OPERATIONS
-from lanewise.python.numbers import Number, kind_of, value_of
+from lanewise.python.numbers import Either, Number, kind_of, value_of
 from lanewise.python.objects import (
+    DICT_VIEWS,
     MAX_ITEMS,
     Iteration,
     Once,
@@ -32,12 +34,12 @@ from lanewise.tracing.symbolic import Symbolic, unwrap, wrap
 if TYPE_CHECKING:
     from lanewise.python.reader import Reader
 
-_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
-
 
 def as_index(reader: Reader, item: Any) -> Any:
     """`operator.index`, for a number that may stay unknown."""
     item = reader.open(item)
+    if type(item) is Either:
+        return native.each_kind(reader, functools.partial(as_index, reader), item)
     if isinstance(item, Traced | Tensor) and type(item) is not Number:
         value = value_of(item)
         if value.ndim or not value.dtype.is_integer:
@@ -66,8 +68,8 @@ def sequence(reader: Reader, item: Any) -> Any:
         return Stream(spent()) if taken is None else taken
     if type(item) is Outside and type(item.real) is list:
         return item
-    if type(item := reader.contents(item)) in (dict, *_VIEWS):
-        return reader.made(Stream(iter(item)))
+    if type(item := reader.contents(item)) in (dict, *DICT_VIEWS):
+        return reader.made(Stream(iter(item), holds=item))
     if is_array(item) or isinstance(
         item, Range | Zip | Product | Stream | Iteration | tuple | list | str
     ):

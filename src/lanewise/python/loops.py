@@ -66,12 +66,9 @@ def loop(reader: Reader, rounds: int) -> bool:
         return False
     items, count, period = None, None, 1
     if frame.listing.instructions[frame.next].name == "FOR_ITER":
-        items = reader.outside.iteration(frame.stack[-1])
-        if type(items) is not Iteration or not iteration.is_indexable(items.items):
-            return False
-        with reader.hiding():
-            count = sizes.positive(iteration.length(reader, items.items) - items.position)
-        if not sizes.is_late(count) and count <= (1 if isinstance(count, int) else 0):
+        items, count = _remaining(reader)
+        least = 2 if isinstance(count, int) else 1  # a later call's count may be greater
+        if count is None or (not sizes.is_late(count) and count < least):
             return False
         if not sizes.is_late(count) and len(frame.listing.cycles[frame.next].exits) == 1:
             period = script.periods.setdefault(construct, 1)
@@ -80,6 +77,22 @@ def loop(reader: Reader, rounds: int) -> bool:
             count //= period
     with blaming(reader, construct, is_loop=True):
         return _Loop(reader, construct, items, count, period).compile()
+
+
+def _remaining(reader: Reader) -> tuple[Any, Size | None]:
+    """A `for` loop's iterator, and how many items it has left if a late position can pick them."""
+    items = reader.outside.iteration(reader.frame.stack[-1])
+    if type(items) is not Iteration or not iteration.is_indexable(items.items):
+        return items, None
+    with reader.hiding():
+        return items, sizes.positive(iteration.length(reader, items.items) - items.position)
+
+
+def rounds_left(reader: Reader) -> int | None:
+    """In this call, if that is known, for the loop that the frame is at the start of."""
+    is_for = reader.frame.listing.instructions[reader.frame.next].name == "FOR_ITER"
+    count = _remaining(reader)[1] if is_for else None
+    return None if count is None or sizes.is_late(count) else sizes.hint(count)
 
 
 class _Loop:

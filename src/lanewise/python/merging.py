@@ -6,6 +6,7 @@ import operator
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from types import NoneType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -66,6 +67,7 @@ class Same:
 
 
 Form: TypeAlias = Scalars | Arrays | Tuples | Same
+_NONE = Scalars((NoneType,))
 
 
 @dataclass(eq=False)
@@ -132,6 +134,10 @@ def widened(a: Form, b: Form) -> Form:
             kinds = tuple(dict.fromkeys(a.kinds + b.kinds))
             if len(kinds) == 1 or np.uint64 not in kinds:
                 return a if kinds == a.kinds else Scalars(kinds)
+        case Scalars(), Same(item=None):
+            return widened(a, _NONE)
+        case Same(item=None), Scalars():
+            return widened(_NONE, b)
         case Arrays(), Arrays():
             is_alike = (a.kind, a.dtype, a.names, a.shape) == (b.kind, b.dtype, b.names, b.shape)
             if is_alike and (None in (a.device, b.device) or a.device == b.device):
@@ -157,7 +163,8 @@ def pack(form: Form, held: Held | None) -> list[Value]:
         return [respelled(held.values[0], form.shape)]
     if held is None:
         return [checked_value(0, dtype) for dtype in (form.dtype, int64)[: len(form.kinds)]]
-    assert isinstance(held.form, Scalars)
+    if not isinstance(held.form, Scalars):
+        return [checked_value(0, form.dtype), checked_value(form.kinds.index(NoneType), int64)]
     payload, *which = held.values
     if len(form.kinds) == 1:
         return [payload]

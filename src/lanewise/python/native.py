@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,7 +79,7 @@ def constant(reader: Reader, item: Any) -> Any:
 
 
 def each_kind(reader: Reader, compute: Callable[[Any], Any], operands: Any) -> Any:
-    """`compute(operands)`, in a branch for each type that they may have."""
+    """`compute(operands)`, in a branch for each type that they may have. None is left to Python."""
     leaves: list[Any] = []
     structure = tree.flatten(operands, leaves)
     either = next((leaf for leaf in leaves if type(leaf) is Either), None)
@@ -89,14 +91,15 @@ def each_kind(reader: Reader, compute: Callable[[Any], Any], operands: Any) -> A
         narrowed = tree.unflatten(structure, (known if x is either else x for x in leaves))
         return each_kind(reader, compute, narrowed)
 
-    def among(position: int) -> Any:
-        kind = either.kinds[position]
-        if position == len(either.kinds) - 1:
+    def among(kind: type, *others: type) -> Any:
+        if not others:
             return assuming(kind)
-        is_it = value_of(either.which).eq(position)
-        return branches.choose(reader, is_it, lambda: assuming(kind), lambda: among(position + 1))
+        ways = partial(assuming, kind), partial(among, *others)
+        return branches.choose(reader, either.is_kind(kind), *ways)
 
-    return among(0)
+    if NoneType in either.kinds:
+        numbers.give_up_if(either.is_kind(NoneType))
+    return among(*(kind for kind in either.kinds if kind is not NoneType))
 
 
 def note_work(reader: Reader, found: Any, operands: Sequence[Any]) -> None:

@@ -6,9 +6,11 @@ check stops the region, and Python runs it again.
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from types import NoneType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -27,9 +29,10 @@ from lanewise.tracing import trace
 from lanewise.tracing.symbolic import Symbolic, unwrap, wrap
 from lanewise.tracing.tensor_base import traced
 
-_DTYPES = {bool: bool_, int: int64, float: float64}
+_DTYPES = {bool: bool_, int: int64, float: float64, NoneType: bool_}
 _EXACT = 1 << 53  # the ints that a float holds
 SMALL = 1 << 31  # the product of two fits a word
+_MAX_FACTORS = 64
 
 _POLYNOMIAL = (operator.add, operator.sub, operator.mul, operator.neg)
 _DIVISIONS = (operator.floordiv, operator.mod)
@@ -51,7 +54,10 @@ class Number(Traced, stands_for=(bool, int, float)):
 
 
 class Either:
-    """A scalar whose type depends on data, as that of `total = 0` does once `if` may add to it."""
+    """A scalar whose type depends on data, as that of `total = 0` does once `if` may add to it.
+
+    It may also be None, whose payload is zero.
+    """
 
     def __init__(self, kinds: tuple[type, ...], which: Number, payload: Number) -> None:
         self.kinds, self.which, self.payload = kinds, which, payload
@@ -60,7 +66,13 @@ class Either:
         raise UnsupportedError("Python needs a number that depends on data")
 
     def as_kind(self, kind: type) -> Any:
+        if kind is NoneType:
+            return None
         return holding(cast(value_of(self.payload), dtype_of(kind)), kind)
+
+    def is_kind(self, kind: type) -> Value:
+        truth: Value = value_of(self.which).eq(self.kinds.index(kind))
+        return truth
 
 
 def dtype_of(kind: type) -> DType:
@@ -117,6 +129,12 @@ def as_float(x: Value, *, exactly: bool = False) -> Value:
     if exactly and x.dtype.is_integer and x.dtype.bits == 64:
         give_up_if((x > _EXACT) | (x < -_EXACT * (x.dtype is int64)))
     return cast(x, float64)
+
+
+def is_unwieldy(item: Any) -> bool:
+    """Whether it is a polynomial that more arithmetic could make too long to work with."""
+    size = unwrap(item)
+    return isinstance(size, Sym) and sum(len(factors) for factors, _ in size.terms) > _MAX_FACTORS
 
 
 def _is_small(size: Sym) -> bool:
@@ -217,11 +235,9 @@ def _power(exponent: Any, base: Value, power: Value) -> Any:
                 result = _on_integers(operator.mul, result, cast(base, int64))
             return holding(result, int)
     base = as_float(base)
-    is_low = type(exponent) in (int, float) and exponent in (2, 3)
-    result = (
-        math.prod([base] * (int(exponent) - 1), start=base) if is_low else base.pow(as_float(power))
-    )
-    return holding(_finite(result, base, power), float)
+    if type(exponent) in (int, float) and exponent in (2, 3):
+        return holding(_finite(functools.reduce(operator.mul, [base] * int(exponent)), base), float)
+    return holding(_finite(base.pow(as_float(power)), base, power), float)
 
 
 def _finite(result: Value, *operands: Value) -> Value:

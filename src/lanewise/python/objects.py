@@ -28,6 +28,7 @@ FIXTURES = (
     types.MethodDescriptorType, types.WrapperDescriptorType, *INDEX_TRICKS,
 )  # fmt: skip
 CONTAINERS = (list, tuple, dict, set, str, bytes, range, frozenset, slice)
+DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 MAX_ITEMS = 4096  # of a container that a region looks into
 
 
@@ -130,6 +131,7 @@ class Stream:
 
     iterator: Iterator[Any]
     frame: Frame | None = None  # a generator's
+    holds: Any = None  # whatever else the iterator may yet read
 
 
 class Quiet:
@@ -160,7 +162,7 @@ class Lost:
 
 def parts_of(item: Any) -> list[Any]:
     """The values that an object of the region holds."""
-    if isinstance(item, tuple | list | set):
+    if isinstance(item, tuple | list | set) or type(item) in DICT_VIEWS:
         return list(item)
     if isinstance(item, dict):
         return [*item, *item.values()]
@@ -169,7 +171,7 @@ def parts_of(item: Any) -> list[Any]:
     if isinstance(item, Closure):
         return [item.defaults, item.keywords, item.closure]
     if isinstance(item, Stream):
-        return [*item.frame.slots, *item.frame.stack] if item.frame else []
+        return [*item.frame.slots, *item.frame.stack] if item.frame else [item.holds]
     is_holder = isinstance(item, (Cell, *FUNCTION_KINDS, Super, Range, Zip, Once, Iteration, Rows))
     return [*fields_of(item).values()] if is_holder or is_instance(item) else []
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Sequence
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -89,7 +90,8 @@ def _on_numbers(reader: Reader, function: Callable[..., Any], operands: list[Any
     if any(type(x) is Number or is_late(x) for x in operands):
         reader.tally.scalars += 1
         return numbers.operate(function, operands)
-    return function(*operands)
+    found = function(*operands)
+    return numbers.operate(function, operands) if numbers.is_unwieldy(found) else found
 
 
 def truth(reader: Reader, item: Any) -> bool | Value:
@@ -118,10 +120,13 @@ def _not(reader: Reader, item: Any) -> Any:
     return numbers.holding(found.logical_not(), bool) if isinstance(found, Value) else not found
 
 
-def _is(reader: Reader, a: Any, b: Any) -> bool:
+def _is(reader: Reader, a: Any, b: Any) -> Any:
     a, b = reader.open(a), reader.open(b)
-    if a is not b and reader.outside.source_of(a) and reader.outside.source_of(b):
+    if a is not b and all(reader.outside.source_of(x) is not None for x in (a, b)):
         return reader.outside.is_same(a, b)
+    for one, other in (a, b), (b, a):
+        if type(one) is Either and other is None and NoneType in one.kinds:
+            return numbers.holding(one.is_kind(NoneType), bool)
     if numbers.is_scalar(a) and numbers.is_scalar(b):
         is_constant = type(a) is bool and type(b) is bool
         are_unlike = Either not in map(type, (a, b)) and kind_of(a) is not kind_of(b)

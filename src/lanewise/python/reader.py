@@ -31,6 +31,7 @@ from lanewise.tracing import trace
 Item = TypeVar("Item")
 
 _COROUTINES = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_SAMPLE = 3  # the rounds that show what unrolling a loop would cost
 _UNOWNED = (*VALUES, Traced, Tensor, Outside)
 
 
@@ -51,6 +52,7 @@ class Reader(Machine):
         self.steps = 0  # the instructions that a region could end before
         self.in_loops = 0
         self.in_native_code = False  # which may hold values that no frame shows
+        self.held: list[Any] = []  # by the built-in functions that are under way
         self.in_fork: Frame | None = None  # the frame of the innermost loop or branch
         self.uses_numpy = self.extends_arrays = False
         self.may_catch = False  # whether any instruction so far has a handler
@@ -103,7 +105,10 @@ class Reader(Machine):
         self._rounds[place] = rounds = self._rounds.get(place, 0) + 1 if is_again else 0
         if loops.loop(self, rounds):
             return True
-        self._budget.repeat(frame, cycle.positions, self.steps, self.tally)
+        is_open = not self._hidden
+        self._budget.repeat(frame, cycle.positions, self.steps, self.tally, is_open=is_open)
+        if rounds == _SAMPLE and (left := loops.rounds_left(self)) is not None:
+            self._budget.foresee(frame, self.tally, rounds / (rounds + left))
         return False
 
     def step(self) -> None:
@@ -134,7 +139,7 @@ class Reader(Machine):
             return self.made(Stream(self._generate(frame), frame))
         if code in self._entries:
             caller, step = self._entries[code]
-            self._budget.repeat(caller, frozenset(), step, self.tally)
+            self._budget.repeat(caller, frozenset(), step, self.tally, is_open=False)
             return self.run_in(frame).stack.pop()
         self._entries[code] = self.frame, self.steps
         result = self.run_in(frame).stack.pop()

@@ -30,8 +30,10 @@ from lanewise.python.sharing import Shared
 from lanewise.python.sources import Code
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace
+from lanewise.tracing.bound import Bound, Outcome
 from lanewise.tracing.call_trace import CallTrace
 from lanewise.tracing.compiled import Compiled
+from lanewise.tracing.trace import Closed
 
 _MAX_READINGS = 32  # of one region, that differ in their guards
 _MAX_RESTARTS = 40
@@ -67,8 +69,8 @@ class _Trace(CallTrace):
 
 
 def _traced(*leaves: Any) -> Any:
-    if (task := _task.get()) is None:
-        raise Unread
+    task = _task.get()
+    assert task is not None
     return task(leaves)
 
 
@@ -79,7 +81,17 @@ class _Reading(Compiled):
         super().__init__(_traced, name, Tensor, is_operator=False)
         self.key, self.read = guards.key, guards.function(forgiving=True)
         self.uses_numpy = self.extends_arrays = False
+        self.bindings = 0  # the calls whose sizes and numbers were new
         self.owns_errors = False  # whether a failed check is the very error that Python would raise
+
+    def trace(self, arguments: Any, same_as: tuple[int, ...] = ()) -> Closed[Outcome]:
+        if _task.get() is None:
+            raise Unread
+        return super().trace(arguments, same_as)
+
+    def _bind(self, *call: Any) -> Bound:
+        self.bindings += 1
+        return super()._bind(*call)
 
     def _new_trace(self) -> CallTrace:
         return _Trace(self._name)
@@ -128,6 +140,10 @@ class Region:
         self._frames = [*map(_blank, frames)]
         self.readings: tuple[_Reading, ...] = ()
         self.extends_arrays = False  # whether it gives one a method that only `Tensor` has
+
+    @property
+    def bindings(self) -> int:
+        return sum(reading.bindings for reading in self.readings)
 
     def replay(self, values: Sequence[Any]) -> Any:
         """The results of its compiled code, or None if that has yet to be made for such values."""
@@ -234,8 +250,7 @@ def _learn(script: Script, reader: Reader, error: Exception) -> None:
     if isinstance(error, Unbuildable):
         end, stop = reader.ownership.birth_of(error.item).step, Stop((script.stop or stop).reason)
     elif isinstance(error, TooLong):
-        reasons = [*filter(None, script.refused.values())] or ["it repeats too often to unroll"]
-        end, stop = error.args[0], Stop(reasons[-1], hands_over=True)
+        end, stop = error.step, Stop(script.last_refusal, hands_over=not error.by_rounds)
     elif not isinstance(error, UnsupportedError | Refused):
         stop = replace(stop, may_raise=True)
     if script.end is not None and end >= script.end:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from lanewise.errors import UnsupportedError
-from lanewise.python.direct import Direct, can_carry_out
+from lanewise.python.direct import Direct, beyond, can_carry_out
 from lanewise.python.listing import READ_THE_FRAME, listing_of
 from lanewise.python.machine import NULL, Frame
 from lanewise.python.regions import Declined, Region, place_of, values_in
@@ -18,6 +18,7 @@ from lanewise.runtime.watching import watching
 
 _OVERHEAD = 25_000  # nanoseconds, to enter a region and to leave it
 _PATIENCE = 40 * _OVERHEAD  # that regions may lose in one call, before Python runs the rest
+_BINDING = 3  # times that, to bind its code to new sizes and numbers
 _MAX_NEW_READINGS = 4  # of one region in one call
 _MAX_REGIONS = 512
 
@@ -52,6 +53,7 @@ class Call:
         self._regions, self._name, self._package = regions, name, package
         self._strict, self._thrifty = strict, thrifty
         self._new_readings: dict[Region, int] = {}
+        self._visited: set[Region] = set()
         self.balance, self.first_reason = 0, ""
         self.may_raise = False  # whether the latest region ended at what looks like a mistake
 
@@ -83,6 +85,9 @@ class Call:
         """What the next region leaves, and its results."""
         if self._thrifty and self.balance < -_PATIENCE:
             raise Declined("its regions are too small to pay")
+        if self._thrifty and len({frame.listing for frame in frames}) < len(frames):
+            self.balance = -_PATIENCE
+            raise Declined("each level of its recursion would need regions of its own")
         results = self._run_region(frames, values := values_in(frames))
         return results[0].build(values, results), results
 
@@ -92,7 +97,11 @@ class Call:
             if len(self._regions) >= _MAX_REGIONS:
                 self._regions.clear()
             region = self._regions[place] = Region(frames, self._name, self._package)
+        bindings = region.bindings
         if (results := region.replay(values)) is not None:
+            if region in self._visited:  # a loop's rounds may never repeat their numbers
+                self.balance -= _BINDING * _OVERHEAD * (region.bindings - bindings)
+            self._visited.add(region)
             return results
         self._new_readings[region] = count = self._new_readings.get(region, 0) + 1
         if count > _MAX_NEW_READINGS and self._thrifty:
@@ -127,7 +136,7 @@ def _step(frames: list[Frame]) -> None:
     try:
         return Direct(frames[-1]).step()
     except BaseException as error:
-        raised = [error]
+        raised = [error.with_traceback(beyond(error.__traceback__))]
     _unwind(frames, len(frames), raised)
 
 
@@ -173,8 +182,8 @@ def _subject(frame: Frame) -> str:
             case "apply", function, _:
                 return str(function.__name__.strip("_"))
             case str(name), *arguments if name in _SUBJECTS:
-                return str.format(_SUBJECTS[name], *arguments)
-    return instruction.name.lower()
+                return _SUBJECTS[name].format(*arguments)
+    return str(instruction.name).lower()
 
 
 def _callee(stack: list[Any], count: int) -> str:

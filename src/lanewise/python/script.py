@@ -28,6 +28,10 @@ class Script:
     )  # rounds that make one of the graph's
     kinds: dict[Hashable, tuple[type, ...]] = field(default_factory=dict)  # of scalars that vary
 
+    @property
+    def last_refusal(self) -> str:
+        return next(filter(None, reversed(self.refused.values())), "it repeats too often to unroll")
+
 
 class Unbuildable(Exception):
     """Something that only a region can hold is still in use at its end."""
@@ -38,4 +42,8 @@ class Unbuildable(Exception):
 
 
 class TooLong(Exception):
-    """Unrolling a loop has gone on for too long."""
+    """Unrolling has gone on for too long since a step. Python runs it by rounds, or whole."""
+
+    def __init__(self, step: int, *, by_rounds: bool) -> None:
+        super().__init__()
+        self.step, self.by_rounds = step, by_rounds

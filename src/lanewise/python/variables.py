@@ -82,7 +82,7 @@ def live_slots(frame: Frame) -> set[int]:
 
 
 def roots_of(reader: Reader) -> list[Any]:
-    roots = []
+    roots = [*reader.held]
     for frame in reader.frames:
         roots += [*frame.stack, *(frame.slots[slot] for slot in live_slots(frame))]
     return roots
