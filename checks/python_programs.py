@@ -94,7 +94,7 @@ EXPRESSIONS = {
         "<scalar> > <scalar>; <scalar> < <small>; <scalar> == <scalar>; FLAG; <counter> % 2 == 0",
         """<test> and <test>; <test> or <test>; not <test>; (<vector> > 2).any();
         0 <= <scalar> < 3; isinstance(<scalar_name>, int); <vector_name> is <vector_name>;
-        any(x > <small> for x in <view>)""",
+        any(x > <small> for x in <view>); found is None""",
     ),
     "range": (
         """range(len(a)); range(len(a)); range(1, len(a)); range(len(a) - 1, -1, -1); range(n);
@@ -104,20 +104,24 @@ EXPRESSIONS = {
     ),
     "result": (
         "u, t; v, k; u, v, s; <vector_name>, <scalar>",
-        "<vector>, <scalar>; <view>, big",
+        "<vector>, <scalar>; <view>, big; box[0], pair[1]",
     ),
 }
 STATEMENTS = """
     <scalar_name> = (<scalar>) % 17; <scalar_name> = <scalar_name>; <scalar_name> = <small>;
     <scalar_name> += (<scalar>) % 7; <scalar_name> += <vector_name>[<index>] % 7; s, t = t, s;
-    k = <counter> if <test> else None; t = k if k is not None else 2;
+    found = <counter> if <test> else None; t = found if found is not None else 2;
     u = (<vector>) % 17; v = (<vector>) % 17; u = <view>; v = <view>; u, v = v, u;
     <vector_name> += (<vector>) % 7; <vector_name> -= <small>; <view>[:] = (<vector>) % 17;
     <view>[<index>] = (<scalar>) % 17; <vector_name>[<index>] += (<scalar>) % 7;
     m[<index>, <index>] = (<scalar>) % 17; a[1:] = a[:-1]; <view>[:<counter>] += 1;
     <view>[<view> > <small>] = <small>; a[0], a[<index>] = a[<index>], a[0];
     np.minimum(<view>[:-1], 3, out=<view>[1:]); big = big * 1000003 + int(<scalar>);
-    model.weights += 1; TABLE[2] = (<scalar>) % 17; t = sum([x * k // 1 % 5 for x in STEPS])
+    model.weights += 1; TABLE[2] = (<scalar>) % 17; t = sum([x * 3 % 5 for x in STEPS]);
+    m[<counter>:, :2] -= <small>; m[:] = m.T % 5; <view>[<counter>:] = <small>; u = v = <view> + 1;
+    pair = <view>, <scalar_name>; u, t = pair; box[0] = <view>; v = box[0]; box[0] += 1;
+    u, v = (v, u) if <test> else (<view>, u); <scalar_name> = (lambda x: x + t)(<small>) % 17;
+    m[[0, <index>], [1, 2]] += 1; np.add.at(<view>, <view>.astype(int) % 4, 1); <view>.sort()
 """
 UNKNOWN_STATEMENTS = """
     log.append(<scalar>); log.append(<view>); overwrite(<view>); u = opaque(<view>);
@@ -195,6 +199,7 @@ class Writer:
         start = self.rng.choice(["a, b", "a.copy(), b", "a + 1, np.zeros(len(a))", "[a + b] * 2"])
         return (
             f"def {name}(a, b, m, n, s):\n    (u, v), t, k, big = ({start}), 0, 1, 1\n"
+            "    pair, box, found = (b, s), [u], None\n"
             f"{self.block(depth, most)}\n    return {self.expanded('<result>')}\n"
         )
 

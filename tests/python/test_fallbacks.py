@@ -1,5 +1,6 @@
 """What Python runs is counted and explained, and its exceptions are the plain function's."""
 
+import itertools
 import signal
 import sys
 import traceback
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
+from lanewise.python.reader import Reader
 
 A = np.array([3.0, -1.0, 4.0, 1.0])
 
@@ -199,23 +201,15 @@ LONG = {
     "a map": lambda a: sum(map(abs, a)),
     "a sum": lambda a: sum(a),
     "tolist": lambda a: a.tolist(),
-    "combinations": lambda a: max(zip(a, a, strict=True)),
+    "pairs": lambda a: max(zip(a, a, strict=True)),
 }
 
 
 @pytest.mark.parametrize("name", LONG)
-def test_reading_does_not_grow_with_the_trip_count(name):
-    a, calls = np.arange(20_000.0), 0
-
-    def count(frame, event, argument):
-        nonlocal calls
-        calls += event == "call" and "lanewise" in frame.f_code.co_filename.rpartition("src")[2]
-
-    jitted = lw.jit(LONG[name])
-    sys.setprofile(count)
-    try:
-        got = jitted(a)
-    finally:
-        sys.setprofile(None)
-    assert got == LONG[name](a)
-    assert calls < 1_500_000
+def test_reading_does_not_grow_with_the_trip_count(name, monkeypatch):
+    a, operate, counter = np.arange(20_000.0), Reader.operate, itertools.count()
+    monkeypatch.setattr(Reader, "operate", lambda *args: (next(counter), operate(*args))[1])
+    before = lw.counters()["compiles"]
+    assert lw.jit(LONG[name])(a) == LONG[name](a)
+    assert next(counter) < 10_000
+    assert lw.counters()["compiles"] - before < 10

@@ -5,10 +5,12 @@ import dataclasses
 import itertools
 import types
 import warnings
+from unittest import mock
 
 import numpy as np
 
 import lanewise as lw
+from lanewise.python.jit import _Caller
 
 
 def described(item, met, digits):
@@ -36,9 +38,14 @@ def described(item, met, digits):
     return type(item), item
 
 
+def persisting():
+    """Have `jit` try every call, though compiling has not paid in an earlier one."""
+    return mock.patch.object(_Caller, "_stay_plain")
+
+
 def outcome(function, arguments, state=(), digits=17):
     """What a call returns or raises, what it leaves, and which of those arrays share memory."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), persisting():
         warnings.simplefilter("ignore")
         try:
             result = function(*arguments)

@@ -134,7 +134,7 @@ class Reader(Machine):
             raise UnsupportedError("it calls a coroutine")
         listing, slots = listing_of(code), calls.parameters(self, function, args, kwargs)
         slots += [NULL] * (len(listing.names) - len(slots) - len(code.co_freevars))
-        frame = Frame(listing, function.globals, [*slots, *function.closure])
+        frame = Frame(listing, function.globals, [*slots, *self.open(function.closure)])
         if code.co_flags & inspect.CO_GENERATOR:
             return self.made(Stream(self._generate(frame), frame))
         if code in self._entries:
@@ -200,7 +200,7 @@ class Reader(Machine):
     # Actions
 
     def make_function(self) -> None:
-        self.push(self.made(Closure(self.pop(), self.frame.globals)))
+        self.push(self.made(Closure(self.open(self.pop()), self.frame.globals)))
 
     def give_function(self, part: str) -> None:
         item, function = self._take(2)
