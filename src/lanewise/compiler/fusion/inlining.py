@@ -11,7 +11,7 @@ from lanewise.ir import primitives as ir
 from lanewise.ir.dtypes import bool_
 from lanewise.ir.graph import Value, pieces
 from lanewise.ir.launch import Buffer
-from lanewise.ir.primitives import structure
+from lanewise.ir.primitives import is_symbolic, structure
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Size, Sym, identical
 from lanewise.kernels.loops import body
@@ -150,12 +150,15 @@ class Lowering:
                 within.append(Inside(i - start, length * step))
             if not identical(step, 1):
                 within.append(Inside((i - start) % step, 1))
+        if any(not is_symbolic(each) and not 0 <= each.position < each.limit for each in within):
+            return base or body.Constant(dtype=patch.dtype, number=0)
+        within = [each for each in within if is_symbolic(each)]
         holds = self._indexed(body.Holds, 0, tuple(within), dtype=bool_)
         expr = self.value(patch, tuple(inner), (*conditions, *within))
         if within and expr.variables:
             # Even a lone load is worth the branch: masked off on an unmapped page, it takes 100 ns.
             expr = body.Guarded(dtype=expr.dtype, args=(holds, expr))
-        if base is None:
+        if base is None or not within:
             return expr
         return body.Apply(dtype=expr.dtype, args=(holds, expr, base), function=basic.where)
 
