@@ -123,6 +123,10 @@ STATEMENTS = """
     u, v = (v, u) if <test> else (<view>, u); <scalar_name> = (lambda x: x + t)(<small>) % 17;
     m[[0, <index>], [1, 2]] += 1; np.add.at(<view>, <view>.astype(int) % 4, 1); <view>.sort()
 """
+ROUND_ENDINGS = [""] * 9 + [
+    "\n    rows.append(<scalar>)", "\n    rows.append(<vector>)", "\n    u, v = v, u",
+    "\n    u = (<vector>) % 17\n    rows.append(u)",
+]  # fmt: skip
 UNKNOWN_STATEMENTS = """
     log.append(<scalar>); log.append(<view>); overwrite(<view>); u = opaque(<view>);
     t = opaque(t); k = ticket() % 5; model.gain = float(<scalar>) % 5; move(<small>);
@@ -139,8 +143,11 @@ class Writer:
 
     def __init__(self, rng, *, has_helper, has_unknowns):
         self.rng, self.counters = rng, []
-        self.statements = choices(STATEMENTS) + choices(UNKNOWN_STATEMENTS) * has_unknowns
-        self.statements += ["u, t = helper(<view>, <view>, m, n, t)[:2]"] * 6 * has_helper
+        # Where there are few kinds of statement, they meet each other more often.
+        aliasing = [x for x in choices(STATEMENTS) if re.match(r"[uv]\b|box|<v.*(-=|:\] =)", x)]
+        self.statements = rng.choice([aliasing, rng.sample(choices(STATEMENTS), 8)])
+        self.statements += rng.sample(choices(UNKNOWN_STATEMENTS), 3) * has_unknowns
+        self.statements += ["u, t = helper(<view>, <view>, m, n, t)[:2]"] * 2 * has_helper
 
     def expanded(self, template, depth=2):
         return re.sub(r"<(\w+)>", lambda match: self.expression(match[1], depth), template)
@@ -179,7 +186,7 @@ class Writer:
         counter = f"i{len(self.counters)}"
         head = self.expanded(head.replace("#", counter))
         self.counters.append(counter)
-        body = self.block(depth)
+        body = self.block(depth) + self.expanded(self.rng.choice(ROUND_ENDINGS))
         self.counters.pop()
         return f"{head}\n{body}{self.otherwise(0, 0.1)}"
 
@@ -199,8 +206,8 @@ class Writer:
         start = self.rng.choice(["a, b", "a.copy(), b", "a + 1, np.zeros(len(a))", "[a + b] * 2"])
         return (
             f"def {name}(a, b, m, n, s):\n    (u, v), t, k, big = ({start}), 0, 1, 1\n"
-            "    pair, box, found = (b, s), [u], None\n"
-            f"{self.block(depth, most)}\n    return {self.expanded('<result>')}\n"
+            "    pair, box, found, rows = (b, s), [u], None, []\n"
+            f"{self.block(depth, most)}\n    return {self.expanded('<result>')}, rows\n"
         )
 
 

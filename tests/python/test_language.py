@@ -200,6 +200,20 @@ def may_find_nothing(a):
 
 
 @compiled
+def ways_that_cannot_join(a):
+    if a.sum() < 0:
+        return a
+    return ("long", a[a > 0]) if a[0] > 0 else np.zeros(2)
+
+
+@compiled
+def a_loop_that_may_not_run(a):
+    while a.max() > 1:
+        a = a / 2
+    return a
+
+
+@compiled
 def compares_objects(a):
     return a + (COMPILED is FALLING_BACK) + (len is len) + (a is A)
 
@@ -501,5 +515,6 @@ def test_a_notebook_cell(tmp_path, monkeypatch):
         "@lw.jit(strict=True)\ndef f(a):\n while a.sum() < 9: a = a * k\n return a\nf(np.ones(2))",
         "k = 3\nf(np.ones(2)).tolist()",
     ]
-    with contextlib.closing(types.SimpleNamespace(close=shell.cleanup)):
-        assert [shell.run_cell(cell).result for cell in cells][-1] == [9, 9]
+    results = [shell.run_cell(cell).result for cell in cells]
+    shell.cleanup()
+    assert results[-1] == [9, 9]

@@ -22,6 +22,7 @@ from lanewise.python import merging
 from lanewise.python.listing import Cycle
 from lanewise.python.machine import Frame
 from lanewise.python.merging import Arrays, Held, Scalars
+from lanewise.python.numbers import kind_of
 from lanewise.python.objects import Refused, Rows, reachable
 from lanewise.python.variables import Variable, Variables, get, references, roots_of
 from lanewise.tensor.tensor import Tensor
@@ -87,11 +88,7 @@ class Appending:
     def result(self, rows: Value, last: list[Any], construct: Hashable) -> Rows:
         assert self.held
         tensor = traced(Tensor, trace.current().fresh(rows, (None,) * rows.ndim, None))
-        are_pythons = isinstance(form := self.held.form, Scalars) and form.kinds[0] in (
-            bool,
-            int,
-            float,
-        )
+        are_pythons = kind_of(self.held.item) in (bool, int, float)
         is_short = sizes.hint(rows.shape[0]) <= _UNROLLED_ROUNDS
         refusal = Refused(construct, _ITEMS_NEEDED) if is_short else UnsupportedError(_ITEMS_NEEDED)
         return Rows(self.before, stand_in(tensor, np.ndarray), last, are_pythons, refusal)

@@ -17,6 +17,7 @@ from lanewise.python import merging, numbers
 from lanewise.python.machine import Frame
 from lanewise.python.merging import Form, Held, Same, hold, pack, unpack
 from lanewise.python.objects import Lost, Refused
+from lanewise.python.script import Unjoinable
 from lanewise.python.variables import (
     Choice,
     RegionBody,
@@ -78,7 +79,7 @@ def _form(
     try:
         form = merging.common_form(*held)
         if any(body.defines(size) for body in bodies for size in merging.sizes_in(form)):
-            raise UnsupportedError("a variable's shape depends on data")
+            raise Unjoinable("a variable's shape depends on data")
         if isinstance(form, Same) and None in held:
             reader.ownership.require_outer(form.item)
     except UnsupportedError as error:
@@ -119,7 +120,7 @@ def branch(reader: Reader, truth: Value, targets: tuple[int, int]) -> None:
     """Go on at the first position if `truth` holds, and otherwise at the second."""
     frame, construct = reader.frame, _here(reader.frame)
     if (reason := reader.script.refused.get(construct)) is not None:
-        raise UnsupportedError(reason)
+        raise (Unjoinable if construct in reader.script.forks else UnsupportedError)(reason)
     for way, condition in enumerate((truth, truth.logical_not())):
         if frame.listing.must_raise(targets[way]):
             numbers.give_up_if(condition)

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from lanewise.errors import UnsupportedError
 from lanewise.ir.dtypes import DType, float64, int64
 from lanewise.ir.graph import Value
 from lanewise.ir.sizes import Shape, Size
@@ -21,6 +20,7 @@ from lanewise.ops.promotion import checked_value, filled
 from lanewise.python import numbers
 from lanewise.python.numbers import Either, dtype_of, kind_of, value_of
 from lanewise.python.objects import VALUES, is_array
+from lanewise.python.script import Unjoinable
 from lanewise.python.sources import Outside
 from lanewise.tensor.control.leaves import respelled
 from lanewise.tensor.tensor import Tensor
@@ -147,7 +147,7 @@ def widened(a: Form, b: Form) -> Form:
             return a if all(map(operator.is_, parts, a.parts)) else Tuples(a.kind, parts)
         case Same(), Same() if is_same(a.item, b.item):
             return a
-    raise UnsupportedError("a variable changes its type, dtype or shape")
+    raise Unjoinable("a variable changes its type, dtype or shape")
 
 
 def pack(form: Form, held: Held | None) -> list[Value]:

@@ -25,7 +25,7 @@ from lanewise.python.machine import NULL, Frame
 from lanewise.python.numbers import Overflow
 from lanewise.python.objects import Refused
 from lanewise.python.reader import Reader
-from lanewise.python.script import Script, Stop, TooLong, Unbuildable
+from lanewise.python.script import Script, Stop, TooLong, Unbuildable, Unjoinable
 from lanewise.python.sharing import Shared
 from lanewise.python.sources import Code
 from lanewise.tensor.tensor import Tensor
@@ -239,14 +239,10 @@ class Region:
 def _learn(script: Script, reader: Reader, error: Exception) -> None:
     """Change the script so that the next reading does not meet this error."""
     if isinstance(error, Refused) and error.construct not in script.refused:
-        if isinstance(error.__cause__, UnboundLocalError) and error.construct not in script.peeled:
-            script.peeled.add(error.construct)  # the first round may bind what later ones read
-        elif isinstance(error, Shared) and 0 < script.periods.get(error.construct, 0) < _MAX_PERIOD:
-            script.periods[error.construct] += 1  # buffers that rotate may then be back in place
-        else:
-            script.refused[error.construct] = str(error)
+        _learn_of_construct(script, error)
         return
-    end, stop = reader.steps, Stop(str(error) or type(error).__name__)
+    end, reason = reader.steps, str(error) or type(error).__name__
+    stop = Stop(reason, is_fork=isinstance(error, Unjoinable))
     if isinstance(error, Unbuildable):
         end, stop = reader.ownership.birth_of(error.item).step, Stop((script.stop or stop).reason)
     elif isinstance(error, TooLong):
@@ -258,6 +254,18 @@ def _learn(script: Script, reader: Reader, error: Exception) -> None:
             raise Declined(stop.reason, is_lasting=True)
         end, stop = 1, replace(stop, hands_over=True)
     script.end, script.stop = end, stop
+
+
+def _learn_of_construct(script: Script, error: Refused) -> None:
+    construct = error.construct
+    if isinstance(error.__cause__, UnboundLocalError) and construct not in script.peeled:
+        script.peeled.add(construct)  # the first round may bind what later ones read
+    elif isinstance(error, Shared) and 0 < script.periods.get(construct, 0) < _MAX_PERIOD:
+        script.periods[construct] += 1  # buffers that rotate may then be back in place
+    else:
+        script.refused[construct] = str(error)
+        if isinstance(error.__cause__ or error, Shared | Unjoinable):
+            script.forks.add(construct)
 
 
 def _declined(reading: _Reading, error: LanewiseError) -> Exception:

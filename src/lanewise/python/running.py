@@ -121,6 +121,10 @@ class Call:
         actions, name = frame.listing.instructions[frame.next].actions, _subject(frame)
         is_first = frame.listing.code is start.__code__
         origin = "" if is_first else frame.listing.origin(frame.next)
+        self.first_reason = self.first_reason or f"{name}: {stop.reason}"
+        if stop.is_fork and name == "if" and not stop.hands_over and not _in_loop(frames):
+            _step(frames)  # Python only picks the next region, so this is no fallback
+            return
         if frame.listing.must_raise(frame.next):
             stop = Stop("it raises", hands_over=True, may_raise=True)
         if stop.hands_over or not can_carry_out(actions) or name in READ_THE_FRAME:
@@ -128,8 +132,11 @@ class Call:
             run = partial(_unwind, frames, len(frames))
         else:
             run = partial(_step, frames)
-        self.first_reason = self.first_reason or f"{name}: {stop.reason}"
         fall_back(name, stop, origin, run, strict=self._strict)
+
+
+def _in_loop(frames: list[Frame]) -> bool:
+    return any(x.next in cycle.positions for x in frames for cycle in x.listing.cycles.values())
 
 
 def _step(frames: list[Frame]) -> None:

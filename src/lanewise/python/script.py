@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from lanewise.errors import UnsupportedError
+
 
 @dataclass(frozen=True)
 class Stop:
@@ -13,6 +15,7 @@ class Stop:
     reason: str
     hands_over: bool = False  # whether CPython is to run the rest of the frame
     may_raise: bool = False  # whether the user's program may itself be at fault
+    is_fork: bool = False  # whether it is only a branch whose ways cannot be joined again
 
 
 @dataclass
@@ -23,14 +26,17 @@ class Script:
     stop: Stop | None = None
     refused: dict[Hashable, str] = field(default_factory=dict)  # these run as Python has them
     peeled: set[Hashable] = field(default_factory=set)  # loops whose first round has other types
-    periods: dict[Hashable, int] = field(
-        default_factory=dict
-    )  # rounds that make one of the graph's
+    periods: dict[Hashable, int] = field(default_factory=dict)  # rounds that are read as one
+    forks: set[Hashable] = field(default_factory=set)  # those refused only as `Unjoinable`
     kinds: dict[Hashable, tuple[type, ...]] = field(default_factory=dict)  # of scalars that vary
 
     @property
     def last_refusal(self) -> str:
         return next(filter(None, reversed(self.refused.values())), "it repeats too often to unroll")
+
+
+class Unjoinable(UnsupportedError):
+    """A variable has no one form for all the ways through a loop or a branch."""
 
 
 class Unbuildable(Exception):
