@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import itertools
 import json
 import os
@@ -18,6 +19,8 @@ import numpy as np
 from benchmarks.harness import Row
 
 _PROCESSES = 5
+_COMPILERS = {"lanewise": "lanewise.compiler.pipeline", "XLA": "jaxlib.xla_client"}
+_SETUP = "setup"
 FUSED: dict[str, Callable[..., Any]] = {
     "`a * tanh(log1p(exp(a)))`": lambda xp, a, b: a * xp.tanh(xp.log1p(xp.exp(a))),
     "`remainder(minimum(maximum(a, b), 3b), 0.7b)`": lambda xp, a, b: xp.remainder(
@@ -39,11 +42,16 @@ def library_named(name: str) -> tuple[Any, Any]:
 
 
 def _first_calls(library: str, start: int) -> dict[str, float]:
-    """Runs in a new process. The clock starts after the imports, with the data in place."""
-    xp, jit = library_named(library)
+    """Runs in a new process. A call is timed with the compiler imported and the data in place.
+
+    What comes before is timed too, since the two libraries put off different things.
+    """
     data = np.random.default_rng(0).uniform(0.5, 2, (2, 1024, 1024)).astype(np.float32)
+    began = time.perf_counter()
+    xp, jit = library_named(library)
+    importlib.import_module(_COMPILERS[library])
     a, b = map(xp.asarray, data)
-    times = {}
+    times = {_SETUP: time.perf_counter() - began}
     for name in [*FUSED][start:] + [*FUSED][:start]:
         function = jit(lambda a, b, name=name: FUSED[name](xp, a, b))
         began = time.perf_counter()
@@ -53,22 +61,33 @@ def _first_calls(library: str, start: int) -> dict[str, float]:
     return times
 
 
-def _in_new_process(library: str, start: int) -> dict[str, float]:
+def _in_new_process(library: str, start: int, bytecode: str) -> dict[str, float]:
+    """With bytecode, as an installed package has."""
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, "-m", __name__, library, str(start)]
         environment = os.environ | {"LANEWISE_CACHE_DIR": cache, "JAX_PLATFORMS": "cpu"}
+        environment |= {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
         times: dict[str, float] = json.loads(subprocess.check_output(command, env=environment))
     return times
 
 
+def _samples(library: str, start: int, bytecode: str) -> Iterator[tuple[str, float]]:
+    times = _in_new_process(library, start, bytecode)
+    setup = times.pop(_SETUP)
+    for order, (name, seconds) in enumerate(times.items()):
+        yield f"{name}, {'a later' if order else 'the first'} compile of a process", seconds
+        if not order:
+            yield f"{name}, the first, with the imports", setup + seconds
+
+
 def cold_rows(processes: int = _PROCESSES) -> Iterator[Row]:
     samples: dict[str, dict[str, list[float]]] = {}
-    for _, start, library in itertools.product(
-        range(processes), range(len(FUSED)), ("lanewise", "XLA")
-    ):
-        for order, (name, seconds) in enumerate(_in_new_process(library, start).items()):
-            row = f"{name}, {'a later' if order else 'the first'} compile of a process"
-            samples.setdefault(row, {}).setdefault(library, []).append(seconds)
+    with tempfile.TemporaryDirectory() as bytecode:
+        for library in _COMPILERS:
+            _in_new_process(library, 0, bytecode)  # writes it
+        for _, start, library in itertools.product(range(processes), range(len(FUSED)), _COMPILERS):
+            for row, seconds in _samples(library, start, bytecode):
+                samples.setdefault(row, {}).setdefault(library, []).append(seconds)
     for row, times in sorted(samples.items()):
         yield Row(
             row, statistics.median(times["lanewise"]), {"XLA": statistics.median(times["XLA"])}

@@ -124,3 +124,21 @@ def test_ctrl_c_stops_a_long_kernel_and_writes_nothing(count):
                 print(*target, lw.sum(ones).item() >> 20)
     """)  # fmt: skip
     assert printed.split() == ["1"] * 6
+
+
+@pytest.mark.parametrize("fault", ["", "threading.Thread.start = refuse"])
+def test_a_first_call_leaves_no_python_thread_behind(fault, tmp_path):
+    printed = run_python(f"""
+        import os, threading
+        os.environ["LANEWISE_CACHE_DIR"] = {str(tmp_path)!r}
+        import numpy as np
+        import lanewise as lw
+
+        def refuse(thread):
+            raise RuntimeError("can't start new thread")
+
+        {fault}
+        lw.set_num_threads(2)
+        print(lw.sum(np.ones(1 << 20, np.int8)).item(), threading.active_count())
+    """)
+    assert printed.split() == [str(1 << 20), "1"]

@@ -7,7 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lanewise import namespace
-from lanewise.runtime import gpu, module_cache
+from lanewise.ir import sizes
+from lanewise.runtime import gpu, interrupts, kernel_cache, module_cache, pool_code, runner, threads
 from lanewise.runtime.cache_keys import key_of
 from lanewise.runtime.executable import Executable
 from lanewise.runtime.module import Choice, Derivation, Module
@@ -71,6 +72,15 @@ class CompiledGraph:
         return plan
 
 
+def _routines_for(graph: Graph) -> list[kernel_cache.Routine]:
+    """Those that its first run is likely to need."""
+    if not (graph.outputs or graph.writes):
+        return []
+    elements = sum(sizes.hint(sizes.product(value.shape)) for value in graph.inputs)
+    shares = elements >= runner.WORTH_SHARING and threads.get_num_threads() > 1
+    return [runner.build, interrupts.attend, *[pool_code.share, pool_code.serve] * shares]
+
+
 def executable_for(graph: Graph) -> tuple[CompiledGraph, list[Parameter]]:
     """Also returns the numbers of the graph's scope that `bind` takes the values of."""
     with namespace.LOCK:
@@ -83,7 +93,8 @@ def executable_for(graph: Graph) -> tuple[CompiledGraph, list[Parameter]]:
     family = _family(key_of(target, found.digest), graph.device, found.foreign)
     executable = family.find([parameter.hint for parameter in found.parameters])
     if executable is None:
-        with namespace.LOCK:  # the passes import kernels as they go
+        # The passes import kernels as they go.
+        with kernel_cache.compiling_beside(_routines_for(graph)), namespace.LOCK:
             from lanewise.compiler.pipeline import compile_graph
 
             module = compile_graph(graph, target, found.parameters)

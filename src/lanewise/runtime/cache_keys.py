@@ -17,12 +17,10 @@ from lanewise.targets.cpu import native
 def _version() -> str:
     """Of all that decides what the compiler makes of some work."""
     digest = hashlib.sha256(f"{sys.version} {np.__version__} {native.VERSION}".encode())
-    sources = sorted(
-        os.path.join(folder, name)
-        for folder, _, names in os.walk(Path(__file__).parents[1])
-        for name in names
-        if name.endswith(".py")
-    )
+    sources = []
+    for folder, folders, names in os.walk(Path(__file__).parents[1]):
+        folders[:] = sorted({*folders} - {"__pycache__"})
+        sources += [f"{folder}/{name}" for name in sorted(names) if name.endswith(".py")]
     for path in sources:
         with open(path, "rb", buffering=0) as file:
             digest.update(file.read())

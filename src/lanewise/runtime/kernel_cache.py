@@ -5,8 +5,11 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
+import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeAlias
 from weakref import WeakValueDictionary
 
 from lanewise.ir.kernel import Function, Machine, format_function
@@ -16,6 +19,8 @@ from lanewise.runtime.counters import totals
 from lanewise.runtime.module import Kernel
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
+
+Routine: TypeAlias = Callable[[Machine], Function]
 
 DEBUG = os.environ.get("LANEWISE_DEBUG", "") not in ("", "0")
 
@@ -43,21 +48,51 @@ def link(kernel: Kernel) -> native.Library:
     return library
 
 
-def routine_address(build: Callable[[Machine], Function], *, optimise: bool = False) -> int:
+def routine_address(build: Routine, *, optimise: bool = False) -> int:
     """For the runtime's own few functions, which stay mapped, and are seldom worth optimising.
 
     They are found by name, because building one takes far longer than loading it.
     """
-    target = isa.host()
-    key = key_of(target, build.__module__, build.__qualname__, optimise)
-    with native.LOCK:
-        if key not in _routines:
-            if (code := disk_cache.read(key)) is None:
-                source = print_module(build(target.machine), target)
-                code = native.object_code(source, target, optimise=optimise)
-                disk_cache.write(key, code)
-            _routines[key] = native.Library(code, target)
+    target, key = isa.host(), _routine_key(build, optimise)
+    if key not in _routines:
+        if (code := disk_cache.read(key)) is None:
+            source = print_module(build(target.machine), target)
+            code = native.object_code(source, target, optimise=optimise)
+            disk_cache.write(key, code)
+        _routines.setdefault(key, native.Library(code, target))
     return _routines[key].address
+
+
+def _routine_key(build: Routine, optimise: bool = False) -> str:
+    return key_of(isa.host(), build.__module__, build.__qualname__, optimise)
+
+
+def _is_compiled(key: str) -> bool:
+    return key in _routines or disk_cache.read(key) is not None
+
+
+@contextmanager
+def compiling_beside(routines: Iterable[Routine]) -> Iterator[None]:
+    """Compile those that no cache has on another thread, during the block.
+
+    LLVM releases the GIL, so each thread runs Python while the other generates code.
+    """
+    missing = [build for build in routines if not _is_compiled(_routine_key(build))]
+
+    def compile_missing() -> None:
+        with suppress(Exception):  # whoever needs the routine tries again, and meets the error
+            for build in missing:
+                routine_address(build)
+
+    thread = threading.Thread(target=compile_missing)
+    if missing:
+        with suppress(RuntimeError):  # no thread can start while Python exits
+            thread.start()
+    try:
+        yield
+    finally:
+        if thread.is_alive():
+            thread.join()
 
 
 def _find_or_compile(function: Function, target: isa.Isa) -> tuple[Kernel, bool]:
