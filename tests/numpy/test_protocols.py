@@ -212,7 +212,7 @@ UNTRANSLATED = [
 
 @pytest.mark.falls_back
 @pytest.mark.parametrize("call", UNTRANSLATED)
-def test_the_rest_runs_in_numpy_and_refuses_to_trace(call):
+def test_the_rest_runs_in_numpy_also_under_jit(call):
     x = np.arange(6.0)
     got = call(lw.asarray(x))
     assert isinstance(got, np.ndarray | np.generic)

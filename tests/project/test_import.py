@@ -70,7 +70,15 @@ def test_each_part_is_imported_when_it_is_first_used():
         "import lanewise as lw; assert lw.jit(lambda: lw.rand(2))().shape == (2,)",
         "import lanewise as lw, numpy as np; assert lw.jit(lambda a: a.amax())(np.ones(2)) == 1",
     ],
-    ids=["packages", "door", "star", "pickled tensor", "pickled operator", "inside a trace"],
+    ids=[
+        "packages",
+        "door",
+        "star",
+        "pickled tensor",
+        "pickled operator",
+        "inside a trace",
+        "a method",
+    ],
 )
 def test_any_way_in_finds_everything(entry):
     printed = run_python(f"""

@@ -18,6 +18,7 @@ def rain():
     return cube(np.random.default_rng(0)).fillna(0)
 
 
+@pytest.mark.falls_back
 def test_a_data_array_brings_its_dims_as_names(rain):
     x = lw.asarray(rain)
     assert x.names == rain.dims and np.shares_memory(x.numpy(), rain.values)

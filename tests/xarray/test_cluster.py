@@ -12,6 +12,7 @@ from distributed import Client
 import lanewise as lw
 from checks.xarray_cases import cube, plain_xarray, slow_mode
 from examples import composite
+from lanewise.python.regions import Region
 
 
 @pytest.fixture(scope="module")
@@ -33,19 +34,21 @@ def test_a_cluster(client, tmp_path):
 def _functions_and_programs_run_on_workers(client):
     assert set(client.run(lw.get_num_threads).values()) == {1}
 
-    traces = []
-
-    @lw.jit
+    @lw.jit(strict=True)
     def anomaly(x):
-        traces.append(x.names)
-        return x - x.median("time").values + len(traces) - 1
+        return x - x.median("time").values
+
+    def count_readings(dask_worker):
+        patch = mock.patch.object(Region, "run", autospec=True, side_effect=Region.run)
+        dask_worker.read = patch.start()
 
     rain = cube(np.random.default_rng(0), "u1", sizes=(9, 4, 6))
     want = rain - np.median(rain, 0).astype("u1")
-    assert np.array_equal(client.submit(anomaly, rain).result(), want)
+    assert np.array_equal(client.submit(anomaly, lw.asarray(rain)).result(), want)
     lazy = rain.chunk(time=2, y=2, x=2).lw.apply(anomaly)
-    traces.clear()  # a second trace in one worker would add 1
+    client.run(count_readings)
     xr.testing.assert_equal(lazy, want)
+    assert max(client.run(lambda dask_worker: dask_worker.read.call_count).values()) == 1
 
     program = lw.load(Path(__file__).parents[1] / "programs/version1.lw")
     shapes = program.input_shapes()

@@ -56,6 +56,8 @@ def operate(reader: Reader, function: Callable[..., Any], first: Any, *rest: Any
         reader.ownership.require_own(first)
         if function is operator.iadd:
             return function(first, iteration.items(reader, rest[0]))
+        if type(first) is dict and type_of(rest[0]) is dict:
+            return function(first, reader.contents(rest[0]))
         if not isinstance(first, list):
             return function(first, constant(reader, rest[0]))
     items = reader.contents(first)

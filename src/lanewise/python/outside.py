@@ -213,6 +213,8 @@ class Lookout:
         if type(item) is not Outside:
             return item
         kind: Any = type(item.real)
+        if issubclass(kind, np.generic) and item.real.dtype in dtypes.FROM_NUMPY:  # a bfloat16
+            return self.open(self.at(float(item.real), "float({})", item.source))
         is_array = issubclass(kind, np.ndarray) or hasattr(kind, "__dlpack__")
         if not is_array or issubclass(kind, Tensor) or meaning.has_own_arithmetic(kind):
             return item
