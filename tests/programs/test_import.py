@@ -204,6 +204,17 @@ def with_dynamic_dims(function, example):
     return lw.from_torch(model, (example,), dynamic_shapes={"args": (dims,)})
 
 
+@pytest.mark.parametrize("by_name", [False, True])
+def test_dims_of_star_args_keep_their_names(by_name):
+    shapes = ({0: Dim("rows")}, {0: Dim("columns")})
+    program = lw.from_torch(
+        Calls(torch.outer),
+        (torch.ones(3), torch.ones(4)),
+        dynamic_shapes={"args": shapes} if by_name else (shapes,),
+    )
+    assert [x.shape for x in program.inputs.values()] == [("rows",), ("columns",)]
+
+
 def asserting(x):
     assert x.shape[1] > 1
     return x + 1

@@ -46,7 +46,8 @@ def import_model(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Pro
     if isinstance(model, torch.nn.Module):
         exported = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
         small_sizes = SmallSizes(model, exported, args, kwargs)
-        return _program(exported, type(model).__name__, dynamic_shapes, small_sizes)
+        declared = signature.spread(dynamic_shapes, model.forward)
+        return _program(exported, type(model).__name__, declared, small_sizes)
     if not isinstance(model, ExportedProgram | str | os.PathLike):
         raise DTypeError(
             "from_torch: expected a torch.nn.Module, an ExportedProgram or a path, not "

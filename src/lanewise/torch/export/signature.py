@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import inspect
 from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
@@ -17,6 +18,17 @@ def parameters_of(exported: torch.export.ExportedProgram) -> tuple[dict[str, Any
     known = exported.module_call_graph[0].signature.forward_arg_names
     names = known or [f"arg{k}" for k in range(args.num_children)]
     return dict(zip(names, args.children())), dict(zip(kwargs.context, kwargs.children()))
+
+
+def spread(dynamic_shapes: Any, forward: Callable[..., Any]) -> Any:
+    """`dynamic_shapes` has one entry for all of `*args`, where an export has `args_0` and on."""
+    parameters = inspect.signature(forward).parameters
+    name = next((p.name for p in parameters.values() if p.kind is p.VAR_POSITIONAL), None)
+    if name is None or not isinstance(dynamic_shapes, tuple | list | dict):
+        return dynamic_shapes
+    if not isinstance(dynamic_shapes, dict):
+        dynamic_shapes = dict(zip(parameters, dynamic_shapes))
+    return dynamic_shapes | {f"{name}_{k}": x for k, x in enumerate(dynamic_shapes.get(name) or ())}
 
 
 def tree_of(spec: Any, keys: Keys, leaf: Callable[[Keys], Any]) -> Any:
