@@ -45,6 +45,13 @@ tracemalloc.start()
 run(*inputs)
 print(json.dumps([answered, peak, tracemalloc.get_traced_memory()[1]]))
 """
+_WARMING = """
+import sys
+import lanewise
+
+lanewise.load(sys.argv[1]).warm({"batch": [1], "length": [16, *range(1, 131)]})
+print(0)
+"""
 # Prints the first call's time less that of a repeat, at each length in turn.
 _LENGTHS = """
 import json, sys, time
@@ -143,7 +150,7 @@ def new_sizes_row(workload: Workload) -> str:
             json.loads(
                 subprocess.check_output([sys.executable, "-c", code, path], env=_environment(cache))
             )
-            for code in (_LENGTHS, _LENGTHS, _BINDING)
+            for code in (_WARMING, _LENGTHS, _BINDING)
         )
     worst = max(stalls, key=stalls.get)
     return f"| {workload.name} | {duration(stalls[worst])}, at {worst} | {duration(binding)} |"
