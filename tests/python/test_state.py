@@ -197,3 +197,13 @@ def test_threads_share_a_function():
     for thread in threads:
         thread.join()
     assert results == {k: [2 + 2 * k] * 20 for k in range(4)}
+
+
+def test_a_warm_call_tells_apart_floats_that_compare_alike_or_not_at_all():
+    def function(a, x):
+        return a / x
+
+    a, compiled = np.ones(3), lw.jit(function, strict=True)
+    with np.errstate(all="ignore"):
+        for x in [0.0, -0.0, float("nan"), 2, 2.0, float("inf"), 5e-324] * 2:
+            np.testing.assert_array_equal(compiled(a, x), function(a, x))

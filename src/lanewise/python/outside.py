@@ -36,7 +36,7 @@ from lanewise.tensor.interop import meaning
 from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tracing import trace
 from lanewise.tracing.symbolic import Symbolic
-from lanewise.tracing.tensor_base import traced
+from lanewise.tracing.tensor_base import TensorBase, traced
 
 _MAX_NUMBERS = 256  # in a list or a tuple, each of which is an argument of the compiled code
 _MAX_LEAVES = 4096
@@ -230,7 +230,7 @@ class Lookout:
             item.real = item.opened = None
 
     def _leaf(self, source: Source, real: Any) -> Any:
-        self.guards.leaves[source.key] = source
+        self.guards.leaves[source.key] = source, TensorBase if type(real) is Tensor else type(real)
         if self._given is not None:
             return self._given[source.key]
         if len(self.guards.leaves) > _MAX_LEAVES:

@@ -75,7 +75,7 @@ def _traced(*leaves: Any) -> Any:
 
 
 class _Reading(Compiled):
-    """`read(values)` gives the arguments of the compiled code, or None if a guard fails."""
+    """`read(values)` gives the arguments of `call_scanned`, or None if a guard fails."""
 
     def __init__(self, name: str, guards: Code) -> None:
         super().__init__(_traced, name, Tensor, is_operator=False)
@@ -148,11 +148,11 @@ class Region:
     def replay(self, values: Sequence[Any]) -> Any:
         """The results of its compiled code, or None if that has yet to be made for such values."""
         for reading in self.readings:
-            if (leaves := reading.read(values)) is not None:
+            if (scanned := reading.read(values)) is not None:
                 if reading.uses_numpy and _raises_for_floats(_errstate()):
                     raise Declined(_ERRSTATE)
                 try:
-                    return reading.call(leaves, {})
+                    return reading.call_scanned(*scanned)
                 except (Unread, DTypeError):  # an array's dtype may be none that compiles
                     continue
                 except LanewiseError as error:
@@ -166,7 +166,7 @@ class Region:
         reading, keys = self._reading_for(reader), list(reader.outside.guards.leaves)
         if reading.uses_numpy and _raises_for_floats(_errstate()):
             raise Declined(_ERRSTATE)
-        if (leaves := reading.read(values)) is None:
+        if (scanned := reading.read(values)) is None:
             raise Declined("what it reads changes by itself")
 
         def task(stand_ins: Sequence[Any]) -> Any:
@@ -177,7 +177,7 @@ class Region:
 
         token = _task.set(task)
         try:
-            return reading.call(leaves, {})
+            return reading.call_scanned(*scanned)
         except LanewiseError as error:
             raise _declined(reading, error) from None
         except COMPILER_FAULTS as error:

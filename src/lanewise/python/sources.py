@@ -13,6 +13,8 @@ import numpy as np
 
 from lanewise.errors import UnsupportedError
 from lanewise.python.machine import NULL
+from lanewise.tracing.compiled import KEY_FORMS
+from lanewise.tracing.tensor_base import TensorBase
 
 _LITERALS = (int, str, bytes, bool, type(None))
 
@@ -93,11 +95,11 @@ class Code:
 
 
 class Guards:
-    """Builds `read(values)`: the arguments of the compiled code, or None if a guard fails."""
+    """Builds `read(values)`: what `Compiled.call_scanned` takes, or None if a guard fails."""
 
     def __init__(self) -> None:
         self.code = Code("values")
-        self.leaves: dict[Hashable, Source] = {}
+        self.leaves: dict[Hashable, tuple[Source, type]] = {}
         self._required: set[Hashable] = set()
 
     def require(self, form: str, *parts: Any) -> None:
@@ -106,5 +108,14 @@ class Guards:
             self.code.add(f"if not ({form.format(*map(self.code.text, parts))}): return")
 
     def finish(self) -> Code:
-        self.code.add(f"return ({''.join(f'{self.code.text(x)},' for x in self.leaves.values())})")
+        leaves = [(self.code.text(source), kind) for source, kind in self.leaves.values()]
+        tensors = [(text, kind) for text, kind in leaves if kind not in (int, float)]
+        parts = (
+            [text for text, _ in leaves],
+            [KEY_FORMS[kind].format(text) for text, kind in leaves],
+            [text + "._array" * (kind is TensorBase) for text, kind in tensors],
+            [text for text, _ in tensors],
+        )
+        listed = ("".join(f"{text}," for text in part) for part in parts)
+        self.code.add("return ({}), ({}), [{}], [{}], {{}}".format(*listed))
         return self.code

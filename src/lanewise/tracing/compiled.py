@@ -48,6 +48,14 @@ _IMMUTABLE = (
     types.FunctionType, types.BuiltinFunctionType, FunctionLike,
 )  # fmt: skip
 
+# What `Compiled._scan` adds to a key, as Python's text, for code that knows its arguments' types.
+KEY_FORMS = {
+    ndarray: "({0}.dtype, {0}.shape, {0}.strides, (None,) * {0}.ndim, 'cpu')",
+    TensorBase: "{0}._signature",
+    int: "{0}",
+    float: "(float, {0} if abs({0}) > 0 else repr({0}))",
+}
+
 
 class Compiled:
     """With `is_operator`, an input that overlaps a destination is copied rather than refused."""
@@ -65,8 +73,7 @@ class Compiled:
         self._cache: CallCache[Outcome, Bound] = cache or CallCache()
         self._calls = self._cache.calls
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], failed: _Failed = ()) -> Any:
-        """`failed` are the variants whose late guards this call has already failed."""
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if (recording := active_trace.get()) is not None:
             return self._inline(recording, args, kwargs)
         key: list[Any] = []
@@ -78,7 +85,19 @@ class Compiled:
             others += self._scan(kwargs.values(), key, arrays, tensors)
         if others:
             self._admit(others)
-        call = self._calls.get(exact := tuple(key))
+        return self.call_scanned(args, tuple(key), arrays, tensors, kwargs)
+
+    def call_scanned(
+        self,
+        args: tuple[Any, ...],
+        key: tuple[Any, ...],
+        arrays: list[Any],
+        tensors: list[Any],
+        kwargs: dict[str, Any],
+        failed: _Failed = (),
+    ) -> Any:
+        """With what `_scan` finds. This call has already failed the late guards of `failed`."""
+        call = self._calls.get(exact := key)
         if call is None and (copies := self._readable(tensors)):
             return self.call(*self._with_tensors(args, kwargs, self._wrapped(copies)))
         try:
@@ -104,7 +123,7 @@ class Compiled:
             reason = SIZES_DIFFER if call.variant.is_fickle else ""
             failed = (*failed, call.variant)
         if not reason:
-            return self.call(args, kwargs, failed)
+            return self.call_scanned(args, key, [], tensors, kwargs, failed)
         return self._fall_back(reason, *self._with_tensors(args, kwargs, self._wrapped(tensors)))
 
     def _fall_back(self, reason: str, args: Any, kwargs: Any) -> Any:
@@ -193,8 +212,8 @@ class Compiled:
                 tensors.append(item)
             elif kind is int or kind is str or item is None:
                 key.append(item)
-            elif kind is float:
-                key.append((float, item.hex()))
+            elif kind is float:  # -0.0 equals 0.0, and NaN equals nothing
+                key.append((float, item if abs(item) > 0 else repr(item)))
             elif (parts := tree.split(item)) is not None:
                 key.append((kind, parts[0], *map(type, parts[0] or ())))  # 1 == 1.0 == True
                 others += self._scan(parts[1], key, arrays, tensors)
@@ -340,7 +359,7 @@ def _generalise(part: Any, numbers: list[int | float]) -> Any:
         return int
     if type(part) is tuple and part:
         if part[0] is float:
-            numbers.append(float.fromhex(part[1]))
+            numbers.append(float(part[1]))
             return float
         if isinstance(part[0], np.dtype):
             dtype, shape, strides, *rest = part
