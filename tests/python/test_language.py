@@ -3,12 +3,14 @@
 import collections
 import contextlib
 import dataclasses
+import enum
 import functools
 import itertools
 import math
 import operator
 import types
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ A, B = np.array([3.0, -1.0, 4.0, 1.0, -5.0, 9.0]), np.array([-2.0, -7.0, -1.0, -
 COMPILED, FALLING_BACK = [], []
 compiled, falls_back = COMPILED.append, FALLING_BACK.append
 Point = collections.namedtuple("Point", "x y")
+Level = enum.IntEnum("Level", "LOW HIGH")
 
 
 @compiled
@@ -214,6 +217,11 @@ def a_loop_that_may_not_run(a):
 
 
 @compiled
+def an_enum_is_no_weak_number(a):
+    return a.astype(np.int8) * Level.HIGH, a[Level.HIGH], np.ones(Level.HIGH)
+
+
+@compiled
 def compares_objects(a):
     return a + (COMPILED is FALLING_BACK) + (len is len) + (a is A)
 
@@ -239,6 +247,14 @@ def warns_from_its_own_line(a):
         warnings.simplefilter("always")
         warnings.warn("here", stacklevel=1)
     return caught[0].filename, caught[0].lineno
+
+
+@falls_back
+def a_deleted_array_is_freed(a):
+    b = a + 1
+    reference = weakref.ref(b)
+    del b
+    return reference() is None
 
 
 @falls_back
@@ -479,6 +495,21 @@ def test_containers_change_as_they_would():
         return items
 
     assert_agrees(function, *[[[A, B], {"old": A}, types.SimpleNamespace()]] * 2)
+
+
+def test_containers_of_pytorchs_tensors_change_as_they_would():
+    torch = pytest.importorskip("torch")
+
+    def step(state, log, same):
+        state["w"] = state["w"] * 2
+        log.append(state["kept"] is same)
+        del state["old"]
+
+    kept = torch.ones(2)
+    state, log = {"old": 1, "w": torch.ones(2), "kept": kept}, [kept]
+    lw.jit(step)(state, log, same=kept)
+    assert [*state] == ["w", "kept"] and state["w"].tolist() == [2, 2]
+    assert state["kept"] is log[0] is kept and log[1]
 
 
 def test_results_are_fresh_in_each_call():

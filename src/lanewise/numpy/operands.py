@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +60,9 @@ def as_number(tensor: Tensor) -> Tensor:
 
 
 def unveiled(item: Any) -> Any:
-    """A stand-in as its tensor, which for a Python number is weak. Anything else stays."""
+    """A stand-in as its tensor, which for a Python number is weak. An `IntEnum` is not weak."""
+    if isinstance(item, enum.IntEnum | enum.IntFlag):
+        return np.int64(item)
     if not isinstance(item, Traced):
         return item
     return item.tensor if isinstance(item, NumpyValue) else as_number(item.tensor)

@@ -25,7 +25,8 @@ _NUMBERS = {bool: bool_, int: int64, float: float64}
 
 
 def is_weak(item: Any) -> bool:
-    return isinstance(item, int | float | TracedNumber) and not isinstance(item, np.generic)
+    """A subclass of a number, such as an `IntEnum`, is not."""
+    return isinstance(item, TracedNumber) or item.__class__ in (bool, int, float)
 
 
 def is_late(item: Any) -> bool:

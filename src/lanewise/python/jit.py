@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any, TypeVar, overload
 
 from lanewise.errors import DTypeError
-from lanewise.python import arguments, bytecode
+from lanewise.python import bytecode
+from lanewise.python.arguments import USUAL, Adoption, hold_foreign, scale_of
 from lanewise.python.objects import package_of
 from lanewise.python.regions import Declined, Region
 from lanewise.python.running import Call, fall_back, first_frames
@@ -40,15 +41,14 @@ class _Caller:
         self._plain: dict[Hashable, Stop] = {}  # why compiling does not pay, by `scale_of`
         self._calls = self._readings = 0
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], is_adopted: bool = False) -> Any:
         if active_trace.get() is not None:  # `grad`, say, which sees arrays as tensors
             return self._inline(args, kwargs)
-        if not arguments.USUAL.issuperset(map(type, args)):
-            args = tuple(map(arguments.with_tensors, args))
-        if kwargs and not arguments.USUAL.issuperset(map(type, kwargs.values())):
-            kwargs = arguments.with_tensors(kwargs)
+        given = (*args, *kwargs.values()) if kwargs else args
+        if not (is_adopted or USUAL.issuperset(map(type, given))) and hold_foreign(*given):
+            return self._call_adopted(args, kwargs)
         values, self._calls = (self._function, args, kwargs), self._calls + 1
-        if self._plain and (stop := self._plain.get(arguments.scale_of(args, kwargs))):
+        if self._plain and (stop := self._plain.get(scale_of(args, kwargs))):
             return self._run_plain(args, kwargs, stop)
         try:
             results = self._first.replay(values) or self._read(values)
@@ -56,11 +56,22 @@ class _Caller:
             stop, is_lasting = declined.stop, declined.is_lasting
         else:
             made = results[0].build(values, results)
-            return made if results[0].stop is None else self._finish(made, results, args, kwargs)
+            if results[0].stop is None:
+                return made
+            results = results[:2]  # the frames alone decide how long its arrays live
+            return self._finish(made, results, args, kwargs)
         result = self._run_plain(args, kwargs, stop)
         if is_lasting:
             self._stay_plain(args, kwargs, stop.reason)
         return result
+
+    def _call_adopted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        adoption = Adoption()
+        args, kwargs = tuple(map(adoption.of, args)), {k: adoption.of(x) for k, x in kwargs.items()}
+        try:
+            return self.call(args, kwargs, is_adopted=True)
+        finally:
+            adoption.give_back()
 
     def _read(self, values: tuple[Any, ...]) -> Any:
         if not bytecode.IS_READABLE:
@@ -93,7 +104,7 @@ class _Caller:
         if len(self._plain) >= _MAX_PLAIN:
             self._plain.clear()
         if self._is_free:
-            self._plain[arguments.scale_of(args, kwargs)] = Stop(reason)
+            self._plain[scale_of(args, kwargs)] = Stop(reason)
 
     def _run_plain(self, args: Any, kwargs: Any, stop: Stop) -> Any:
         run = partial(self._function, *args, **kwargs)

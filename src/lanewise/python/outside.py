@@ -43,7 +43,7 @@ _MAX_LEAVES = 4096
 _MAX_COMPONENTS, _MANY_ELEMENTS = 4, 256
 _MAX_INT = 1 << 62  # a longer one is compiled in, or refused
 _ITERATORS: tuple[type, ...] = (type(iter(range(0))), type(iter([])), type(iter(())))
-_FIELDS = (types.MemberDescriptorType, type(collections.namedtuple("Pair", "a b").a))  # type: ignore[attr-defined]
+_FIELDS = (types.MemberDescriptorType, type(vars(collections.namedtuple("One", "a"))["a"]))
 _PLAIN_LOOKUPS: list[Any] = [
     kind.__getattribute__
     for kind in (object, type, tuple, dict, list, types.ModuleType, types.SimpleNamespace)

@@ -82,14 +82,16 @@ class Call:
             return frames[0].stack.pop()
 
     def _advance(self, frames: list[Frame]) -> tuple[Any, Any]:
-        """What the next region leaves, and its results."""
+        """What the next region leaves, with its exit and its work."""
         if self._thrifty and self.balance < -_PATIENCE:
             raise Declined("its regions are too small to pay")
         if self._thrifty and len({frame.listing for frame in frames}) < len(frames):
             self.balance = -_PATIENCE
             raise Declined("each level of its recursion would need regions of its own")
         results = self._run_region(frames, values := values_in(frames))
-        return results[0].build(values, results), results
+        made = results[0].build(values, results)
+        frames.clear()  # which the callers still hold
+        return made, results[:2]
 
     def _run_region(self, frames: list[Frame], values: list[Any]) -> Any:
         region = self._regions.get(place := place_of(frames))
