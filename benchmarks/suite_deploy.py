@@ -170,13 +170,21 @@ def start(library: str, path: Path, cache: str | None = None) -> list[float]:
     return [*map(statistics.median, zip(*samples))]
 
 
+def _runtime_bytes() -> int:
+    """The memory of the imports that `load` makes. Those of ONNX Runtime count as `bare`."""
+    code = _PROCESS.partition("bare, inputs")[0].format(library="lanewise")
+    code += 'before = memory("VmRSS")\nlanewise.Program\nprint(memory("VmRSS") - before)'
+    return int(subprocess.check_output([sys.executable, "-c", code], env=_environment("")))
+
+
 def row(workload: Workload, error: float) -> str:
     path, onnx = EXPORTS / workload.name / "model.lw", Path(workload.onnx)
     with tempfile.TemporaryDirectory() as cache:  # the median leaves out the run that fills it
         warm, warm_peak, activations = start("lanewise", path, cache)
     cold, cold_peak, _ = start("lanewise", path)
     peer, peer_peak, _ = start("onnxruntime", onnx)
-    weights = path.stat().st_size
+    weights, runtime = path.stat().st_size, _runtime_bytes()
+    warm_peak, cold_peak = warm_peak - runtime, cold_peak - runtime
     peaks = (f"{p / 1e6:.0f} ({(p - activations) / weights:.2f})" for p in (warm_peak, cold_peak))
     cells = [workload.name, f"{error:.0e}", *map(duration, (warm, cold, peer))]
     cells += [f"{weights / 1e6:.0f}", f"{activations / 1e6:.0f}", *peaks, f"{peer_peak / 1e6:.0f}"]

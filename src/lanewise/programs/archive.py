@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import mmap
 import queue
 import re
 import threading
@@ -107,7 +108,7 @@ def reading(
     """
     head = file.read(_HEAD)
     stated = _stated_checksum(head)[1].decode()
-    copied = _in_background(partial(_copied, head, iter(partial(file.read, _CHUNK), b""), size))
+    copied = _in_background(partial(_copied, head, _chunks_of(file), size))
     meanwhile()
     contents, checksum = copied()
 
@@ -120,6 +121,13 @@ def reading(
         yield Archive(contents, verified)
     finally:
         verified()
+
+
+def _chunks_of(file: Any) -> Iterator[memoryview]:
+    """Each replaces the last. The buffer is mapped, since malloc would keep freed ones resident."""
+    buffer = memoryview(mmap.mmap(-1, _CHUNK))
+    while count := file.readinto(buffer):
+        yield buffer[:count]
 
 
 def _in_background(work: Callable[[], T]) -> Callable[[], T]:
