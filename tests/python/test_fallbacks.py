@@ -111,13 +111,14 @@ def cleans_up(a, log):
         log.append("cleaned")
 
 
-def keeps_its_progress(a, log):
-    x = a[0]
+def keeps_its_progress(a):
+    total = 0.0
     try:
-        while x != 0:
-            x = x * 0.5 + 1
+        for i in range(10**6):
+            total += a[i % 4]
     except KeyboardInterrupt:
-        return x
+        pass
+    return total
 
 
 @pytest.fixture
@@ -128,10 +129,7 @@ def alarm_interrupts():
     signal.signal(signal.SIGALRM, before)
 
 
-needs_alarms = pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGALRM")
-
-
-@needs_alarms
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGALRM")
 def test_an_interrupt_passes_through_handlers(alarm_interrupts):
     log = []
     with pytest.raises(KeyboardInterrupt):
@@ -139,12 +137,19 @@ def test_an_interrupt_passes_through_handlers(alarm_interrupts):
     assert log == ["cleaned"]
 
 
-@needs_alarms
-def test_a_loop_that_expects_an_interrupt_keeps_its_progress(alarm_interrupts):
-    jitted = lw.jit(keeps_its_progress)
-    assert jitted(A * 0, None) is None
-    signal.setitimer(signal.ITIMER_REAL, 1)
-    assert jitted(A, None) == 2
+def test_a_loop_that_expects_an_interrupt_is_left_to_python():
+    with pytest.raises(lw.UnsupportedError, match="an interrupt would undo its rounds"):
+        lw.jit(keeps_its_progress, strict=True)(A)
+
+
+def test_a_loop_that_forks_in_each_round_is_a_fallback():
+    def grows(a):
+        while a.sum() < 99:
+            a = np.concatenate([a, a])
+        return a
+
+    with pytest.raises(lw.UnsupportedError, match="shape"):
+        lw.jit(grows, strict=True)(A)
 
 
 def relaxes(a, rounds):

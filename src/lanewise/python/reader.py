@@ -102,7 +102,7 @@ class Reader(Machine):
         frame = self.frame
         cycle, place = frame.listing.cycles[frame.next], (id(frame.listing), frame.next)
         is_again = frame.last in cycle.positions and frame.last >= frame.next
-        self._rounds[place] = rounds = self._rounds.get(place, 0) + 1 if is_again else 0
+        self._rounds[place] = rounds = self._rounds.get(place, -1) + 1 if is_again else 0
         if loops.loop(self, rounds):
             return True
         is_open = not self._hidden

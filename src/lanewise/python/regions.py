@@ -262,10 +262,17 @@ def _learn_of_construct(script: Script, error: Refused) -> None:
         script.peeled.add(construct)  # the first round may bind what later ones read
     elif isinstance(error, Shared) and 0 < script.periods.get(construct, 0) < _MAX_PERIOD:
         script.periods[construct] += 1  # buffers that rotate may then be back in place
+    elif isinstance(error, Shared) and _is_while(construct) and construct not in script.peeled:
+        script.peeled.add(construct)  # it may be only the first round that shares an array
     else:
         script.refused[construct] = str(error)
         if isinstance(error.__cause__ or error, Shared | Unjoinable):
             script.forks.add(construct)
+
+
+def _is_while(construct: Any) -> bool:
+    listing, position, kind = construct
+    return bool(kind == "loop" and listing.instructions[position].name != "FOR_ITER")
 
 
 def _declined(reading: _Reading, error: LanewiseError) -> Exception:

@@ -53,6 +53,7 @@ class Call:
         self._regions, self._name, self._package = regions, name, package
         self._strict, self._thrifty = strict, thrifty
         self._new_readings: dict[Region, int] = {}
+        self._forks: set[Hashable] = set()
         self._visited: set[Region] = set()
         self.balance, self.first_reason = 0, ""
         self.may_raise = False  # whether the latest region ended at what looks like a mistake
@@ -111,6 +112,13 @@ class Call:
             raise Declined("its rounds all differ")
         return region.run(values)
 
+    def _is_new(self, frames: list[Frame]) -> bool:
+        """Whether the call forks here for the first time. If not, Python is running a loop."""
+        place = tuple((frame.listing, frame.next) for frame in frames)
+        is_new = place not in self._forks
+        self._forks.add(place)
+        return is_new
+
     def _hand_over(self, frames: list[Frame], stop: Stop) -> None:
         frame = frames[-1]
         origin = frame.listing.origin(min(frame.next, frame.listing.end - 1))
@@ -124,7 +132,7 @@ class Call:
         is_first = frame.listing.code is start.__code__
         origin = "" if is_first else frame.listing.origin(frame.next)
         self.first_reason = self.first_reason or f"{name}: {stop.reason}"
-        if stop.is_fork and name == "if" and not stop.hands_over and not _in_loop(frames):
+        if stop.is_fork and name == "if" and not stop.hands_over and self._is_new(frames):
             _step(frames)  # Python only picks the next region, so this is no fallback
             return
         if frame.listing.must_raise(frame.next):
@@ -135,10 +143,6 @@ class Call:
         else:
             run = partial(_step, frames)
         fall_back(name, stop, origin, run, strict=self._strict)
-
-
-def _in_loop(frames: list[Frame]) -> bool:
-    return any(x.next in cycle.positions for x in frames for cycle in x.listing.cycles.values())
 
 
 def _step(frames: list[Frame]) -> None:

@@ -104,7 +104,8 @@ def held_variables(reader: Reader, slots: set[int], stack: list[Any]) -> Variabl
 def reading(reader: Reader, body: Body, frame: Frame, slots: set[int]) -> Iterator[None]:
     """Read on a copy of a frame, inside a body. Its cells are put back afterwards."""
     if len(reader.recording.bodies) >= _MAX_DEPTH:
-        raise UnsupportedError("its branches nest too deeply")
+        script = reader.script  # a loop that was refused unrolls into branches
+        raise UnsupportedError(script.last_refusal if script.refused else "it nests too deeply")
     cells = {cell: cell.contents for slot in slots if type(cell := frame.slots[slot]) is Cell}
     reader.ownership.cells[body], outer = list(cells), reader.in_fork
     reader.frame = reader.frames[-1] = reader.in_fork = frame.copy()
