@@ -92,6 +92,7 @@ class Lookout:
     """`given` has the stand-ins of the leaves, if those are known from an earlier reading."""
 
     def __init__(self, given: Mapping[Hashable, Any] | None) -> None:
+        self._listed: dict[Hashable, list[Outside]] = {}
         self.guards, self._given = Guards(), given
         self.fixtures: dict[int, Any] = {}  # objects that guards have shown to be themselves
         self._origins: dict[int, Outside] = {}  # of the stand-ins, by their identity
@@ -243,6 +244,11 @@ class Lookout:
         return traced(Tensor, recording.argument(tensor))
 
     def _items(self, item: Outside) -> list[Outside]:
+        if item.source.key not in self._listed:  # a loop asks in every round
+            self._listed[item.source.key] = self._list(item)
+        return self._listed[item.source.key].copy()
+
+    def _list(self, item: Outside) -> list[Outside]:
         real = item.real
         if len(real) > MAX_ITEMS or sum(np.isscalar(x) for x in real) > _MAX_NUMBERS:
             raise UnsupportedError(f"it looks into a long {type(real).__name__}")
