@@ -206,6 +206,7 @@ class Program:
     lines: list[str] = field(default_factory=list)
     results: list[str] = field(default_factory=list)
     ends_rounded: bool = False
+    has_control: bool = False
 
     @property
     def source(self):
@@ -300,6 +301,7 @@ def add_step(rng, program, values, template):
     name = f"v{len(values)}"
     program.lines.append(f"{name} = {expression}")
     values[name] = result
+    program.has_control |= template in CONTROL
     check_against_torch(expression, before, result)
 
 
@@ -331,8 +333,8 @@ def observe(function, arguments):
 
 def compare_runs(program, function, compiled, sizes):
     want, got = (observe(f, program.arguments(sizes)) for f in (function, compiled))
-    if isinstance(got, lw.WriteError) and "cannot write through" in str(got):
-        return  # jit refuses writes through any window or broadcast, even one without overlap
+    if isinstance(got, lw.UnsupportedError) and "cannot write through" in str(got):
+        return  # Python makes writes through any window or broadcast, even one without overlap
     if isinstance(want, Exception) or isinstance(got, Exception):
         assert isinstance(want, Exception) and isinstance(got, Exception), (want, got)
         return
@@ -355,7 +357,8 @@ def check(seed):
             generate(rng, program, sizes)
             namespace = dict(NAMESPACES["lanewise"])
             exec(program.source, namespace)
-            function, compiled = namespace["program"], lw.jit(namespace["program"], strict=True)
+            function = namespace["program"]
+            compiled = lw.jit(function, strict=not program.has_control)  # which may need Python
             compare_runs(program, function, compiled, sizes)
             sizes = [size + rng.choice([0, 1, 6, 12]) if 1 < size < 200 else size for size in sizes]
             compare_runs(program, function, compiled, sizes)

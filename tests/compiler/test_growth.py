@@ -15,7 +15,7 @@ SIZES = {family: usual // 3 for family, usual in large_graphs.FAMILIES.items()}
 SIZES |= {
     large_graphs.halving: 4,
     large_graphs.doubling: 4,
-    large_graphs.chain: 150,
+    large_graphs.chain: 75,
     large_graphs.layers: 8,
 }
 

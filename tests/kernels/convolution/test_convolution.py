@@ -17,13 +17,13 @@ from lanewise.ops.nn import norms, pooling
 from lanewise.ops.nn.convolution import convolution, convolution_gradients
 from lanewise.ops.nn.patches import Grid
 from lanewise.runtime.frozen import DerivedValues
-from tests.support import BFLOAT16, assert_same, fenced, kernels_built, laid_out, to_torch
+from tests.support import BFLOAT16, assert_same, fenced, laid_out, to_torch
 
 EPSILON = 2.0**-24
 
 
 def run(function, *arrays, frozen=False):
-    """The results, and the names of its kernels. All but the first array can be frozen."""
+    """The results, and a function that names its kernels. All but the first array can be frozen."""
     graph, wrapped = Graph(), []
     with graph.recording():
         for k, array in enumerate(arrays):
@@ -34,12 +34,15 @@ def run(function, *arrays, frozen=False):
             )
         results = function(*wrapped)
         graph.outputs += map(primitives.copy, results if isinstance(results, tuple) else [results])
-    memory = list(arrays)
-    with kernels_built() as kernels:
-        compiled, _ = executable_for(graph)
-        plan = compiled.bind([])
-    plan.run(memory, DerivedValues().of(compiled, arrays))
-    return memory[len(arrays) :], [kernel.name for kernel in kernels]
+    compiled, _ = executable_for(graph)
+    plan, derived, memory = compiled.bind([]), DerivedValues().of(compiled, arrays), list(arrays)
+    plan.run(memory, derived)
+
+    def launched():
+        kernels = lw.explain(lambda: plan.run([*arrays], derived)).kernels
+        return [name for kernel in kernels for name in kernel.name.split(" + ")]
+
+    return memory[len(arrays) :], launched
 
 
 def normal(rng, *shape, dtype=np.float32):
@@ -117,7 +120,7 @@ def test_zeros_from_pad_are_never_stored(widths, fill):
         lambda x, w: convolution(x.pad(widths, "constant", fill), w, None, *how), x, w, frozen=True
     )
     assert_convolves(got, F.pad(to_torch(x), widths, value=fill).numpy(), w, how)
-    assert (kernels == ["depthwise"]) == (widths[0] == 0)
+    assert (kernels() == ["depthwise"]) == (widths[0] == 0)
 
 
 @pytest.mark.parametrize("case", ["grouped", "multiplier", "transposed"])
@@ -224,7 +227,7 @@ def test_a_residual_block_is_a_kernel_for_each_convolution(frozen, middle, set_t
     )
     (got,), kernels = run(block, *arrays, frozen=frozen)
     unfrozen = ["elementwise"] * (not frozen)  # pads the image; and later, computes the scale
-    assert [k for k in kernels if k != "offsets"] == [*unfrozen, middle, *unfrozen, "convolution"]
+    assert [k for k in kernels() if k != "offsets"] == [*unfrozen, middle, *unfrozen, "convolution"]
 
     x, first, second, scale, shift, mean, variance = map(exact, arrays)
     y = F.conv2d(F.conv2d(x, first, shift, padding=1).relu(), second)
@@ -259,7 +262,7 @@ def test_pooling_with_channels_last(each_isa):
     x = np.random.default_rng(7).integers(-9, 0, (2, 21, 8, 13)).astype(np.float32)
     x[0, 0], x[0, 20, 3:5, 4:9] = -np.inf, np.nan
     got, kernels = run(pools, last(x, "start"))
-    assert kernels.count("pooling") == 2
+    assert kernels().count("pooling") == 2
     want = F.max_pool2d(to_torch(x), (3, 2), 2, 1, (1, 2), ceil_mode=True, return_indices=True)
     means = F.avg_pool2d(to_torch(x), 3, (2, 1), 1, ceil_mode=True, count_include_pad=False)
     torch.testing.assert_close([*map(to_torch, got)], [*want, means], equal_nan=True)

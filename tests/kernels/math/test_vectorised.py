@@ -18,6 +18,7 @@ from lanewise.ops.kinds import Kind
 from lanewise.ops.table import Naming
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
+from lanewise.targets.target import Target
 
 TRIPLE = "x86_64-unknown-linux-gnu"  # only compiled, so any host will do
 TARGETS = {
@@ -52,7 +53,7 @@ def traced(name, dtype, options):
         operator(**operands | options)
     return {
         (node.op.function, tuple(x.dtype for x in node.inputs), node.op.parameters)
-        for node in decompose(graph, isa.host().machine).nodes
+        for node in decompose(graph, Target(isa.host())).nodes
         if isinstance(node.op, Pointwise)
     }
 
