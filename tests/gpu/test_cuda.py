@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.runtime import gpu
+from lanewise.runtime import gpu, module_cache
 from lanewise.targets.gpu import dialects, driver, nvrtc, printer
 from tests.support import assert_same, forget_programs
 from tests.support.devices import on
@@ -83,7 +83,7 @@ def test_code_is_unloaded_only_after_its_last_launch(device):
 
     x = on(device, NUMBERS)
     pending = lw.jit(lambda x: x * 3)(x)
-    forget_programs(), gpu.get(device)._recent.clear(), gc.collect()
+    forget_programs(), module_cache._recent.clear(), gpu.get(device)._recent.clear(), gc.collect()
     x + x
     assert "cuModuleUnload" in emulated_cuda.calls
     assert_same(pending, NUMBERS * 3)

@@ -77,7 +77,8 @@ def test_other_gpus_stay_on_their_own_kernels():
         with pytest.raises(lw.UnsupportedError, match="rocm"):
             steps(torch.exp, "cuda", strict=True)
     with FakeTensorMode(), pytest.raises(lw.DeviceError, match="xpu"):
-        lw.asarray(torch.empty(3, device="xpu"))
+        with mock.patch("lanewise.tensor.interop.torch_loans.refuse_indirect"):  # as it is fake
+            lw.asarray(torch.empty(3, device="xpu"))
 
 
 @contextmanager

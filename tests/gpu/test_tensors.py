@@ -123,10 +123,10 @@ def test_a_generator_gives_the_same_numbers_on_any_device(device, x):
         lambda x, host: lw.grad(lambda a, b: (a * b).sum())(x, host),
     ],
 )
-def test_mixed_devices_are_refused(device, x, mistake):
-    host = lw.tensor(NUMBERS)
+def test_mixed_devices_are_refused(any_device, mistake):
+    device, x, host = any_device, on(any_device, NUMBERS), lw.tensor(NUMBERS)
     with pytest.raises(lw.DeviceError, match=rf"on {device}.*on cpu|on cpu.*on {device}"):
-        mistake(x.rename(None), host)
+        mistake(x, host)
     assert_same(x, NUMBERS)
     assert_same(host, NUMBERS)
 

@@ -162,7 +162,8 @@ class DevicePlan(Plan):
     def run(self, arrays: list[Any], derived: Sequence[Any] = ()) -> list[int] | None:
         first = len(arrays)
         with self.device.using():
-            measured = super().run(arrays, derived)
+            arrays += [allocate() for allocate in self._allocators]
+            measured = self._launch(arrays, derived)
             for position in self._to_host:
                 arrays[first + position] = arrays[first + position].download()
         return measured
@@ -174,6 +175,10 @@ class DevicePlan(Plan):
         lender: str | None = None,
         derived: Sequence[Any] = (),
     ) -> list[int] | None:
+        with self.device.using():
+            return self._launch(arrays, derived)
+
+    def _launch(self, arrays: list[Any], derived: Sequence[Any]) -> list[int] | None:
         if self.state is None:
             return None
         if (watcher := watching.get()) is not None:
@@ -181,21 +186,21 @@ class DevicePlan(Plan):
         return self._complete(_DeviceRun(self, arrays), [*arrays, *derived])
 
     def step_through(self, arrays: list[Any], max_threads: int, after: Observer) -> None:
-        self._complete(_DeviceRun(self, arrays, after), arrays.copy())
+        with self.device.using():
+            self._complete(_DeviceRun(self, arrays, after), arrays.copy())
 
     def _complete(self, run: _DeviceRun, given: list[Any]) -> list[int] | None:
         module, resident = self.executable.module, given.copy()
         addresses = [0] * len(given)
-        with self.device.using():
-            for slot in module.used:
-                if type(given[slot]) is not DeviceArray:
-                    resident[slot] = self.device.upload(given[slot])
-                addresses[slot] = run.address_of(resident[slot])
-            try:
-                run.complete([*map(memory_at, addresses)])
-            finally:  # a loop that fails leaves its earlier rounds
-                staged = [slot for slot in module.written if resident[slot] is not given[slot]]
-                with run.deafness.ending(begins=bool(staged)):
-                    for slot, copy in [(slot, resident[slot].download()) for slot in staged]:
-                        given[slot][...] = copy
+        for slot in module.used:
+            if type(given[slot]) is not DeviceArray:
+                resident[slot] = self.device.upload(given[slot])
+            addresses[slot] = run.address_of(resident[slot])
+        try:
+            run.complete([*map(memory_at, addresses)])
+        finally:  # a loop that fails leaves its earlier rounds
+            staged = [slot for slot in module.written if resident[slot] is not given[slot]]
+            with run.deafness.ending(begins=bool(staged)):
+                for slot, copy in [(slot, resident[slot].download()) for slot in staged]:
+                    given[slot][...] = copy
         return run.measured
