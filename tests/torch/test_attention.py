@@ -103,4 +103,4 @@ def test_a_block_of_a_transformer_takes_few_launches():
     with counting() as grown:
         found = torch.compile(block, backend="lanewise", options={"strict": True})(*arguments)
     torch.testing.assert_close(found, block(*arguments))
-    assert grown["launches"] == 4  # the mask, two products and the attention
+    assert grown["launches"] == 3  # two products, and the attention with its mask

@@ -34,11 +34,23 @@ def test_two_numbers(function):
     for other in (2, -3, 0.5, True, 2**70, 1j, Fraction(1, 3), np.float32(2), np.int8(2)):
         if other == 2**70 and function in (operator.pow, operator.lshift):
             continue
+        if isinstance(other, np.generic) and function is operator.pow:
+            continue  # it is NumPy's power, and has a test of its own
         for partial in (lambda n, k=other: function(n, k), lambda n, k=other: function(k, n)):
             compiled = lw.jit(partial)
             for number in NUMBERS:
                 with np.errstate(all="ignore"):
                     assert outcome(compiled, number) == outcome(partial, number), (number, other)
+
+
+@pytest.mark.parametrize("scalar", [np.float32(2), np.int8(2)])
+def test_a_power_with_a_numpy_scalar_has_numpys_type_and_lanewises_rounding(scalar):
+    compiled = lw.jit(operator.pow)
+    for pair in [pair for n in NUMBERS for pair in ((n, scalar), (scalar, n))]:
+        with np.errstate(all="ignore"):
+            if outcome(compiled, *pair) != outcome(operator.pow, *pair):
+                got, want = compiled(*pair), operator.pow(*pair)
+                assert type(got) is type(want) and np.nextafter(got, want) == want != got, pair
 
 
 @pytest.mark.falls_back
