@@ -59,7 +59,7 @@ def test_random_writes_leave_what_numpy_does(device, unoptimised):
     assert random_writes.check(1, device)
 
 
-def test_ctrl_c_waits_for_the_last_write(device):
+def test_ctrl_c_waits_for_the_last_write(ctrl_c, device):
     a, b = lw.zeros(3, device=device), lw.zeros(4, device=device)
     write, driver = lw.jit(lambda a, b: (a.add_(1), b.add_(1))), gpu.get(device).driver
     launch = driver.launch
@@ -74,7 +74,7 @@ def test_ctrl_c_waits_for_the_last_write(device):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_ctrl_c_stops_a_loop_that_writes(device):
+def test_ctrl_c_stops_a_loop_that_writes(ctrl_c, device):
     x, driver = lw.zeros(3, device=device), gpu.get(device).driver
     launch, launches = driver.launch, itertools.count()
 
@@ -86,3 +86,11 @@ def test_ctrl_c_stops_a_loop_that_writes(device):
     with mock.patch.object(driver, "launch", interrupted), pytest.raises(KeyboardInterrupt):
         lw.while_loop(lambda i: i < 1000, lambda i: (x.add_(1), (i + 1,))[1], (0,))
     assert len(set(x.tolist())) == 1 and 0 < x[0].item() < 20
+
+
+@pytest.fixture
+def ctrl_c():
+    """A shell starts its background jobs with the signal ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
