@@ -25,7 +25,7 @@ from benchmarks.programs import FAMILIES, PROGRAMS
 from benchmarks.programs.answers import answer, assert_same_answer
 
 PEERS = ("numba", "jax", "torch")
-_SECONDS = 30  # for a process
+_SECONDS = 60  # for a process
 
 
 def _compiled(contender: str, function: Any) -> Callable[..., Any]:
