@@ -153,6 +153,11 @@ def view_path(value: Value, bases: Collection[Value]) -> list[Value] | None:
     return [value, *reversed(path)]
 
 
+def embed_row(stack: Value, row: Value, position: Size) -> Value:
+    """`stack`, with `row` at one position of its first dim."""
+    return embed(stack, rearrange(row, [None, *range(row.ndim)]), (position, *[0] * row.ndim))
+
+
 def border(x: Value, mode: str, widths: dict[int, tuple[Size, Size]]) -> Value:
     """Extend some dims by (before, after) with the input's own elements."""
     shape = tuple(size + sum(widths.get(dim, ())) for dim, size in enumerate(x.shape))

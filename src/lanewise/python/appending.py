@@ -81,9 +81,7 @@ class Appending:
 
     def placed(self, rows: Value, index: Sym) -> Value:
         assert self.held
-        item = self.held.values[0]
-        row = primitives.rearrange(item, [None, *range(item.ndim)])
-        return primitives.embed(rows, row, (index, *[0] * item.ndim))
+        return primitives.embed_row(rows, self.held.values[0], index)
 
     def result(self, rows: Value, last: list[Any], construct: Hashable) -> Rows:
         assert self.held

@@ -57,7 +57,7 @@ def _expand(node: Node, scan: Scan, rewriter: Rewriter, read: set[Value]) -> Non
             inner.keep(each)
         outputs = inner.finish().outputs
         body.outputs = outputs[:carried]
-        body.outputs += [_placed(x, outputs[k], position) for x, k in zip(own, wanted)]
+        body.outputs += [primitives.embed_row(x, outputs[k], position) for x, k in zip(own, wanted)]
     loop = Loop(body, len(results), index, length)
     rewriter.values.update(zip(results, primitives.add_node(loop, operands, *types)))
 
@@ -65,8 +65,3 @@ def _expand(node: Node, scan: Scan, rewriter: Rewriter, read: set[Value]) -> Non
 def _element(x: Any, position: Size) -> Value:
     steps = [[], *([(dim, 1)] for dim in range(x.ndim - 1))]
     return primitives.view(x, x.shape[1:], [position, *[0] * (x.ndim - 1)], steps, range(1, x.ndim))
-
-
-def _placed(stack: Any, element: Any, position: Size) -> Value:
-    row = primitives.rearrange(element, [None, *range(element.ndim)])
-    return primitives.embed(stack, row, (position, *[0] * element.ndim))
