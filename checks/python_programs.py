@@ -103,7 +103,7 @@ EXPRESSIONS = {
         "",
     ),
     "result": (
-        "u, t; v, k; u, v, s; <vector_name>, <scalar>",
+        "u, t; v, k; u, v, w, s; <vector_name>, <scalar>",
         "<vector>, <scalar>; <view>, big; box[0], pair[1]",
     ),
 }
@@ -125,7 +125,8 @@ STATEMENTS = """
 """
 ROUND_ENDINGS = [""] * 9 + [
     "\n    rows.append(<scalar>)", "\n    rows.append(<vector>)", "\n    u, v = v, u",
-    "\n    u = (<vector>) % 17\n    rows.append(u)",
+    "\n    u = (<vector>) % 17\n    rows.append(u)", "\n    u, v, w = v, w, u",
+    "\n    w[:] = (<vector>) % 17\n    u, v, w = v, w, u",
 ]  # fmt: skip
 UNKNOWN_STATEMENTS = """
     log.append(<scalar>); log.append(<view>); overwrite(<view>); u = opaque(<view>);
@@ -206,7 +207,7 @@ class Writer:
         start = self.rng.choice(["a, b", "a.copy(), b", "a + 1, np.zeros(len(a))", "[a + b] * 2"])
         return (
             f"def {name}(a, b, m, n, s):\n    (u, v), t, k, big = ({start}), 0, 1, 1\n"
-            "    pair, box, found, rows = (b, s), [u], None, []\n"
+            "    pair, box, found, rows, w = (b, s), [u], None, [], b + 1\n"
             f"{self.block(depth, most)}\n    return {self.expanded('<result>')}, rows\n"
         )
 
