@@ -12,8 +12,8 @@ _PAUSE = 0.25  # long enough for the last contender's threads to stop spinning
 _ROUNDS = 3  # contenders take turns, so that a slow spell of the machine hits them all
 
 
-def _times(function: Callable[[], Any], seconds: float) -> list[float]:
-    time.sleep(_PAUSE)
+def _times(function: Callable[[], Any], seconds: float, pause: float) -> list[float]:
+    time.sleep(pause)
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while not times or time.perf_counter() < deadline:
@@ -23,14 +23,16 @@ def _times(function: Callable[[], Any], seconds: float) -> list[float]:
     return times
 
 
-def measure(contenders: Mapping[str, Callable[[], Any]], seconds: float = 0.45) -> dict[str, float]:
+def measure(
+    contenders: Mapping[str, Callable[[], Any]], seconds: float = 0.45, pause: float = _PAUSE
+) -> dict[str, float]:
     """Each contender's median time in seconds, output allocation included."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for function in contenders.values():
         function()
     for _ in range(_ROUNDS):
         for name, function in contenders.items():
-            times[name] += _times(function, seconds / _ROUNDS)
+            times[name] += _times(function, seconds / _ROUNDS, pause)
     return {name: statistics.median(samples) for name, samples in times.items()}
 
 
@@ -73,12 +75,14 @@ def race(
     )
 
 
-def report(title: str, rows: Iterable[Row]) -> None:
-    """Print a Markdown table, a row at a time."""
+def report(title: str, rows: Iterable[Row]) -> list[Row]:
+    """Print a Markdown table, a row at a time, and return the rows."""
     print(f"\n### {title}\n\n| Work | Lanewise | Peers | Times the fastest | Limit |")
     print("|---|---|---|---|---|")
-    ratios = []
+    printed = []
     for row in rows:
         print(row, flush=True)
-        ratios.append(row.ratio)
+        printed.append(row)
+    ratios = [row.ratio for row in printed]
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.1f}; lowest {min(ratios):.1f}.")
+    return printed
