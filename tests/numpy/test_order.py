@@ -198,7 +198,6 @@ X = np.arange(6.0).reshape(2, 3)
         (lambda: lnp.median(X, (0, -2)), ValueError, "repeated"),
         (lambda: lnp.median(X, 0.5), TypeError, "integer"),
         (lambda: lnp.median(X * 1j), TypeError, "complex128"),
-        (lambda: lnp.median(np.ma.masked_less(X, 2)), TypeError, "Masked"),
         (lambda: lnp.median(X, 0, np.zeros((1, 3))), ValueError, "shape"),
         (lambda: lnp.median(X, 0, np.zeros(3, int)), TypeError, "cast"),
         (lambda: lnp.median(X, 0, [0, 0, 0]), TypeError, "out must be an array"),
@@ -216,7 +215,7 @@ X = np.arange(6.0).reshape(2, 3)
         (lambda: lnp.sort(X, kind="stable", stable=True), ValueError, "not both"),
         (lambda: lnp.argsort(X, order="field"), ValueError, "order"),
         (lambda: lnp.mode(X, nan_policy="skip"), ValueError, "nan_policy"),
-        (lambda: lnp.mode([1, np.nan], nan_policy="raise"), ValueError, "contains NaN"),
+        (lambda: lnp.mode([1, np.nan], nan_policy="raise"), ValueError, "contains nan"),
     ],
 )
 def test_mistakes(call, error, message):

@@ -7,7 +7,6 @@ import pytest
 from astropy.coordinates import Longitude
 from astropy.utils.masked import Masked
 
-import lanewise as lw
 import lanewise.numpy as lnp
 
 DATA = np.random.default_rng(0).permutation(12).reshape(3, 4).astype(np.float64)
@@ -69,5 +68,7 @@ def test_filters_and_modes_keep_the_unit(kind):
 
 
 def test_a_masked_quantity_does_not_lose_its_mask():
-    with pytest.raises(lw.DTypeError, match="mask"):
-        lnp.median(Masked(DATA * u.km, DATA > 5))
+    got = lnp.median(Masked(DATA * u.km, DATA > 2), axis=0)
+    want = np.ma.median(np.ma.array(DATA, mask=DATA > 2), axis=0)
+    assert got.unit == u.km and np.array_equal(got.mask, want.mask)
+    assert np.array_equal(got.unmasked.value, want.filled(np.nan), equal_nan=True)

@@ -50,7 +50,7 @@ class Quantile(Rule):
 class MeanOfMiddles(Rule):
     """NumPy's median."""
 
-    dtype: DType  # of the result
+    dtype: DType  # of the result, which is an integer only for times
 
     @property
     def picks(self) -> int:
@@ -60,6 +60,8 @@ class MeanOfMiddles(Rule):
         return [(count - 1) >> 1, count >> 1]
 
     def result(self, elements: Sequence[Val], count: Val, point: Val) -> Val:
+        if self.dtype.is_integer:
+            return _mean_of_ticks(*elements)
         low, high = (cast(element, computed_in(self.dtype)) for element in elements)
         total = low + 0.0  # NumPy's sums start from +0
         is_odd = lang.splat(count & 1 != 0, low.lanes)
@@ -83,7 +85,7 @@ class NumpyQuantile(Rule):
     """NumPy's arithmetic, rounding for rounding, in which q's dtype is that of the ranks."""
 
     method: str
-    dtype: DType  # of the result
+    dtype: DType  # of the result. Of integers, only times are interpolated.
 
     @property
     def picks(self) -> int:
@@ -126,7 +128,11 @@ class NumpyQuantile(Rule):
         if self.method == "averaged_inverted_cdf":
             weight = lang.select(weight == 0, weight.like(0.5), 1)
         is_near = weight < 0.5
-        step = _rounded(lang.select(is_near, weight, -(1 - weight)), self.dtype)
+        step = lang.select(is_near, weight, -(1 - weight))
+        if self.dtype.is_integer:
+            start = lang.select(lang.splat(is_near, elements[0].lanes), *elements)
+            return start + cast(cast(_gap(*elements), float64) * cast(step, float64), self.dtype)
+        step = _rounded(step, self.dtype)
         low, high = (_rounded(element, self.dtype) for element in elements)
         start = lang.select(lang.splat(is_near, low.lanes), low, high)
         gap = _rounded(_gap(*elements), self.dtype)
@@ -144,6 +150,12 @@ def midpoint(low: Val, high: Val) -> Val:
     """The mean of two floats, also where their sum overflows."""
     total = low + high
     return lang.select(_is_finite(total), total * 0.5, low * 0.5 + high * 0.5)
+
+
+def _mean_of_ticks(low: Val, high: Val) -> Val:
+    """It is rounded towards zero, and does not overflow."""
+    below = (low & high) + ((low ^ high) >> 1)
+    return lang.select(below < 0, below + ((low ^ high) & 1), below)
 
 
 def _past_finite_gaps(stepped: Val, low: Val, high: Val, weight: Val, place: Val) -> Val:

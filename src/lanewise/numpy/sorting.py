@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 from numpy.typing import ArrayLike
 
 from lanewise.errors import ArgumentError
+from lanewise.ir.dtypes import int64
+from lanewise.numpy.missing import Data, Statistic
 from lanewise.numpy.promotion import averaged_in
 from lanewise.numpy.subclasses import Gives
-from lanewise.numpy.translation import Axes, Axis, Translation, flattened, operator, reduced
+from lanewise.numpy.translation import Axes, Axis, Translation, flattened, operator
 from lanewise.tensor.tensor import Tensor
 
 _KINDS = ("quicksort", "mergesort", "heapsort", "stable")
-_NAN_POLICIES = ("propagate", "omit", "raise")
 
 
 def _sorting(name: str) -> Translation:
@@ -67,30 +68,36 @@ class ModeResult(NamedTuple):
     count: Any
 
 
-def _mode(a: Tensor, axis: Axes, nan_policy: str, keepdims: bool) -> ModeResult:
-    if nan_policy not in _NAN_POLICIES:
-        choices = ", ".join(_NAN_POLICIES)
-        raise ArgumentError(f"mode: nan_policy must be one of {choices}, not {nan_policy!r}")
-    a = a if a.ndim else a.reshape(1)
-    if a.numel() == 0:  # SciPy's counts are then floats too
-        zeros = reduced(Tensor.sum, a.to(averaged_in(a, None)), axis, keepdims)
-        return ModeResult(zeros + math.nan, zeros)
-    if nan_policy == "raise":
-        operator("require")(~a.isnan(), "mode: the input contains NaN, and nan_policy is 'raise'")
-    skip_nan = nan_policy == "omit"
-    return ModeResult(*reduced(operator("mode_counts"), a, axis, keepdims, skip_nan=skip_nan))
+def _mode(a: Data, axis: Axes, nan_policy: str, keepdims: bool) -> ModeResult:
+    skip_nan = a.skips_nan(nan_policy, "mode")
+    a, dims, keepdims = (a if a.values.ndim else a.map(Tensor.flatten)).along(axis, keepdims)
+    x, where = a.values, a.present(skip_nan)
+    if x.numel() == 0:  # SciPy's counts are then floats too
+        zeros = x.to(int64 if a.is_time else averaged_in(x, None)).sum(dims, keepdims)
+        return ModeResult(a.answer(zeros, zeros == 0), zeros)
+    count = operator("mode_counts")
+    values, counts = count(x, dims, keepdims, skip_nan or where is not None, where)
+    if not skip_nan and where is not None and x.dtype.is_floating_point:
+        nans = (a.is_nan() & where).sum(dims, keepdims)
+        values, counts = values.masked_fill(nans > counts, math.nan), counts.maximum(nans)
+    return ModeResult(a.answer(values, counts == 0 if a.has_gaps else None), counts)
 
 
-_MODE = Translation(_mode, "mode")
+_MODE = Statistic(_mode, "mode")
 
 
 def mode(
-    a: ArrayLike, axis: Axes = 0, nan_policy: str = "propagate", keepdims: bool = False
+    a: ArrayLike,
+    axis: Axes = 0,
+    nan_policy: str = "propagate",
+    keepdims: bool = False,
+    *,
+    nodata: Any = None,
 ) -> ModeResult:
     """Return the smallest most frequent value over `axis`, and its count, as SciPy's `mode` does.
 
     With `nan_policy` "propagate" all NaNs count as one value, "omit" leaves them out, and "raise"
     refuses them. A slice with no elements gives NaN and a count of 0.
     """
-    result: ModeResult = _MODE(a, axis, nan_policy, keepdims)
+    result: ModeResult = _MODE(a, axis, nan_policy, keepdims, nodata=nodata)
     return result

@@ -19,6 +19,7 @@ class Gives(enum.Enum):
 
     MEAN = enum.auto()  # made by a ufunc, so the subclass decides
     BLEND = enum.auto()  # the same, but a single one is a scalar
+    SPREAD = enum.auto()  # a `PLAIN` distance between elements, so that dates give durations
     ELEMENTS = enum.auto()  # in a copy of the array
     POSITIONS = enum.auto()  # the same, with no unit
     PLAIN = enum.auto()  # SciPy and Bottleneck keep no subclass
@@ -39,7 +40,7 @@ def like(a: Any, result: Any, gives: Gives) -> Any:
         if gives is Gives.POSITIONS:
             return result
         return _in_copy(a, result) if isinstance(a, np.ndarray) else type(a)(result, unit)
-    if not isinstance(a, np.ndarray) or gives is Gives.PLAIN:
+    if not isinstance(a, np.ndarray) or gives in (Gives.PLAIN, Gives.SPREAD):
         return result
     if gives in (Gives.ELEMENTS, Gives.POSITIONS):
         return _in_copy(a, result)

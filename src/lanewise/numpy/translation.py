@@ -79,7 +79,7 @@ def reduced(
     return reduce(a, dims, keepdim=bool(keepdims), **options)
 
 
-def _array(item: Any) -> Any:
+def as_input(item: Any) -> Any:
     """Lists get NumPy's dtypes here, not PyTorch's."""
     if type(item) in (np.ndarray, Tensor):
         return item
@@ -98,7 +98,7 @@ def _array(item: Any) -> Any:
 
 
 def _operand(item: Any) -> Any:
-    return item if is_weak(item) else _array(item)
+    return item if is_weak(item) else as_input(item)
 
 
 def _optional_operand(item: Any) -> Any:
@@ -121,7 +121,7 @@ def _setting(item: Any) -> Any:
 
 
 def _optional_array(item: Any) -> Any:
-    return None if item is None else _array(item)
+    return None if item is None else as_input(item)
 
 
 def _target(item: Any) -> Any:
@@ -137,7 +137,7 @@ def _pieces(items: Any) -> Any:
 
 
 def _arrays(items: Any) -> Any:
-    return [_array(item) for item in _pieces(items)]
+    return [as_input(item) for item in _pieces(items)]
 
 
 def _operands(items: Any) -> Any:
@@ -145,10 +145,11 @@ def _operands(items: Any) -> Any:
 
 
 _CONVERTERS = {
-    "Tensor": _array,
+    "Tensor": as_input,
     "Tensor | None": _optional_array,
     "Target": _target,
     "Nested": lambda item: item,
+    "Data": lambda item: item,
     "Sequence[Tensor]": _arrays,
     "Operand": _operand,
     "Operand | None": _optional_operand,
@@ -160,7 +161,7 @@ def _as_tensor(item: Any) -> Any:
     return asarray(item) if type(item) is np.ndarray else item
 
 
-def _as_array(result: Tensor) -> Any:
+def as_array(result: Tensor) -> Any:
     if type(result._array) is not np.ndarray:  # it stays on its GPU
         return result
     return result._array if result._array.ndim else result._array[()]
@@ -231,7 +232,7 @@ class Translation:
             return self._call(args, kwargs)
         if not isinstance(out, np.ndarray | Tensor):
             raise DTypeError(f"{self._name}: out must be an array, not {type(out).__name__}")
-        with _addressable(_array(out)) as target:
+        with _addressable(as_input(out)) as target:
             self._call(args, {**kwargs, "out": target})
         return out
 
@@ -244,6 +245,6 @@ class Translation:
             return self.on_tensors(a, *args, out=out)
         is_plain = type(a) is np.ndarray
         result = self.on_tensors(a if is_plain else subclasses.without_unit(a), *args)
-        first, *rest = map(_as_array, [result] if type(result) is Tensor else result)
+        first, *rest = map(as_array, [result] if type(result) is Tensor else result)
         first = first if is_plain else subclasses.like(a, first, self._gives)
         return result._make([first, *rest]) if rest else first

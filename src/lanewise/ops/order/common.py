@@ -101,6 +101,12 @@ def is_nodata(input: Value, nodata: Number) -> Value:
     return input.eq(nodata_value(nodata, input.dtype))
 
 
+@operator(Naming.UNIFIES, public=False)
+def mark_empty(input: Value, is_empty: Value, nodata: Number | None) -> Value:
+    """Put `nodata`, or else NaN, in place of the results of slices that have nothing left."""
+    return fill_empty(input, is_empty, nodata)
+
+
 def fill_empty(values: Value, is_empty: Value, nodata: Number | None) -> Value:
     """Give slices with nothing left `nodata`, or else NaN. Integers without either raise."""
     if nodata is not None:

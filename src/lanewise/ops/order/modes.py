@@ -58,10 +58,17 @@ def nanmode(
 
 @operator(Naming.REMOVES, public=False)
 def mode_counts(
-    input: Value, dim: Dims | None = -1, keepdim: bool = False, skip_nan: bool = False
+    input: Value,
+    dim: Dims | None = -1,
+    keepdim: bool = False,
+    skip_nan: bool = False,
+    where: Value | None = None,
 ) -> tuple[Value, Value]:
-    """Return the values of `mode`, or of `nanmode`, and how often they occur."""
-    values, _, counts = _find(input, dim, keepdim, skip_nan)
+    """Return the values of `mode`, or of `nanmode`, and how often they occur.
+
+    `where` goes with `skip_nan`. A slice with nothing left has a count of 0.
+    """
+    values, _, counts = _find(input, dim, keepdim, skip_nan, presence(input, where, None))
     if skip_nan and input.dtype.is_floating_point:
         values = fill_empty(values, counts.eq(0), None)
     return values, counts

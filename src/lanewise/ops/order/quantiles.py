@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -28,7 +29,7 @@ from lanewise.ops.comparison import where as choose
 from lanewise.ops.control import by_size
 from lanewise.ops.dims import reduced_dims, require_elements
 from lanewise.ops.order.common import presence
-from lanewise.ops.order.selection import no_point, select
+from lanewise.ops.order.selection import no_point, select, select_present
 from lanewise.ops.primitives import cast
 from lanewise.ops.promotion import as_value, filled
 from lanewise.ops.table import Gradients, Naming, derivative, operator
@@ -280,9 +281,45 @@ def numpy_quantile(
     As there, a Python number does not widen the result, and a tensor does, even if it is 0-d.
     `nodata` is that of `numpy_median`.
     """
+    dims = _numpy_dims(dim, input.ndim)
+    rule, points = _numpy_rule(input, q, dims, method, skip_nan)
+    return select(rule, input, dims, keepdim, points, rule.dtype, nodata=nodata).values
+
+
+@operator(Naming.REMOVES, public=False)
+def quantile_of_present(
+    input: Value,
+    q: Operand | None,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    method: str = "linear",
+    skip_nan: bool = False,
+    where: Value | None = None,
+    is_time: bool = False,
+) -> tuple[Value, Value]:
+    """`numpy_quantile`, or with no `q` `numpy_median`, and which slices have nothing left.
+
+    `where` goes with `skip_nan`. With `is_time`, the elements and the results are ticks.
+    """
+    dims = _numpy_dims(dim, input.ndim)
+    rule: MeanOfMiddles | NumpyQuantile
+    if q is None:
+        dtype = input.dtype if input.dtype.is_floating_point else float64
+        rule, points = MeanOfMiddles(Nans.SKIP if skip_nan else Nans.PROPAGATE, dtype), no_point()
+    else:
+        rule, points = _numpy_rule(input, q, dims, method, skip_nan)
+    rule = replace(rule, dtype=int64) if is_time else rule
+    present = presence(input, where, None)
+    results, _, is_empty = select_present(rule, input, dims, keepdim, points, rule.dtype, present)
+    return results, is_empty
+
+
+def _numpy_rule(
+    input: Value, q: Operand, dims: tuple[int, ...], method: str, skip_nan: bool
+) -> tuple[NumpyQuantile, Value]:
     if method not in METHODS:
         raise ArgumentError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    dims = _numpy_dims(dim, input.ndim)
     own = q.dtype if isinstance(q, Value) else int64 if isinstance(q, int | sizes.Sym) else float64
     if own.is_half:
         raise UnsupportedError(f"q cannot be {own}; convert it to float32 or float64")
@@ -296,5 +333,4 @@ def numpy_quantile(
             require_elements(input, dims)
         dtype = input.dtype if input.dtype.is_floating_point else float64
     points = _checked_points(q, own if own.is_floating_point else float64)
-    rule = NumpyQuantile(Nans.SKIP if skip_nan else Nans.PROPAGATE, method, dtype)
-    return select(rule, input, dims, keepdim, points, dtype, nodata=nodata).values
+    return NumpyQuantile(Nans.SKIP if skip_nan else Nans.PROPAGATE, method, dtype), points

@@ -22,17 +22,16 @@ from lanewise.ops.table import Gradients, Naming, derivative, operator
 from lanewise.ops.value import Dims, Value
 
 
-def select(
+def select_present(
     rule: Rule,
     input: Value,
     dims: tuple[int, ...],
     keepdim: bool,
     points: Value,
-    dtype: DType | None = None,
-    where: Value | None = None,
-    nodata: Number | None = None,
-) -> ValuesIndices[Value]:
-    """A rule's results at each of the `points`, and the positions of its first pick.
+    dtype: DType,
+    present: Value | None,
+) -> tuple[Value, Value, Value]:
+    """A rule's results at each of the `points`, its first picks' positions, and which have none.
 
     If `points` has a dim, it leads the results'.
     """
@@ -40,10 +39,7 @@ def select(
     def lifted(x: Value) -> Value:
         return primitives.rearrange(x, [None, *range(x.ndim)])
 
-    dtype, present, count = dtype or input.dtype, presence(input, where, nodata), points.numel()
-    length = sizes.product(input.shape[dim] for dim in dims)
-    if not dtype.is_floating_point and nodata is None:
-        require_elements(input, dims)
+    count, length = points.numel(), sizes.product(input.shape[dim] for dim in dims)
 
     def of_none() -> list[Value]:
         shape = (count, *primitives.reduced_shape(input, dims))
@@ -60,10 +56,34 @@ def select(
         )
 
     has_any, results, positions = by_size(length - 1, of_some, of_none)
-    if nodata is not None or (present is not None and not input.dtype.is_floating_point):
-        results = fill_empty(results, ~has_any, nodata)
     gone = (*[0] * (not points.ndim), *(dim + 1 for dim in dims if not keepdim))
-    return ValuesIndices(*(drop_dims(x, gone, keepdim=False) for x in (results, positions)))
+    is_empty = primitives.broadcast_to(~has_any, results.shape)
+    results, positions, is_empty = (
+        drop_dims(x, gone, keepdim=False) for x in (results, positions, is_empty)
+    )
+    return results, positions, is_empty
+
+
+def select(
+    rule: Rule,
+    input: Value,
+    dims: tuple[int, ...],
+    keepdim: bool,
+    points: Value,
+    dtype: DType | None = None,
+    where: Value | None = None,
+    nodata: Number | None = None,
+) -> ValuesIndices[Value]:
+    """As `select_present`, with `nodata` or NaN where a slice has nothing left."""
+    dtype, present = dtype or input.dtype, presence(input, where, nodata)
+    if not dtype.is_floating_point and nodata is None:
+        require_elements(input, dims)
+    results, positions, is_empty = select_present(
+        rule, input, dims, keepdim, points, dtype, present
+    )
+    if nodata is not None or (present is not None and not input.dtype.is_floating_point):
+        results = fill_empty(results, is_empty, nodata)
+    return ValuesIndices(results, positions)
 
 
 def no_point() -> Value:

@@ -1,0 +1,99 @@
+"""Masks, times and `nodata` in the medians, quantiles and modes."""
+
+import warnings
+
+import numpy as np
+import pytest
+import scipy.stats
+
+import lanewise as lw
+import lanewise.numpy as lnp
+
+
+def masked(dtype, shape=(6, 5, 9)):
+    rng = np.random.default_rng(0)
+    data, mask = rng.integers(1, 9, shape).astype(dtype), rng.random(shape) < 0.4
+    mask[:, 0] = True
+    if data.dtype.kind == "f":
+        data[rng.random(shape) < 0.1] = np.nan
+    return np.ma.array(data, mask=mask)
+
+
+def assert_same(got, want):
+    assert type(got) is type(want) and got.dtype == want.dtype
+    np.testing.assert_array_equal(np.ma.getmaskarray(got), np.ma.getmaskarray(want))
+    np.testing.assert_array_equal(np.ma.filled(got, 0), np.ma.filled(want, 0))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+@pytest.mark.parametrize("axis", [0, (0, 2), None])
+def test_a_masked_median_is_numpys(dtype, axis):
+    a = masked(dtype)
+    assert_same(lnp.median(a, axis), np.ma.median(a, axis))
+
+
+def test_all_masked_none_masked_and_a_list_of_frames():
+    a = masked("uint8")
+    assert lnp.median(a[:, 0]) is np.ma.masked
+    assert_same(lnp.median(np.ma.array(a.data), 0), np.ma.median(np.ma.array(a.data), 0))
+    assert_same(lnp.median(list(a), 0), np.ma.median(a, 0))
+
+
+def test_masked_quantiles_and_modes_are_those_of_what_is_left():
+    a = masked("float32")
+    quantiles, skipping, modes = (
+        lnp.quantile(a, [0.2, 0.7], 0),
+        lnp.nanquantile(a, [0.2, 0.7], 0),
+        lnp.mode(a),
+    )
+    assert quantiles.mask[:, 0].all() and modes.mode.mask[0].all() and not modes.count[0].any()
+    for y, x in zip(*np.nonzero(a.count(0))):
+        left = a[:, y, x].compressed()
+        np.testing.assert_array_equal(quantiles[:, y, x].filled(-1), np.quantile(left, [0.2, 0.7]))
+        np.testing.assert_array_equal([modes.mode[y, x], modes.count[y, x]], scipy.stats.mode(left))
+        if not np.isnan(left).all():
+            assert skipping[:, y, x].tolist() == np.nanquantile(left, [0.2, 0.7]).tolist()
+
+
+def test_out_takes_the_mask():
+    a = masked("float32")
+    out = np.ma.zeros(a.shape[1:], np.float32)
+    assert lnp.median(a, 0, out) is out
+    assert_same(out, np.ma.median(a, 0))
+    with pytest.raises(lw.ArgumentError, match="out must be a masked array"):
+        lnp.median(a, 0, out.data)
+
+
+def test_nodata_takes_the_mean_of_the_middles_also_under_jit():
+    a = masked("uint8")
+    want = np.ma.median(a, 0).filled(0)
+    assert_same(lnp.median(a.filled(0), 0, nodata=0), want)
+    composite = lw.jit(lambda x, nodata: lnp.median(x, 0, nodata=nodata))
+    assert_same(composite(a.filled(0), 0), want)
+    assert_same(composite(a.filled(0), np.uint8(0)), want)
+
+
+def test_nodata_is_apart_from_nan_unless_it_is_nan():
+    a = np.array([1, 2, -9, np.nan])
+    assert np.isnan(lnp.median(a, nodata=-9)) and lnp.nanmedian(a, nodata=-9) == 1.5
+    assert lnp.median(a, nodata=np.nan) == 1
+
+
+@pytest.mark.parametrize("dtype", ["M8[ns]", "m8[s]"])
+@pytest.mark.parametrize("name", ["quantile", "nanquantile", "median", "nanmedian"])
+def test_times_are_exact(dtype, name):
+    rng = np.random.default_rng(0)
+    a = rng.integers(-(2**61), 2**61, (6, 40)).view(dtype)
+    a[rng.random(a.shape) < 0.1] = a[:, 0] = "NaT"
+    q = [[0, 0.3, 0.9]] if "quantile" in name else []
+    like = a if q else a.view(dtype.lower())  # NumPy cannot add dates
+    with warnings.catch_warnings(action="ignore"):
+        columns = [getattr(np, name)(column, *q) for column in like.T]
+    assert_same(getattr(lnp, name)(a, *q, axis=0), np.stack(columns, -1).view(dtype))
+
+
+def test_a_date_can_be_nodata():
+    days = np.array(["2020-01-01", "1900-01-01", "2020-01-05"], "M8[D]")
+    assert lnp.median(days, nodata=days[1]) == np.datetime64("2020-01-03")
+    with pytest.raises(lw.DTypeError, match="datetime64"):
+        lnp.median(days, nodata=0)
