@@ -17,6 +17,7 @@ import functools
 import math
 import numbers
 from collections.abc import Callable
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,7 +104,7 @@ class Data(NamedTuple):
             gaps.append(operator("is_nodata")(self.values, self.nodata))
         if self.is_time and (skip_nan or self.nan_is_nodata):
             gaps.append(self.is_nan())
-        return ~functools.reduce(Tensor.logical_or, gaps) if gaps else None
+        return ~functools.reduce(or_, gaps) if gaps else None
 
     def counted(self, skip_nan: bool = False) -> Tensor | None:
         """As `present`, and false at the NaNs that are to be skipped."""

@@ -70,7 +70,9 @@ class ModeResult(NamedTuple):
 
 def _mode(a: Data, axis: Axes, nan_policy: str, keepdims: bool) -> ModeResult:
     skip_nan = a.skips_nan(nan_policy, "mode")
-    a, dims, keepdims = (a if a.values.ndim else a.map(Tensor.flatten)).along(axis, keepdims)
+    a, dims, keepdims = (a if a.values.ndim else a.map(lambda x: x.reshape(1))).along(
+        axis, keepdims
+    )
     x, where = a.values, a.present(skip_nan)
     if x.numel() == 0:  # SciPy's counts are then floats too
         zeros = x.to(int64 if a.is_time else averaged_in(x, None)).sum(dims, keepdims)
