@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import SIGNED, DType, bool_, int64
+from lanewise.ir.dtypes import DType, bool_, int16, int64
 from lanewise.ir.lang import Val
 
 State: TypeAlias = tuple[Val, ...]
@@ -94,56 +94,55 @@ def _flip_negatives(bits: Val) -> Val:
 class Extreme(Reducer):
     """The largest or smallest element. NaN wins, and -0 is below +0.
 
-    Floats are compared as integers, which has both properties and a shorter latency.
+    For floats the state is the least of the elements, or of their negatives. Half types have no
+    arithmetic, and are compared as integers.
     """
 
     largest: bool
 
     @property
-    def _key_type(self) -> DType:
-        return SIGNED[self.dtype.bits] if self.dtype.is_floating_point else self.dtype
-
-    @property
-    def _infinity(self) -> Val:
-        return lang.const(self.dtype.highest, self.dtype).signed_bits()
-
-    @property
     def _turn(self) -> Val:
-        """Added to the keys, it wraps the NaNs at the losing end round to the winning one."""
-        nans = self._key_type.highest - self._infinity  # of each sign
+        """Added to a half's key, it wraps the NaNs at the losing end round to the winning one."""
+        nans = int16.highest - lang.const(math.inf, self.dtype).signed_bits()  # of each sign
         return -nans if self.largest else nans
 
     def identity(self) -> State:
-        key = self._key_type
-        return (lang.const(key.lowest if self.largest else key.highest, key),)
+        key = int16 if self.dtype.is_half else self.dtype
+        falls = key.is_floating_point or not self.largest
+        return (lang.const(key.highest if falls else key.lowest, key),)
 
     def enter(self, *elements: Val) -> State:
         (x,) = elements
-        if not self.dtype.is_floating_point:
-            return (x,)
-        return (_flip_negatives(x.signed_bits()) + self._turn,)
+        if self.dtype.is_half:
+            return (_flip_negatives(x.signed_bits()) + self._turn,)
+        return (-x if self.largest and self.dtype.is_floating_point else x,)
 
     def combine(self, a: State, b: State) -> State:
-        if self.dtype is bool_:
-            return (a[0] | b[0] if self.largest else a[0] & b[0],)
-        return ((lang.greater if self.largest else lang.lesser)(a[0], b[0]),)
+        (x,), (y,) = a, b
+        if x.dtype is bool_:
+            return (x | y if self.largest else x & y,)
+        if x.dtype.is_floating_point:  # the two differ only in a zero's sign, or if one is a NaN
+            bits = lang.lesser(x, y).signed_bits() | lang.lesser(y, x).signed_bits()
+            return (bits.bitcast(x.dtype),)
+        return ((lang.greater if self.largest else lang.lesser)(x, y),)
 
     def leave(self, state: State) -> tuple[Val, ...]:
-        if not self.dtype.is_floating_point:
-            return state
-        return (_flip_negatives(state[0] - self._turn).bitcast(self.dtype),)
+        if self.dtype.is_half:
+            return (_flip_negatives(state[0] - self._turn).bitcast(self.dtype),)
+        return self.enter(*state)
 
     def __str__(self) -> str:
         return "max" if self.largest else "min"
 
 
 @dataclass(frozen=True)
-class IndexedExtreme(Extreme):
+class IndexedExtreme(Reducer):
     """Takes elements and their positions, and gives the extreme element and its position.
 
     NaN wins, and the zeros tie. Of tied elements the first wins, or the `last`.
     """
 
+    largest: bool
     last: bool = False
     position_type: DType = int64
     is_ordered: bool = False  # positions rise as a loop meets them, so ties need no comparing
@@ -151,33 +150,30 @@ class IndexedExtreme(Extreme):
     def identity(self) -> State:
         """Only a slice that is all the losing value can tie with this, and then it is right."""
         loser = self.dtype.lowest if self.largest else self.dtype.highest
-        return *super().identity(), lang.const(0, self.position_type), lang.const(loser, self.dtype)
+        return lang.const(loser, self.dtype), lang.const(0, self.position_type)
 
-    def enter(self, *elements: Val) -> State:
-        x, position = elements
+    def _beats(self, a: Val, b: Val) -> Val:
         if not self.dtype.is_floating_point:
-            return x, position, x
-        key, bits = self._key_type, x.signed_bits()
-        size = bits & key.highest
-        is_nan = size > self._infinity
-        winner = key.highest if self.largest else key.lowest
-        return lang.select(is_nan, winner, lang.select(bits < 0, -size, size)), position, x
+            return a > b if self.largest else a < b
+        return ~(a <= b if self.largest else a >= b) & (b == b)
 
     def combine(self, a: State, b: State) -> State:
-        return self._choose(a, b, (a[0] == b[0]) & (b[1] > a[1] if self.last else b[1] < a[1]))
+        wins_tie = b[1] > a[1] if self.last else b[1] < a[1]
+        return _chosen(self._beats(b[0], a[0]) | (wins_tie & ~self._beats(a[0], b[0])), b, a)
 
     def absorb(self, state: State, later: State) -> State:
         if not self.is_ordered:
             return self.combine(state, later)
-        return self._choose(state, later, (state[0] == later[0]) & self.last)
-
-    def _choose(self, a: State, b: State, wins_tie: Val) -> State:
-        wins = (b[0] > a[0] if self.largest else b[0] < a[0]) | wins_tie
-        key = super().combine(a, b)
-        return *key, lang.select(wins, b[1], a[1]), lang.select(wins, b[2], a[2])
+        if self.last:
+            return _chosen(self._beats(state[0], later[0]), state, later)
+        return _chosen(self._beats(later[0], state[0]), later, state)
 
     def leave(self, state: State) -> tuple[Val, ...]:
-        return state[2], state[1].to(int64)
+        return state[0], state[1].to(int64)
 
     def __str__(self) -> str:
-        return f"arg{super().__str__()}"
+        return "argmax" if self.largest else "argmin"
+
+
+def _chosen(mask: Val, if_true: State, if_false: State) -> State:
+    return tuple(lang.select(mask, a, b) for a, b in zip(if_true, if_false))

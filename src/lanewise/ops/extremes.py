@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Generic, NamedTuple, TypeVar
 
 from lanewise.ir import sizes
-from lanewise.ir.dtypes import DType, int32, int64
+from lanewise.ir.dtypes import DType, computed_in, int32, int64
 from lanewise.ir.reducers import IndexedExtreme
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
@@ -51,7 +51,8 @@ def indexed_extreme(
     """Positions are int32 where they fit, which doubles the lanes."""
     length = sizes.product(input.shape[dim] for dim in dims)
     is_short = not sizes.is_late(length) and length < 2**31 - 256
-    return IndexedExtreme(input.dtype, largest, last, int32 if is_short else int64, len(dims) == 1)
+    position_type = int32 if is_short else int64
+    return IndexedExtreme(computed_in(input.dtype), largest, last, position_type, len(dims) == 1)
 
 
 def _locate(input: Value, dim: Dims | None, keepdim: bool, largest: bool) -> ValuesIndices[Value]:
@@ -59,7 +60,9 @@ def _locate(input: Value, dim: Dims | None, keepdim: bool, largest: bool) -> Val
     require_elements(input, dims)
     reducer = indexed_extreme(input, dims, largest)
     positions = positions_along(input, dims, reducer.position_type)
-    found = primitives.reduce(reducer, dims, input, positions, results=[input.dtype, int64])
+    wide = primitives.cast(input, reducer.dtype)
+    values, indices = primitives.reduce(reducer, dims, wide, positions, results=[wide.dtype, int64])
+    found = primitives.cast(values, input.dtype), indices
     return ValuesIndices(*(drop_dims(value, dims, keepdim) for value in found))
 
 

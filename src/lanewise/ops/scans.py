@@ -89,7 +89,8 @@ def _running_extreme(input: Value, dim: Dim, largest: bool) -> ValuesIndices[Val
     dims = (position(dim, input.ndim),) * bool(input.ndim)
     reducer = indexed_extreme(input, dims, largest, last=True)
     positions = positions_along(input, dims, reducer.position_type)
-    return ValuesIndices(*_scan(reducer, dim, [input, positions], [input.dtype, int64]))
+    operands = [cast(input, reducer.dtype), positions]
+    return ValuesIndices(*_scan(reducer, dim, operands, [input.dtype, int64]))
 
 
 @operator(Naming.KEEPS, out=True)

@@ -17,6 +17,7 @@ from lanewise.ir.lang.control import Var, break_if, forever, loop, otherwise, wh
 from lanewise.ir.lang.lanes import (
     MAX_MASK_LANES,
     all_lanes,
+    any_lane,
     concatenate,
     iota,
     lane,
@@ -36,6 +37,7 @@ from lanewise.ir.lang.values import (
     trailing_zeros,
 )
 
+_PAGE = 4096  # bytes, at least
 _MAX_UNROLLED = 8  # lanes, of an access without a mask
 MAX_SHUFFLED = 4  # the longest literal stride that takes no loop
 _CLOSE = 8  # the longest stride, and the fewest lanes, for which picking beats a loop
@@ -44,7 +46,7 @@ _CLOSE = 8  # the longest stride, and the fewest lanes, for which picking beats 
 class Pointer(Instruction):
     """The address of elements of one dtype. Offsets count elements, and a bool takes a byte.
 
-    A lane whose mask is off touches no memory, and loads as zero.
+    A lane whose mask is off writes nothing, cannot fault, and loads as zero.
     """
 
     __slots__ = ()
@@ -86,7 +88,9 @@ class Pointer(Instruction):
             return self._load_strided(lanes, mask, stride)
         if mask is None or (lanes > 1 and self._has(machine().masked_bytes)):
             return current().emit(Val, "load", Type(self.dtype, lanes), self, *_present(mask))
-        return self._unless_masked(lanes, mask, stride, lambda: self.load(lanes))
+        if lanes == 1:
+            return self._unless_masked(lanes, mask, stride, self.load)
+        return self._load_within_page(lanes, mask)
 
     def store(self, value: Val, mask: Val | None = None, stride: Operand = 1) -> None:
         """Write the lanes of `value`, `stride` elements apart."""
@@ -156,6 +160,16 @@ class Pointer(Instruction):
         if lanes > 1:
             with otherwise():
                 result.value = self._load_each(lanes, mask, spacing)
+        return result.value
+
+    def _load_within_page(self, lanes: int, mask: Val) -> Val:
+        """If one element of a page can be read, all can."""
+        result, room = Var(const(0, self.dtype, lanes)), _PAGE - lanes * self.dtype.itemsize
+        with when(~any_lane(mask) | (self.address() & _PAGE - 1 > room), rare=True):
+            result.value = self._load_each(lanes, mask, const(1))
+        with otherwise():
+            bits = self.cast(UNSIGNED[self.dtype.bits]).load(lanes)
+            result.value = select(mask, bits, 0).bitcast(self.dtype)
         return result.value
 
     def _load_interleaved(self, lanes: int, mask: Val | None, stride: Val) -> Val:

@@ -7,23 +7,23 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.reducers import Reducer, State
 
 LEVELS = 48  # one for each bit of the number of blocks
+STEPS_PER_BLOCK = 32  # added one after another; part of the documented error bound
 
 
-class Accumulator:
-    """Elements combine in order within a block. If the reducer rounds, blocks combine pairwise.
+def folded(reducer: Reducer, state: State, lanes: int) -> State:
+    """A state with its halves combined until at most `lanes` are left."""
+    while state[0].lanes > lanes:
+        state = reducer.combine(*zip(*map(lang.halves, state)))
+    return state
 
-    Finished blocks wait on a stack that works like a binary counter: two totals of equally many
-    blocks merge into one. So the error grows with the logarithm of the length.
-    """
 
-    def __init__(self, reducer: Reducer, lanes: int) -> None:
+class Chain:
+    """In each lane, elements combine in the order in which they are added."""
+
+    def __init__(self, reducer: Reducer, lanes: int, initial: State = ()) -> None:
         self.reducer, self.lanes = reducer, lanes
         self._identity = tuple(lang.splat(part, lanes) for part in reducer.identity())
-        self._state = [Var(part) for part in self._identity]
-        self._stack: list[Pointer] = []
-        if reducer.is_pairwise:
-            self._stack = [lang.local(part.dtype, LEVELS * lanes) for part in self._identity]
-            self._blocks, self._top = Var(0), Var(0)
+        self._state = [Var(part) for part in initial or self._identity]
 
     @property
     def state(self) -> State:
@@ -38,6 +38,21 @@ class Accumulator:
         if mask is not None:
             state = tuple(lang.select(mask, a, b) for a, b in zip(state, self._identity))
         self.state = self.reducer.absorb(self.state, state)
+
+
+class Accumulator(Chain):
+    """Elements combine in order within a block. If the reducer rounds, blocks combine pairwise.
+
+    Finished blocks wait on a stack that works like a binary counter: two totals of equally many
+    blocks merge into one. So the error grows with the logarithm of the length.
+    """
+
+    def __init__(self, reducer: Reducer, lanes: int) -> None:
+        super().__init__(reducer, lanes)
+        self._stack: list[Pointer] = []
+        if reducer.is_pairwise:
+            self._stack = [lang.local(part.dtype, LEVELS * lanes) for part in self._identity]
+            self._blocks, self._top = Var(0), Var(0)
 
     def end_block(self) -> None:
         if not self._stack:
@@ -60,8 +75,4 @@ class Accumulator:
         if self._stack:
             with lang.loop(0, self._top.value, self.lanes, brief=True):
                 self._absorb_top()
-        state = self.state
-        while state[0].lanes > lanes:
-            low, high = zip(*map(lang.halves, state))
-            state = self.reducer.combine(low, high)
-        return state
+        return folded(self.reducer, self.state, lanes)

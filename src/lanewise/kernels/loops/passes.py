@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lanewise.ir.lang import Val
-from lanewise.kernels.loops.accumulator import Accumulator
+from lanewise.kernels.loops.accumulator import Chain
 from lanewise.kernels.loops.body import (
     Body,
     Effect,
@@ -54,6 +54,10 @@ class Pass:
     def is_given(self, expr: Expr) -> bool:
         return isinstance(expr, Result) or expr in self.recalls
 
+    def recall(self, point: Point) -> Point:
+        point.known.update((expr, point.value(at)) for expr, at in self.recalls.items())
+        return point
+
 
 def plan_passes(body: Body) -> list[Pass]:
     nodes = list(postorder(body.exprs))
@@ -94,10 +98,9 @@ def _keep_costliest(effect: Effect, work: Pass, earlier: list[Pass], body: Body)
         work.recalls[shared[-1]] = target
 
 
-def emit_step(
-    point: Point, work: Pass, accumulators: list[Accumulator], mask: Val | None = None
-) -> None:
-    point.known.update((expr, point.value(at)) for expr, at in work.recalls.items())
-    for reduction, accumulator in zip(work.reductions, accumulators):
-        accumulator.add(reduction.reducer.enter(*map(point.value, reduction.args)), mask)
+def emit_step(point: Point, work: Pass, chains: Sequence[Chain]) -> None:
+    """One element of each of the rows that the point's lanes run across."""
+    work.recall(point)
+    for reduction, chain in zip(work.reductions, chains):
+        chain.add(reduction.reducer.enter(*map(point.value, reduction.args)))
     point.perform(work.effects)

@@ -17,7 +17,8 @@ results do not depend on the number of threads.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 
 from lanewise.ir import lang, sizes
@@ -25,15 +26,15 @@ from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Launch
 from lanewise.ir.reducers import State
-from lanewise.ir.sizes import ceil_div
 from lanewise.kernels.frame import Frame, kernel, temporary
-from lanewise.kernels.loops.accumulator import Accumulator
+from lanewise.kernels.loops.accumulator import STEPS_PER_BLOCK, Accumulator, Chain
+from lanewise.kernels.loops.blocks import Blocks
 from lanewise.kernels.loops.body import Body, Expr
-from lanewise.kernels.loops.edges import sweep_row
 from lanewise.kernels.loops.passes import Pass, emit_step
 from lanewise.kernels.loops.point import Point
-from lanewise.kernels.loops.row_grid import MAX_BATCH, MAX_PARTS, STEPS_PER_BLOCK, RowGrid
+from lanewise.kernels.loops.row_grid import MAX_BATCH, MAX_PARTS, RowGrid
 from lanewise.kernels.loops.strip import Strip
+from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.loops.tile import TransposedTile, crossing
 
 _LONG_ROW = 128  # a tile of shorter ones stays in the first-level cache
@@ -80,14 +81,11 @@ class _Schedule(RowGrid):
     def emit_level(
         self, row: Point, level: int, number: Val, part: Val, totals_of: _Totals
     ) -> None:
-        frame, lanes = row.frame, self.row_lanes
-        work, first_slot = self.passes[level], number * frame.size(self.parts)
-        reductions = work.reductions
-        is_cut = frame.size(self.is_cut) != 0
-        launched_for = frame.setting("level")
-        totals = [[Var(lang.splat(x, lanes)) for x in r.reducer.identity()] for r in reductions]
-        slots = MAX_PARTS * self.places * lanes * self.is_cut
-        partials = [[frame.pointer(temporary(v.value.dtype, slots)) for v in t] for t in totals]
+        frame, lanes, work = row.frame, row.lanes, self.passes[level]
+        is_cut, launched_for = frame.size(self.is_cut) != 0, frame.setting("level")
+        totals = [Chain(reduction.reducer, lanes) for reduction in work.reductions]
+        slots = MAX_PARTS * self.places * self.row_lanes * self.is_cut
+        partials = [[frame.pointer(temporary(x.dtype, slots)) for x in t.state] for t in totals]
 
         with lang.when(~is_cut | (launched_for == level)):
             if work.row_effects:
@@ -95,71 +93,87 @@ class _Schedule(RowGrid):
                     row.at(None, 0).perform(work.row_effects)
             if work.values:
                 for total, state in zip(totals, totals_of(row.at(None, 0), work)):
-                    for variable, value in zip(total, state):
-                        variable.value = value
-        if not reductions:
-            return
-        with lang.when(is_cut, rare=True):
-            for reduction, total, kept in zip(reductions, totals, partials):
-                with lang.when(launched_for == level):
-                    for variable, memory in zip(total, kept):
-                        (memory + (first_slot + part) * lanes).store(variable.value)
-                with lang.when(launched_for > level):
-                    last_slot = first_slot + frame.size(self.parts)
-                    with lang.loop(first_slot, last_slot, brief=True) as slot:
+                    total.state = state
+            if totals:
+                with lang.when(is_cut, rare=True):
+                    slot = number * frame.size(self.parts) + part
+                    for total, kept in zip(totals, partials):
+                        for value, memory in zip(total.state, kept):
+                            (memory + slot * lanes).store(value)
+        if totals:
+            with lang.otherwise():
+                first = number * frame.size(self.parts)
+                count = lang.select(launched_for > level, frame.size(self.parts), 0)
+                with lang.loop(first, first + count, brief=True) as slot:
+                    for total, kept in zip(totals, partials):
                         saved = tuple((memory + slot * lanes).load(lanes) for memory in kept)
-                        merged = reduction.reducer.combine(tuple(v.value for v in total), saved)
-                        for variable, value in zip(total, merged):
-                            variable.value = value
-        for reduction, total in zip(reductions, totals):
-            outputs = reduction.reducer.leave(tuple(variable.value for variable in total))
+                        total.state = total.reducer.combine(total.state, saved)
+        for reduction, total in zip(work.reductions, totals):
+            outputs = reduction.reducer.leave(total.state)
             row.known.update(
                 (r, outputs[r.position]) for r in work.results if r.args[0] is reduction
             )
 
     def emit_pass(self, row: Point, work: Pass, part: Val) -> list[State]:
         """One pass over this part of the row. Returns the totals of its reductions."""
-        frame, along = row.frame, self.inner[-1]
         row.prepare(work.values)
-        lanes = self.row_lanes * self.inner_lanes
-        accumulators = [Accumulator(reduction.reducer, lanes) for reduction in work.reductions]
-        tile = None
-        if self.row_lanes > 1 and sizes.bounds(along.extent)[1] >= STEPS_PER_BLOCK:
-            elements = crossing(work.values, self.nest, self.outer[-1], along)
-            tile = (
-                TransposedTile(elements, along, self.block, self.outer[-1], self.row_lanes)
-                if elements
-                else None
-            )
+        emit = self.emit_across if self.row_lanes > 1 else self.emit_along
+        return [accumulator.total(self.row_lanes) for accumulator in emit(row, work, part)]
+
+    @contextmanager
+    def each_block(
+        self, frame: Frame, part: Val, totals: Sequence[Accumulator | Strip]
+    ) -> Iterator[tuple[list[Val], Val, Val]]:
+        """Yields the positions of the block's line, and its start and stop in that."""
         first, last = self.blocks_of(frame, part)
         blocks_left = Var(last - first)
         with frame.walk(self.blocks, first, last) as (*positions, block):
-            line = row.at_each(self.inner[:-1], positions).prepare(work.values)
             start = block * self.block
-            upcoming = self.next_batch(line, work)
-            if tile:
-                tile.fill(line.without_lanes(), start, line.position(self.outer[-1]))
-
-            def step(line: Point, position: Val, mask: Val | None) -> None:
-                point = line.at(along, position, self.inner_lanes, mask)
-                if tile:
-                    tile.supply(point, position - start, 0)
-                elif self.row_lanes > 1:
-                    self.ahead_of(line, position).prefetch(work.streams)
-                elif upcoming:
-                    upcoming.at(along, position, self.inner_lanes).prefetch(self.streams, level=2)
-                emit_step(point, work, accumulators, mask)
-
-            stop = lang.lesser(start + self.block, frame.size(along.extent))
-            for case in line.whole_or_masked():
-                span, lanes = (start, stop), self.inner_lanes
-                sweep_row(case, along, span, lanes, work.values, step, work.cycles)
-            if any(reduction.reducer.is_pairwise for reduction in work.reductions):
+            yield (
+                positions,
+                start,
+                lang.lesser(start + self.block, frame.size(self.inner[-1].extent)),
+            )
+            if any(total.reducer.is_pairwise for total in totals):
                 blocks_left.value -= 1
                 with lang.when(blocks_left.value > 0):  # so a short row never touches a stack
-                    for accumulator in accumulators:
-                        accumulator.end_block()
-        return [accumulator.total(self.row_lanes) for accumulator in accumulators]
+                    for total in totals:
+                        total.end_block()
+
+    def emit_along(self, row: Point, work: Pass, part: Val) -> list[Accumulator]:
+        along = self.inner[-1]
+        blocks = Blocks(work, self.nest, along, self.inner_lanes)
+        with self.each_block(row.frame, part, blocks.accumulators) as (positions, start, stop):
+            line = row.at_each(self.inner[:-1], positions).prepare(work.values)
+            upcoming = self.next_batch(line, work)
+
+            def prefetch(position: Val, lanes: int) -> None:
+                if upcoming:
+                    upcoming.at(along, position, lanes).prefetch(self.streams, level=2)
+
+            blocks.add(line, start, stop, prefetch)
+            blocks.break_if_decided()
+        return blocks.accumulators
+
+    def emit_across(self, row: Point, work: Pass, part: Val) -> list[Accumulator]:
+        down, along, tile = self.outer[-1], self.inner[-1], None
+        accumulators = [Accumulator(each.reducer, self.row_lanes) for each in work.reductions]
+        is_long = sizes.bounds(along.extent)[1] >= STEPS_PER_BLOCK
+        if is_long and (elements := crossing(work.values, self.nest, down, along)):
+            tile = TransposedTile(elements, along, self.block, down, self.row_lanes)
+        with self.each_block(row.frame, part, accumulators) as (positions, start, stop):
+            line = row.at_each(self.inner[:-1], positions).prepare(work.values)
+            if tile:
+                tile.fill(line.without_lanes(), start, line.position(down))
+            for case in line.whole_or_masked():
+                with lang.loop(start, stop) as position:
+                    point = case.at(along, position)
+                    if tile:
+                        tile.supply(point, position - start, 0)
+                    else:
+                        self.ahead_of(case, position).prefetch(work.streams)
+                    emit_step(point, work, accumulators)
+        return accumulators
 
     def ahead_of(self, line: Point, position: Val) -> Point:
         """What to fetch while lanes run across rows: more of long rows, or else the next rows."""
@@ -180,38 +194,38 @@ class _Schedule(RowGrid):
         return line.at(down, line.position(down) + line.frame.size(self.batch))
 
     def emit_strip(self, origin: Point, positions: list[Val], number: Val, part: Val) -> None:
-        frame, work, along, lanes = origin.frame, self.passes[0], self.inner[-1], self.row_lanes
-        places, visit = frame.size(self.places), frame.size(self.steps_per_visit())
-        *plane, first_place = *positions[:-1], positions[-1] * places
-        all_places = frame.size(ceil_div(self.outer[-1].extent, lanes))
-        used = lang.lesser(places, all_places - first_place)
+        frame, work, down, along = origin.frame, self.passes[0], self.outer[-1], self.inner[-1]
+        wide, lanes = self.row_lanes, self.row_lanes // self.vectors
+        room, visit = frame.size(self.places * wide), frame.size(self.steps_per_visit())
+        plane, left = origin.at_each(self.outer[:-1], positions), positions[-1] * room
+        width = lang.lesser(room, frame.size(down.extent) - left)
         strips = [
-            Strip(frame, each.reducer, self.places * lanes, lanes, self.blocks_per_part)
+            Strip(frame, each.reducer, self.places * wide, lanes, self.blocks_per_part)
             for each in work.reductions
         ]
-        first, last = self.blocks_of(frame, part)
-        last = lang.select(frame.setting("level") == 0, last, first)
-        with frame.walk(self.blocks, first, last) as (*others, block):
-            stop = lang.lesser((block + 1) * self.block, frame.size(along.extent))
-            with lang.loop(block * self.block, stop, visit) as start, lang.loop(0, used) as place:
-                row = origin.at_tile(self.outer, [*plane, first_place + place], lanes)
-                line = row.at_each(self.inner[:-1], others).prepare(work.values)
-                accumulators = [Accumulator(strip.reducer, lanes) for strip in strips]
-                for accumulator, strip in zip(accumulators, strips):
-                    accumulator.state = strip.load(place * lanes)
-                for case in line.whole_or_masked():
+        with lang.when(frame.setting("level") == 0), self.each_block(frame, part, strips) as block:
+            others, first, stop = block
+            with lang.loop(first, stop, visit) as start:
+
+                def add(column: Val, mask: Val | None, lanes: int = lanes) -> None:
+                    row = plane.at(down, left + column, lanes, mask)
+                    line = row.at_each(self.inner[:-1], others).prepare(work.values)
+                    chains = [Chain(x.reducer, lanes, x.load(column, lanes)) for x in strips]
                     with lang.loop(start, lang.lesser(start + visit, stop), brief=True) as position:
-                        emit_step(case.at(along, position), work, accumulators)
-                for accumulator, strip in zip(accumulators, strips):
-                    strip.store(place * lanes, accumulator.state)
-            for strip in strips:
-                strip.end_block()
+                        emit_step(line.at(along, position), work, chains)
+                    for chain, strip in zip(chains, strips):
+                        strip.store(column, chain.state)
+
+                with lang.loop(0, width & -wide, wide, brief=True) as column:
+                    add(column, None, wide)
+                sweep(width & -wide, width, lanes, add, self.vectors * work.cycles, brief=True)
         for strip in strips:
             strip.finish()
-        with lang.loop(0, used) as place:
-            row = origin.at_tile(self.outer, [*plane, first_place + place], lanes)
-            totals = [strip.load(place * lanes) for strip in strips]
-            self.emit_row(row, number * places + place, part, lambda *_: totals)
+        with lang.loop(0, width, lanes) as column:
+            row = plane.at(down, left + column, lanes, lang.first_lanes(width - column, lanes))
+            totals = [strip.load(column, lanes) for strip in strips]
+            slot = number * room + column >> lanes.bit_length() - 1
+            self.emit_row(row, slot, part, lambda *_: totals)
 
 
 def schedule(body: Body, machine: Machine) -> list[Launch]:

@@ -12,16 +12,18 @@ from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops import body as exprs
+from lanewise.kernels.loops.accumulator import STEPS_PER_BLOCK
+from lanewise.kernels.loops.blocks import lanes_along
 from lanewise.kernels.loops.body import Body
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.passes import plan_passes
+from lanewise.kernels.loops.subtotals import VECTORS_PER_BLOCK
 from lanewise.kernels.loops.tile import crossing
 
-STEPS_PER_BLOCK = 32  # added one after another; part of the documented error bound
-MAX_PARTS = 64  # so are these
+MAX_PARTS = 64  # added one after another; part of the documented error bound
 MAX_BATCH = 16
 _VECTORS_PER_BATCH = 32
-_MIN_BLOCKS_PER_PART = 32
+_MIN_VECTORS_PER_PART = 1024
 _CYCLES_PER_ROW = 20
 _CHEAP_CYCLES = 40
 _VECTORS_ACROSS_ROWS = 4  # several cache lines from each place that the kernel visits
@@ -49,7 +51,7 @@ class RowGrid:
         )
         across = across and not self.has_few_rows(lanes)
         if not across:
-            lanes = exprs.lanes_for(body.exprs, machine, body.reduced)
+            lanes = lanes_along(self.passes, self.nest, self.inner, machine)
         is_cheap = across and max(each.cycles for each in self.passes) < _CHEAP_CYCLES
         self.vectors = min(_VECTORS_ACROSS_ROWS, lang.MAX_MASK_LANES // lanes) if is_cheap else 1
         self.row_lanes, self.inner_lanes = (lanes * self.vectors, 1) if across else (1, lanes)
@@ -63,11 +65,12 @@ class RowGrid:
             places = sizes.maximum(self.rows[-1], 1)
             self.rows[-1] = ceil_div(self.rows[-1], _VECTORS_PER_STRIP // self.vectors)
             self.places = ceil_div(places, sizes.maximum(self.rows[-1], 1))
-        self.block = STEPS_PER_BLOCK * self.inner_lanes
+        steps = STEPS_PER_BLOCK if across else VECTORS_PER_BLOCK
+        self.block = steps * self.inner_lanes
         self.blocks = [*(axis.extent for axis in self.inner[:-1]), ceil_div(length, self.block)]
         self.row_count, self.block_count = sizes.product(self.rows), sizes.product(self.blocks)
         wanted = MAX_PARTS // sizes.maximum(self.row_count, 1)
-        least = sizes.maximum(_MIN_BLOCKS_PER_PART // (self.vectors * self.places), 2)
+        least = sizes.maximum(_MIN_VECTORS_PER_PART // steps // (self.vectors * self.places), 2)
         affordable = self.block_count // least
         self.parts = sizes.maximum(sizes.minimum(wanted, affordable), 1)
         self.is_cut = sizes.minimum(self.parts - 1, 1)

@@ -18,13 +18,14 @@ from lanewise.ir.primitives import Check
 from lanewise.ir.reducers import State
 from lanewise.ir.sizes import Atom, Size, Sym
 from lanewise.kernels.frame import Frame, temporary
-from lanewise.kernels.loops.accumulator import Accumulator
+from lanewise.kernels.loops.accumulator import STEPS_PER_BLOCK, Accumulator
+from lanewise.kernels.loops.blocks import Blocks, lanes_along
 from lanewise.kernels.loops.body import Body, cycles_per_vector, lanes_for
 from lanewise.kernels.loops.indexing import Indexer, inside
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.passes import Pass, emit_step, plan_passes
 from lanewise.kernels.loops.point import Point
-from lanewise.kernels.loops.row_grid import STEPS_PER_BLOCK
+from lanewise.kernels.loops.subtotals import VECTORS_PER_BLOCK
 from lanewise.kernels.loops.sweep import sweep
 
 _FEW = 4  # elements, which take less time one by one than a masked vector does
@@ -155,10 +156,12 @@ def _reduce(body: Body, origin: Point) -> None:
     outer = origin.nest.axes([v for v in body.variables if v not in body.reduced])
     inner = origin.nest.axes([v for v in body.variables if v in body.reduced])
     across = [] if body.variables[-1] in body.reduced else [outer.pop()]
-    lanes = 1 if across else _lanes(inner[-1], body)
+    passes, lanes = plan_passes(body), 1
+    if not across and not _is_few(inner[-1]):
+        lanes = lanes_along(passes, origin.nest, inner, lang.machine())
 
     def emit_row(row: Point) -> None:
-        for work in plan_passes(body):
+        for work in passes:
             row.perform(work.row_effects)
             for reduction, total in zip(work.reductions, _totals(row, work, inner, lanes)):
                 outputs = reduction.reducer.leave(total)
@@ -173,21 +176,28 @@ def _totals(row: Point, work: Pass, axes: list[Axis], lanes: int) -> list[State]
     """One pass over a row. Sums go by blocks, as in `reduction`, and so have its error bound."""
     if not work.values:
         return []
-    accumulators = [Accumulator(each.reducer, lanes * row.lanes) for each in work.reductions]
     *outer, along = axes
-    length, block = row.frame.size(along.extent), STEPS_PER_BLOCK * lanes
+    length = row.frame.size(along.extent)
+    add: Callable[[Point, Val, Val], None]
+    if lanes > 1:
+        blocks, block = Blocks(work, row.nest, along, lanes), VECTORS_PER_BLOCK * lanes
+        accumulators, add = blocks.accumulators, blocks.add
+    else:
+        accumulators = [Accumulator(each.reducer, row.lanes) for each in work.reductions]
+        block = STEPS_PER_BLOCK
+
+        def add(line: Point, start: Val, stop: Val) -> None:
+            with lang.loop(start, stop, brief=True) as position:
+                emit_step(line.at(along, position), work, accumulators)
+
     is_one_block = not outer and (sizes.bounds(along.extent)[1] <= block or _is_few(along))
     with _loops(row.at(None, 0), outer) as line:
-
-        def step(position: Val, mask: Val | None) -> None:
-            emit_step(line.at(along, position, lanes, mask), work, accumulators, mask)
-
-        if is_one_block or not any(each.reducer.is_pairwise for each in work.reductions):
-            sweep(lang.const(0), length, lanes, step, work.cycles, brief=True)
+        if is_one_block or not accumulators:
+            add(line, lang.const(0), length)
         else:
             with lang.loop(0, length, block, brief=True) as start:
                 stop = lang.lesser(start + block, length)
-                sweep(start, stop, lanes, step, work.cycles, brief=True)
+                add(line, start, stop)
                 with lang.when(lang.const(True, bool_) if outer else stop < length):
                     for accumulator in accumulators:
                         accumulator.end_block()

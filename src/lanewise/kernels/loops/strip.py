@@ -11,7 +11,7 @@ from lanewise.kernels.loops.accumulator import LEVELS
 
 
 class Strip:
-    """An `Accumulator` in memory for `width` lanes, used `lanes` at a time. It rounds alike.
+    """An `Accumulator` in memory for `width` lanes, a multiple of `lanes`. It rounds alike.
 
     The block being added is the top of the stack.
     """
@@ -26,8 +26,8 @@ class Strip:
         self._blocks, self._top = Var(0), Var(0)
         self._clear()
 
-    def load(self, offset: Val) -> State:
-        return tuple((stack + self._top.value + offset).load(self.lanes) for stack in self._stack)
+    def load(self, offset: Val, lanes: int) -> State:
+        return tuple((stack + self._top.value + offset).load(lanes) for stack in self._stack)
 
     def store(self, offset: Val, state: State) -> None:
         for stack, part in zip(self._stack, state):
@@ -53,5 +53,5 @@ class Strip:
         with lang.loop(0, levels):
             self._top.value -= self._width
             with lang.loop(0, self._width, self.lanes, brief=True) as offset:
-                later = self.load(offset + self._width)
-                self.store(offset, self.reducer.combine(self.load(offset), later))
+                pair = (self.load(place, self.lanes) for place in (offset, offset + self._width))
+                self.store(offset, self.reducer.combine(*pair))
