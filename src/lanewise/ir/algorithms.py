@@ -69,6 +69,52 @@ class Mode(Algorithm):
     skips_nans: bool
 
 
+@dataclass(frozen=True, eq=False)
+class Enumerate(Algorithm):
+    """(a vector of labels, their mask, the lowest in a vector): the groups of equal labels.
+
+    The outputs are each label's *code*, which is its place among the distinct ones or -1, a vector
+    that starts with those in order, and how many they are.
+    """
+
+    span: Size  # the labels are integers in a range of so many, or anything if it is 0
+
+
+@dataclass(frozen=True, eq=False)
+class Distribute(Algorithm):
+    """(a vector, its codes): the elements by ascending code, stably, and where each code starts.
+
+    The last start is that of the elements whose code is not in range(count).
+    """
+
+    count: Size
+
+
+@dataclass(frozen=True, eq=False)
+class Grouped(Algorithm):
+    """(elements, perhaps their mask, ascending starts, ...): a statistic of each part of a slice.
+
+    A group runs from one start to the next. The outputs are a count and a result for each.
+    """
+
+    longest: Size  # no group is longer
+    is_time: bool  # the lowest int64 is then a NaN
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedSelect(Grouped):
+    """(..., a vector of points): how many elements count, and the results, point by point."""
+
+    rule: Rule
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedMode(Grouped):
+    """How often the most frequent value occurs, and that value."""
+
+    skips_nans: bool
+
+
 class Window(NamedTuple):
     """A box that is placed on each element in turn."""
 
@@ -114,6 +160,16 @@ class MoveQuantile(Filter):
     """(..., min_count, q): NumPy's quantile of the elements that are not NaN."""
 
     method: str
+
+
+@dataclass(frozen=True, eq=False)
+class UnevenQuantile(Filter):
+    """(..., min_count, q, starts, ends): pandas' quantile of each of those stretches of a vector.
+
+    NaNs are left out. `window` is as wide as the longest stretch.
+    """
+
+    interpolation: str
 
 
 @dataclass(frozen=True, eq=False)

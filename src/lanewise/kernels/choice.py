@@ -130,6 +130,15 @@ def _is_long(task: Task) -> bool:
     return slice_length(task) >= LONG and row_count(task) < 8
 
 
+def _enumerate(task: Task) -> list[Launch]:
+    from lanewise.kernels.groups import numbering
+
+    span, (length,) = task.algorithm_as(algorithms.Enumerate).span, task.inputs[0].shape
+    affordable = sizes.minimum(4 * length + (1 << 16), numbering.MOST_GROUPS)
+    is_narrow = sizes.minimum(span - 1, affordable - span) >= 0
+    return (numbering.by_table if is_narrow else numbering.by_hashing)(task)
+
+
 def _median_filter(task: Task) -> list[Launch]:
     from lanewise.kernels.windows import bisection, small
 
@@ -202,10 +211,15 @@ ON_CPU: dict[type[Algorithm], Builder] = {
     algorithms.Select: _select,
     algorithms.Sort: _sort,
     algorithms.Mode: _mode,
+    algorithms.Enumerate: _enumerate,
+    algorithms.Distribute: _kernel("groups.distribution.by_counting"),
+    algorithms.GroupedSelect: _kernel("groups.statistics.select"),
+    algorithms.GroupedMode: _kernel("groups.statistics.mode"),
     algorithms.MedianFilter: _median_filter,
     algorithms.ModeFilter: _mode_filter,
     algorithms.MoveMedian: _ranks_of_windows,
     algorithms.MoveQuantile: _ranks_of_windows,
+    algorithms.UnevenQuantile: _kernel("windows.uneven.sliding_ranks"),
     algorithms.Matmul: _matmul,
     algorithms.Panels: _kernel("matmul.packing.panels"),
     algorithms.Convolution: _kernel("convolution.direct.implicit_product"),

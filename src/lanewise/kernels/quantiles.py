@@ -47,6 +47,21 @@ class Quantile(Rule):
 
 
 @dataclass(frozen=True)
+class SteppedQuantile(Quantile):
+    """The arithmetic of pandas' groups and windows, which always steps up from the lower pick."""
+
+    def result(self, elements: Sequence[Val], count: Val, point: Val) -> Val:
+        low, *higher = (cast(element, self.dtype) for element in elements)
+        if not higher:
+            return low
+        exact = point * (count - 1).to(point.dtype)
+        share = exact - lang.floor(exact)
+        if self.interpolation == "midpoint":
+            return midpoint(low, higher[0])
+        return _past_finite_gaps(low + (higher[0] - low) * share, low, higher[0], share, exact)
+
+
+@dataclass(frozen=True)
 class MeanOfMiddles(Rule):
     """NumPy's median."""
 

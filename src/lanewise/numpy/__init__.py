@@ -4,6 +4,7 @@ Arrays give arrays, and tensors give tensors. Everything here traces under `lane
 """
 
 from lanewise.numpy.filters import median_filter, mode_filter, move_median, move_quantile
+from lanewise.numpy.groups import GroupBy, groupby
 from lanewise.numpy.quantiles import (
     median,
     nanmedian,
@@ -15,6 +16,7 @@ from lanewise.numpy.quantiles import (
 from lanewise.numpy.sorting import ModeResult, argsort, mode, sort
 
 __all__ = [
-    "ModeResult", "argsort", "median", "median_filter", "mode", "mode_filter", "move_median",
-    "move_quantile", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile", "sort",
+    "GroupBy", "ModeResult", "argsort", "groupby", "median", "median_filter", "mode", "mode_filter",
+    "move_median", "move_quantile", "nanmedian", "nanpercentile", "nanquantile", "percentile",
+    "quantile", "sort",
 ]  # fmt: skip

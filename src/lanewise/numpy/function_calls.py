@@ -13,7 +13,7 @@ import numpy as np
 import lanewise.numpy
 from lanewise.errors import UnsupportedError
 from lanewise.ir.dtypes import bool_
-from lanewise.numpy import selections
+from lanewise.numpy import groups, selections
 from lanewise.numpy.functions import FUNCTIONS, takes_tensors
 from lanewise.numpy.operands import (
     NumpyValue,
@@ -37,7 +37,7 @@ def named(names: str) -> frozenset[Any]:
 
 OWN_FUNCTIONS = frozenset(
     getattr(lanewise.numpy, name) for name in lanewise.numpy.__all__ if name.islower()
-)
+).union(groups.BY_CODES)
 # These give their argument itself if it needs no change.
 _CONVERSIONS = named(
     """array asarray asanyarray ascontiguousarray asfortranarray asarray_chkfinite astype require

@@ -32,7 +32,7 @@ from lanewise.ops import (  # noqa: F401
     windows,
     writing,
 )
-from lanewise.ops.order import modes, quantiles, selection, sorting  # noqa: F401
+from lanewise.ops.order import groups, modes, quantiles, selection, sorting  # noqa: F401
 from lanewise.ops.value import TABLE
 
 __all__ = ["TABLE"]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lanewise.errors import UnsupportedError
+from lanewise.numpy import groups
 from lanewise.python import attributes, iteration, native, numbers
 from lanewise.python.native import constant
 from lanewise.python.objects import (
@@ -123,6 +124,13 @@ def _cond(reader: Reader, pred: Any, true_fn: Any, false_fn: Any, operands: Any 
     return reader.enter(Closure(_either.__code__, globals()), arguments, {})
 
 
+def _read(function: Callable[..., Any]) -> Callable[..., Any]:
+    def enter(reader: Reader, /, *args: Any, **kwargs: Any) -> Any:
+        return reader.enter(reader.outside.function(reader.outside.fixed(function)), args, kwargs)
+
+    return enter
+
+
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     itertools.chain: _chain, itertools.islice: _islice, itertools.accumulate: _accumulate,
     itertools.product: _product, itertools.pairwise: _pairwise,
@@ -130,4 +138,5 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     functools.partial: _partial, functools.reduce: _reduce,
     dataclasses.fields: _fields, dataclasses.replace: _replace,
     np.ndindex: _ndindex, np.errstate: _errstate, cond: _cond,
+    **{x: _read(x) for x in groups.METHODS},
 }  # fmt: skip

@@ -330,7 +330,7 @@ def _is_fixture(real: Any) -> bool:
     if kind is types.FunctionType:
         return package_of(real) in ("lanewise", "numpy")
     is_lanewises = package_of(kind) == "lanewise" and not issubclass(kind, Tensor | Generator)
-    return is_lanewises or kind is types.BuiltinFunctionType
+    return (is_lanewises and not is_record(kind)) or kind is types.BuiltinFunctionType
 
 
 def _is_constant(source: Source) -> bool:

@@ -14,12 +14,13 @@ from lanewise.kernels.order import quicksort
 from lanewise.kernels.order.histograms import Bounds
 
 
-def sort_positions(frame: Frame, keys: Pointer, count: Size) -> Pointer:
-    """The positions in range(count) by ascending key, as int32, in scratch."""
-    return (_by_bytes if keys.dtype.bits <= 16 else _by_words)(frame, keys, count)
+def sort_positions(frame: Frame, keys: Pointer, count: Size, total: Val | None = None) -> Pointer:
+    """The positions in range(count), or the first `total`, by ascending key: int32, in scratch."""
+    total = frame.size(count) if total is None else total
+    return (_by_bytes if keys.dtype.bits <= 16 else _by_words)(frame, keys, count, total)
 
 
-def _by_bytes(frame: Frame, keys: Pointer, count: Size) -> Pointer:
+def _by_bytes(frame: Frame, keys: Pointer, count: Size, used: Val) -> Pointer:
     """A counting sort for each byte of the keys, from the lowest."""
     order = None
     for shift in range(0, keys.dtype.bits, 8):
@@ -29,12 +30,12 @@ def _by_bytes(frame: Frame, keys: Pointer, count: Size) -> Pointer:
             return starts + ((keys[position] ^ keys.dtype.lowest) >> shift).to(uint8)
 
         quicksort.fill(starts, lang.const(256), lang.const(0, int32))
-        with lang.loop(0, frame.size(count)) as i:
+        with lang.loop(0, used) as i:
             slot(i)[0] += 1
         total = Var(lang.const(0, int32))
         with lang.loop(0, 256) as byte:
             starts[byte], total.value = total.value, total.value + starts[byte]
-        with lang.loop(0, frame.size(count)) as i:
+        with lang.loop(0, used) as i:
             position = i.to(int32) if order is None else order[i]
             start = slot(position)
             place = start[0]
@@ -44,9 +45,9 @@ def _by_bytes(frame: Frame, keys: Pointer, count: Size) -> Pointer:
     return order
 
 
-def _by_words(frame: Frame, keys: Pointer, count: Size) -> Pointer:
+def _by_words(frame: Frame, keys: Pointer, count: Size, total: Val) -> Pointer:
     """A sort of words that hold as many leading bits of a key as fit above its position."""
-    machine, total = lang.machine(), frame.size(count)
+    machine = lang.machine()
     words, spare = (frame.scratch(int64, count + quicksort.slack(int64, machine)) for _ in range(2))
     lanes, bits = machine.lanes(int64), quicksort.bit_length(total)
     position_mask, (low, high) = (1 << bits) - 1, _bounds(keys, total)

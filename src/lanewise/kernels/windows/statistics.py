@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from lanewise.ir import lang
-from lanewise.ir.algorithms import MedianFilter, MoveMedian, MoveQuantile
+from lanewise.ir.algorithms import MedianFilter, MoveMedian, MoveQuantile, UnevenQuantile
 from lanewise.ir.dtypes import DType, float64, int32
 from lanewise.ir.lang import Val
 from lanewise.ir.primitives import Algorithm
@@ -18,7 +18,7 @@ from lanewise.ir.ranks import Nans
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.math.casts import cast
 from lanewise.kernels.order import keys
-from lanewise.kernels.quantiles import NumpyQuantile, midpoint
+from lanewise.kernels.quantiles import NumpyQuantile, SteppedQuantile, midpoint
 from lanewise.kernels.task import Task
 from lanewise.kernels.windows.window import scalar_input, window_of
 
@@ -75,8 +75,11 @@ class MovingQuantile:
     def __init__(self, task: Task, frame: Frame) -> None:
         (output,), self._dtype = task.outputs, task.inputs[0].dtype
         assert output is not None
-        self._rule = NumpyQuantile(Nans.SKIP, task.algorithm_as(MoveQuantile).method, output.dtype)
+        self._rule = self._rule_of(task, output.dtype)
         self._min_count, self._q = scalar_input(task, frame, 2), scalar_input(task, frame, 3)
+
+    def _rule_of(self, task: Task, dtype: DType) -> NumpyQuantile | SteppedQuantile:
+        return NumpyQuantile(Nans.SKIP, task.algorithm_as(MoveQuantile).method, dtype)
 
     def ranks(self, count: Val) -> list[Val]:
         ranks = self._rule.ranks(lang.greater(count, 1), self._q)
@@ -88,8 +91,14 @@ class MovingQuantile:
         return lang.select(count < self._min_count, missing, result)
 
 
+class UnevenlyMovingQuantile(MovingQuantile):
+    def _rule_of(self, task: Task, dtype: DType) -> NumpyQuantile | SteppedQuantile:
+        return SteppedQuantile(Nans.SKIP, task.algorithm_as(UnevenQuantile).interpolation, dtype)
+
+
 STATISTICS: dict[type[Algorithm], Callable[[Task, Frame], RankStatistic]] = {
     MedianFilter: UpperMiddle,
     MoveMedian: MovingMedian,
     MoveQuantile: MovingQuantile,
+    UnevenQuantile: UnevenlyMovingQuantile,
 }

@@ -71,6 +71,8 @@ class RankTracker:
             labels[order[rank]] = rank.to(int32)
             numbers.value += counts(staged[rank], self._dtype)
         self._staged, self._order, self._size, self._numbers = staged, order, count, numbers.value
+        for cursor in self._cursors:  # the tile before may have been larger
+            cursor.rank.value = lang.lesser(cursor.rank.value, (count - 1 & -1 << _WORD).to(int32))
 
     def clear(self) -> None:
         _fill(self._bits, (self._size - 1 >> _WORD) + 1, 0)

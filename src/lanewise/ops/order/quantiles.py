@@ -23,6 +23,7 @@ from lanewise.kernels.quantiles import (
     MeanOfMiddles,
     NumpyQuantile,
     Quantile,
+    SteppedQuantile,
 )
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where as choose
@@ -52,6 +53,12 @@ def _checked_points(q: Operand, dtype: DType) -> Value:
     return as_value(q, dtype)
 
 
+def _require_interpolation(interpolation: str) -> None:
+    if interpolation not in _INTERPOLATIONS:
+        choices = ", ".join(_INTERPOLATIONS)
+        raise ArgumentError(f"interpolation must be one of {choices}, not {interpolation!r}")
+
+
 def _rule_and_points(
     nans: Nans,
     input: Value,
@@ -61,9 +68,7 @@ def _rule_and_points(
     is_short: bool | None = None,
 ) -> tuple[Quantile, Value]:
     """PyTorch computes ranks in the input's dtype, and refuses slices too long for that."""
-    if interpolation not in _INTERPOLATIONS:
-        choices = ", ".join(_INTERPOLATIONS)
-        raise ArgumentError(f"interpolation must be one of {choices}, not {interpolation!r}")
+    _require_interpolation(interpolation)
     dtype = input.dtype
     if not dtype.is_floating_point:
         dtype = float32 if dtype.bits <= 16 else float64
@@ -303,16 +308,35 @@ def quantile_of_present(
     `where` goes with `skip_nan`. With `is_time`, the elements and the results are ticks.
     """
     dims = _numpy_dims(dim, input.ndim)
+    rule, points = quantile_rule(input, q, dims, method, skip_nan, is_time)
+    present = presence(input, where, None)
+    results, _, is_empty = select_present(rule, input, dims, keepdim, points, rule.dtype, present)
+    return results, is_empty
+
+
+def quantile_rule(
+    input: Value,
+    q: Operand | None,
+    dims: tuple[int, ...],
+    method: str,
+    skip_nan: bool,
+    is_time: bool,
+) -> tuple[MeanOfMiddles | NumpyQuantile, Value]:
+    """The rule of `quantile_of_present`, and its points."""
     rule: MeanOfMiddles | NumpyQuantile
     if q is None:
         dtype = input.dtype if input.dtype.is_floating_point else float64
         rule, points = MeanOfMiddles(Nans.SKIP if skip_nan else Nans.PROPAGATE, dtype), no_point()
     else:
         rule, points = _numpy_rule(input, q, dims, method, skip_nan)
-    rule = replace(rule, dtype=int64) if is_time else rule
-    present = presence(input, where, None)
-    results, _, is_empty = select_present(rule, input, dims, keepdim, points, rule.dtype, present)
-    return results, is_empty
+    return replace(rule, dtype=int64) if is_time else rule, points
+
+
+def stepped_rule(q: Operand, interpolation: str, skip_nan: bool) -> tuple[SteppedQuantile, Value]:
+    """The rule of pandas' groups and windows, and its points."""
+    _require_interpolation(interpolation)
+    rule = SteppedQuantile(Nans.SKIP if skip_nan else Nans.PROPAGATE, interpolation, float64)
+    return rule, _checked_points(q, float64)
 
 
 def _numpy_rule(

@@ -1,0 +1,1 @@
+"""Elements in groups: finding the groups, bringing their members together, and ranking those."""
