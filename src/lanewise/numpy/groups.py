@@ -29,7 +29,7 @@ def of_groups(
         (x, starts), where = operator("distribute")(x, codes, size), None
     else:
         order, starts = operator("distribute")(arange(x.shape[0], device=x.device), codes, size)
-        x, where = (None if own is None else own.index_select(0, order) for own in (x, where))
+        x, where = x.index_select(0, order), None if where is None else where.index_select(0, order)
     longest = as_size(starts.diff().pad((0, 1)).amax(), "the largest group", is_count=True)
     found: tuple[Tensor, Tensor] = operator(name)(
         x, where, starts, longest, rank, a.is_time, *settings

@@ -19,7 +19,7 @@ _LEAST_PART = 1 << 14
 _ELEMENTS_PER_GROUP = 2  # of a part, which repays clearing and adding up its own counts
 _CACHE_LINE = 16  # counts, which keep those of the parts apart
 _LINE_BYTES = 64
-_CACHED_GROUPS = 1 << 12
+_CACHED_GROUPS = 1 << 10
 
 
 def by_counting(task: Task) -> list[Launch]:

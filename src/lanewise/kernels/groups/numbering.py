@@ -27,8 +27,8 @@ _CYCLES_PER_LOOKUP = 12
 
 def _outputs(task: Task) -> list[Buffer]:
     """Codes, distinct labels and their count. All are needed, whichever are read afterwards."""
-    labels = task.inputs[0]
-    types = (int32, *labels.shape), (labels.dtype, *labels.shape), (int64, 1)
+    (length,), dtype = task.inputs[0].shape, task.inputs[0].dtype
+    types = (int32, length), (dtype, length), (int64, 1)
     return [output or temporary(*own) for output, own in zip(task.outputs, types)]
 
 
