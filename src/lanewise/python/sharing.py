@@ -46,9 +46,10 @@ class Sharing:
         if not others:
             return
         group, writes = _Group({}, construct), {storage_of(array): 0, **others}
+        for storage in writes.keys() & self._groups.keys():
+            group.writes |= self._groups[storage].writes
         for storage, count in writes.items():
-            earlier = self._groups.get(storage)
-            group.writes |= earlier.writes if earlier else {storage: count}
+            group.writes[storage] = min(count, group.writes.get(storage, count))
         self._groups.update(dict.fromkeys(group.writes, group))
 
     def release(self, storage: Storage, written: Collection[Storage]) -> None:
