@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import operator as python
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from lanewise.ir.dtypes import bool_
+from lanewise.ir.dtypes import as_dtype, bool_, float32, float64
 from lanewise.numpy.functions.arguments import (
     at_most_early,
     floating,
@@ -136,4 +137,32 @@ def _(p: Tensor, x: Tensor) -> Tensor:
     result = result + first
     for coefficient in rest:
         result = result * x + coefficient
+    return result
+
+
+@translates(np.vander)
+def _(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
+    refuse_if(x.ndim != 1, "needs a vector")
+    count = python.index(x.shape[0] if N is None else integer(N))
+    refuse_if(not 0 < count <= _MOST_TERMS, f"vander: N is {count}")
+    x = converted(x, as_dtype(np.promote_types(x.dtype.dtype, int)))
+    ones = operator("ones_like")(x)
+    powers = [*itertools.accumulate([x] * (count - 1), python.mul, initial=ones)]
+    result: Tensor = operator("stack")(powers if increasing else powers[::-1], 1)
+    return result.contiguous()
+
+
+@translates(np.unwrap)
+def _(
+    p: Tensor, discont: float | None = None, axis: Axis = -1, *, period: float = 2 * np.pi
+) -> Tensor:
+    is_plain = all(isinstance(x, int | float | None) for x in (discont, period))
+    refuse_if(p.dtype not in (float32, float64) or not is_plain, "only floats are translated")
+    dim, half = position(axis, p), period / 2
+    steps = sliced(p, dim, 1) - sliced(p, dim, None, -1)
+    wrapped = (steps + half) % period - half
+    wrapped = select((wrapped == -half) & (steps > 0), half, wrapped)
+    jumps = select(steps.abs() < (half if discont is None else discont), 0, wrapped - steps)
+    result = p.clone()
+    sliced(result, dim, 1).add_(jumps.cumsum(dim))
     return result

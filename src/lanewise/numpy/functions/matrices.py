@@ -12,12 +12,14 @@ from lanewise.numpy.functions.arguments import (
     assigned,
     counting,
     dtype_or,
+    flat,
     in_order,
     integer,
     length,
     refuse_if,
 )
 from lanewise.numpy.functions.registry import translates
+from lanewise.numpy.functions.selection import nonzero
 from lanewise.numpy.promotion import summed_in
 from lanewise.numpy.translation import Operand, position
 from lanewise.tensor.tensor import Tensor
@@ -53,6 +55,16 @@ def _(m: Tensor, k: int = 0) -> Tensor:
     return m.triu(integer(k))
 
 
+@translates(np.tril_indices)
+def _(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
+    return tuple(x.clone() for x in nonzero(_offsets(n, m) <= integer(k)))
+
+
+@translates(np.triu_indices)
+def _(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
+    return tuple(x.clone() for x in nonzero(_offsets(n, m) >= integer(k)))
+
+
 @translates(np.diagonal)
 def _diagonal(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     return a.diagonal(integer(offset), position(axis1, a), position(axis2, a))
@@ -61,6 +73,11 @@ def _diagonal(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Ten
 @translates(np.diag)
 def _(v: Tensor, k: int = 0) -> Tensor:
     return _diagonal(v, k) if v.ndim == 2 else v.diag(integer(k)).contiguous()
+
+
+@translates(np.diagflat)
+def _(v: Tensor, k: int = 0) -> Tensor:
+    return flat(v).diag(integer(k)).contiguous()
 
 
 @translates(np.trace, out=True)

@@ -16,6 +16,7 @@ from lanewise.numpy.functions.arguments import (
     is_listed,
     promoted,
     refuse_if,
+    with_rank,
 )
 from lanewise.numpy.functions.registry import translates
 from lanewise.numpy.promotion import result_type
@@ -73,6 +74,14 @@ def _(a: Tensor, b: Tensor, axes: Any = 2) -> Tensor:
 @translates(np.outer, out=True)
 def _(a: Tensor, b: Tensor) -> Any:
     return operator("outer")(*promoted(flat(a), flat(b)))
+
+
+@translates(np.kron)
+def _(a: Tensor, b: Tensor) -> Tensor:
+    refuse_if(not a.ndim or not b.ndim, "needs at least one dim")
+    a, b = (with_rank(x, max(a.ndim, b.ndim)) for x in promoted(a, b))
+    blocks = a[(slice(None), None) * a.ndim] * b[(None, slice(None)) * b.ndim]
+    return blocks.reshape([n * m for n, m in zip(a.shape, b.shape)])
 
 
 def _relabelled(x: Tensor, own: Sequence[str], wanted: Sequence[str]) -> Tensor:
