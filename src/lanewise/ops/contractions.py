@@ -52,6 +52,8 @@ def matrix_product(input: Value, other: Value) -> Value:
     shape = (*batch, rows, columns)
     if equal_early(sizes.product(shape), 0):
         return filled(shape, 0, input.dtype)
+    if equal_early(rows, 1) and equal_early(columns, 1):  # a sum, which may well be empty
+        return _product(input, other)
     (product,) = by_size(
         length - 1, lambda: [_product(input, other)], lambda: [filled(shape, 0, input.dtype)]
     )
