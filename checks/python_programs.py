@@ -104,7 +104,7 @@ EXPRESSIONS = {
     ),
     "result": (
         "u, t; v, k; u, v, w, s; <vector_name>, <scalar>",
-        "<vector>, <scalar>; <view>, big; box[0], pair[1]",
+        "<vector>, <scalar>; <view>, big; box[0], pair[1]; state, u",
     ),
 }
 STATEMENTS = """
@@ -121,11 +121,14 @@ STATEMENTS = """
     m[<counter>:, :2] -= <small>; m[:] = m.T % 5; <view>[<counter>:] = <small>; u = v = <view> + 1;
     pair = <view>, <scalar_name>; u, t = pair; box[0] = <view>; v = box[0]; box[0] += 1;
     u, v = (v, u) if <test> else (<view>, u); <scalar_name> = (lambda x: x + t)(<small>) % 17;
+    box[0] = (<vector>) % 17; state["x"] = <view>; state["s"] = (<scalar>) % 17; state["x"] += 1;
+    u, t = state["x"], state["s"]; rows.append(<scalar>); rows.append((<counter>, <scalar>));
     m[[0, <index>], [1, 2]] += 1; np.add.at(<view>, <view>.astype(int) % 4, 1); <view>.sort()
 """
 ROUND_ENDINGS = [""] * 9 + [
     "\n    rows.append(<scalar>)", "\n    rows.append(<vector>)", "\n    u, v = v, u",
     "\n    u = (<vector>) % 17\n    rows.append(u)", "\n    u, v, w = v, w, u",
+    "\n    if <test>:\n        rows.append(<vector>)",
     "\n    w[:] = (<vector>) % 17\n    u, v, w = v, w, u",
 ]  # fmt: skip
 UNKNOWN_STATEMENTS = """
@@ -145,7 +148,9 @@ class Writer:
     def __init__(self, rng, *, has_helper, has_unknowns):
         self.rng, self.counters = rng, []
         # Where there are few kinds of statement, they meet each other more often.
-        aliasing = [x for x in choices(STATEMENTS) if re.match(r"[uv]\b|box|<v.*(-=|:\] =)", x)]
+        aliasing = [
+            x for x in choices(STATEMENTS) if re.match(r"[uv]\b|box|state|<v.*(-=|:\] =)", x)
+        ]
         self.statements = rng.choice([aliasing, rng.sample(choices(STATEMENTS), 8)])
         self.statements += rng.sample(choices(UNKNOWN_STATEMENTS), 3) * has_unknowns
         self.statements += ["u, t = helper(<view>, <view>, m, n, t)[:2]"] * 2 * has_helper
@@ -208,6 +213,7 @@ class Writer:
         return (
             f"def {name}(a, b, m, n, s):\n    (u, v), t, k, big = ({start}), 0, 1, 1\n"
             "    pair, box, found, rows, w = (b, s), [u], None, [], b + 1\n"
+            "    state = dict(x=a - 1, s=s)\n"
             f"{self.block(depth, most)}\n    return {self.expanded('<result>')}, rows\n"
         )
 

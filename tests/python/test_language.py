@@ -549,3 +549,20 @@ def test_a_notebook_cell(tmp_path, monkeypatch):
     results = [shell.run_cell(cell).result for cell in cells]
     shell.cleanup()
     assert results[-1] == [9, 9]
+
+
+def test_errstate_as_a_decorator():
+    def ratio(a):
+        return a / (a - a)
+
+    assert_agrees(np.errstate(all="ignore")(ratio), (np.arange(3.0),), strict=True)
+    assert_agrees(np.errstate(divide="raise")(ratio), (np.arange(3.0),))
+
+
+def test_numpy_functions_that_call_the_users():
+    def function(a):
+        spread = np.apply_along_axis(lambda row, by: row.max() - by * row.min(), 0, a, by=2)
+        pairs = np.apply_along_axis(lambda row: row[:2, None] * row, -2, a)
+        return spread, pairs, np.fromfunction(lambda i, j: i - 2 * j, a.shape[1:], dtype=int)
+
+    assert_agrees(function, (np.arange(60.0).reshape(3, 4, 5) % 7,), strict=True)

@@ -1,4 +1,4 @@
-"""Lists that grow in a loop, and arrays that go round its variables."""
+"""Lists, dicts and objects that a loop changes, and arrays that go round its variables."""
 
 import numpy as np
 import pytest
@@ -71,13 +71,115 @@ def written_a_round_later(a, n):
     return np.array(frames)
 
 
-@falls_back
+@compiled
 def only_some_rounds(a, n):
     kept = []
     for i in range(n):
         if a[i % 5] > 0:
             kept.append(a[i % 5])
     return kept
+
+
+@compiled
+def none_in_a_short_call(a, n):
+    found = [i for i in range(n) for j in range(i) if i * j > 50 and (i + j) % 3]
+    return np.array(found), len(found)
+
+
+@compiled
+def until_it_settles(a, n):
+    changes, path, t = [], [a], 0.0
+    while t < n:
+        t += 1.5
+        a = a * 0.9
+        path.append(a)
+        changes.append(np.abs(a).max())
+        if a[0] > -1e-2:
+            break
+    a += 1
+    return path, changes, a
+
+
+@compiled
+def snapshots(a, n):
+    frames = []
+    for i in range(n):
+        a *= 0.99
+        if i % 7 == 0:
+            frames.append(a.copy())
+    return frames, np.array(frames)
+
+
+@compiled
+def pairs(a, n):
+    tuples, lists = [], []
+    for i in range(n):
+        tuples.append((i, a[i % 5]))
+        lists.append([i > 3, i * 0.5])
+    return tuples, lists, np.array(tuples), np.array(lists)
+
+
+@falls_back
+def kept_on_one_way(a, n):
+    frames = []
+    for _ in range(n):
+        a += 1
+        b = a * 2
+        frames.append(b)
+        a = a + 1 if a[0] > 40 else b
+    return frames
+
+
+@falls_back
+def the_same_list_each_time(a, n):
+    rows = []
+    for i in range(n):
+        row = [i, 2]
+        rows.append(row)
+        row[1] = 5
+    return rows
+
+
+@compiled
+def items_of_a_dict(a, n):
+    state, other = {"w": a, "m": np.zeros_like(a), "steps": 0}, [1.0, a + 1]
+    for _ in range(n):
+        state["m"] = 0.5 * state["m"] + state["w"]
+        state["w"] -= 0.1 * state["m"]
+        state["last"] = state["w"].sum()
+        if state["last"] > 0:
+            state["steps"] += 1
+        else:
+            other[-1] = other[1] * other[0]
+            other[0] = -other[0]
+    return state, other
+
+
+class Average:
+    def __init__(self, first):
+        self.total, self.count = first * 1, 1
+
+    def add(self, x):
+        self.total, self.count = self.total + x, self.count + 1
+
+
+@compiled
+def fields_of_its_own_object(a, n):
+    average = Average(a)
+    for i in range(n):
+        average.add(a * i)
+    return average.total / average.count
+
+
+@falls_back
+def written_on_one_way_and_replaced_on_the_other(a, n):
+    box = [a]
+    for i in range(n):
+        if a[i % 5] > 0:
+            box[0] += 1
+        else:
+            box[0] = box[0] * 0.5
+    return box
 
 
 @falls_back
@@ -121,6 +223,16 @@ def three_buffers_of_which_one_is_the_callers(a, n):
     return a
 
 
+@falls_back
+def three_buffers_of_which_a_list_holds_one(a, n):
+    u, v, w = a + 1, a + 2, a + 3
+    box = [u]
+    for i in range(n):
+        w[:] = i
+        u, v, w = v, w, u
+    return box
+
+
 @pytest.mark.parametrize("function", COMPILED + FALLING_BACK)
 def test_it_agrees_with_python(function):
     assert_agrees(function, (A, 100), (A, 71), (A, 72), (A, 2), (A, 1), strict=function in COMPILED)
@@ -131,4 +243,13 @@ def test_a_history_of_any_length_takes_one_program():
     jitted(A.copy(), 100)
     with counting() as grown:
         assert jitted(A.copy(), 5000).shape == (5000, 5)
+    assert not grown["compiles"]
+
+
+def test_a_list_that_outgrows_its_room_needs_no_new_program():
+    jitted = lw.jit(lambda a: [x for x in a if x > 0], strict=True)
+    jitted(A)
+    a = np.random.default_rng(0).normal(size=100_000)
+    with counting() as grown:
+        assert jitted(a) == [*a[a > 0]]
     assert not grown["compiles"]

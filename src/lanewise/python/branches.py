@@ -16,8 +16,10 @@ from lanewise.ops import control as nodes
 from lanewise.python import merging, numbers
 from lanewise.python.machine import Frame
 from lanewise.python.merging import Form, Held, Same, hold, pack, unpack
-from lanewise.python.objects import Lost, Refused
+from lanewise.python.objects import Lost, Refused, is_array, reachable
+from lanewise.python.ownership import Member
 from lanewise.python.script import Unjoinable
+from lanewise.python.sharing import storage_of
 from lanewise.python.variables import (
     Choice,
     RegionBody,
@@ -169,24 +171,35 @@ def _fork(
                 ways.append(held_variables(reader, slots, frame.stack))
                 depths.update(depths_of(reader.frame))
                 ways[-1].update(_unchanged(reader, frame, ways[-1]))
-        merged = _merge(reader, truth, bodies, _aligned(reader, ways), construct)
+        merged = _merge(reader, truth, bodies, _aligned(reader, bodies, ways), construct)
     move(frame, depths, merged.pop("next"), construct)
     for variable, item in merged.items():
-        put(frame, variable, item)
+        put(reader, variable, item)
     reader.tally.work = work + (reader.tally.work - work) // 2
 
 
 def _unchanged(reader: Reader, frame: Frame, way: Variables) -> Variables:
-    """The places on the stack that a way has kept. They are read only if the other has not."""
+    """The entries of the stack that a way has kept. They are read only if the other has not."""
     kept = (~k for k in range(len(reader.frame.stack)) if ~k not in way)
-    return {place: Held(frame.stack[~place], Same(frame.stack[~place])) for place in kept}
+    return {entry: Held(frame.stack[~entry], Same(frame.stack[~entry])) for entry in kept}
 
 
-def _aligned(reader: Reader, ways: list[Variables]) -> list[Variables]:
-    """Read the places on the stack that only one way has kept."""
-    for way, other in (ways, ways[::-1]):
+def _aligned(reader: Reader, bodies: Sequence[Body], ways: list[Variables]) -> list[Variables]:
+    """Read the members and the entries of the stack that only one way has kept."""
+    for body, way, other in zip(bodies, ways, ways[::-1]):
+        for member in other.keys() - way.keys():
+            if isinstance(member, Member):
+                way[member] = _as_kept(reader, body, member.item)
         for variable, held in way.items():
             is_kept = is_on_stack(variable) and isinstance(held.form, Same)
             if is_kept and variable in other and other[variable].item is not held.item:
-                way[variable] = hold(reader, held.item, Counter())
+                way[variable] = _as_kept(reader, body, held.item)
     return ways
+
+
+def _as_kept(reader: Reader, body: Body, item: Any) -> Held:
+    """It is read once the body has closed, and so must be as it was before."""
+    held = hold(reader, item, Counter())
+    if any(body.wrote(storage_of(x)) for x in reachable([held.item]) if is_array(x)):
+        raise UnsupportedError("one way writes to an array that the other replaces")
+    return held

@@ -14,7 +14,7 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir.graph import Value
 from lanewise.numpy.traced import Traced
 from lanewise.ops import primitives
-from lanewise.python import attributes, folds, instances, iteration, numbers, operations
+from lanewise.python import appending, attributes, folds, instances, iteration, numbers, operations
 from lanewise.python.machine import NULL
 from lanewise.python.native import constant, is_real
 from lanewise.python.numbers import is_late, kind_of, value_of
@@ -22,6 +22,7 @@ from lanewise.python.objects import (
     FUNCTION_KINDS,
     Once,
     Range,
+    Rows,
     Stream,
     Super,
     Zip,
@@ -122,6 +123,8 @@ def _super(reader: Reader, *args: Any) -> Super:
 
 
 def _len(reader: Reader, thing: Any) -> Any:
+    if type(thing) is Rows:
+        return wrap(appending.length(thing))
     thing = reader.contents(thing)
     if is_array(thing) or type(thing) is Range:
         return wrap(iteration.length(reader, thing))

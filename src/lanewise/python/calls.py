@@ -127,6 +127,8 @@ def _call_known(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict
     if function in _TAKE_ROWS and args and type(args[0]) is Rows and not kwargs:
         function = np.asarray if function is np.stack and len(args) == 1 else function
         args = [appending.as_array(reader, args[0]), *args[1:]]
+    if getattr(function, "__code__", None) is library.UNDER_ERRSTATE:
+        return library.under_errstate(reader, function, args, kwargs)
     if function in _TRANSLATIONS:
         return _translated(reader, _TRANSLATIONS[function], args, kwargs)
     if package == "numpy" or str(getattr(function, "__module__", "")).startswith("lanewise.numpy"):

@@ -14,6 +14,7 @@ from lanewise.python import bytecode, iteration, numbers
 from lanewise.python.native import constant, described, settled
 from lanewise.python.numbers import is_late, kind_of
 from lanewise.python.objects import MAX_ITEMS, Range, is_array, reachable, type_of
+from lanewise.python.ownership import Member
 from lanewise.python.sources import Outside
 from lanewise.tracing.symbolic import Symbolic
 
@@ -33,7 +34,7 @@ _WRITERS: dict[type, tuple[str, ...]] = {
 
 def grow(reader: Reader, function: Callable[..., Any], container: Any, more: Any) -> None:
     if function is list.append and id(container) in reader.appendings:
-        return reader.appendings[id(container)].append(reader, more)
+        return reader.appendings[id(container)].append(more)
     reader.ownership.require_own(container)
     if function in (set.add, set.update):
         more = constant(reader, more)
@@ -111,8 +112,11 @@ def _change(reader: Reader, function: Any, container: Any, key: Any, *new: Any) 
         is_there = type(container.real) is list or _has_key(reader, container, key)
         if is_there and reader.outside.is_same(reader.outside.item(container, key), *new):
             return  # as after `table[key] += 1` on an array
-    reader.ownership.require_own(container)
     key = constant(reader, key)
+    if new and type(container) in (list, dict) and type(key) is not slice:
+        key = range(len(container))[key] if type(container) is list else key
+        return reader.ownership.put(Member(container, key), *new)
+    reader.ownership.require_own(container)
     function(
         container, key, *(iteration.items(reader, x) if type(key) is slice else x for x in new)
     )

@@ -150,8 +150,7 @@ class _Writer:
         if kind is list:
             return self._list(item)
         if kind is Rows:
-            rows = self.of(item.array) + "[:-1]" * len(item.last) + ".tolist()" * item.are_pythons
-            return f"[*{self._list(item.before)}, *{rows}, *{self._list(item.last)}]"
+            return f"[*{self._list(item.before)}, *{self._rows(item)}, *{self._list(item.last)}]"
         if isinstance(item, tuple):
             return self._call(tuple.__new__, self.code.text(kind), self._list(item))
         if kind is dict:
@@ -177,6 +176,15 @@ class _Writer:
         if kind is Iteration:
             return self._iterator(item.items, item.position)
         raise item.refusal if kind is Lost else Unbuildable(item)
+
+    def _rows(self, rows: Rows) -> str:
+        columns = [
+            self.of(column) + "[:-1]" * len(rows.last) + ".tolist()" * are_pythons
+            for column, are_pythons in zip(rows.columns, rows.are_pythons)
+        ]
+        if rows.item_kind is None:
+            return columns[0]
+        return self._call(map, self.code.text(rows.item_kind), self._call(zip, *columns))
 
     def _iterator(self, items: Any, position: int) -> str:
         if isinstance(items, Range | Tensor):

@@ -15,6 +15,7 @@ from lanewise.python import bytecode
 from lanewise.python.machine import NULL
 from lanewise.python.numbers import is_python
 from lanewise.python.objects import Bound, Method, fields_of, is_object, type_of
+from lanewise.python.ownership import Member
 from lanewise.python.sources import Outside
 from lanewise.tracing.compiled import FunctionLike
 
@@ -124,8 +125,7 @@ def assign(reader: Reader, instance: Any, name: str, item: Any) -> None:
     """As `object.__setattr__`."""
     if _is_data_descriptor(_definition(reader, instance, name)):
         raise UnsupportedError(f"{name} is set in its own way")
-    reader.ownership.require_own(instance)
-    object.__setattr__(instance, name, item)
+    reader.ownership.put(Member(instance, name), item)
 
 
 def overload(reader: Reader, function: Any, operands: Sequence[Any]) -> Callable[[], Any] | None:

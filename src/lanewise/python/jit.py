@@ -44,9 +44,9 @@ class _Caller:
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], is_adopted: bool = False) -> Any:
         if active_trace.get() is not None:  # `grad`, say, which sees arrays as tensors
             return self._inline(args, kwargs)
-        given = (*args, *kwargs.values()) if kwargs else args
-        if not (is_adopted or USUAL.issuperset(map(type, given))) and hold_foreign(*given):
-            return self._call_adopted(args, kwargs)
+        for item in (*args, *kwargs.values()) if kwargs else args:
+            if type(item) not in USUAL and not is_adopted and hold_foreign(item):
+                return self._call_adopted(args, kwargs)
         values, self._calls = (self._function, args, kwargs), self._calls + 1
         if self._plain and (stop := self._plain.get(scale_of(args, kwargs))):
             return self._run_plain(args, kwargs, stop)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -86,6 +88,26 @@ def _ndindex(reader: Reader, *shape: Any) -> Any:
     return _product(reader, *(reader.call_function(range, size) for size in shape))
 
 
+def _from_indices(function: Any, shape: Any, *, dtype: Any = float, **keywords: Any) -> Any:
+    return function(*np.indices(shape, dtype), **keywords)
+
+
+def _on_each_slice(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    """The first slice's result decides the dtype."""
+    slices = np.moveaxis(arr, axis, -1)
+    others = slices.shape[:-1]
+    first = np.asarray(func1d(slices[(0,) * len(others)], *args, **kwargs))
+    results = np.zeros((*others, *first.shape), first.dtype)
+    results[(0,) * len(others)] = first
+    for position in range(1, math.prod(others)):
+        index = np.unravel_index(position, others)
+        results[index] = func1d(slices[index], *args, **kwargs)
+    start = axis % arr.ndim
+    return np.moveaxis(
+        results, [*range(len(others), results.ndim)], [*range(start, start + first.ndim)]
+    )
+
+
 def _combinator(function: Callable[..., Any]) -> Callable[..., Stream]:
     def combine(reader: Reader, iterable: Any, *args: Any, **kwargs: Any) -> Stream:
         args, kwargs = constant(reader, (args, kwargs))
@@ -112,6 +134,18 @@ def _errstate(reader: Reader, **modes: Any) -> Quiet:
     return Quiet()
 
 
+UNDER_ERRSTATE = np.errstate()(print).__code__
+
+
+def under_errstate(reader: Reader, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call a function that `np.errstate` has decorated."""
+    cells = [cell.cell_contents for cell in function.__closure__]
+    state = next(item for item in cells if isinstance(item, np.errstate))
+    _errstate(reader, **contextvars.Context().run(state(np.geterr)))
+    wrapped = next(item for item in cells if item is not state)
+    return reader.call_function(reader.outside.fixed(wrapped), *args, **kwargs)
+
+
 def _either(pred: Any, true_fn: Any, false_fn: Any, operands: Any) -> Any:
     return true_fn(*operands) if pred else false_fn(*operands)
 
@@ -125,6 +159,8 @@ def _cond(reader: Reader, pred: Any, true_fn: Any, false_fn: Any, operands: Any 
 
 
 def _read(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A translation that is Python, and is read as the user's is."""
+
     def enter(reader: Reader, /, *args: Any, **kwargs: Any) -> Any:
         return reader.enter(reader.outside.function(reader.outside.fixed(function)), args, kwargs)
 
@@ -139,4 +175,5 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     dataclasses.fields: _fields, dataclasses.replace: _replace,
     np.ndindex: _ndindex, np.errstate: _errstate, cond: _cond,
     **{x: _read(x) for x in groups.METHODS},
+    np.fromfunction: _read(_from_indices), np.apply_along_axis: _read(_on_each_slice),
 }  # fmt: skip

@@ -26,6 +26,7 @@ from lanewise.python.listing import Cycle
 from lanewise.python.machine import NULL, Frame
 from lanewise.python.merging import Arrays, Same, Scalars, hold, pack, unpack
 from lanewise.python.objects import Iteration, Lost, Refused, is_array
+from lanewise.python.ownership import Member
 from lanewise.python.sharing import storage_of
 from lanewise.python.variables import (
     Forms,
@@ -113,29 +114,44 @@ class _Loop:
         bound = {slot: item for slot in live if (item := get(self._frame, slot)) is not NULL}
         self._starts: Variables = {slot: hold(reader, x, counts) for slot, x in bound.items()}
         is_counted = count is not None and not self._may_skip and len(self._cycle.exits) == 1
-        self._lists = appending.lists_in(reader, self._cycle) if is_counted else {}
+        self._lists = appending.lists_in(reader, self._cycle)
+        self._rounds = count if is_counted else None
 
     def compile(self) -> bool:
         """False if its next round is to be read on its own."""
         reader, forms = self._reader, self._first_forms()
         tally, sharing = replace(reader.tally), reader.sharing.snapshot()
+        self._appendings = {
+            id(x): Appending(reader, k, x, self._rounds) for k, x in self._lists.items()
+        }
         while True:
             self._read_round(forms)
             if self._is_better_unrolled(tally):
                 reader.script.refused[self._construct], wider = "", None
-            elif (wider := self._wider(forms)) is forms:
+            elif (wider := self._wider(forms)) is forms and self._has_placed_items:
                 break
             self._body.discard()
             reader.tally = replace(tally)
             reader.sharing.restore(sharing)
             if wider is None:
                 return False
-            forms = wider
+            forms = wider | self._new_members(forms)
         self._add(forms)
         rounds = _NOMINAL_ROUNDS if self._count is None else self._count
         rounds = sizes.hint(rounds) if sizes.is_late(rounds) else rounds
         reader.tally.work = tally.work + (reader.tally.work - tally.work) * rounds
         return True
+
+    @property
+    def _has_placed_items(self) -> bool:
+        return all(each.is_ready for each in self._appendings.values())
+
+    def _new_members(self, forms: Forms) -> Forms:
+        """Those that the round has turned out to assign to."""
+        counts = references(self._reader)
+        members = [x for x in self._ends if isinstance(x, Member) and x not in forms]
+        self._starts |= {x: hold(self._reader, x.item, counts) for x in members}
+        return {x: self._starts[x].form for x in members}
 
     def _first_forms(self) -> Forms:
         rebound = self._frame.listing.assigned(self._cycle.positions, augmented=False)
@@ -157,27 +173,30 @@ class _Loop:
         nominal = 2 if self._count is None else max(sizes.hint(self._count) // 2, 0)
         self._index = reader.recording.graph.scope.late_symbol(nominal)
         outer = reader.appendings
-        reader.appendings = {id(x): Appending(k, x, body) for k, x in self._lists.items()}
+        reader.appendings = outer | self._appendings
+        for each in self._appendings.values():
+            each.begin_round(body, self._index)
         with reading(reader, body, frame, self._slots):
             self._give_variables(forms)
             for turn in range(self._period):
                 self._begin_round(reader.frame, turn)
                 reader.run(self._cycle.exits | {self._first})
+            for each in self._appendings.values():
+                each.end_round()
             self._depths, self._written = depths_of(reader.frame), body.written()
             self._ends = held_variables(reader, self._slots, frame.stack)
             if any(map(is_on_stack, self._ends)):
                 raise UnsupportedError("it is left in the middle of an expression")
-            self._appendings = [each for each in reader.appendings.values() if each.held]
             given = {k: storage_of(x) for k, x in self._given.items() if is_array(x)}
-            for each in self._appendings:
-                each.require_copyable(reader, self._ends, given)
+            for each in self._appendings.values():
+                each.require_copyable(self._ends, given, may_skip=self._may_skip)
         reader.appendings = outer
 
     def _give_variables(self, forms: Forms) -> None:
         self._parameters = {k: [*map(self._body.stand_in, x)] for k, x in self._firsts.items()}
         self._given = {k: unpack(forms[k], iter(x)) for k, x in self._parameters.items()}
-        for slot in self._slots:
-            put(self._reader.frame, slot, self._given.get(slot, NULL))
+        for variable in dict.fromkeys([*self._slots, *forms]):
+            put(self._reader, variable, self._given.get(variable, NULL))
         for k, given in self._given.items():
             for array, sources in merging.arrays_in(forms[k], given, self._starts[k]):
                 self._reader.sharing.may_be(self._construct, array, merging.shared(*sources))
@@ -230,7 +249,8 @@ class _Loop:
                     return None
                 if isinstance(scalars := wider[slot], Scalars):
                     script.kinds[self._construct, slot] = scalars.kinds
-        return forms if all(wider[slot] is forms[slot] for slot in forms) else wider
+        has_members = all(x in forms for x in self._ends if isinstance(x, Member))
+        return forms if has_members and all(wider[x] is forms[x] for x in forms) else wider
 
     def _add(self, forms: Forms) -> None:
         reader, frame, body, ends = self._reader, self._frame, self._body, self._ends
@@ -247,24 +267,17 @@ class _Loop:
             self._firsts["next"] = [checked_value(self._first, int64)]
             self._parameters["next"] = [body.stand_in(self._firsts["next"][0])]
         block = body.block
-        blanks = [x.blank(self._count) for x in self._appendings if self._count is not None]
-        stacks = [*map(body.stand_in, blanks)]
         with block.recording():
-            block.parameters += stacks
-            block.results += [
-                x.placed(rows, self._index) for x, rows in zip(self._appendings, stacks)
-            ]
             for variable, form in forms.items():
                 block.parameters += self._parameters[variable]
                 block.results += pack(form, ends.get(variable))
-        firsts = [*blanks, *(value for variable in forms for value in self._firsts[variable])]
+        firsts = [value for variable in forms for value in self._firsts[variable]]
 
         def add(carried: list[Value], stores: bool) -> list[Value]:
             goes_on = (lambda position: position.eq(self._first)) if has_exits else None
             return nodes.loop(block, [*carried, *firsts], self._index, self._count, goes_on)
 
         values = iter(finish(reader.recording, [body], add))
-        stacks = [next(values) for _ in blanks]
         finals = {variable: unpack(form, values) for variable, form in forms.items()}
         self._note_sharing(forms, finals)
         position = finals.pop("next", None)
@@ -272,15 +285,16 @@ class _Loop:
             is_exhausted = numbers.value_of(position).eq(self._first)
             position = select(reader, is_exhausted, self._exhausted, position)
         move(frame, depths, position, self._construct)
-        for slot in self._slots:
-            put(frame, slot, finals.get(slot, lost.get(slot, NULL)))
-        for each, rows in zip(self._appendings, stacks):
-            last = [finals[each.twin]] if each.twin in finals else []
-            put(frame, each.variable, reader.made(each.result(rows, last, self._construct)))
+        for variable, item in (dict.fromkeys(self._slots, NULL) | lost | finals).items():
+            put(reader, variable, item)
+        for each in self._appendings.values():
+            if each.is_used:
+                last = [finals[each.twin]] if each.twin in finals else []
+                put(reader, each.variable, reader.made(each.result(last, self._construct)))
 
-    def _carry_outward(self, slots: set[int], forms: Forms) -> dict[int, Lost]:
+    def _carry_outward(self, slots: set[int], forms: Forms) -> dict[Variable, Lost]:
         """Carry what only the code after the loop reads. Returns what cannot be."""
-        frame, lost = self._frame, {}
+        frame, lost = self._frame, dict[Variable, Lost]()
         unbound = frame.listing.live[self._exhausted] if self._may_skip and self._exhausted else ()
         for slot in sorted(slots & self._ends.keys()):
             end = self._ends[slot]

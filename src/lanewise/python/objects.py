@@ -147,9 +147,10 @@ class Rows:
     """A list that a loop has appended to. `last` holds its last item, if a variable does too."""
 
     before: list[Any]
-    array: Any  # with a row for each round
+    columns: list[Any]  # arrays with a row for each item: one, or one for each part of an item
+    are_pythons: list[bool]  # whether each holds Python's own numbers, and not NumPy's
+    item_kind: type | None  # tuple or list, if an item has parts
     last: list[Any]
-    are_pythons: bool  # its own numbers, and not NumPy's
     refusal: Exception  # for whatever needs its items
 
 

@@ -47,14 +47,14 @@ class Reader(Machine):
         self.outside, self.ownership = Lookout(given), Ownership(self.recording.bodies)
         self.sharing, self.tally, self._budget = Sharing(), Tally(), Budget()
         self.frames: list[Frame] = []
-        self.appendings: dict[int, Appending] = {}  # of the innermost loop, by the list's identity
+        self.appendings: dict[int, Appending] = {}  # of the open loops, by the list's identity
         self.stops: frozenset[int] = frozenset()  # where the current frame is being run to
         self.steps = 0  # the instructions that a region could end before
         self.in_loops = 0
         self.in_native_code = False  # which may hold values that no frame shows
         self.held: list[Any] = []  # by the built-in functions that are under way
         self.in_fork: Frame | None = None  # the frame of the innermost loop or branch
-        self.uses_numpy = self.extends_arrays = False
+        self.uses_numpy = self.extends_arrays = self.uses_room = False
         self.may_catch = False  # whether any instruction so far has a handler
         self._hidden = 0  # how many callers and bodies keep the region from ending
         self._rounds: dict[tuple[int, int], int] = {}  # that each loop has been unrolled for

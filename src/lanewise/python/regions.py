@@ -20,12 +20,13 @@ from lanewise.errors import (
     UnsupportedError,
     WriteError,
 )
+from lanewise.python.appending import Full
 from lanewise.python.exits import results_of
 from lanewise.python.machine import NULL, Frame
 from lanewise.python.numbers import Overflow
 from lanewise.python.objects import Refused
 from lanewise.python.reader import Reader
-from lanewise.python.script import Script, Stop, TooLong, Unbuildable, Unjoinable
+from lanewise.python.script import Room, Script, Stop, TooLong, Unbuildable, Unjoinable
 from lanewise.python.sharing import Shared
 from lanewise.python.sources import Code
 from lanewise.tensor.tensor import Tensor
@@ -38,6 +39,7 @@ from lanewise.tracing.trace import Closed
 _MAX_READINGS = 32  # of one region, that differ in their guards
 _MAX_RESTARTS = 40
 _MAX_PERIOD = 3
+_MAX_ROOM = 1 << 27
 _QUIET = frozenset(["ignore", "warn"])
 COMPILER_FAULTS = CompilerBugError, AssertionError, AttributeError, LookupError, RecursionError
 _ERRSTATE = "np.errstate asks for more than warnings, which only NumPy can give"
@@ -138,6 +140,7 @@ class Region:
     def __init__(self, frames: Sequence[Frame], name: str, package: str) -> None:
         self._name, self._package = name, package
         self._frames = [*map(_blank, frames)]
+        self._room = Room()
         self.readings: tuple[_Reading, ...] = ()
         self.extends_arrays = False  # whether it gives one a method that only `Tensor` has
 
@@ -155,13 +158,16 @@ class Region:
                     return reading.call_scanned(*scanned)
                 except (Unread, DTypeError):  # an array's dtype may be none that compiles
                     continue
+                except Full:
+                    self._grow()
+                    return self.replay(values)
                 except LanewiseError as error:
                     raise _declined(reading, error) from None
         return None
 
     def run(self, values: Sequence[Any]) -> Any:
         """Read it for these values, compile it and run it."""
-        script = Script()
+        script = Script(self._room)
         reader = self._explore(values, script)
         reading, keys = self._reading_for(reader), list(reader.outside.guards.leaves)
         if reading.uses_numpy and _raises_for_floats(_errstate()):
@@ -178,12 +184,21 @@ class Region:
         token = _task.set(task)
         try:
             return reading.call_scanned(*scanned)
+        except Full:
+            self._grow()
+            return self.replay(values) or self.run(values)
         except LanewiseError as error:
             raise _declined(reading, error) from None
         except COMPILER_FAULTS as error:
             raise Declined(f"the compiler has failed: {error!r}", is_lasting=True) from None
         finally:
             _task.reset(token)
+
+    def _grow(self) -> None:
+        if self._room.elements >= _MAX_ROOM:
+            self._room.elements = Room.elements
+            raise Declined("a list grows too long", is_lasting=True)
+        self._room.elements *= 8
 
     def _reading_for(self, reader: Reader) -> _Reading:
         guards = reader.outside.guards.finish()
@@ -209,6 +224,8 @@ class Region:
             ]
         try:
             reader.read(frames)
+            if reader.recording.stored and reader.uses_room:
+                raise UnsupportedError("a loop writes in place, so it cannot be run again")
             return results_of(reader)
         finally:
             reader.outside.release()
@@ -227,6 +244,8 @@ class Region:
             nominal, scope.measure = scope.measure, recording.measure
             try:
                 trace.trace(recording, read)
+            except Full:  # in the work so far, which has run to tell a size
+                self._grow()
             except Exception as error:
                 _learn(script, readers[0], error)
             else:

@@ -19,9 +19,17 @@ class Stop:
 
 
 @dataclass
+class Room:
+    """What a region sets aside for each list whose length it cannot foresee."""
+
+    elements: int = 1 << 12
+
+
+@dataclass
 class Script:
     """A loop or a branch is known by its code and its position."""
 
+    room: Room
     end: int | None = None  # the number of the step that the region ends before
     stop: Stop | None = None
     refused: dict[Hashable, str] = field(default_factory=dict)  # these run as Python has them

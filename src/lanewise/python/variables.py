@@ -15,6 +15,7 @@ from lanewise.ops.promotion import checked_value
 from lanewise.python.machine import NULL, Frame
 from lanewise.python.merging import Form, Held, hold
 from lanewise.python.objects import Cell, Refused, is_array, reachable
+from lanewise.python.ownership import Member
 from lanewise.python.script import TooLong
 from lanewise.python.sharing import storage_of
 from lanewise.tracing.aliases import Storage
@@ -24,8 +25,8 @@ from lanewise.tracing.trace import Trace
 if TYPE_CHECKING:
     from lanewise.python.reader import Reader
 
-# A slot, or from -1 down a place on the stack, or "next" for the frame's position.
-Variable: TypeAlias = int | str
+# A slot, or from -1 down an entry of the stack, or "next" for the frame's position, or a member.
+Variable: TypeAlias = int | str | Member
 Variables: TypeAlias = dict[Variable, Held]
 Forms: TypeAlias = dict[Variable, Form]
 
@@ -61,15 +62,20 @@ def is_on_stack(variable: Variable) -> bool:
 
 
 def get(frame: Frame, variable: Variable) -> Any:
+    if isinstance(variable, Member):
+        return variable.item
     if isinstance(variable, str):
         return frame.next.position if isinstance(frame.next, Choice) else frame.next
     item = frame.stack[~variable] if variable < 0 else frame.slots[variable]
     return item.contents if variable >= 0 and type(item) is Cell else item
 
 
-def put(frame: Frame, variable: Variable, item: Any) -> None:
-    assert isinstance(variable, int)
-    if variable < 0:
+def put(reader: Reader, variable: Variable, item: Any) -> None:
+    assert not isinstance(variable, str)
+    frame = reader.frame
+    if isinstance(variable, Member):
+        reader.ownership.put(variable, item)
+    elif variable < 0:
         frame.stack[~variable] = item
     elif type(frame.slots[variable]) is Cell:
         frame.slots[variable].contents = item
@@ -82,7 +88,7 @@ def live_slots(frame: Frame) -> set[int]:
 
 
 def roots_of(reader: Reader) -> list[Any]:
-    roots = [*reader.held]
+    roots = [*reader.held, *(x for each in reader.appendings.values() for x in each.holds)]
     for frame in reader.frames:
         roots += [*frame.stack, *(frame.slots[slot] for slot in live_slots(frame))]
     return roots
@@ -93,27 +99,31 @@ def references(reader: Reader, *extra: Any) -> Counter[Storage]:
 
 
 def held_variables(reader: Reader, slots: set[int], stack: list[Any]) -> Variables:
-    """Those of the slots that are live, and what is on the stack unless it is as in `stack`."""
+    """The live slots, the members assigned to, and the stack's entries unless `stack` has them."""
     frame, counts = reader.frame, references(reader)
     changed = [~k for k, x in enumerate(frame.stack) if k >= len(stack) or x is not stack[k]]
-    variables: list[Variable] = [*sorted(slots & live_slots(frame)), *changed, "next"]
+    members = reader.ownership.replaced[reader.recording.bodies[-1]]
+    variables: list[Variable] = [*sorted(slots & live_slots(frame)), *members, *changed, "next"]
     return {x: hold(reader, get(frame, x), counts) for x in variables}
 
 
 @contextmanager
 def reading(reader: Reader, body: Body, frame: Frame, slots: set[int]) -> Iterator[None]:
-    """Read on a copy of a frame, inside a body. Its cells are put back afterwards."""
+    """Read on a copy of a frame, inside a body. Its cells and members are put back afterwards."""
     if len(reader.recording.bodies) >= _MAX_DEPTH:
         script = reader.script  # a loop that was refused unrolls into branches
         raise UnsupportedError(script.last_refusal if script.refused else "it nests too deeply")
     cells = {cell: cell.contents for slot in slots if type(cell := frame.slots[slot]) is Cell}
     reader.ownership.cells[body], outer = list(cells), reader.in_fork
     reader.frame = reader.frames[-1] = reader.in_fork = frame.copy()
+    replaced = reader.ownership.replaced[body] = {}
     with body.tracing(), reader.hiding():
         yield
     reader.frame, reader.frames[-1], reader.in_fork = frame, frame, outer
     for cell, contents in cells.items():
         cell.contents = contents
+    for member, item in replaced.items():
+        member.item = item
 
 
 @contextmanager

@@ -75,6 +75,10 @@ class Body:
         """The storages from outside that it has written so far."""
         return [storage for storage, value in self.stand_ins.items() if storage.value is not value]
 
+    def wrote(self, storage: Storage) -> bool:
+        """Once it has been traced."""
+        return storage in self._ends
+
     def write(self, storage: Storage, new: Value) -> Value:
         """What a storage holds once it has been given this value."""
         bodies = self._recording.bodies

@@ -48,9 +48,9 @@ _IMMUTABLE = (
     types.FunctionType, types.BuiltinFunctionType, FunctionLike,
 )  # fmt: skip
 
-# What `Compiled._scan` adds to a key, as Python's text, for code that knows its arguments' types.
+# The parts of a key as Python's text, for code that knows its arguments' types without `_scan`.
 KEY_FORMS = {
-    ndarray: "({0}.dtype, {0}.shape, {0}.strides, (None,) * {0}.ndim, 'cpu')",
+    ndarray: "({0}.dtype, {0}.shape, {0}.strides)",
     TensorBase: "{0}._signature",
     int: "{0}",
     float: "(float, {0} if abs({0}) > 0 else repr({0}))",
