@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import TypeAlias
 
 from lanewise.errors import UnsupportedError
-from lanewise.ir import algorithms, sizes
+from lanewise.ir import algorithms, layout, sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ir.kernel import Machine
 from lanewise.ir.launch import Launch
@@ -25,7 +25,9 @@ Builder: TypeAlias = Callable[[Task], list[Launch]]
 LONG = 1 << 15  # a slice from this length on is worth sharing among threads
 ALWAYS_SHORT = 48  # up to here, selecting in even one lane of a vector beats the other kernels
 FEW_POINTS = 16  # selecting for more costs as much as sorting
-_THIN_ROWS = 4
+THIN_ROWS = 4
+_DOT_ROWS = 16  # up to here, transposing a right operand costs more than adding across lanes
+_LARGE = 8192  # elements of an operand. For fewer, a kernel of its own would not repay compiling.
 
 
 def launches_of_task(task: Task) -> list[Launch]:
@@ -186,20 +188,38 @@ def _counting_beats_sliding(task: Task) -> bool:
     return window.taps * dtype.bits <= sliding * _lanes(task)
 
 
-def is_thin(rows: Size, length: Size, columns: Size) -> bool:
-    """Whether a product uses each element of a large right operand too little to pack it."""
-    margins = _THIN_ROWS - rows, length - 64, columns - 128
-    # A literal size that settles it spares the others a size class.
+def _all_hold(*margins: Size) -> bool:
+    """Whether none is negative. A literal size that settles it spares the others a size class."""
     return all(margin >= 0 for margin in sorted(margins, key=lambda n: isinstance(n, Sym)))
 
 
+def is_thin(rows: Size, length: Size, columns: Size) -> bool:
+    """Whether a product uses each element of a large right operand too little to pack it."""
+    return _all_hold(THIN_ROWS - rows, length * columns - _LARGE)
+
+
+def narrow_columns(machine: Machine, dtype: DType) -> int:
+    """Up to so many, a product's rows are too short for an epilogue to take one at a time."""
+    return 2 * machine.lanes(dtype)
+
+
 def _matmul(task: Task) -> list[Launch]:
-    from lanewise.kernels.matmul import blocked, thin
+    from lanewise.kernels.matmul import blocked, narrow, thin
 
     algorithm, (a, b) = task.algorithm_as(algorithms.Matmul), task.inputs
-    is_plain = a.dtype.is_floating_point and not algorithm.is_packed and not algorithm.in_pairs
-    if is_plain and is_thin(a.shape[-2], a.shape[-1], b.shape[-1]):
-        return thin.streaming(task, _THIN_ROWS)
+    if algorithm.is_packed or algorithm.in_pairs or not a.dtype.is_floating_point:
+        return blocked.blocked(task)
+    assert task.epilogue is not None
+    (*batches, rows, columns), length = task.epilogue.shape, a.shape[-1]
+    count, spare = sizes.product(batches), narrow_columns(task.machine, a.dtype) - columns
+    lies_along_sums = layout.memory_order(2, b.strides[-2:]) == [1, 0]
+    margins = _DOT_ROWS - rows, length - 8 * rows, count * length * columns - _LARGE
+    if lies_along_sums and _all_hold(*margins) and (length >= 32 or spare < 0):
+        return thin.streaming(task, by_dots=True)
+    if _all_hold(spare, count * rows * length - _LARGE):
+        return narrow.by_rows(task)
+    if not lies_along_sums and is_thin(rows, length, count * columns):
+        return thin.streaming(task, by_dots=False)
     return blocked.blocked(task)
 
 

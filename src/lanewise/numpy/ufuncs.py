@@ -122,9 +122,9 @@ def _next_after(a: Tensor, b: Tensor) -> Any:
 def _matmul(a: Tensor, b: Tensor) -> Any:
     if a.dtype is bool_:
         return a.to(int64) @ b.to(int64)
-    may_fold = a.ndim > 1 and b.ndim in (1, 2) and not a.dtype.is_half and is_short(a, -1)
+    may_fold = a.ndim > 1 and b.ndim == 1 and not a.dtype.is_half and is_short(a, -1)
     if may_fold and a.shape[-1] == b.shape[0]:
-        return written_out("sum", (a if b.ndim == 1 else a.unsqueeze(-1)) * b, (a.ndim - 1,), False)
+        return written_out("sum", a * b, (a.ndim - 1,), False)
     return a @ b
 
 

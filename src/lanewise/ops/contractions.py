@@ -61,18 +61,21 @@ def matrix_product(input: Value, other: Value) -> Value:
 
 
 def _product(a: Value, b: Value) -> Value:
-    counts = rows, length, columns = *a.shape[-2:], b.shape[-1]
-    if any(equal_early(n, 1) for n in counts):  # no element is worth keeping in a register
+    if any(equal_early(n, 1) for n in (*a.shape[-2:], b.shape[-1])):
+        # No element is worth keeping in a register.
         total = (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2, dtype=a.dtype)
         return primitives.copy(total, layout.dense_strides(total.shape))
-    is_lone = all(identical(n, 1) for n in (*a.shape[:-2], *b.shape[:-2]))
-    is_long = is_lone and not any(map(is_late, counts)) and length >= _LONG
-    if is_long and columns <= _FEW and rows <= _FEW:
-        return _in_parts(a, b)
     return by_matmul(a, b)
 
 
 def by_matmul(a: Value, b: Value) -> Value:
+    counts = rows, length, columns = *a.shape[-2:], b.shape[-1]
+    is_lone = all(identical(n, 1) for n in (*a.shape[:-2], *b.shape[:-2]))
+    is_long = is_lone and not any(map(is_late, counts)) and length >= _LONG
+    return (_in_parts if is_long and columns <= _FEW and rows <= _FEW else _at_once)(a, b)
+
+
+def _at_once(a: Value, b: Value) -> Value:
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
     shape = (*batch, a.shape[-2], b.shape[-1])
 
@@ -91,8 +94,8 @@ def _in_parts(a: Value, b: Value) -> Value:
     done = each * _PARTS
     left = a.narrow(-1, 0, done).unflatten(-1, (_PARTS, each)).transpose(-2, -3)
     right = b.narrow(-2, 0, done).unflatten(-2, (_PARTS, each))
-    rest = by_matmul(a.narrow(-1, done, length - done), b.narrow(-2, done, length - done))
-    return by_matmul(left, right).sum(-3, dtype=a.dtype) + rest
+    rest = _at_once(a.narrow(-1, done, length - done), b.narrow(-2, done, length - done))
+    return _at_once(left, right).sum(-3, dtype=a.dtype) + rest
 
 
 @derivative(matrix_product)

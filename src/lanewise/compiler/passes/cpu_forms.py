@@ -21,7 +21,7 @@ from lanewise.ir.layout import dense_strides
 from lanewise.ir.primitives import Algorithm, Pointwise, is_symbolic
 from lanewise.ir.reducers import Extreme, Sum
 from lanewise.ir.scope import Number
-from lanewise.ir.sizes import Shape, Size, identical
+from lanewise.ir.sizes import Shape, Size, equal_early, identical
 from lanewise.kernels.choice import is_thin
 from lanewise.kernels.math import casts
 from lanewise.ops.contractions import by_matmul
@@ -30,7 +30,7 @@ from lanewise.ops.nn.attention import HEADS_TOGETHER, additive, scale_of
 from lanewise.ops.nn.channels_last import MIN_CHANNELS
 from lanewise.ops.nn.correlation import MAX_TERMS, for_each_output, is_channelwise
 from lanewise.ops.nn.patches import Grid
-from lanewise.ops.primitives import add_node, broadcast_to, cast, copy, reshape
+from lanewise.ops.primitives import add_node, broadcast_shape, broadcast_to, cast, copy, reshape
 from lanewise.ops.promotion import filled, widened
 
 
@@ -39,9 +39,14 @@ def _matrix_product(machine: Machine, input: Value, other: Value) -> Value | Non
     (rows, length), columns = input.shape[-2:], other.shape[-1]
     if not input.dtype.is_floating_point or input.numel() == 0 or other.numel() == 0:
         return None
-    if rows == 1 and is_thin(1, length, columns):
-        return by_matmul(input, other)
-    if is_thin(columns, length, rows):
+    batches = sizes.product(broadcast_shape(input.shape[:-2], other.shape[:-2]))
+    if equal_early(length, 1) or (equal_early(rows, 1) and equal_early(columns, 1)):
+        return None
+    if equal_early(rows, 1):
+        return by_matmul(input, other) if is_thin(1, length, batches * columns) else None
+    if is_thin(columns, length, batches * rows) and (
+        columns == 1 or (length >= 64 and rows >= 128)
+    ):
         product = by_matmul(other.transpose(-1, -2), input.transpose(-1, -2)).transpose(-1, -2)
         return copy(product, dense_strides(product.shape))
     return None

@@ -13,7 +13,7 @@ from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ir.kernel import Machine
 from lanewise.ir.primitives import Copy, Reshape, View
 from lanewise.ir.sizes import is_late
-from lanewise.kernels.choice import is_thin
+from lanewise.kernels.choice import is_thin, narrow_columns
 from lanewise.ops import primitives
 from lanewise.targets.target import Target
 
@@ -35,7 +35,7 @@ def _pack(graph: Graph, steady: set[Value], machine: Machine) -> None:
             if isinstance(op, Loop | Branch):
                 for body in op.bodies().values():
                     _pack(body, invariants(body, op), machine)
-            elif isinstance(op, Contraction) and _repays_packing(node, steady):
+            elif isinstance(op, Contraction) and _repays_packing(node, steady, machine):
                 packed = _panels(unwidened(node.inputs[1]), machine)
                 node.inputs = (node.inputs[0], packed, *node.inputs[2:])
                 node.op = replace(op, is_packed=True)
@@ -43,8 +43,12 @@ def _pack(graph: Graph, steady: set[Value], machine: Machine) -> None:
     graph.origin = origin
 
 
-def _repays_packing(product: Node, steady: set[Value]) -> bool:
+def _repays_packing(product: Node, steady: set[Value], machine: Machine) -> bool:
     (left, right, *_), (result,) = product.inputs, product.outputs
+    if isinstance(product.op, Matmul) and not product.op.in_pairs:
+        columns = right.shape[-1]
+        if isinstance(columns, int) and columns < narrow_columns(machine, left.dtype):
+            return False
     if right.frozen:
         return not result.frozen
     if not isinstance(product.op, Matmul) or right not in steady or result in steady:

@@ -163,12 +163,13 @@ def by_squares(task: Task) -> list[Launch]:
                 left = panel * tile.width
                 width = lang.lesser(size(outputs) - left, tile.width)
                 own, following = (weights.lines(frame, {}, panel + k) for k in (0, 1))
-                b = weights.panel(own, length * points, width, following)
+                b = weights.span(frame, own, length * points, width, following)
                 with lang.loop(0, points) as point, lang.loop(0, length, DEPTH) as k:
                     depth, line = lang.lesser(length - k, DEPTH), point * length + k
                     with b.sweep(frame, line, depth, count) as step:
                         starts = inputs.corner(step.row, line).rows(tile.rows, step.height)
-                        step.multiply(starts, 1, products.at(point, step.row), k > 0)
+                        sums = Matrix.dense(products.at(point, step.row), tile.width)
+                        step.multiply(starts, 1, sums, k > 0)
                 with lang.loop(0, count) as k:
                     squares.finish(first + k, products.at(0, k), products.down, left, width)
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from lanewise.ir import lang, layout, sizes
-from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Buffer
 from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Size, Sym, identical
@@ -16,6 +16,7 @@ from lanewise.kernels.loops.body import (
     Body,
     Effect,
     Element,
+    Indexed,
     cycles_per_vector,
     extent,
     lanes_for,
@@ -105,21 +106,65 @@ class Epilogue:
         stride: int,
         corner: tuple[Val, Val],
         size: tuple[Val, Val],
+        pitch: Val | None = None,
     ) -> None:
         """Finish the (rows, columns) of `size` that start at the (row, column) of `corner`.
 
-        They lie at `tile`, with rows `stride` apart: a multiple of the machine's lanes.
+        They lie at `tile`, with rows `stride` apart: a multiple of the machine's lanes. Or they
+        are `pitch` apart, which is a multiple of that.
         """
-        (top, left), (height, width), exprs = corner, size, self.body.exprs
-        lanes = min(lanes_for(exprs, lang.machine()), stride)
-        wide = min(interleaved_lanes(exprs, lanes), stride & -stride)
+        (top, left), (height, width) = corner, size
         with lang.loop(0, height, brief=True) as y:
-            finish = self.at_row(frame, top + y)
+            finish, line = (
+                self.at_row(frame, top + y),
+                tile + y * (stride if pitch is None else pitch),
+            )
+            self._sweep(
+                width, stride, lambda x, mask, n: finish(left + x, (line + x).load(n), mask)
+            )
 
-            def step(x: Val, mask: Val | None, lanes: int = lanes) -> None:
-                finish(left + x, (tile + y * stride + x).load(lanes), mask)
+    def run_whole_rows(
+        self, frame: Frame, rows: Pointer, top: Val, height: Val, width: Val, most: int
+    ) -> None:
+        """Finish short rows, of at `most` some columns, that lie end to end before a spare vector.
 
-            if wide > lanes:
-                interleaved_sweep(lang.const(0), width, lanes, wide, step)
-            else:
-                sweep(lang.const(0), width, lanes, step, cycles_per_vector(exprs))
+        If it can, it takes them for one long row, along which a bias, say, repeats.
+        """
+        exprs, inner = self.body.exprs, frozenset(self.parts[2])
+        indexed = [e for e in postorder(exprs) if isinstance(e, Indexed) and e.variables]
+        repeating = [e for e in indexed if e.variables <= inner]
+        nest = Nest(e for e in indexed if e not in repeating)
+        axes, lanes = nest.axes(self.body.variables), lanes_for(exprs, lang.machine())
+        if len(axes) > 1 or self._down is None:
+            return self.run(frame, rows, lanes, (top, lang.const(0)), (height, width), width)
+        tables = {expr: lang.local(expr.dtype, most + lanes) for expr in repeating}
+        with frame.passing_literals():
+            if tables:
+                with lang.loop(0, width + lanes, brief=True) as n:
+                    column = Point(frame, self._nest).at(self._across, n % width)
+                    for expr, table in tables.items():
+                        table[n] = column.value(expr)
+            origin, phase = Point(frame, nest).prepare_effects(self.body.effects), Var(0)
+            turn = lanes % width
+
+            def step(x: Val, mask: Val | None, lanes: int) -> None:
+                point = origin.at(axes[0], top * width + x, lanes, mask)
+                point.known[self._element] = (rows + x).load(lanes)
+                point.known |= {e: (table + phase.value).load(lanes) for e, table in tables.items()}
+                point.perform(self.body.effects)
+                further = phase.value + turn
+                phase.value = lang.select(further < width, further, further - width)
+
+            self._sweep(height * width, lanes, step)
+
+    def _sweep(self, width: Val, unit: int, step: Callable[[Val, Val | None, int], None]) -> None:
+        """Call `step(position, mask, lanes)` along a row, with lanes that divide `unit`."""
+        exprs, start = self.body.exprs, lang.const(0)
+        lanes = min(lanes_for(exprs, lang.machine()), unit)
+        wide = min(interleaved_lanes(exprs, lanes), unit & -unit)
+        if wide > lanes:
+            interleaved_sweep(start, width, lanes, wide, step)
+        else:
+            sweep(
+                start, width, lanes, lambda x, mask: step(x, mask, lanes), cycles_per_vector(exprs)
+            )

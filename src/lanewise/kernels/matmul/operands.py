@@ -25,6 +25,10 @@ class Matrix(NamedTuple):
     down: Val
     across: Val
 
+    @staticmethod
+    def dense(start: Pointer, pitch: lang.Operand) -> Matrix:
+        return Matrix(start, lang.as_value(pitch), lang.const(1))
+
     def at(self, row: lang.Operand, column: lang.Operand) -> Pointer:
         return self.start + self.down * row + self.across * column
 
@@ -117,6 +121,15 @@ def _copied(source: Source, order: list[int], task: Task, launches: list[Launch]
     body = Body(variables, effects=[Effect(element(buffer, index), source.at(index))])
     launches += elementwise.schedule(body, task.machine)
     return Stored(buffer, buffer.strides)
+
+
+def close_up(target: Pointer, source: Matrix, height: Val, width: Val, lanes: int) -> None:
+    """Copy rows so that they lie end to end. Both sides need a vector to spare."""
+    with lang.when(width <= lanes), lang.loop(0, height, brief=True) as y:
+        (target + y * width).store(source.at(y, 0).load(lanes))
+    with lang.when(width > lanes), lang.loop(0, height, brief=True) as y:
+        with lang.loop(0, width, lanes, brief=True) as x:
+            (target + y * width + x).store(source.at(y, x).load(lanes))
 
 
 def walk_batches(frame: Frame, shape: Shape, number: Val) -> dict[int, Val]:

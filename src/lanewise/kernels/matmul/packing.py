@@ -15,17 +15,22 @@ from lanewise.ir.lang import Pointer, Val
 from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Shape
 from lanewise.kernels.frame import Frame, kernel
+from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.loops.tile import transpose
 from lanewise.kernels.math import casts
 from lanewise.kernels.matmul.operands import Matrix, stored, walk_batches
-from lanewise.kernels.matmul.tile import DEPTH, Tile, choose_tile
+from lanewise.kernels.matmul.tile import DEPTH, LONGEST, Tile, choose_tile
 from lanewise.kernels.task import Task
 
 _ROWS_AHEAD = 8  # short rows far apart get no help from the processor's own prefetcher
+_SQUARE_CYCLES = 32  # to transpose one
 
 
 def pack(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Tile) -> None:
-    """Copy `depth` rows of the first of `columns` columns, converted to the sliver's dtype."""
+    """Copy `depth` rows of `columns` columns, converted to the sliver's dtype.
+
+    If they fill several slivers, those are `sliver_pitch` apart.
+    """
     unit = b.down.constant == 1, b.across.constant == 1
     routine = _routine(lang.machine(), tile, b.start.dtype, sliver.dtype, *unit)
     lang.invoke(routine, sliver, *b, depth, columns)
@@ -46,29 +51,49 @@ def _routine(
     return function
 
 
-def _read(start: Pointer, lanes: int, count: Val, dtype: DType, stride: lang.Operand = 1) -> Val:
-    vector = start.load(lanes, lang.first_lanes(count, lanes), stride)
-    return vector if vector.dtype is dtype else casts.cast(vector, dtype)
+def _read(
+    start: Pointer, lanes: int, mask: Val | None, dtype: DType, stride: lang.Operand = 1
+) -> Val:
+    return casts.cast(start.load(lanes, mask, stride), dtype)
+
+
+def sliver_pitch(tile: Tile) -> int:
+    """The spare row puts slivers that are written side by side in different sets of the cache."""
+    return (LONGEST + 1) * tile.width
 
 
 def _pack_rows(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Tile) -> None:
-    with lang.loop(0, depth, brief=True) as k:
+    whole = columns // tile.width
+
+    def copy(k: Val, number: Val, count: Val) -> None:
+        line, part = sliver + number * sliver_pitch(tile), b.corner(k, number * tile.width)
         for column in range(0, tile.width, tile.lanes):
-            vector = _read(b.at(k, column), tile.lanes, columns - column, sliver.dtype, b.across)
-            (sliver + k * tile.width + column).store(vector)
-            b.at(k + _ROWS_AHEAD, column).prefetch()
+            mask = lang.first_lanes(count - column, tile.lanes)
+            vector = _read(part.at(0, column), tile.lanes, mask, sliver.dtype, b.across)
+            (line + k * tile.width + column).store(vector)
+            part.at(lang.lesser(depth - 1 - k, _ROWS_AHEAD), column).prefetch()
+
+    with lang.loop(0, depth, brief=True) as k:
+        with lang.loop(0, whole, brief=True) as number:
+            copy(k, number, lang.const(tile.width))
+        with lang.when(whole * tile.width < columns):
+            copy(k, whole, columns - whole * tile.width)
 
 
 def _pack_columns(sliver: Pointer, b: Matrix, depth: Val, columns: Val, tile: Tile) -> None:
     """For a B whose columns are contiguous, as the weight of a linear layer is."""
-    lanes = tile.lanes
-    with lang.loop(0, tile.width, lanes) as column:
-        with lang.loop(0, depth, lanes, brief=True) as k:
+    lanes, slivers = tile.lanes, (columns + tile.width - 1) // tile.width
+    with lang.loop(0, slivers * tile.width, lanes, brief=True) as column:
+        top = sliver + (column // tile.width * sliver_pitch(tile) + column % tile.width)
+
+        def step(k: Val, mask: Val | None) -> None:
             starts = (b.at(k, lang.lesser(column + lane, columns - 1)) for lane in range(lanes))
-            square = transpose([_read(x, lanes, depth - k, sliver.dtype) for x in starts])
-            corner = sliver + (k * tile.width + column)
-            for step, row in enumerate(square):
-                (corner + step * tile.width).store(row)
+            for n, row in enumerate(
+                transpose([_read(x, lanes, mask, sliver.dtype) for x in starts])
+            ):
+                (top + k * tile.width + n * tile.width).store(row)
+
+        sweep(lang.const(0), depth, lanes, step, _SQUARE_CYCLES, brief=True)
 
 
 def room_for(frame: Frame, rows: int, columns: sizes.Size, tile: Tile) -> Matrix:
@@ -79,11 +104,14 @@ def room_for(frame: Frame, rows: int, columns: sizes.Size, tile: Tile) -> Matrix
 
 def fetch(target: Matrix, source: Matrix, rows: Val, columns: Val, tile: Tile) -> None:
     """Copy a block of a left operand, which the micro-kernel is to read down its columns."""
-    with lang.loop(0, rows) as row, lang.loop(0, columns, tile.lanes, brief=True) as column:
-        start = source.at(row, column)
-        source.at(row + _ROWS_AHEAD, column).prefetch()
-        vector = _read(start, tile.lanes, columns - column, tile.dtype, source.across)
-        target.at(row, column).store(vector)
+    with lang.loop(0, rows) as row:
+
+        def step(column: Val, mask: Val | None) -> None:
+            source.at(lang.lesser(row + _ROWS_AHEAD, rows - 1), column).prefetch()
+            vector = _read(source.at(row, column), tile.lanes, mask, tile.dtype, source.across)
+            target.at(row, column).store(vector)
+
+        sweep(lang.const(0), columns, tile.lanes, step, brief=True)
 
 
 def packed_length(length: sizes.Size, tile: Tile) -> sizes.Size:
@@ -113,6 +141,7 @@ def panels(task: Task) -> list[Launch]:
             b = right.matrix(frame, index)
             panel = frame.pointer(output) + item * frame.passed(room * tile.width)
             with lang.loop(0, rows := frame.passed(length), DEPTH) as k:
-                depth, width = lang.lesser(rows - k, DEPTH), frame.passed(columns) - left
+                depth = lang.lesser(rows - k, DEPTH)
+                width = lang.lesser(frame.passed(columns) - left, tile.width)
                 pack(panel + k * tile.width, b.corner(k, left), depth, width, tile)
     return [*launches, frame.launch(sizes.product(batches) * count, length * tile.width)]

@@ -14,50 +14,41 @@ from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored
-from lanewise.kernels.matmul.packing import pack
-from lanewise.kernels.matmul.tile import CACHE_LINE, LONGEST, Ahead, Tile, choose_tile, multiply
+from lanewise.kernels.matmul.packing import pack, sliver_pitch
+from lanewise.kernels.matmul.tile import CACHE_LINE, Ahead, Tile, choose_tile, multiply
 from lanewise.kernels.task import Task
 
 
-class Meeting(NamedTuple):
-    """One tile's meeting with one sliver."""
+class Span(NamedTuple):
+    """Some neighbouring panels, which have `width` columns in all."""
 
     tile: Tile
-    row: Val
-    height: Val
-    width: Val
-    sliver: Pointer
-    depth: Val
-    ahead: Ahead
-
-    def multiply(
-        self, starts: Sequence[Pointer], across: lang.Operand | Pointer, sums: Pointer, adds: Val
-    ) -> None:
-        tile, _, height, width, sliver, depth, ahead = self
-        multiply(tile, starts, across, height, sliver, depth, sums, adds, ahead, width)
-
-
-class Panel(NamedTuple):
-    tile: Tile
-    lines: Matrix
+    lines: Matrix  # of the first
+    pitch: Val  # from each to the next
     length: Val
     width: Val
-    following: Pointer  # the start of the panel that will probably be next
-    is_ready: bool  # for the micro-kernel, as it lies
+    following: Pointer  # the start of those that will probably be next
+    is_ready: bool  # for the micro-kernel, as they lie
 
     @contextmanager
-    def sweep(self, frame: Frame, k: Val, depth: Val, rows: Val) -> Iterator[Meeting]:
-        """Loop over the tiles of `rows` rows, with the sliver of `depth` lines from `k` on."""
-        tile, sliver = self.tile, self.lines.at(k, 0)
+    def sweep(
+        self, frame: Frame, k: Val, depth: Val, rows: Val, most: Size = 1
+    ) -> Iterator[Meeting]:
+        """Loop over the tiles of `rows` rows, with the slivers of `depth` lines from `k` on.
+
+        There are at `most` so many panels.
+        """
+        tile, slivers, pitch = self.tile, self.lines.at(k, 0), self.pitch
         if not self.is_ready:
-            sliver = frame.scratch(tile.dtype, LONGEST * tile.width)
-            pack(sliver, self.lines.corner(k, 0), depth, self.width, tile)
+            pitch = lang.const(sliver_pitch(tile))
+            slivers = frame.scratch(tile.dtype, most * sliver_pitch(tile))
+            pack(slivers, self.lines.corner(k, 0), depth, self.width, tile)
         tiles = (rows + tile.rows - 1) // tile.rows
         step = (tile.width * self.lines.start.dtype.itemsize + tiles - 1) // tiles
         with lang.loop(0, tiles, brief=True) as number:
             row, ahead = number * tile.rows, self._ahead(k, depth, number * step, step)
             height = lang.lesser(rows - row, tile.rows)
-            yield Meeting(tile, row, height, self.width, sliver, depth, ahead)
+            yield Meeting(self, row, height, slivers, pitch, depth, ahead)
 
     def _ahead(self, k: Val, depth: Val, done: Val, step: Val) -> Ahead:
         """A tile's share in fetching what comes next: `step` bytes a line, after `done`."""
@@ -65,13 +56,46 @@ class Panel(NamedTuple):
         if b.down.constant == 1:  # a panel's columns lie end to end, and all are read in every run
             return Ahead((self.following + k * width).cast(uint8) + done * depth, step)
         is_last = k + depth >= self.length
-        address = lang.select(is_last, self.following.address(), b.at(k + depth, 0).address())
+        # Never past the operand: prefetching from an unmapped page takes hundreds of cycles.
+        onward = b.at(lang.lesser(k + depth, self.length - depth), 0)
+        address = lang.select(is_last, self.following.address(), onward.address())
         start = lang.pointer_to(address, uint8)
         if b.down.constant == width:
             return Ahead(start + done * depth, step)
         # Each row's cache lines go to the first tiles that meet them.
         is_new = (done < width * size) & ((done & CACHE_LINE - 1) < step)
         return Ahead(start + done, lang.select(is_new, b.down * size, 0), is_dense=False)
+
+
+class Meeting(NamedTuple):
+    """One row of tiles' meeting with a sliver of each panel."""
+
+    span: Span
+    row: Val
+    height: Val
+    slivers: Pointer
+    pitch: Val
+    depth: Val
+    ahead: Ahead
+
+    def multiply(
+        self,
+        starts: Sequence[Pointer],
+        across: lang.Operand | Pointer,
+        sums: Matrix,
+        adds: Val,
+        skipped: lang.Operand = 0,
+    ) -> None:
+        """Multiply by each sliver but the first `skipped`."""
+        span, _, height, slivers, pitch, depth, ahead = self
+        tile, apart = span.tile, span.pitch * span.lines.start.dtype.itemsize
+        with lang.loop(skipped, (span.width + tile.width - 1) // tile.width, brief=True) as n:
+            own, width = sums.at(0, n * tile.width), span.width - n * tile.width
+            sliver, fetched = slivers + n * pitch, ahead._replace(start=ahead.start + n * apart)
+            width = lang.lesser(width, tile.width)
+            multiply(
+                tile, starts, across, height, sliver, depth, own, adds, fetched, width, sums.down
+            )
 
 
 class Right(NamedTuple):
@@ -95,6 +119,8 @@ class Right(NamedTuple):
         start = self.memory.start(frame, {**batch, -3: number})
         return Matrix(start, lang.const(self.tile.width), lang.const(1))
 
-    def panel(self, lines: Matrix, length: Val, width: Val, following: Matrix) -> Panel:
+    def span(self, frame: Frame, lines: Matrix, length: Val, width: Val, following: Matrix) -> Span:
         is_ready = self.is_packed and lines.start.dtype is self.tile.dtype
-        return Panel(self.tile, lines, length, width, following.start, is_ready)
+        pitch = lines.across * self.tile.width
+        pitch = frame.passed(self.memory.strides[-3]) if self.is_packed else pitch
+        return Span(self.tile, lines, pitch, length, width, following.start, is_ready)

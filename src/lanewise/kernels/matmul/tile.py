@@ -7,7 +7,8 @@ line of a sliver of B, whose columns lie side by side.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from lanewise.ir import lang
@@ -70,35 +71,42 @@ class Totals:
         starts: Sequence[Pointer],
         across: Operand | Pointer,
         sliver: Pointer,
-        down: Operand,
+        down: Operand | Pointer,
         depth: Operand,
         aheads: Sequence[Ahead] = (),
     ) -> None:
         """Add `starts[row][k * across] * sliver[k * down + column]` for each k in range(depth).
 
-        If `across` is a table, A's offset is `across[k]`.
+        Either stride may be a table, whose element k is then the offset.
         """
         lanes = self.tile.lanes
         with lang.loop(0, depth, brief=True) as k:
-            line = sliver + k * down
+            line = sliver + (down[k] if isinstance(down, Pointer) else k * down)
             factors = [(line + v * lanes).load(lanes) for v in range(len(self._rows[0]))]
             for ahead in aheads:
                 (ahead.start.cast(uint8) + k * ahead.step).prefetch(level=2)
             offset = across[k] if isinstance(across, Pointer) else k * across
-            for start, row in zip(starts, self._rows):
-                x = start[offset]
-                for y, total in zip(factors, row):
-                    total.value = self.tile.multiply_add(x, y, total.value)
+            self.add_step((start[offset] for start in starts), factors)
+
+    def add_step(self, column: Iterable[Val], factors: Sequence[Val]) -> None:
+        """Add the products of an element for each row, and a vector for each of its vectors."""
+        for x, row in zip(column, self._rows):
+            for y, total in zip(factors, row):
+                total.value = self.tile.multiply_add(x, y, total.value)
+
+    def add(self, other: Totals) -> None:
+        for total, term in zip(chain(*self._rows), chain(*other._rows)):
+            total.value += term.value
 
     def rows(self) -> list[Val]:
         """Each row as one vector. The tile's width must be a power of two."""
         return [lang.concatenate(*(total.value for total in row)) for row in self._rows]
 
-    def store(self, sums: Pointer, adds: Val) -> None:
-        """Write the rows one after another, or if `adds` add them to what is there."""
-        lanes, width = self.tile.lanes, self.tile.width
+    def store(self, sums: Pointer, pitch: Operand, adds: Val) -> None:
+        """Write the rows `pitch` apart, or if `adds` add them to what is there."""
+        lanes = self.tile.lanes
         places = [
-            (sums + (y * width + x * lanes), total)
+            (sums + y * pitch + x * lanes, total)
             for y, row in enumerate(self._rows)
             for x, total in enumerate(row)
         ]
@@ -120,18 +128,19 @@ def multiply(
     adds: Val,
     ahead: Ahead | None = None,
     width: Operand | None = None,
+    pitch: Operand | None = None,
 ) -> None:
     """One run of a tile's first `height` rows and `width` columns. See `Totals`.
 
-    Every one of `starts` must be readable, and `sums` must have room for a whole tile.
+    Every one of `starts` must be readable, and `sums` must have room for a whole tile, whose rows
+    are `pitch` apart.
     """
     ahead = ahead or Ahead(sliver, 0)
     spacing = across if isinstance(across, Pointer) else lang.as_value(across)
     is_contiguous = isinstance(spacing, Val) and spacing.constant == 1
     routine = _routine(lang.machine(), tile, spacing.type, is_contiguous, ahead.is_dense)
-    numbers = map(
-        lang.as_value, (height, tile.width if width is None else width, depth, ahead.step)
-    )
+    width, pitch = (tile.width if n is None else n for n in (width, pitch))
+    numbers = map(lang.as_value, (height, width, pitch, depth, ahead.step))
     lang.invoke(routine, sliver, sums, ahead.start.cast(uint8), adds, spacing, *numbers, *starts)
 
 
@@ -144,7 +153,7 @@ def _routine(
         sliver, sums = (lang.pointer_argument(tile.dtype) for _ in range(2))
         fetched, adds = lang.pointer_argument(uint8), lang.argument(bool_)
         across = lang.pointer_argument(spacing.dtype) if spacing.pointer else lang.argument()
-        height, width, depth, step = (lang.argument() for _ in range(4))
+        height, width, pitch, depth, step = (lang.argument() for _ in range(5))
         starts = [lang.pointer_argument(tile.dtype) for _ in range(tile.rows)]
 
         def serve(rows: int, vectors: int = tile.vectors, streams: int = 1) -> None:
@@ -153,7 +162,7 @@ def _routine(
                 aheads = [Ahead(fetched + n * DEPTH * part, part) for n in range(streams)]
                 stride = 1 if is_contiguous else across
                 totals.add_products(starts, stride, sliver, tile.width, depth, aheads)
-                totals.store(sums, adds)
+                totals.store(sums, pitch, adds)
                 lang.return_()
 
         # With few tiles to a sliver, memory is the limit, and it delivers most to several streams.
@@ -161,7 +170,7 @@ def _routine(
             with lang.when(step > CACHE_LINE):
                 serve(2, streams=8)
                 serve(tile.rows, streams=4)
-        if tile.vectors > 2:
+        if tile.vectors > 1:
             serve(tile.rows, tile.vectors // 2)
         for rows in (2, 4, tile.rows):
             serve(rows)

@@ -10,7 +10,6 @@ import numpy as np
 
 from lanewise.ir.dtypes import DType, computed_in, float32, float64
 from lanewise.numpy.functions.arguments import (
-    at_most_early,
     dtype_or,
     floating,
     integer,
@@ -27,8 +26,6 @@ from lanewise.numpy.promotion import converted, result_type
 from lanewise.numpy.short_rows import folded, is_short
 from lanewise.numpy.translation import Axes, Operand, operator, positions, reduced
 from lanewise.tensor.tensor import Tensor
-
-_MANY_VARIABLES = 128
 
 
 def _averaged_in(a: Tensor, dtype: Any) -> DType:
@@ -157,8 +154,6 @@ def _covariances(m: Tensor, y: Tensor | None, rowvar: bool, lost: int, dtype: An
     rows = [(x[None] if x.ndim == 1 else x if rowvar else x.T).to(dtype) for x in given]
     require_at_least(rows[0].shape[0], 1, "there are no variables")
     data = operator("cat")(rows)
-    is_large = at_most_early(_MANY_VARIABLES - data.shape[0], 0)
-    refuse_if(is_large, "NumPy computes only half of a large symmetric product")
     centred = data - data.mean(1, keepdim=True)
     share = converted(larger(data.shape[1] - lost, 0), float64).reciprocal()
     return ((centred @ centred.T).to(float64) * share).to(dtype)  # type: ignore[no-any-return]
