@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from lanewise.ir.sizes import Size
+from lanewise.ir import sizes
+from lanewise.ir.sizes import Size, Sym
 from lanewise.python.machine import Frame
 from lanewise.python.script import TooLong
 
@@ -12,6 +13,7 @@ from lanewise.python.script import TooLong
 MAX_OPERATIONS = 300
 _MAX_STEPS = 10_000
 _STEPS_PER_TENSOR_OPERATION = 200
+_MAX_TERMS = 16  # of the work, as a polynomial. Each addition takes as long as it has terms.
 
 # What Python would take, roughly, in nanoseconds. An element takes one.
 NUMBER_COST, SCALAR_COST, ARRAY_COST, TENSOR_COST = 40, 80, 700, 5000
@@ -29,6 +31,11 @@ class Tally:
     @property
     def operations(self) -> int:
         return self.scalars + self.arrays
+
+    def add_elements(self, count: Size) -> None:
+        """The first few shapes tell the scale of a call. The rest count as they are in this one."""
+        is_long = isinstance(self.work, Sym) and len(self.work.terms) >= _MAX_TERMS
+        self.work += sizes.hint(count) if is_long or sizes.is_late(count) else count
 
     def since(self, before: Tally) -> int:
         return self.operations - before.operations

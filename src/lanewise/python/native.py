@@ -116,7 +116,7 @@ def note_work(reader: Reader, found: Any, operands: Sequence[Any]) -> None:
     if arrays and operands:
         aliases = [reader.recording.alias_of(getattr(x, "tensor", x)) for x in arrays]
         largest = max((alias.type.numel() for alias in aliases), key=sizes.hint)
-        tally.work += sizes.hint(largest) if sizes.is_late(largest) else largest
+        tally.add_elements(largest)
 
 
 def in_numpy(reader: Reader, translate: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
