@@ -30,9 +30,9 @@ def test_every_chunk_runs_once_and_faults_arrive(loan):
     run = compiled(lambda x, d: x.add_(1) // d)
     x, divisors = torch.zeros(200_001, dtype=torch.int64), randint(1, 9, 200_001)
     for calls in range(1, 20):
-        loan[Loan.IS_BORROWING], loan[Pool.JOB] = True, 0
+        loan[Loan.BARRED_UNTIL] = loan[Pool.JOB] = 0
         assert torch.equal(run(x, divisors), calls // divisors) and loan[Pool.JOB]
-    loan[Loan.IS_BORROWING], divisors[-5] = True, 0
+    loan[Loan.BARRED_UNTIL] = divisors[-5] = 0
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         run(x, divisors)
 
@@ -42,7 +42,7 @@ def test_a_forked_child_does_not_wait_for_its_parents_threads(loan):
     run, x = compiled(lambda x: x * 3), randint(0, 9, 500_000)
     want = (x * 3).numpy()
     run(x)
-    loan[Loan.IS_BORROWING] = True
+    loan[Loan.BARRED_UNTIL] = 0
     if (child := os.fork()) == 0:
         try:
             signal.alarm(60)
@@ -59,7 +59,7 @@ def test_openmps_threads_compute_in_the_default_mode_and_keep_their_own(loan):
     def flushing():
         assert torch.set_flush_denormal(True)  # this thread's new team inherits it
         for _ in range(5):
-            loan[Loan.IS_BORROWING] = True
+            loan[Loan.BARRED_UNTIL] = 0
             assert (double(tiny).view(torch.int32) == 2).all()
         assert not (tiny + tiny).view(torch.int32).any()
 
@@ -72,7 +72,7 @@ def test_ctrl_c_stops_borrowed_threads(loan):
     run, x = compiled(lambda x: x.sin().sum(), dynamic=True), torch.rand(1 << 20)
     run(x.expand(2, -1))
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    loan[Loan.IS_BORROWING], loan[Pool.JOB] = True, 0
+    loan[Loan.BARRED_UNTIL] = loan[Pool.JOB] = 0
     try:
         with pytest.raises(KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_REAL, 0.5)
@@ -101,3 +101,10 @@ def test_a_fork_is_noticed_even_where_processes_have_no_flags(
     (tmp_path / "self/stat").write_text(f"7 (a) b) R 1 7 7 0 0 {flags} 0 0")
     monkeypatch.setattr(process, "saw_fork", saw_fork)
     assert borrowing._is_forked(tmp_path) == is_forked
+
+
+def test_barred_threads_are_left_alone(loan):
+    run, x = compiled(lambda x: x * 3), randint(0, 9, 500_000)
+    before, loan[Loan.BARRED_UNTIL], loan[Pool.JOB] = loan[Loan.BARRED_UNTIL], 2**63 - 1, 0
+    assert torch.equal(run(x), x * 3) and not loan[Pool.JOB]
+    loan[Loan.BARRED_UNTIL] = before

@@ -1,8 +1,8 @@
-"""Runs jobs on another library's OpenMP threads, while those keep the pool's own off the cores.
+"""Runs jobs on another library's OpenMP threads, which would keep the pool's own off the cores.
 
-OpenMP's threads spin for milliseconds after their work, so a kernel that follows would run on its
-caller alone. Their barrier waits even for a thread that is descheduled, though, so a job goes to
-them only after one that no worker helped with, and only for as long as they do help.
+OpenMP's threads spin for milliseconds after their work. A worker that wakes beside one gets half a
+core, and is descheduled with a chunk in hand. OpenMP's barrier, though, waits even for a thread
+that has no work and no core. So jobs go back to the pool while such waits would add up.
 """
 
 from __future__ import annotations
@@ -21,6 +21,9 @@ from lanewise.runtime.records import Job, Loan, c_function
 from lanewise.runtime.runner import run_job
 
 _PENALTY = 20  # a wait in vain bars OpenMP for this many times as long, so it costs 5% at most
+# In nanoseconds.
+_USUAL_WAIT = 20_000  # what a barrier takes when every thread has a core
+_CREDIT = 200_000_000  # of the bar, so that a lone hiccup costs nothing more
 _SPINS = 32 * pool_code.SPINS  # the caller stays awake about as long as OpenMP's would
 _FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
 
@@ -37,8 +40,8 @@ def _member(machine: Machine) -> Function:
         mode = lang.swap_float_mode(0)
         with lang.when(number == 0):
             pool_code.run_chunks(loan, number, is_caller=True)
-            loan[Loan.IDLE_SINCE] = _nanoseconds(loan)
             pool_code.await_chunks(loan, _SPINS)  # OpenMP's barrier is deaf to signals
+            loan[Loan.IDLE_SINCE] = _nanoseconds(loan)
         with lang.otherwise():
             pool_code.run_chunks(loan, number, is_caller=False)
         lang.swap_float_mode(mode)
@@ -46,25 +49,22 @@ def _member(machine: Machine) -> Function:
 
 
 def _share(machine: Machine) -> Function:
-    """share(loan, job): as a pool's, with whichever threads are likelier to help."""
+    """share(loan, job): as a pool's, with OpenMP's threads unless they are barred."""
     with lang.function("share", machine) as function:
         loan, job, status = lang.pointer_argument(int64), lang.pointer_argument(int64), Var(0)
-        with lang.when(loan[Loan.IS_BORROWING] != 0):
+        with lang.when(_nanoseconds(loan) >= loan[Loan.BARRED_UNTIL]):
             pool_code.offer(loan, job)
             default = lang.const(0, int32)  # a team of another size would stop or start threads
             lang.swap_float_mode(job[Job.FLOAT_MODE])  # for threads that this starts to inherit
             lang.call(loan[Loan.PARALLEL], loan[Loan.MEMBER], loan, default, default)
             lang.swap_float_mode(0)
             status.value = pool_code.status_of(loan)
-            with lang.when(~pool_code.was_helped(loan, job)):
-                now = _nanoseconds(loan)
-                loan[Loan.BARRED_UNTIL] = now + _PENALTY * (now - loan[Loan.IDLE_SINCE])
-                loan[Loan.IS_BORROWING] = 0
+            now = _nanoseconds(loan)
+            waited = lang.greater(now - loan[Loan.IDLE_SINCE] - _USUAL_WAIT, 0)
+            since = lang.greater(loan[Loan.BARRED_UNTIL], now - _CREDIT)
+            loan[Loan.BARRED_UNTIL] = since + _PENALTY * waited
         with lang.otherwise():
-            own = lang.pointer_to(loan[Loan.OWN_POOL], int64)
-            status.value = run_job(job, own)
-            with lang.when(~pool_code.was_helped(own, job)):
-                loan[Loan.IS_BORROWING] = (_nanoseconds(loan) > loan[Loan.BARRED_UNTIL]).to(int64)
+            status.value = run_job(job, lang.pointer_to(loan[Loan.OWN_POOL], int64))
         lang.return_(status.value)
     return function
 
@@ -96,6 +96,8 @@ class _Loan(threads.PoolRecord):
         words[Loan.PARALLEL] = c_function("GOMP_parallel", openmp)
         words[Loan.THREAD_NUMBER] = c_function("omp_get_thread_num", openmp)
         words[Loan.CLOCK] = c_function("omp_get_wtime", openmp)
+        if os.environ.get("OMP_WAIT_POLICY", "").strip().lower() == "passive":  # none spins
+            words[Loan.BARRED_UNTIL] = int(int64.highest)
 
 
 _loans: dict[str, _Loan | None] = {}

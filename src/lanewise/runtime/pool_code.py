@@ -133,11 +133,6 @@ def status_of(pool: Pointer) -> Val:
     return pool[Pool.STATUS] & (1 << FAULT_BITS) - 1
 
 
-def was_helped(pool: Pointer, job: Pointer) -> Val:
-    """Whether any worker took a chunk of the job that has just ended."""
-    return _fields((pool + Pool.TICKET).atomic("load"))[2] != _chunks(job)
-
-
 def share(machine: Machine) -> Function:
     """share(pool, job): run a job on the caller and the workers, and return its status."""
     with lang.function("share", machine) as function:

@@ -70,7 +70,7 @@ class Loan:
     """What a pool of borrowed threads has besides, in words that a `Pool` leaves free."""
 
     PARALLEL, THREAD_NUMBER, CLOCK, MEMBER, OWN_POOL = range(4, 9)  # addresses
-    IS_BORROWING, IDLE_SINCE, BARRED_UNTIL = range(17, 20)
+    IDLE_SINCE, BARRED_UNTIL = 17, 18
 
 
 class Seat:
