@@ -18,6 +18,7 @@ from lanewise.compiler.lower.memory import plan_memory
 from lanewise.compiler.lower.steps import Schedule
 from lanewise.compiler.passes.carries import trim_carries
 from lanewise.compiler.passes.decompose import decompose
+from lanewise.compiler.passes.fills import drop_dead_fills
 from lanewise.compiler.passes.freeze import freeze
 from lanewise.compiler.passes.hoist import hoist_invariants
 from lanewise.compiler.passes.pairs import pair_terms
@@ -66,6 +67,7 @@ PASSES: tuple[Pass, ...] = (
     hoist_invariants,  # takes the packing out of bodies
     trim_carries,  # and the operands that only that needed
     freeze,  # cuts out the packing
+    _in_bodies_too(drop_dead_fills),
     place_writes,  # nothing may merge or drop nodes after it
     # To groups of nodes that share a kernel
     fuse,

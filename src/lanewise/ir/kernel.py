@@ -26,6 +26,7 @@ class Machine:
     permute_bytes: int | None = 1  # narrowest element that can move anywhere in a register
     has_scale: bool = False  # multiplies by a power of two in one instruction
     has_bfloat16_dot: bool = False  # and it is faster than multiplying float32
+    cache_bytes: int = 0  # of all its last-level caches, if it has stores that go past them
     group_size: int = 0  # threads in a work-group. This and what follows are a GPU's.
     shared_bytes: int = 0  # of a work-group
     argument_bytes: int = 0  # of a kernel
@@ -105,7 +106,7 @@ INTEGER_ONLY = frozenset(
 # Kept even if nothing uses their value.
 EFFECTS = frozenset({
     "store", "scatter", "atomic", "call", "invoke", "prefetch", "pause", "barrier",
-    "set_float_mode",    "for", "forever", "if", "break", "return",
+    "stream", "set_float_mode", "for", "forever", "if", "break", "return",
 })  # fmt: skip
 
 _IS_OPEN, _TYPE = attrgetter("block.is_open"), attrgetter("type")

@@ -34,6 +34,7 @@ class Frame:
         self.symbols: dict[Sym, Val] = {}  # the late ones that the kernel itself defines
         self.atoms: dict[Atom, Val] = {}  # what it has computed from those
         self.settled: Collection[Check | Atom] = ()  # checks known to pass, and indices in range
+        self.streamed: dict[Buffer, Val] = {}  # whether stores to these may go past the caches
         self._receive()
         self._scratch_bytes: Size = 0
         self._arguments: list[Any] = []

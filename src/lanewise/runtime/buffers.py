@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import mmap
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -12,8 +13,9 @@ import numpy as np
 
 from lanewise.errors import ShapeError
 from lanewise.ir import dtypes
+from lanewise.runtime import recycling
 from lanewise.runtime.device_array import DeviceArray
-from lanewise.runtime.records import ALIGNMENT
+from lanewise.runtime.records import ALIGNMENT, HUGE_PAGES_FROM, c_function
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -36,9 +38,9 @@ memory_at: Callable[[int], object] = (ctypes.c_char * 0).from_address
 
 
 def allocator(
-    shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any]
+    shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any], *, zeroed: bool = False
 ) -> Callable[[], Array]:
-    """A function that makes an uninitialised array with these dense strides."""
+    """A function that makes an array with these dense strides. Only a large one can be `zeroed`."""
     size = math.prod(shape) * dtype.itemsize
     if size >= MAX_BYTES:
         raise ShapeError(f"a tensor of shape {shape} is too large to address")
@@ -50,11 +52,27 @@ def allocator(
             return functools.partial(np.empty, shape, dtype)
         return lambda: np.ndarray(shape, dtype, strides=byte_strides)
 
+    take: Callable[[int], Array] = functools.partial(np.zeros if zeroed else np.empty, dtype="u1")
+    if size >= HUGE_PAGES_FROM and not zeroed:
+        take = recycling.Recycler().take
+
     def allocate() -> Array:
-        memory = np.empty(size + ALIGNMENT, np.uint8)
+        memory = take(size + ALIGNMENT)
         return np.ndarray(shape, dtype, memory, -address_of(memory) % ALIGNMENT, byte_strides)
 
     return allocate
+
+
+def prefer_huge_pages(address: int, size: int) -> None:
+    """For fresh memory from another library's allocator. NumPy's asks for them itself."""
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        _advise()((address | mmap.PAGESIZE - 1) + 1, size - mmap.PAGESIZE, mmap.MADV_HUGEPAGE)
+
+
+@functools.cache
+def _advise() -> Callable[[int, int, int], int]:
+    signature = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    return signature(c_function("madvise"))
 
 
 class _Window:

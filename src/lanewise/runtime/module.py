@@ -210,6 +210,8 @@ class Module:
     written: tuple[int, ...]  # of the inputs
     outputs: tuple[Layout, ...]
     late_outputs: frozenset[int]
+    # For each output that a kernel first fills with zeros, a register that skips it if negative.
+    clearings: dict[int, Register]
     kernels: tuple[Kernel, ...]
     choices: tuple[Choice, ...]
     derivations: tuple[Derivation, ...]

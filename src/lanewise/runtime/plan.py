@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -15,7 +16,7 @@ from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
 from lanewise.runtime.executable import Executable
 from lanewise.runtime.module import Frame, Site
-from lanewise.runtime.records import State
+from lanewise.runtime.records import HUGE_PAGES_FROM, State
 from lanewise.runtime.run import Run, first_frame, word
 from lanewise.runtime.runner import WORTH_SHARING, runner
 from lanewise.runtime.watching import watching
@@ -24,6 +25,7 @@ from lanewise.runtime.watching import watching
 Observer: TypeAlias = Callable[[Run, Executable, Site, float], None]
 
 _WORTH_RELEASING_GIL = 10_000  # estimated cycles
+_UNTOUCHED_FROM = 1 << 25  # bytes. So many zeros come from the system, and cost nothing until used.
 _NOTHING = partial(np.empty, 0)
 
 
@@ -64,13 +66,18 @@ def _bound_state(executable: Executable, numbers: Sequence[int | float]) -> Arra
 
 
 class Plan:
-    __slots__ = ("_allocators", "_run", "_shares", "executable", "numbers", "source", "state")
+    __slots__ = (
+        "_allocators", "_cleared", "_run", "_shares",
+        "executable", "large_outputs", "numbers", "source", "state",
+    )  # fmt: skip
 
     source: Callable[[], Any]  # gives the graph that the module was compiled from, to explain it
 
     def __init__(self, executable: Executable, numbers: Sequence[int | float], state: Any) -> None:
         self.executable, self.numbers, self.state = executable, numbers, state
         self._allocators: list[Callable[[], Any]] = []
+        self.large_outputs: list[tuple[int, int]] = []  # their positions and bytes
+        self._cleared: list[int] = []  # the words that spare `run` a kernel which stores zeros
         if state is None:
             return
         module = executable.module
@@ -87,7 +94,12 @@ class Plan:
     def _allocator(
         self, position: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any]
     ) -> Callable[[], Any]:
-        return buffers.allocator(shape, strides, dtype)
+        module, size = self.executable.module, math.prod(shape) * dtype.itemsize
+        self.large_outputs += [(position, size)] * (size >= HUGE_PAGES_FROM)
+        zeroed = size >= _UNTOUCHED_FROM and position in module.clearings
+        if zeroed:
+            self._cleared.append(first_frame(module) + module.clearings[position])
+        return buffers.allocator(shape, strides, dtype, zeroed=zeroed)
 
     def run(self, arrays: list[Any], derived: Sequence[Any] = ()) -> list[int] | None:
         """Run on the inputs in `arrays`, and append the outputs to it.
@@ -96,7 +108,7 @@ class Plan:
         """
         for allocate in self._allocators:
             arrays.append(allocate())
-        return self.launch(arrays, threads.MAX_THREADS, None, derived)
+        return self.launch(arrays, threads.MAX_THREADS, None, derived, self._cleared)
 
     def launch(
         self,
@@ -104,6 +116,7 @@ class Plan:
         max_threads: int = threads.MAX_THREADS,
         lender: str | None = None,
         derived: Sequence[Any] = (),
+        cleared: Sequence[int] = (),
     ) -> list[int] | None:
         """Run on the inputs, outputs and derived values: arrays, or `buffers.memory_at` them.
 
@@ -118,6 +131,8 @@ class Plan:
             pool, count = borrowing.ready(lender) if lender else threads.ready()
             count = count if count < max_threads else max_threads
         state, measured = self.state.copy(), None
+        if cleared:
+            state[cleared] = -1
         try:
             launches = self._run((state, *arrays, *derived), pool, count)
             if launches < 0:

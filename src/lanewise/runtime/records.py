@@ -96,4 +96,5 @@ class State:
 
 MAX_ARGUMENTS = 2048
 ALIGNMENT = 64
+HUGE_PAGES_FROM = 1 << 22  # bytes, as in NumPy. They spare most of the faults on fresh memory.
 FAULT_BITS = 16  # of the code that a kernel returns

@@ -16,6 +16,7 @@ from lanewise.runtime.buffers import ARRAY_DATA
 from lanewise.runtime.module import Block, Frame, Op
 from lanewise.runtime.records import (
     ALIGNMENT,
+    HUGE_PAGES_FROM,
     MAX_ARGUMENTS,
     Interpreter,
     Job,
@@ -30,7 +31,6 @@ _CHUNK = 12_000  # claiming a chunk costs about 200, and a late thread holds up 
 _LONG_CHUNK, _ENOUGH_CHUNKS = 400_000, 256  # long chunks keep the prefetchers running
 
 _ROUND = 200  # the instructions that a loop's round counts as, besides its kernels'
-_HUGE_PAGES_FROM = 1 << 22  # bytes, as in NumPy. They spare most of the faults on fresh memory.
 
 # Asking an array for its address costs Python more than a small kernel takes, so the runner reads
 # it, as the C macros PyTuple_GET_ITEM and PyArray_DATA do.
@@ -180,7 +180,7 @@ class _Instruction:
             block[0] = address = lang.call(interpreter[Interpreter.ALLOCATE], room)
             self._return_if(address == 0, size, State.NO_MEMORY)
             if hasattr(mmap, "MADV_HUGEPAGE"):
-                with lang.when(room >= _HUGE_PAGES_FROM):
+                with lang.when(room >= HUGE_PAGES_FROM):
                     pages = (address | mmap.PAGESIZE - 1) + 1, room - mmap.PAGESIZE
                     advice = lang.const(mmap.MADV_HUGEPAGE, int32)
                     lang.call(interpreter[Interpreter.ADVISE], *pages, advice, returns=int32)

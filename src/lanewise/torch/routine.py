@@ -104,6 +104,8 @@ class Routine(ABC):
                 plan, types, prepared = calls.get(tuple(key)) or self._bind(tuple(key), args)
                 results = [allocate(*result) for result in types]
                 addresses += [x.data_ptr() for x in results]
+                for position, size in plan.large_outputs:
+                    buffers.prefer_huge_pages(results[position].data_ptr(), size)
                 memory = [*map(memory_at, addresses)]
                 if weights:
                     own, memory = memory, prepared.copy()

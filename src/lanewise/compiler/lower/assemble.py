@@ -53,6 +53,7 @@ class Assembler:
         self._last_repair = 0  # where a run that has failed goes on; each leads to the one before
         self._undos: list[Register] = []  # whether each provisional write is still to be taken back
         self._parities: dict[Swap, Register] = {}  # negative while its buffer is at home
+        self._clearings: dict[int, Register] = {}
         self.symbols: dict[Sym, Register] = {}  # the late ones
 
         registers.binding.set(Frame.OWNER, 0)
@@ -96,6 +97,7 @@ class Assembler:
             written=tuple(slot for slot, buffer in enumerate(schedule.inputs) if buffer in written),
             outputs=outputs,
             late_outputs=frozenset(self._places.late_outputs),
+            clearings=self._clearings,
             kernels=kernels,
             choices=choices,
             derivations=tuple(derivations),
@@ -131,6 +133,8 @@ class Assembler:
                 case Launches(visibility=Visibility.UNDO):
                     self._undos.append(self._repair_by(step))
                     self._code.set(self._undos[-1], 0)
+                case Launches(only_clears=True) if is_outermost and self._starts_output(step):
+                    self._clearing(step)
                 case Launches():
                     self._launches(step)
                 case Pick():
@@ -157,6 +161,20 @@ class Assembler:
             self.sites[step].append(self._registers.ask(self._on_host(step)))
         else:
             self._launcher.launch(step)
+
+    def _starts_output(self, step: Launches) -> bool:
+        buffer = step.written[0].whole
+        users = (
+            x for x in flattened(self.schedule.steps) if any(b.whole is buffer for b in x.buffers)
+        )
+        return buffer in self.schedule.outputs and next(users) is step
+
+    def _clearing(self, step: Launches) -> None:
+        position = [*self.schedule.outputs].index(step.written[0].whole)
+        is_due = self._clearings[position] = self._registers.new()
+        self._registers.binding.set(is_due, 0)
+        with self._code.unless_negative(is_due), self._registers.block():
+            self._launches(step)
 
     def _on_host(self, step: Launches) -> plain.OnHost:
         """The CPU's module has the temporaries that only these launches use."""

@@ -35,7 +35,8 @@ from lanewise.ir.launch import Buffer, Launch
 from lanewise.ir.sealed import Sealed
 from lanewise.ir.sizes import Shape
 from lanewise.kernels.choice import launches_of_loop, launches_of_task
-from lanewise.kernels.loops.body import Element, extent, postorder
+from lanewise.kernels.loops.body import Apply, Body, Constant, Element, extent, postorder
+from lanewise.kernels.math.casts import cast
 from lanewise.targets.target import Target
 
 
@@ -91,6 +92,17 @@ def _on_device(
     return Launches(build(target.cpu.machine), shared, written, reason)
 
 
+def _only_clears(body: Body) -> bool:
+    if len(body.effects) != 1 or not body.written:
+        return False
+    (value,), (buffer,) = body.values, body.written
+    while isinstance(value, Apply) and value.function is cast:
+        (value,) = value.args
+    is_zero = isinstance(value, Constant) and repr(value.number) in ("0", "0.0", "False")
+    volumes = map(sizes.product, (buffer.whole.shape, map(extent, body.variables)))
+    return is_zero and not body.ordered and sizes.identical(*volumes)
+
+
 class _Chooser:
     def __init__(self, target: Target, repeats: Repeats | None) -> None:
         self.domains: list[Shape] = []
@@ -132,6 +144,7 @@ class _Chooser:
         step = _on_device(
             partial(build, body), str(group.nodes[0].op), buffers, body.written, self._target
         )
+        step.only_clears = self._target.gpu is None and _only_clears(body)
         return replace(step, visibility=group.visibility, purpose=Purpose(group, fusion))
 
     def _algorithm(self, group: AlgorithmGroup, fusion: Fusion) -> Pick:

@@ -34,6 +34,7 @@ class Launches:
     visibility: Visibility = Visibility.PRIVATE
     has_rounds: bool = False  # it is a loop, which can be stopped between its final writes
     purpose: Purpose | None = None
+    only_clears: bool = False  # it fills one whole buffer with zero bytes
 
     @property
     def buffers(self) -> list[Buffer]:

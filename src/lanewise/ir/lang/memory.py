@@ -38,6 +38,7 @@ from lanewise.ir.lang.values import (
 )
 
 _PAGE = 4096  # bytes, at least
+_MIN_STREAMED = 16  # bytes
 _MAX_UNROLLED = 8  # lanes, of an access without a mask
 MAX_SHUFFLED = 4  # the longest literal stride that takes no loop
 _CLOSE = 8  # the longest stride, and the fewest lanes, for which picking beats a loop
@@ -112,6 +113,17 @@ class Pointer(Instruction):
             if lanes > 1:
                 with otherwise():
                     self._store_each(value, mask, stride)
+
+    def stream(self, value: Val, is_wanted: Val) -> None:
+        """`store`, past the caches if `is_wanted` and aligned. That spares reading each line."""
+        value = value.to(uint8) if value.dtype is bool_ else value
+        width = min(value.lanes * value.dtype.itemsize, machine().vector_bytes)
+        if width < _MIN_STREAMED:
+            return self.cast(value.dtype).store(value)
+        with when((self.address() | (~is_wanted).to(int64)) & width - 1 == 0):
+            current().emit(Instruction, "stream", VOID, self, value, attr=width)
+        with otherwise():
+            self.cast(value.dtype).store(value)
 
     def gather(self, offsets: Val, mask: Val | None = None) -> Val:
         """Read the element at each lane's offset. Offsets are int32 or int64."""

@@ -133,8 +133,16 @@ class Body:
         return [expr for effect in self.effects for expr in effect.exprs]
 
     @property
+    def values(self) -> list[Expr]:
+        return [effect.value for effect in self.effects]
+
+    @property
+    def targets(self) -> list[Element]:
+        return [effect.target for effect in self.effects if isinstance(effect.target, Element)]
+
+    @property
     def written(self) -> list[Buffer]:
-        return [e.target.buffer for e in self.effects if isinstance(e.target, Element)]
+        return [target.buffer for target in self.targets]
 
 
 def element(buffer: Buffer, index: Shape) -> Element:

@@ -13,6 +13,7 @@ from lanewise.kernels.loops.body import Body, Element, cycles_per_vector, lanes_
 from lanewise.kernels.loops.edges import sweep_row
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
+from lanewise.kernels.loops.streaming import stream_if_large
 from lanewise.kernels.loops.sweep import interleaved_lanes, interleaved_sweep, sweep
 from lanewise.kernels.loops.tile import TransposedTile, crossing
 
@@ -50,6 +51,7 @@ def _by_stretches(body: Body, machine: Machine, nest: Nest, axes: list[Axis]) ->
     grid += [axis.extent for axis in components]
 
     with kernel("elementwise", machine) as frame:
+        stream_if_large(frame, body.targets, body.values, length)
         origin = Point(frame, nest).prepare_effects(body.effects)
         with frame.walk(grid, frame.begin, frame.end) as positions:
             part = positions.pop(len(outer))

@@ -137,6 +137,8 @@ class Point:
         stride = self._stride(element, index)
         if stride is None:
             pointer.scatter(self._spread(element, index), value, mask)
+        elif mask is None and element.buffer in self.frame.streamed and sizes.identical(stride, 1):
+            self.address(element).stream(value, self.frame.streamed[element.buffer])
         else:
             (pointer + self._scalar(element, index)).store(value, mask, self._index(stride))
 

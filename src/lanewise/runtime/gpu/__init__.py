@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from lanewise.errors import ArgumentError
+from lanewise.runtime import recycling
 
 if TYPE_CHECKING:
     from lanewise.runtime.gpu.devices import Device
@@ -41,7 +42,8 @@ def synchronize() -> None:
 
 
 def empty_cache() -> None:
-    """Give the GPU memory that no tensor uses back to the drivers, for other libraries to take."""
+    """Give back the memory that no tensor uses, on the host and on GPUs, for others to take."""
+    recycling.release()
     for device in list(OPEN.values()):
         with device.using():
             device.pool.release()

@@ -174,6 +174,7 @@ class DevicePlan(Plan):
         max_threads: int = 1,
         lender: str | None = None,
         derived: Sequence[Any] = (),
+        cleared: Sequence[int] = (),
     ) -> list[int] | None:
         with self.device.using():
             return self._launch(arrays, derived)

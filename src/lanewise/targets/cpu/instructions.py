@@ -260,6 +260,11 @@ class InstructionPrinter:
         name = f"masked.store.{mangled(value.type)}.p0"
         return self.intrinsic(name, "void", *map(self.pair, (value, pointer, *mask)))
 
+    def print_stream(self, i: Instruction) -> str:
+        operands = self.typed(*i.args[::-1])
+        self.lines.append(f"  store {operands}, align {i.attr}, !nontemporal !{{i32 1}}")
+        return ""
+
     def print_gather(self, i: Instruction) -> str:
         pointer, offsets, mask = i.args
         type, lanes = type_name(i.type), i.type.lanes

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import llvmlite.binding as llvm
 
@@ -34,6 +35,8 @@ AVX2 = Machine(
 )
 GENERIC = Machine("generic", 16, 16, None, None, None, has_mask_registers=False, has_float16=True)
 
+_USUAL_CACHE_BYTES = 32 << 20
+
 _GENERIC_X86 = ("sse4.2", "popcnt", "avx", "fma", "f16c")
 _AVX2 = (*_GENERIC_X86, "avx2", "bmi", "bmi2", "lzcnt")
 _AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd")
@@ -54,6 +57,16 @@ def baseline_x86(triple: str) -> Isa:
     return Isa(replace(GENERIC, has_float16=False, permute_bytes=None), triple, "x86-64", ())
 
 
+def cache_bytes(cpu: Path = Path("/sys/devices/system/cpu/cpu0")) -> int:
+    """Of all the third-level caches. Only Linux tells, so elsewhere it is a guess."""
+    try:
+        size, users = ((cpu / "cache/index3" / x).read_text() for x in ("size", "shared_cpu_map"))
+        caches = -(-(os.cpu_count() or 1) // int(users.replace(",", ""), 16).bit_count())
+        return caches * int(size.strip().removesuffix("K")) << 10
+    except (OSError, ValueError, ZeroDivisionError):
+        return _USUAL_CACHE_BYTES
+
+
 @functools.cache
 def available() -> dict[str, Isa]:
     """The instruction sets that this host can run, best first."""
@@ -67,8 +80,9 @@ def available() -> dict[str, Isa]:
     # Only AMD has SSE4a. On Intel's CPUs the dot product is slower than two multiply-adds.
     avx512 = replace(avx512, has_bfloat16_dot=present.issuperset(("avx512bf16", "sse4a")))
     candidates = [(avx512, _AVX512 + extras), (AVX2, _AVX2), (GENERIC, _GENERIC_X86)]
+    cache = cache_bytes()
     found = {
-        machine.name: Isa(machine, triple, "x86-64", features)
+        machine.name: Isa(replace(machine, cache_bytes=cache), triple, "x86-64", features)
         for machine, features in candidates
         if present.issuperset(features)
     }
