@@ -24,6 +24,7 @@ from lanewise.compiler.passes.hoist import hoist_invariants
 from lanewise.compiler.passes.pairs import pair_terms
 from lanewise.compiler.passes.scans import expand_scans
 from lanewise.compiler.passes.selections import select_for_branches
+from lanewise.compiler.passes.short_dims import fix_short_dims, fold_reductions
 from lanewise.compiler.passes.simplify import simplify
 from lanewise.compiler.passes.weights import pack_weights
 from lanewise.compiler.passes.writes import place_writes
@@ -60,6 +61,7 @@ PASSES: tuple[Pass, ...] = (
     _in_bodies_too(decompose),
     _in_bodies_too(pair_terms),
     _in_bodies_too(expand_scans),
+    fix_short_dims,
     _in_bodies_too(simplify),
     trim_carries,
     select_for_branches,
@@ -68,6 +70,7 @@ PASSES: tuple[Pass, ...] = (
     trim_carries,  # and the operands that only that needed
     freeze,  # cuts out the packing
     _in_bodies_too(drop_dead_fills),
+    _in_bodies_too(fold_reductions),
     place_writes,  # nothing may merge or drop nodes after it
     # To groups of nodes that share a kernel
     fuse,

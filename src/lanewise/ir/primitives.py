@@ -211,6 +211,18 @@ class Reduce(Primitive):
 
 
 @dataclass(frozen=True, eq=False)
+class Fold(Primitive):
+    """One output of a `Reduce` over so few elements that it is spelled out where it is read."""
+
+    reducer: Reducer
+    dims: tuple[int, ...]
+    position: int
+
+    def __str__(self) -> str:
+        return f"fold[{self.reducer}]"
+
+
+@dataclass(frozen=True, eq=False)
 class Check(Primitive):
     """Fails the call if any element of a mask is set, before any input has been written.
 

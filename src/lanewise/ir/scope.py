@@ -311,6 +311,14 @@ class Scope:
                     self._resolved.clear()
                     return
 
+    def fix(self, size: Size) -> None:
+        """Require `size` to stay as it is, so that `resolve` spells it as a literal."""
+        operator.index(size)
+        rest = self.resolve(size)
+        for atom in rest.atoms() if isinstance(rest, Sym) else ():  # such as a slice's clamps
+            self._equalities[self.syms[atom.number]] = operator.index(self.syms[atom.number])
+            self._resolved.clear()
+
     def count_equalities(self) -> int:
         """It grows whenever `resolve` may give another spelling."""
         return len(self._equalities)

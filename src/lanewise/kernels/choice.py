@@ -18,6 +18,7 @@ from lanewise.ir.launch import Launch
 from lanewise.ir.primitives import Algorithm
 from lanewise.ir.sizes import Size, Sym
 from lanewise.kernels.loops.body import Body
+from lanewise.kernels.loops.components import unrolled
 from lanewise.kernels.task import Task
 
 Builder: TypeAlias = Callable[[Task], list[Launch]]
@@ -46,7 +47,7 @@ def has_kernel(algorithm: Algorithm, dtype: DType, *, is_gpu: bool) -> bool:
 def launches_of_loop(body: Body, machine: Machine) -> list[Launch]:
     if not body.effects:
         return []
-    family = "gpu" if machine.is_gpu else "loops"
+    family, body = ("gpu", body) if machine.is_gpu else ("loops", unrolled(body, machine))
     kind = "scatter" if body.ordered else "reduction" if body.reduced else "elementwise"
     return _kernel(f"{family}.{kind}.schedule")(body, machine)
 

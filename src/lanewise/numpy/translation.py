@@ -79,6 +79,12 @@ def reduced(
     return reduce(a, dims, keepdim=bool(keepdims), **options)
 
 
+def summed(a: Tensor, axis: Axes, keepdims: Any) -> Tensor:
+    """The sum in `a`'s own dtype."""
+    total: Tensor = reduced(Tensor.sum, a, axis, keepdims, dtype=a.dtype)
+    return total
+
+
 def as_input(item: Any) -> Any:
     """Lists get NumPy's dtypes here, not PyTorch's."""
     if type(item) in (np.ndarray, Tensor):

@@ -11,7 +11,6 @@ import numpy as np
 from lanewise.errors import DTypeError, ShapeError
 from lanewise.ir.dtypes import SIGNED, UNSIGNED, DType, as_dtype, bool_, float64, int64, uint64
 from lanewise.numpy.promotion import array_of, converted, is_late, is_weak, kind_of
-from lanewise.numpy.short_rows import is_short, written_out
 from lanewise.numpy.translation import Operand, Translation, deliver, operator
 from lanewise.tensor.tensor import Tensor
 
@@ -122,9 +121,6 @@ def _next_after(a: Tensor, b: Tensor) -> Any:
 def _matmul(a: Tensor, b: Tensor) -> Any:
     if a.dtype is bool_:
         return a.to(int64) @ b.to(int64)
-    may_fold = a.ndim > 1 and b.ndim == 1 and not a.dtype.is_half and is_short(a, -1)
-    if may_fold and a.shape[-1] == b.shape[0]:
-        return written_out("sum", a * b, (a.ndim - 1,), False)
     return a @ b
 
 

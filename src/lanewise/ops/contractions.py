@@ -62,10 +62,13 @@ def matrix_product(input: Value, other: Value) -> Value:
 
 def _product(a: Value, b: Value) -> Value:
     if any(equal_early(n, 1) for n in (*a.shape[-2:], b.shape[-1])):
-        # No element is worth keeping in a register.
-        total = (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2, dtype=a.dtype)
-        return primitives.copy(total, layout.dense_strides(total.shape))
+        return as_sum(a, b)  # no element is worth keeping in a register
     return by_matmul(a, b)
+
+
+def as_sum(a: Value, b: Value) -> Value:
+    total = (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2, dtype=a.dtype)
+    return primitives.copy(total, layout.dense_strides(total.shape))
 
 
 def by_matmul(a: Value, b: Value) -> Value:

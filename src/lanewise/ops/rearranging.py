@@ -72,11 +72,6 @@ def tile(input: Value, reps: Shape) -> Value:
 def repeat_each(input: Value, repeats: Size, dim: Dim) -> Value:
     """`repeat_interleave`, with one count for all the elements of a dim."""
     dim = indexed_dim(input, dim)
-    is_fastest = dim == input.ndim - 1 and sizes.identical(input.strides[dim], 1)
-    if is_fastest and not sizes.is_late(repeats) and 2 <= repeats <= 4:
-        # A broadcast this short would fill no vector.
-        together = primitives.concat([input.unsqueeze(-1)] * int(repeats), input.ndim)
-        return primitives.reshape(together, (*input.shape[:-1], input.shape[-1] * repeats))
     return _repeated(input, tuple(repeats if d == dim else 1 for d in range(input.ndim)), each=True)
 
 

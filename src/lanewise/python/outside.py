@@ -7,7 +7,6 @@ import collections
 import contextvars
 import inspect
 import keyword
-import operator
 import types
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.errors import UnsupportedError
-from lanewise.ir import dtypes, sizes
+from lanewise.ir import dtypes
 from lanewise.numpy.traced import stand_in
 from lanewise.python.machine import NULL
 from lanewise.python.objects import (
@@ -40,7 +39,6 @@ from lanewise.tracing.tensor_base import TensorBase, traced
 
 _MAX_NUMBERS = 256  # in a list or a tuple, each of which is an argument of the compiled code
 _MAX_LEAVES = 4096
-_MAX_COMPONENTS, _MANY_ELEMENTS = 4, 256
 _MAX_INT = 1 << 62  # a longer one is compiled in, or refused
 _ITERATORS: tuple[type, ...] = (type(iter(range(0))), type(iter([])), type(iter(())))
 _FIELDS = (types.MemberDescriptorType, type(vars(collections.namedtuple("One", "a"))["a"]))
@@ -70,16 +68,6 @@ def _is_addressable(array: np.ndarray[Any, Any]) -> bool:
 
 def _has_dtype(item: Any) -> bool:
     return item.dtype in dtypes.FROM_NUMPY and item.dtype.kind != "V"
-
-
-def _with_components_fixed(array: Tensor) -> Tensor:
-    """Compile in a large array's short last dim, which holds colours or coordinates."""
-    shape = trace.current().alias_of(array).type.shape
-    if len(shape) > 1:
-        spare = _MAX_COMPONENTS - shape[-1], sizes.product(shape) - _MANY_ELEMENTS
-        if sizes.minimum(*spare) >= 0:
-            operator.index(shape[-1])
-    return array
 
 
 def remainder(iterator: Any) -> tuple[Any, int]:
@@ -180,7 +168,7 @@ class Lookout:
             return real
         if kind is np.ndarray and _has_dtype(real) and _is_addressable(real):
             require("type({0}) is {1} and {0}.dtype.isnative and {0}.flags.aligned", source, kind)
-            return stand_in(_with_components_fixed(self._leaf(source, real)), kind)
+            return stand_in(self._leaf(source, real), kind)
         require("type({}) is {}", source, kind)
         if kind is np.ndarray:
             require("not ({0}({2}) and {1}({2}))", _has_dtype, _is_addressable, source)

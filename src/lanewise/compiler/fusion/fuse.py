@@ -35,6 +35,7 @@ from lanewise.ir.scope import Scope, late_symbols
 from lanewise.ir.sizes import Shape, Sym
 from lanewise.kernels.loops import scatter
 from lanewise.kernels.loops.body import Apply, Effect, Element, Expr, postorder
+from lanewise.kernels.loops.components import are_few
 from lanewise.ops import primitives
 from lanewise.targets.target import Target
 
@@ -99,6 +100,13 @@ def _transposes(node: Node) -> bool:
         [sizes.identical(s, 1) for s in x.strides] for x in (*node.inputs, *node.outputs)
     )
     return any(source) and source != result
+
+
+def _joins_components(concat: Node) -> bool:
+    """Whether the pieces interleave so finely that one loop had better store them together."""
+    assert isinstance(concat.op, ir.Concat)
+    result, dim = concat.outputs[0], concat.op.dim
+    return sizes.identical(result.strides[dim], 1) and are_few([result.shape[dim]])
 
 
 def _dense(value: Value) -> Buffer:
@@ -289,6 +297,8 @@ class _Fuser:
 
     def _only_moves(self, node: Node) -> bool:
         """Whether a node's inputs are all in the caller's memory, so that nothing could fuse."""
+        if _joins_components(node):
+            return False
         given = set(self.graph.inputs)
         return all(primitives.view_path(value, given) for value in node.inputs)
 

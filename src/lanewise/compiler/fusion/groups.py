@@ -17,6 +17,7 @@ from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Size, Sym, identical
 from lanewise.kernels.loops import body
 from lanewise.kernels.loops.body import Body, Effect, Element, Expr, extent
+from lanewise.kernels.loops.components import folded
 from lanewise.kernels.loops.epilogue import Epilogue
 
 
@@ -138,8 +139,7 @@ class LoopGroup(Group):
         args = tuple(self.lowering.value(value, index) for value in node.inputs)
         if not over:
             return [
-                body.Apply(dtype=v.dtype, args=args, function=_of_one, parameters=(op.reducer, k))
-                for k, v in enumerate(node.outputs)
+                folded(op.reducer, [args], v.dtype, k) for k, v in enumerate(node.outputs)
             ], over
         reduction = body.Reduction(dtype=op.reducer.dtype, args=args, reducer=op.reducer, over=over)
         return [
@@ -150,12 +150,6 @@ class LoopGroup(Group):
 
 _PASS = 120  # each level of reductions brings loops of its own
 _STREAM = 24  # each array takes a register and a prefetcher's attention
-
-
-def _of_one(*args: Any) -> Any:
-    """An output of a reduction over a single element."""
-    *elements, reducer, position = args
-    return reducer.leave(reducer.combine(reducer.identity(), reducer.enter(*elements)))[position]
 
 
 def size_key(shape: Shape) -> tuple[Any, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from lanewise.ir.scope import Scope
 from lanewise.ir.sizes import Shape, Size, Sym, identical
 from lanewise.kernels.loops import body
 from lanewise.kernels.loops.body import Element, Expr, Inside
+from lanewise.kernels.loops.components import folded
 from lanewise.kernels.math import basic
 
 Conditions = tuple[Inside, ...]
@@ -63,6 +65,14 @@ class Lowering:
                 return body.Apply(
                     dtype=value.dtype, args=args, function=op.function, parameters=op.parameters
                 )
+            case ir.Fold():
+                ranges = (
+                    range(sizes.hint(size)) if dim in op.dims else [index[dim]]
+                    for dim, size in enumerate(inputs[0].shape)
+                )
+                places = itertools.product(*ranges)
+                terms = [[self.value(x, at, conditions) for x in inputs] for at in places]
+                return folded(op.reducer, terms, value.dtype, op.position)
             case ir.Copy():
                 return self.value(inputs[0], index, conditions)
             case ir.View():

@@ -15,6 +15,7 @@ from lanewise.ir.dtypes import float32
 from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ir.in_place import Overwrite
 from lanewise.kernels.loops.body import function_cost
+from lanewise.kernels.loops.components import are_few
 from lanewise.kernels.math import casts
 
 CHEAP = 6  # instructions that cost less to repeat than to store and load again
@@ -54,7 +55,7 @@ def find_roots(graph: Graph, stored: Iterable[Value]) -> dict[Value, str]:
             else:
                 times = min(reads[value], 2)
         for value in _reads(node):
-            reads[value] += times * (2 if _rereads(node, value) else 1)
+            reads[value] += times * (2 if _rereads(node, value, graph.device) else 1)
 
     inlined: dict[Value, int] = {}
     for node in graph.nodes:
@@ -64,7 +65,7 @@ def find_roots(graph: Graph, stored: Iterable[Value]) -> dict[Value, str]:
         inputs.sort(key=lambda value: inlined.get(value, 0))
         while sum(inlined.get(value, 0) for value in inputs) >= _MAX_INLINED:
             roots[_under_views(inputs.pop(), roots, inlined)] = "the expression is too large"
-        count = _weight(node) + sum(inlined.get(value, 0) for value in inputs)
+        count = _weight(node) + _terms(node) * sum(inlined.get(value, 0) for value in inputs)
         inlined.update(dict.fromkeys(node.outputs, count))
     return roots
 
@@ -89,7 +90,7 @@ def _computed_under(operand: Value) -> Value | None:
             return value.node.inputs[0]
         value = value.node.inputs[0]
     is_most = sizes.hint(value.numel()) <= _MAX_WASTE * sizes.hint(operand.numel())
-    return value if isinstance(value.node.op, ir.Pointwise) and is_most else None
+    return value if isinstance(value.node.op, ir.Pointwise | ir.Fold) and is_most else None
 
 
 def widens_half(value: Value) -> bool:
@@ -109,6 +110,12 @@ def _divides(node: Node) -> bool:
 def _weight(node: Node) -> int:
     """A reshape that has to copy divides its index, and nested divisions grow exponentially."""
     return _MAX_INLINED // 2 if _divides(node) else 1
+
+
+def _terms(node: Node) -> int:
+    """How many elements of each input one element of the result is made of."""
+    dims = node.op.dims if isinstance(node.op, ir.Fold) else ()
+    return sizes.hint(sizes.product(node.inputs[0].shape[dim] for dim in dims))
 
 
 def _under_views(value: Value, roots: dict[Value, str], inlined: dict[Value, int]) -> Value:
@@ -136,13 +143,29 @@ def _inlined_costs(graph: Graph, roots: dict[Value, str]) -> dict[Value, int]:
             uniform.update(node.outputs)
             own = 0
         read = [costs.get(value, 0) for value in _reads(node) if value not in roots]
-        total = own + (max(read, default=0) if isinstance(node.op, ir.Concat) else sum(read))
+        total = own + _terms(node) * (
+            max(read, default=0) if isinstance(node.op, ir.Concat) else sum(read)
+        )
         costs.update(dict.fromkeys(node.outputs, min(total, CHEAP + 1)))
     return costs
 
 
-def _rereads(node: Node, value: Value) -> bool:
-    return broadcasts(node, value) or (isinstance(node.op, ir.Gather) and value is node.inputs[0])
+def _rereads(node: Node, value: Value, device: str) -> bool:
+    if isinstance(node.op, ir.Gather):
+        return value is node.inputs[0]
+    return broadcasts(node, value) and not (device == "cpu" and _shares_components(node, value))
+
+
+def _shares_components(node: Node, value: Value) -> bool:
+    """Whether a value is broadcast only along a fastest dim that will be unrolled."""
+    result = node.outputs[0]
+    shape = (1,) * (result.ndim - value.ndim) + value.shape
+    if not isinstance(node.op, ir.Pointwise) or _long_dims(value) + 1 != _long_dims(result):
+        return False
+    return any(
+        sizes.identical(own, 1) and sizes.identical(stride, 1) and are_few([size])
+        for own, size, stride in zip(shape, result.shape, result.strides)
+    )
 
 
 def broadcasts(node: Node, value: Value) -> bool:

@@ -17,6 +17,7 @@ from lanewise.ir import algorithms, layout, sizes
 from lanewise.ir.dtypes import computed_in, float32
 from lanewise.ir.graph import Composite, Value
 from lanewise.ir.kernel import Machine
+from lanewise.ir.lang import MAX_FIELDS
 from lanewise.ir.layout import dense_strides
 from lanewise.ir.primitives import Algorithm, Pointwise, is_symbolic
 from lanewise.ir.reducers import Extreme, Sum
@@ -24,7 +25,7 @@ from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size, equal_early, identical
 from lanewise.kernels.choice import is_thin
 from lanewise.kernels.math import casts
-from lanewise.ops.contractions import by_matmul
+from lanewise.ops.contractions import as_sum, by_matmul
 from lanewise.ops.nn import channels_last
 from lanewise.ops.nn.attention import HEADS_TOGETHER, additive, scale_of
 from lanewise.ops.nn.channels_last import MIN_CHANNELS
@@ -37,6 +38,8 @@ from lanewise.ops.promotion import filled, widened
 def _matrix_product(machine: Machine, input: Value, other: Value) -> Value | None:
     """The CPU has a kernel for few rows, which serves few columns too."""
     (rows, length), columns = input.shape[-2:], other.shape[-1]
+    if input.dtype.is_integer and sizes.maximum(length, columns) <= MAX_FIELDS:
+        return as_sum(input, other)  # which is folded, as when the colours of pixels are mixed
     if not input.dtype.is_floating_point or input.numel() == 0 or other.numel() == 0:
         return None
     batches = sizes.product(broadcast_shape(input.shape[:-2], other.shape[:-2]))

@@ -42,7 +42,7 @@ from lanewise.ir.lang.lanes import (
     shuffle,
 )
 from lanewise.ir.lang.memory import (
-    MAX_SHUFFLED,
+    MAX_FIELDS,
     Pointer,
     each_lane,
     local,
@@ -77,8 +77,8 @@ from lanewise.ir.lang.values import (
 )
 
 __all__ = [
+    "MAX_FIELDS",
     "MAX_MASK_LANES",
-    "MAX_SHUFFLED",
     "Operand",
     "Pointer",
     "Val",

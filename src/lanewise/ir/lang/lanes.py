@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
+from typing import cast
 
 from lanewise.ir.dtypes import DType, bool_, int64, uint64
 from lanewise.ir.kernel import Type
@@ -28,6 +29,11 @@ def first_lanes(count: Operand, lanes: int) -> Val:
         flags = [lane < count.constant for lane in range(lanes)]
         return const(flags[0], bool_, lanes) if uniform else vector(flags, bool_)
     return current().pure(Val, "first_lanes", Type(bool_, lanes), count.to(int64))
+
+
+def leading_count(mask: Val) -> Val | None:
+    """The `count` of a mask that `first_lanes` has made."""
+    return cast(Val, mask.args[0]) if mask.op == "first_lanes" else None
 
 
 def shuffle(a: Val, sources: Iterable[int], b: Val | None = None) -> Val:
@@ -67,6 +73,8 @@ def any_lane(mask: Val) -> Val:
 
 
 def all_lanes(mask: Val) -> Val:
+    if (count := leading_count(mask)) is not None:
+        return count >= mask.lanes
     if mask.lanes > MAX_MASK_LANES:
         return fold_lanes(operator.and_, mask)
     return mask if mask.lanes == 1 else mask_bits(mask) == (1 << mask.lanes) - 1

@@ -14,6 +14,7 @@ from lanewise.ir.dtypes import UNSIGNED, DType, bool_, int64, uint8
 from lanewise.ir.kernel import VOID, Instruction, Type
 from lanewise.ir.lang.builder import at_entry, current, machine
 from lanewise.ir.lang.control import Var, break_if, forever, loop, otherwise, when
+from lanewise.ir.lang.interleaving import load_apart, store_together
 from lanewise.ir.lang.lanes import (
     MAX_MASK_LANES,
     all_lanes,
@@ -23,7 +24,6 @@ from lanewise.ir.lang.lanes import (
     lane,
     mask_bits,
     reverse,
-    shuffle,
 )
 from lanewise.ir.lang.permutes import BYTE_SHUFFLE, by_instruction
 from lanewise.ir.lang.values import (
@@ -40,7 +40,7 @@ from lanewise.ir.lang.values import (
 _PAGE = 4096  # bytes, at least
 _MIN_STREAMED = 16  # bytes
 _MAX_UNROLLED = 8  # lanes, of an access without a mask
-MAX_SHUFFLED = 4  # the longest literal stride that takes no loop
+MAX_FIELDS = 8  # the longest literal stride that is shuffled, and so the longest short dim
 _CLOSE = 8  # the longest stride, and the fewest lanes, for which picking beats a loop
 
 
@@ -81,8 +81,8 @@ class Pointer(Instruction):
         mask, stride = _effective(mask, lanes), as_value(stride)
         if lanes > 1 and stride.constant == -1:
             return reverse((self + (1 - lanes)).load(lanes, _reversed(mask)))
-        if lanes > 1 and stride.constant in range(2, MAX_SHUFFLED + 1):
-            return self._load_interleaved(lanes, mask, stride)
+        if lanes > 1 and 1 < abs(stride.constant or 0) <= MAX_FIELDS:
+            return self.load_fields(lanes, mask, stride.constant, [0])[0]
         if lanes > 1 and stride.constant != 1:
             if self._has(machine().gather_bytes):
                 return self.gather(iota(lanes) * stride, mask)
@@ -124,6 +124,37 @@ class Pointer(Instruction):
             current().emit(Instruction, "stream", VOID, self, value, attr=width)
         with otherwise():
             self.cast(value.dtype).store(value)
+
+    def load_fields(
+        self, lanes: int, mask: Val | None, stride: int, fields: Sequence[int]
+    ) -> list[Val]:
+        """`load` at several offsets, which are among range(abs(stride)) and start with 0."""
+        if self.dtype is bool_:
+            return [x != 0 for x in self.cast(uint8).load_fields(lanes, mask, stride, fields)]
+        start, mask = min(0, (lanes - 1) * stride), _effective(mask, lanes)
+        first = self + start
+        if mask is not None:
+            staged, address = local(self.dtype, lanes * abs(stride)), Var(first.address())
+            with when(~all_lanes(mask)):
+                for number in range(abs(stride)):
+                    (staged + number * lanes).store(const(0, self.dtype, lanes))
+                _copy_fields(self, staged + -start, mask, stride, fields)
+                address.value = staged.address()
+            first = pointer_to(address.value, self.dtype)
+        return [reverse(x) if start else x for x in load_apart(first, lanes, abs(stride), fields)]
+
+    def store_fields(self, values: Sequence[Val], mask: Val | None) -> None:
+        """Interleave vectors, as the colours of pixels are."""
+        if self.dtype is bool_:
+            return self.cast(uint8).store_fields([x.to(uint8) for x in values], mask)
+        lanes, stride = values[0].lanes, len(values)
+        if (mask := _effective(mask, lanes)) is None:
+            return store_together(self, values)
+        staged, is_whole = local(self.dtype, lanes * stride), all_lanes(mask)
+        address = select(is_whole, self.address(), staged.address())
+        store_together(pointer_to(address, self.dtype), values)
+        with when(~is_whole):
+            _copy_fields(staged, self, mask, stride, range(stride))
 
     def gather(self, offsets: Val, mask: Val | None = None) -> Val:
         """Read the element at each lane's offset. Offsets are int32 or int64."""
@@ -183,20 +214,6 @@ class Pointer(Instruction):
             bits = self.cast(UNSIGNED[self.dtype.bits]).load(lanes)
             result.value = select(mask, bits, 0).bitcast(self.dtype)
         return result.value
-
-    def _load_interleaved(self, lanes: int, mask: Val | None, stride: Val) -> Val:
-        """Shuffle whole vectors, of which the last overlaps so as to end on the last element."""
-        if mask is not None:
-            return self._unless_masked(lanes, mask, stride, lambda: self.load(lanes, None, stride))
-        wanted, picked = range(0, lanes * stride.constant, stride.constant), self.load(lanes)
-        order = [place % lanes for place in wanted]
-        for number in range(1, stride.constant):
-            start = min(number * lanes, wanted[-1] + 1 - lanes)
-            for k, place in enumerate(wanted):
-                if 0 <= place - start < lanes:
-                    order[k] = lanes + place - start
-            picked, order = shuffle(picked, order, (self + start).load(lanes)), [*range(lanes)]
-        return picked
 
     def _load_strided(self, lanes: int, mask: Val | None, stride: Val) -> Val:
         """Close elements, such as a channel of pixels, are picked from whole vectors."""
@@ -265,6 +282,14 @@ def _each_lane(lanes: int, mask: Val | None, spacing: Val) -> Iterator[tuple[Val
     offsets = spill(spacing) if spacing.lanes > 1 else None
     with each_lane(lanes, mask) as k:
         yield k, k * spacing if offsets is None else offsets[k]
+
+
+def _copy_fields(
+    source: Pointer, target: Pointer, mask: Val, stride: int, fields: Sequence[int]
+) -> None:
+    with each_lane(mask.lanes, mask) as k:
+        for field in fields:
+            (target + k * stride)[field] = (source + k * stride)[field]
 
 
 def _offset(spacing: Val, number: int) -> Val:

@@ -33,29 +33,18 @@ def schedule(body: Body, machine: Machine) -> list[Launch]:
     return [_by_stretches(body, machine, nest, axes)]
 
 
-def _are_components(before: Axis, last: Axis, lanes: int) -> bool:
-    """Whether lanes had better run along the axis before the last, once for each colour, say."""
-    is_long = sizes.bounds(before.extent)[1] >= lanes
-    return is_long and last.holds_components(lanes)
-
-
 def _by_stretches(body: Body, machine: Machine, nest: Nest, axes: list[Axis]) -> Launch:
     lanes = lanes_for(body.exprs, machine) if axes else 1
-    components = (
-        [axes.pop()] if len(axes) > 1 and _are_components(axes[-2], axes[-1], lanes) else []
-    )
     outer, inner = axes[:-1], axes[-1] if axes else None
     length = inner.extent if inner else 1
     stretch, cycles = lanes * _VECTORS_PER_ITEM, cycles_per_vector(body.exprs)
     grid = [*(axis.extent for axis in outer), sizes.ceil_div(length, stretch)]
-    grid += [axis.extent for axis in components]
 
     with kernel("elementwise", machine) as frame:
         stream_if_large(frame, body.targets, body.values, length)
         origin = Point(frame, nest).prepare_effects(body.effects)
-        with frame.walk(grid, frame.begin, frame.end) as positions:
-            part = positions.pop(len(outer))
-            row = origin.at_each([*outer, *components], positions).prepare_effects(body.effects)
+        with frame.walk(grid, frame.begin, frame.end) as (*positions, part):
+            row = origin.at_each(outer, positions).prepare_effects(body.effects)
 
             def step(row: Point, position: Val, mask: Val | None, lanes: int = lanes) -> None:
                 row.at(inner, position, lanes, mask).perform(body.effects)

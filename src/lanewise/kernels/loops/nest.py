@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from lanewise.ir import lang, layout, sizes
+from lanewise.ir import layout, sizes
+from lanewise.ir.launch import Buffer
+from lanewise.ir.primitives import structure
 from lanewise.ir.sizes import Atom, Size, Sym
-from lanewise.kernels.loops.body import Expr, Indexed, extent, postorder
+from lanewise.kernels.loops.body import Element, Expr, Indexed, extent, postorder
 
 
 @dataclass(eq=False)
@@ -20,10 +22,6 @@ class Axis:
     @property
     def extent(self) -> Size:
         return extent(self.variable)
-
-    def holds_components(self, lanes: int) -> bool:
-        """Whether it is so short that lanes had better stride over it."""
-        return isinstance(self.extent, int) and self.extent <= min(lang.MAX_SHUFFLED, lanes - 1)
 
 
 def borders_of(index: Size) -> list[Atom]:
@@ -53,7 +51,10 @@ class Nest:
         self._at_edges: set[Sym] = set()
         self._spelling: dict[Sym, Size] = {}
         self._spelled: dict[Sym, Size] = {}
+        self._elements: dict[Buffer, list[Element]] = {}
         for expr in postorder(exprs):
+            if isinstance(expr, Element) and not expr.lookups:
+                self._elements.setdefault(expr.buffer, []).append(expr)
             if isinstance(expr, Indexed):
                 self._indices.append(interior(expr.index))
                 self._at_edges.update(*(atom.variables for atom in borders_of(expr.index)))
@@ -89,6 +90,17 @@ class Nest:
             if step is None or outer_step is None or not sizes.identical(outer_step, step * length):
                 return False
         return True
+
+    def record_of(self, element: Element, length: int) -> dict[int, Element]:
+        """The elements that share a stretch of this length with one, by their distance from it."""
+        near = {0: element}
+        for other in self._elements.get(element.buffer, ()):
+            distance = other.index - element.index
+            are_alike = structure(other.conditions) == structure(element.conditions)
+            if isinstance(distance, int) and are_alike:
+                near.setdefault(distance, other)
+        first = -(-min(near) % length)
+        return {at: near[at] for at in range(first, first + length) if at in near}
 
     def spell(self, index: Size) -> Size:
         if not isinstance(index, Sym):

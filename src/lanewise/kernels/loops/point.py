@@ -123,11 +123,21 @@ class Point:
     def perform(self, effects: list[Effect]) -> None:
         """Compute every value and then store them, so that a body may write what it reads."""
         values = [self.value(effect.value) for effect in effects]
+        stores: dict[Element, Val] = {}
         for effect, value in zip(effects, values):
             if isinstance(effect.target, Check):
                 self.frame.fail_if(value if self.mask is None else value & self.mask, effect.target)
             else:
-                self.store(effect.target, value)
+                stores[effect.target] = value
+        while stores:
+            target = next(iter(stores))
+            stride, record = self._record_of(target)
+            fields = [stores[x] for x in record.values() if x in stores]
+            if len(fields) == stride > 1:
+                self.address(record[min(record)]).store_fields(fields, self._mask_of(target))
+                stores = {x: value for x, value in stores.items() if x not in record.values()}
+            else:
+                self.store(target, stores.pop(target))
 
     def store(self, element: Element, value: Val) -> None:
         for arg in element.args:
@@ -257,7 +267,25 @@ class Point:
             return self.mask
         return self._holds(element) if self.mask is None else self._holds(element) & self.mask
 
+    def _record_of(self, element: Element) -> tuple[int, dict[int, Element]]:
+        """If lanes step over short records: the stride, and the fields that the body touches."""
+        stride = None if element.lookups else self._stride(element, self.nest.spell(element.index))
+        if not isinstance(stride, int) or not 1 < abs(stride) <= lang.MAX_FIELDS:
+            return 0, {}
+        return stride, self.nest.record_of(element, abs(stride))
+
+    def _load_record(self, stride: int, record: dict[int, Element]) -> dict[Element, Val]:
+        first = record[start := min(record)]
+        fields, mask = [at - start for at in record], self._mask_of(first)
+        values = self.address(first).load_fields(self.lanes, mask, stride, fields)
+        return dict(zip(record.values(), values))
+
     def _load(self, element: Element) -> Val:
+        length, record = self._record_of(element)
+        if len(record) > 1:
+            fields = self._load_record(length, record)
+            self.known.update({x: value for x, value in fields.items() if not self._is_known(x)})
+            return fields[element]
         pointer, index = self.frame.pointer(element.buffer), self.nest.spell(element.index)
         mask, stride = self._mask_of(element), self._stride(element, index)
         if stride is not None:

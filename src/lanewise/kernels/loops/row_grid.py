@@ -49,7 +49,6 @@ class RowGrid:
             or self.is_mixed()
             or self.pairs_points()
         )
-        across = across and not self.has_few_rows(lanes)
         if not across:
             lanes = lanes_along(self.passes, self.nest, self.inner, machine)
         is_cheap = across and max(each.cycles for each in self.passes) < _CHEAP_CYCLES
@@ -83,11 +82,6 @@ class RowGrid:
         vectors = sizes.product(self.blocks[:-1]) * ceil_div(length, lanes)
         fitting = _VECTORS_PER_BATCH // sizes.maximum(vectors, 1)
         self.batch = sizes.maximum(sizes.minimum(fitting, MAX_BATCH), 1)
-
-    def has_few_rows(self, lanes: int) -> bool:
-        """Whether long rows are interleaved, as colours are, and too few to fill the lanes."""
-        is_long = sizes.bounds(self.inner[-1].extent)[1] >= STEPS_PER_BLOCK * lanes
-        return is_long and self.outer[-1].holds_components(lanes)
 
     def is_mixed(self) -> bool:
         """Whether a plain reduction reads something that lies across the rows.

@@ -23,8 +23,7 @@ from lanewise.numpy.functions.arguments import (
 from lanewise.numpy.functions.reductions import count_true, mask_of, masked, reduces
 from lanewise.numpy.functions.registry import translates
 from lanewise.numpy.promotion import converted, result_type
-from lanewise.numpy.short_rows import folded, is_short
-from lanewise.numpy.translation import Axes, Operand, operator, positions, reduced
+from lanewise.numpy.translation import Axes, Operand, operator, positions, reduced, summed
 from lanewise.tensor.tensor import Tensor
 
 
@@ -42,7 +41,7 @@ def _counted(a: Tensor, where: Operand, skips_nan: bool) -> Tensor | None:
 
 
 def _total(a: Tensor, mask: Tensor | None, axis: Axes, keepdims: Any) -> Tensor:
-    return folded("sum", masked(a, mask, 0), axis, keepdims)
+    return summed(masked(a, mask, 0), axis, keepdims)
 
 
 def _count(a: Tensor, mask: Tensor | None, axis: Axes, keepdims: Any) -> Tensor:
@@ -63,7 +62,7 @@ def _mean(original: Callable[..., Any], skips_nan: bool) -> None:
         where: Operand = True,
     ) -> Any:
         dtype, mask = _averaged_in(a, dtype), _counted(a, where, skips_nan)
-        if mask is None and not is_short(a, axis):
+        if mask is None:
             return reduced(Tensor.mean, a, axis, keepdims, dtype=dtype)
         a = a.to(computed_in(dtype))
         return (_total(a, mask, axis, keepdims) / _count(a, mask, axis, keepdims)).to(dtype)
@@ -87,7 +86,7 @@ def _spread(original: Callable[..., Any], name: str, skips_nan: bool) -> None:
         refuse_if(isinstance(lost, Tensor) and lost.ndim, "ddof must be a scalar")
         dtype, mask = _averaged_in(a, dtype), _counted(a, where, skips_nan)
         is_plain = mask is None and mean is None and not isinstance(lost, Tensor)
-        if is_plain and not is_short(a, axis):
+        if is_plain:
             return reduced(operator(name), a.to(dtype), axis, keepdims, correction=lost)
         refuse_if(mean is not None and result_type(a, mean) is not dtype, "mean has another dtype")
         mean = mean if mean is None else mean.expand(a.shape)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.ir.dtypes import bool_, computed_in
+from lanewise.ir.dtypes import computed_in
 from lanewise.numpy.functions.arguments import (
     flat,
     floating,
@@ -19,8 +19,6 @@ from lanewise.numpy.functions.arguments import (
     with_rank,
 )
 from lanewise.numpy.functions.registry import translates
-from lanewise.numpy.promotion import result_type
-from lanewise.numpy.short_rows import folded, is_short
 from lanewise.numpy.translation import Axes, operator, position, positions
 from lanewise.ops import subscripts
 from lanewise.tensor.tensor import Tensor
@@ -33,9 +31,6 @@ def _contracted(a: Tensor, b: Tensor, ours: Sequence[int], theirs: Sequence[int]
     a, b = promoted(a, b)
     rows = [dim for dim in range(a.ndim) if dim not in ours]
     columns = [dim for dim in range(b.ndim) if dim not in theirs]
-    if not columns and is_short(a, tuple(ours)) and not a.dtype.is_half and a.dtype is not bool_:
-        origins = tuple(theirs[ours.index(dim)] if dim in ours else None for dim in range(a.ndim))
-        return folded("sum", a * operator("arrange")(b, origins), tuple(ours), False)
     down, across = [a.shape[dim] for dim in rows], [b.shape[dim] for dim in columns]
     left = a.permute([*rows, *ours]).reshape(math.prod(down), math.prod(summed))
     right = b.permute([*theirs, *columns]).reshape(math.prod(summed), math.prod(across))
@@ -104,14 +99,6 @@ def _(equation: str, /, *operands: Tensor, optimize: Any = False) -> Any:
     if len(operands) == 1 and not summed:
         return _relabelled(operands[0], inputs[0], output)
     refuse_if(optimize is not False and len(operands) > 2, "NumPy finds a better order")
-    if len(operands) == 2 and not result_type(*operands).is_half:
-        (own, x), (other, y) = sorted(zip(inputs, promoted(*operands)), key=lambda p: -len(p[0]))
-        are_distinct = len({*own}) == len(own) and len({*other}) == len(other)
-        dims = tuple(dim for dim, label in enumerate(own) if label in summed)
-        if are_distinct and {*other} <= {*own} and is_short(x, dims):
-            origins = tuple(other.index(label) if label in other else None for label in own)
-            sums = folded("sum", x * operator("arrange")(y, origins), dims, False)
-            return _relabelled(sums, [label for label in own if label not in summed], output)
     return operator("einsum")(equation, promoted(*operands))
 
 
@@ -131,9 +118,7 @@ def _(
 def _vector_norm(x: Tensor, order: Any, dims: tuple[int, ...]) -> Tensor:
     if order is None or order == 2:
         wide = x.to(computed_in(x.dtype))
-        return folded("sum", wide * wide, dims, True).sqrt().to(x.dtype)
-    if order == 1:
-        return folded("sum", x.abs(), dims, True)
+        return (wide * wide).sum(dims, True).sqrt().to(x.dtype)
     return x.norm(order, dims, True)
 
 

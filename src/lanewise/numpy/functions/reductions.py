@@ -21,8 +21,16 @@ from lanewise.numpy.functions.arguments import (
 )
 from lanewise.numpy.functions.registry import translates
 from lanewise.numpy.promotion import converted, is_late, result_type, summed_in
-from lanewise.numpy.short_rows import folded
-from lanewise.numpy.translation import Axes, Axis, Operand, flattened, operator, positions, reduced
+from lanewise.numpy.translation import (
+    Axes,
+    Axis,
+    Operand,
+    flattened,
+    operator,
+    positions,
+    reduced,
+    summed,
+)
 from lanewise.tensor.tensor import Tensor
 
 
@@ -53,7 +61,7 @@ def count_true(mask: Tensor, axis: Axes, keepdims: Any) -> Tensor:
     """In int32 where that is enough, which doubles the lanes."""
     count = math.prod(mask.shape[dim] for dim in positions(axis, mask))
     dtype = int32 if at_most_early(count, 2**31 - 1) else int64
-    return folded("sum", mask.to(dtype), axis, keepdims)
+    return summed(mask.to(dtype), axis, keepdims)
 
 
 def _initial(initial: Operand, dtype: DType) -> Tensor:
@@ -76,7 +84,7 @@ def _accumulation(original: Callable[..., Any], name: str, neutral: int, skips_n
         terms = masked(without_nan(a, neutral) if skips_nan else a, mask_of(where, a), neutral)
         terms = converted(terms, dtype)
         if name == "sum":
-            result = folded("sum", terms, axis, keepdims)
+            result = summed(terms, axis, keepdims)
         else:
             result = reduced(Tensor.prod, terms, axis, keepdims, dtype=dtype)
         if initial is None:
@@ -105,7 +113,7 @@ def _truth(name: str, neutral: bool) -> None:
     @reduces(getattr(np, name))
     def _(a: Tensor, axis: Axes = None, *, keepdims: bool = False, where: Operand = True) -> Any:
         truths = masked(a.to(bool_), mask_of(where, a), neutral)
-        return folded(name, truths, axis, keepdims)
+        return reduced(operator(name), truths, axis, keepdims)
 
 
 _truth("any", neutral=False)
@@ -148,7 +156,7 @@ def _extremes(name: str, largest: bool, *aliases: Callable[..., Any]) -> None:
             for dim in positions(axis, a) if initial is not None else ():
                 if is_late(a.shape[dim]) or a.shape[dim] == 0:
                     a = a.pad((0, 1), value=worst, dim=dim)
-            result = folded(f"a{name}", a, axis, keepdims)
+            result = reduced(operator(f"a{name}"), a, axis, keepdims)
         if initial is None:
             return result
         combine = operator(f"f{name}" if skips_nan else f"{name}imum")
@@ -187,4 +195,4 @@ _extremes("min", False, np.amin)
 def _(a: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Any:
     refuse_if(a.dtype is bool_, "bools cannot be subtracted")
     _require_elements(a, axis)
-    return folded("amax", a, axis, keepdims) - folded("amin", a, axis, keepdims)
+    return reduced(Tensor.amax, a, axis, keepdims) - reduced(Tensor.amin, a, axis, keepdims)

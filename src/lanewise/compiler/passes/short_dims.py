@@ -1,0 +1,76 @@
+"""Prepares the CPU's loops for dims of a few elements, which `kernels.loops.components` unrolls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lanewise.ir import lang, sizes
+from lanewise.ir import primitives as ir
+from lanewise.ir.graph import Graph, Node, Value
+from lanewise.ir.scope import late_symbols
+from lanewise.ir.sizes import Size, Sym
+from lanewise.kernels.loops.components import are_few
+from lanewise.targets.target import Target
+
+_MANY = 512  # elements, which take about half as long as a call does, if each row takes a vector
+_SLOWDOWN = 32  # of such a loop, at worst
+_ROUNDS = 64  # that a body is taken to run
+
+
+def fix_short_dims(graph: Graph, target: Target) -> Graph:
+    """Compile in each short fastest dim and small stride that much of the work depends on.
+
+    That makes a size class of the whole graph, which a model's few tokens are not worth. The next
+    pass spells the sizes anew.
+    """
+    if target.gpu is not None or not graph.scope.parameters:
+        return graph
+    largest: Size = 0
+    work: dict[Sym, Size] = {}
+    for value, rounds in _arrays(graph, 1):
+        elements = value.numel() * rounds
+        largest = max(largest, elements, key=sizes.hint)
+        for size in _steps_between_rows(value):
+            if isinstance(size, Sym):
+                work[size] = max(work.get(size, 0), elements, key=sizes.hint)
+    for size, elements in work.items():
+        least = sizes.maximum(largest // _SLOWDOWN, _MANY)
+        if sizes.minimum(lang.MAX_FIELDS - size, elements - least) >= 0:
+            graph.scope.fix(size)
+    return graph
+
+
+def _arrays(graph: Graph, rounds: int) -> Iterator[tuple[Value, int]]:
+    """The values whose layouts are known before the call runs."""
+    for node in (*(value.node for value in graph.inputs), *graph.nodes):
+        assert isinstance(node.op, ir.Primitive)
+        for body in node.op.bodies().values():
+            yield from _arrays(body, _ROUNDS)
+        yield from ((x, rounds) for x in node.outputs if not late_symbols(*x.shape, *x.strides))
+
+
+def _steps_between_rows(value: Value) -> list[Size]:
+    """The length of a contiguous row, and the smallest stride that is longer than 1."""
+    strides = [-stride if sizes.hint(stride) < 0 else stride for stride in value.strides]
+    longer = [x for x in strides if not sizes.identical(x, 0) and not sizes.identical(x, 1)]
+    rows = [size for size, stride in zip(value.shape, strides) if sizes.identical(stride, 1)]
+    is_matrix = sum(not sizes.identical(size, 1) for size in value.shape) > 1
+    return rows * is_matrix + sorted(longer, key=sizes.hint)[:1]
+
+
+def fold_reductions(graph: Graph, target: Target) -> Graph:
+    """Changes the graph. A reduction of a few terms needs no loop, and then fuses anywhere."""
+    if target.gpu is None:
+        graph.nodes = [each for node in graph.nodes for each in _folded(node)]
+    return graph
+
+
+def _folded(node: Node) -> list[Node]:
+    op = node.op
+    if not isinstance(op, ir.Reduce) or not are_few([node.inputs[0].shape[d] for d in op.dims]):
+        return [node]
+    for position, value in enumerate(node.outputs):
+        value.node = Node(
+            ir.Fold(op.reducer, op.dims, position), node.inputs, node.origin, (value,)
+        )
+    return [value.node for value in node.outputs]

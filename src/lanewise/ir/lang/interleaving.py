@@ -1,0 +1,72 @@
+"""Shuffles between records in memory, such as pixels, and a vector for each of their fields.
+
+Most machines shuffle freely only within 16 bytes. So each such part of a vector is loaded from, or
+stored to, records of its own, and nothing has to move from one part to another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from lanewise.ir.dtypes import DType
+from lanewise.ir.lang.builder import machine
+from lanewise.ir.lang.lanes import concatenate, shuffle
+from lanewise.ir.lang.permutes import BYTE_SHUFFLE
+from lanewise.ir.lang.values import Val
+
+if TYPE_CHECKING:
+    from lanewise.ir.lang.memory import Pointer
+
+
+def load_apart(first: Pointer, lanes: int, length: int, fields: Sequence[int]) -> list[Val]:
+    """Some fields of records of this length. The last load overlaps, to end on the last field."""
+    records = min(lanes, _part(first.dtype))  # for each part
+    span = (records - 1) * length + max(fields) + 1
+    width = min(_part(first.dtype), 1 << span.bit_length() - 1)
+    starts = [min(start, span - width) for start in range(0, span, width)]
+    parts = range(0, lanes, records)
+    vectors = [
+        concatenate(*((first + (part * length + start)).load(width) for part in parts))
+        for start in starts
+    ]
+
+    def picked(field: int) -> Val:
+        places = [lane % records * length + field for lane in range(width)]
+        sources = [(at // width, at - starts[at // width]) for at in places]
+        return shuffle(_picked(vectors, sources), range(lanes))
+
+    return [*map(picked, fields)]
+
+
+def store_together(first: Pointer, fields: Sequence[Val]) -> None:
+    """Store a record for each lane."""
+    length, lanes = len(fields), fields[0].lanes
+    width = min(lanes, _part(first.dtype))
+    vectors = {
+        start: _picked(fields, [(at % length, at // length) for at in range(start, start + width)])
+        for start in range(0, width * length, width)
+    }
+    for part in range(0, lanes, width):
+        for start, vector in vectors.items():
+            (first + (part * length + start)).store(shuffle(vector, range(part, part + width)))
+
+
+def _part(dtype: DType) -> int:
+    """How many lanes one instruction can take from anywhere in two vectors."""
+    narrowest = machine().permute_bytes
+    is_free = machine().has_mask_registers and narrowest is not None and dtype.itemsize >= narrowest
+    return machine().lanes(dtype) if is_free else BYTE_SHUFFLE // dtype.itemsize
+
+
+def _picked(vectors: Sequence[Val], sources: Sequence[tuple[int, int]]) -> Val:
+    """`sources` has a vector's number and a lane of it, for each lane of a part."""
+    lanes, width = vectors[0].lanes, len(sources)
+    wanted = [(number, part + lane) for part in range(0, lanes, width) for number, lane in sources]
+    first, *others = sorted({number for number, _ in sources})
+    picked = vectors[first]
+    order = [lane if number == first else k for k, (number, lane) in enumerate(wanted)]
+    for other in others:
+        order = [lanes + lane if n == other else k for k, (n, lane) in zip(order, wanted)]
+        picked, order = shuffle(picked, order, vectors[other]), [*range(lanes)]
+    return shuffle(picked, order)
