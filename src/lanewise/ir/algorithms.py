@@ -115,6 +115,33 @@ class GroupedMode(Grouped):
     skips_nans: bool
 
 
+@dataclass(frozen=True, eq=False)
+class Rank(Algorithm):
+    """(sorted elements, perhaps their mask, their origins): ranks by SciPy's method, put there."""
+
+    method: str
+
+
+@dataclass(frozen=True, eq=False)
+class SelectByWeight(Algorithm):
+    """(elements, their weights, a vector of shares): where the running weight reaches each share.
+
+    The outputs are an element, and the weight below, on and above its value. Sums are in any
+    order, so the caller must judge by them whether that is the element that it wants.
+    """
+
+
+@dataclass(frozen=True, eq=False)
+class Clip(Algorithm):
+    """(numbers or NaNs, lower, upper, rounds, ddof): the results of the operator `clipped`."""
+
+    by_median: bool  # the center, which is otherwise the mean
+    by_mad: bool  # the spread, which is otherwise the standard deviation
+    readmits: bool  # what is left is all within the last bounds, also if an earlier round cut it
+
+    dtypes = float32, float64
+
+
 class Window(NamedTuple):
     """A box that is placed on each element in turn."""
 

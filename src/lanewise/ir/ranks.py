@@ -6,6 +6,7 @@ import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lanewise.ir import lang
 from lanewise.ir.lang import Val
 
 
@@ -47,3 +48,13 @@ class Median(Rule):
 
     def ranks(self, count: Val, point: Val) -> list[Val]:
         return [(count - 1) >> 1]
+
+
+@dataclass(frozen=True)
+class Trimmed(Rule):
+    """What is left at an end, once the share `point` is cut: at the upper, if its sign is set."""
+
+    def ranks(self, count: Val, point: Val) -> list[Val]:
+        cut = (abs(point) * count.to(point.dtype)).to(count.dtype)
+        is_upper = lang.splat(point.signed_bits() < 0, count.lanes)
+        return [lang.select(is_upper, count - 1 - cut, cut)]

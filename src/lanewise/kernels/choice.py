@@ -114,6 +114,14 @@ def _mode(task: Task) -> list[Launch]:
     return long.mode_of_long_rows(task) if _is_long(task) else rows.mode_of_rows(task)
 
 
+def _clip(task: Task) -> list[Launch]:
+    from lanewise.kernels.order.clipping import rows, short
+
+    if _is_short(task, 128, 1024):
+        return short.clip_across_lanes(task)
+    return rows.clip_long_rows(task) if _is_long(task) else rows.clip_rows(task)
+
+
 def _is_short(task: Task, longest: int, longest_adjacent: int) -> bool:
     """Whether slices are short enough to sort a lane each, and enough to fill the lanes."""
     from lanewise.kernels.order import columns
@@ -236,6 +244,9 @@ ON_CPU: dict[type[Algorithm], Builder] = {
     algorithms.Distribute: _kernel("groups.distribution.by_counting"),
     algorithms.GroupedSelect: _kernel("groups.statistics.select"),
     algorithms.GroupedMode: _kernel("groups.statistics.mode"),
+    algorithms.Rank: _kernel("order.ranks.by_runs"),
+    algorithms.SelectByWeight: _kernel("order.weighted.select_by_weight"),
+    algorithms.Clip: _clip,
     algorithms.MedianFilter: _median_filter,
     algorithms.ModeFilter: _mode_filter,
     algorithms.MoveMedian: _ranks_of_windows,

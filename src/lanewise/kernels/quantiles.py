@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import DType, computed_in, float64
+from lanewise.ir.dtypes import DType, computed_in, float16, float64
 from lanewise.ir.lang import Val
 from lanewise.ir.ranks import Rule
 from lanewise.kernels.math.casts import cast
@@ -101,14 +102,23 @@ class NumpyQuantile(Rule):
 
     method: str
     dtype: DType  # of the result. Of integers, only times are interpolated.
+    in_float16: bool = False  # q was one, and comes as a float64
 
     @property
     def picks(self) -> int:
         return 1 if self.method in DISCRETE_METHODS else 2
 
+    def _as_q(self, x: Val, count: Val) -> Val:
+        """Round a step as q's dtype does. Where NumPy's count overflows float16, nothing is."""
+        if not self.in_float16:
+            return x
+        fits = lang.splat(count <= int(float16.largest_finite), x.lanes)
+        return lang.select(fits, _rounded(x, float16).to(x.dtype), x)
+
     def _place(self, count: Val, q: Val) -> Val:
         """The rank as a float. A discrete method's is whole."""
-        scaled, spread = count.to(q.dtype) * q, (count - 1).to(q.dtype) * q
+        as_q = partial(self._as_q, count=count)
+        scaled, spread = (as_q(as_q(n.to(q.dtype)) * q) for n in (count, count - 1))
         match self.method:
             case "linear":
                 return spread
@@ -119,17 +129,18 @@ class NumpyQuantile(Rule):
             case "nearest":
                 return lang.round_even(spread)
             case "midpoint":
-                return 0.5 * (lang.floor(spread) + lang.ceil(spread))
+                return 0.5 * as_q(lang.floor(spread) + lang.ceil(spread))
             case "averaged_inverted_cdf":
-                return scaled - 1
+                return as_q(scaled - 1)
             case "inverted_cdf":
-                return lang.ceil(scaled - 1)
+                return lang.ceil(as_q(scaled - 1))
             case "closest_observation":  # a tie goes to the odd rank
-                place = scaled - 1 - 0.5
+                place = as_q(as_q(scaled - 1) - 0.5)
                 is_even = lang.floor(place * 0.5) * 2 == place
-                return lang.select(is_even, place + 1, lang.ceil(place))
+                return lang.select(is_even, as_q(place + 1), lang.ceil(place))
         alpha, beta = PLOTTING_POSITIONS[self.method]
-        return scaled + (alpha + q * (1 - alpha - beta)) - 1
+        start, slope = (as_q(scaled.like(x)) for x in (alpha, 1 - alpha - beta))
+        return as_q(as_q(scaled + as_q(start + as_q(q * slope))) - 1)
 
     def ranks(self, count: Val, point: Val) -> list[Val]:
         rank = lang.floor(self._place(count, point)).to(count.dtype)
@@ -143,7 +154,7 @@ class NumpyQuantile(Rule):
         if self.method == "averaged_inverted_cdf":
             weight = lang.select(weight == 0, weight.like(0.5), 1)
         is_near = weight < 0.5
-        step = lang.select(is_near, weight, -(1 - weight))
+        step = lang.select(is_near, weight, -self._as_q(1 - weight, count))
         if self.dtype.is_integer:
             start = lang.select(lang.splat(is_near, elements[0].lanes), *elements)
             return start + cast(cast(_gap(*elements), float64) * cast(step, float64), self.dtype)

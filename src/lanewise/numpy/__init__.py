@@ -1,8 +1,10 @@
-"""Order statistics with the signatures and answers of NumPy, SciPy and Bottleneck.
+"""Order statistics with the signatures and answers of NumPy, SciPy, Astropy and Bottleneck.
 
 Arrays give arrays, and tensors give tensors. Everything here traces under `lanewise.jit`.
 """
 
+from lanewise.numpy.clipping import sigma_clip, sigma_clipped_stats
+from lanewise.numpy.estimators import iqr, median_abs_deviation, trim_mean
 from lanewise.numpy.filters import median_filter, mode_filter, move_median, move_quantile
 from lanewise.numpy.groups import GroupBy, groupby
 from lanewise.numpy.quantiles import (
@@ -13,10 +15,13 @@ from lanewise.numpy.quantiles import (
     percentile,
     quantile,
 )
-from lanewise.numpy.sorting import ModeResult, argsort, mode, sort
+from lanewise.numpy.ranking import rankdata
+from lanewise.numpy.sets import unique
+from lanewise.numpy.sorting import ModeResult, argpartition, argsort, mode, partition, sort
 
 __all__ = [
-    "GroupBy", "ModeResult", "argsort", "groupby", "median", "median_filter", "mode", "mode_filter",
-    "move_median", "move_quantile", "nanmedian", "nanpercentile", "nanquantile", "percentile",
-    "quantile", "sort",
+    "GroupBy", "ModeResult", "argpartition", "argsort", "groupby", "iqr", "median",
+    "median_abs_deviation", "median_filter", "mode", "mode_filter", "move_median", "move_quantile",
+    "nanmedian", "nanpercentile", "nanquantile", "partition", "percentile", "quantile", "rankdata",
+    "sigma_clip", "sigma_clipped_stats", "sort", "trim_mean", "unique",
 ]  # fmt: skip

@@ -13,6 +13,7 @@ ticks, among which NaT plays the part of NaN, and `nodata` is a number that mark
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 import numbers
@@ -22,10 +23,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lanewise.errors import ArgumentError, DTypeError, ShapeError
+from lanewise.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from lanewise.numpy import subclasses
 from lanewise.numpy.subclasses import Gives
-from lanewise.numpy.translation import Axes, Translation, as_array, as_input, operator, positions
+from lanewise.numpy.translation import (
+    Axes,
+    Axis,
+    Translation,
+    as_array,
+    as_input,
+    operator,
+    position,
+    positions,
+)
 from lanewise.tensor.interop import meaning
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing.tensor_base import active_trace
@@ -42,6 +52,10 @@ class Answer(NamedTuple):
 
     def map(self, rearrange: Callable[[Tensor], Tensor]) -> Answer:
         return Answer(rearrange(self.values), None if self.mask is None else rearrange(self.mask))
+
+
+class Spread(Answer):
+    """A distance between elements, so that dates give durations."""
 
 
 class Data(NamedTuple):
@@ -62,6 +76,12 @@ class Data(NamedTuple):
         if dims := positions(axis, self.values):
             return self, dims, bool(keepdims)
         return self.map(lambda x: x.unsqueeze(0)), (0,), False
+
+    def flattened(self, axis: Axis | None) -> tuple[Data, int]:
+        """The data and the dim to work along, where no axis means all the elements in a row."""
+        if axis is None:
+            return self.map(lambda x: x.reshape(-1)), 0
+        return self, position(axis, self.values)
 
     @property
     def has_nans(self) -> bool:
@@ -113,6 +133,13 @@ class Data(NamedTuple):
             return present
         return ~self.is_nan() if present is None else present & ~self.is_nan()
 
+    def spoilt(self, dims: tuple[int, ...], keepdims: bool, skip_nan: bool) -> Tensor | None:
+        """The slices with a NaN that an operator would miss, since it skips or sees only ticks."""
+        present = self.present()
+        if skip_nan or not self.has_nans or (present is None and not self.is_time):
+            return None
+        return (self.is_nan() if present is None else self.is_nan() & present).any(dims, keepdims)
+
     def answer(self, values: Tensor, is_empty: Tensor | None = None) -> Answer:
         """Where nothing counted, a result is `nodata`, NaT or NaN, and masked if the data is."""
         if is_empty is None:
@@ -124,6 +151,12 @@ class Data(NamedTuple):
         elif self.is_time:
             values = values.masked_fill(is_empty, NOT_A_TIME)
         return Answer(values, None if self.mask is None else is_empty.expand_as(values).clone())
+
+    def spread(self, values: Tensor, is_empty: Tensor | None = None) -> Spread:
+        """As `answer`. A date that is `nodata` makes no duration, so NaT stands for it."""
+        return Spread(
+            *(self._replace(nodata=None) if self.is_time else self).answer(values, is_empty)
+        )
 
 
 def is_masked(a: Any) -> bool:
@@ -176,11 +209,13 @@ class Form:
     def restore(self, answer: Answer, gives: Gives = Gives.PLAIN) -> Any:
         """An answer whose tensors hold data, as an array of this form."""
         values = as_array(answer.values)
-        if self._time is not None and gives is not Gives.POSITIONS:
-            kind = "m" if gives is Gives.SPREAD else self._time.kind
+        if self._time is not None and gives not in (Gives.POSITIONS, Gives.NUMBERS):
+            kind = "m" if type(answer) is Spread else self._time.kind
             values = values.view(self._time.str.replace(self._time.kind, kind, 1))
         if type(self._source) is not np.ndarray:
-            values = subclasses.like(self._source, values, gives)
+            like = functools.partial(subclasses.like, self._source, gives=gives)
+            is_difference = type(answer) is Spread and meaning.unit_of(self._source) is not None
+            values = like(values) - like(np.zeros_like(values)) if is_difference else like(values)
         if self._masked is None or answer.mask is None:
             return values
         mask = as_array(answer.mask)
@@ -217,6 +252,14 @@ class Statistic(Translation):
         write = self._deliver
         self._deliver = lambda result, out: write(_unwrapped(result), out)
 
+    def uncompiled(self) -> Statistic:
+        """The same, run an operator at a time, so that it can hand data to a user's function."""
+        if active_trace.get() is not None:
+            raise UnsupportedError(f"{self._name}: a function that it is given cannot be traced")
+        other = copy.copy(self)
+        other._call = lambda args, kwargs: self._record(*args, **kwargs)
+        return other
+
     def __call__(self, a: Any, *args: Any, nodata: Any = None, out: Any = None) -> Any:
         """Give arrays like `a`, unless that is a tensor or `jit` is tracing."""
         form = Form(a, nodata)
@@ -232,17 +275,17 @@ class Statistic(Translation):
             return _each(_unwrapped, result)
 
         def restored(part: Any) -> Any:
-            return form.restore(part, self._gives) if type(part) is Answer else as_array(part)
+            return form.restore(part, self._gives) if isinstance(part, Answer) else as_array(part)
 
         result = _each(restored, result)
         return result if out is None else _write(result, out)
 
 
 def _unwrapped(part: Any) -> Any:
-    return part.values if type(part) is Answer else part
+    return part.values if isinstance(part, Answer) else part
 
 
 def _each(change: Callable[[Any], Any], result: Any) -> Any:
-    if type(result) in (Answer, Tensor):
+    if isinstance(result, Answer | Tensor):
         return change(result)
     return getattr(result, "_make", tuple)(map(change, result))

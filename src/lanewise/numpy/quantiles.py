@@ -6,11 +6,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from lanewise.errors import ArgumentError, UnsupportedError
+from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir.dtypes import float64
 from lanewise.numpy.missing import Answer, Data, Statistic
+from lanewise.numpy.originals import or_in_numpy
 from lanewise.numpy.subclasses import Gives
-from lanewise.numpy.translation import Axes, Operand, operator
+from lanewise.numpy.translation import Axes, Operand, operator, positions
 from lanewise.tensor.tensor import Tensor
 
 
@@ -30,9 +31,8 @@ def quantiles_of(
         a.values, q, dims, keepdims,
         method=method, skip_nan=skip_nan or where is not None, where=where, is_time=a.is_time,
     )  # fmt: skip
-    if not skip_nan and (a.is_time or where is not None) and a.has_nans:
-        has_nan = (a.is_nan() if where is None else a.is_nan() & where).any(dims, keepdims)
-        values, is_empty = values.masked_fill(has_nan, a.nan), is_empty & ~has_nan
+    if (is_spoilt := a.spoilt(dims, keepdims, skip_nan)) is not None:
+        values, is_empty = values.masked_fill(is_spoilt, a.nan), is_empty & ~is_spoilt
     return a.answer(values, is_empty if a.has_gaps else None)
 
 
@@ -53,17 +53,52 @@ def _fraction(name: str, percent: Operand) -> Operand:
     return (percent if percent.dtype.is_floating_point else percent.to(float64)) / 100
 
 
+def _aligned(name: str, weights: Tensor, x: Tensor, axis: Axes) -> Tensor:
+    """Weights have the data's shape, or that of its reduced axes in the order given."""
+    if weights.shape == x.shape or (weights.ndim and all(weights.names) and all(x.names)):
+        return weights
+    if axis is None:
+        raise DTypeError(f"{name}: Axis must be specified when shapes of a and weights differ.")
+    dims = positions(axis, x)
+    if weights.shape != tuple(x.shape[dim] for dim in dims):
+        raise ShapeError(
+            f"{name}: Shape of weights must be consistent with shape of a along specified axis."
+        )
+    ordered = weights.rename(None).permute([dims.index(dim) for dim in sorted(dims)])
+    return ordered[tuple(slice(None) if dim in dims else None for dim in range(x.ndim))]
+
+
+def weighted_quantiles_of(
+    a: Data, q: Operand, weights: Tensor, axis: Axes, keepdims: bool = False, skip_nan: bool = False
+) -> Answer:
+    """NumPy's, for a `q` of at most one dim and `weights` that broadcast to the data."""
+    a, dims, keepdims = a.along(axis, keepdims)
+    counted, select = a.counted(skip_nan), operator("weighted_quantile")
+    values = select(a.values, q, weights, dims, keepdims, where=counted)
+    if a.has_nans and not (skip_nan or a.nan_is_nodata):
+        is_nan = a.is_nan() if counted is None else a.is_nan() & counted
+        values = values.masked_fill(is_nan.any(dims, keepdims), a.nan)
+    return a.answer(values, None if counted is None else ~counted.any(dims, keepdims))
+
+
 def _quantile(name: str, skip_nan: bool, in_percent: bool) -> Statistic:
     def translate(
-        a: Data, q: Operand, axis: Axes, method: str, keepdims: bool, is_weighted: bool
+        a: Data, q: Operand, axis: Axes, method: str, keepdims: bool, weights: Tensor | None
     ) -> Answer:
-        if is_weighted:
-            raise UnsupportedError(f"{name}: weights are not supported")
         q = _fraction(name, q) if in_percent else q
-        if not isinstance(q, Tensor) or q.ndim != 2:
-            return quantiles_of(a, q, axis, keepdims, method, skip_nan)
-        grid, found = q.shape, quantiles_of(a, q.reshape(-1), axis, keepdims, method, skip_nan)
-        return found.map(lambda x: x.reshape(*grid, *x.shape[1:]))
+        grid: tuple[int, ...] = ()
+        if isinstance(q, Tensor) and q.ndim == 2:
+            grid, q = q.shape, q.reshape(-1)
+        if weights is None:
+            found = quantiles_of(a, q, axis, keepdims, method, skip_nan)
+        elif method == "inverted_cdf":
+            weights = _aligned(name, weights, a.values, axis)
+            found = weighted_quantiles_of(a, q, weights, axis, keepdims, skip_nan)
+        else:
+            raise ArgumentError(
+                f"{name}: Only method 'inverted_cdf' supports weights, not {method!r}"
+            )
+        return found.map(lambda x: x.reshape(*grid, *x.shape[1:])) if grid else found
 
     return Statistic(translate, name, Gives.BLEND)
 
@@ -75,6 +110,7 @@ _PERCENTILE = _quantile("percentile", skip_nan=False, in_percent=True)
 _NANPERCENTILE = _quantile("nanpercentile", skip_nan=True, in_percent=True)
 
 
+@or_in_numpy
 def median(
     a: ArrayLike,
     axis: Axes = None,
@@ -92,6 +128,7 @@ def median(
     return _MEDIAN(a, axis, keepdims, nodata=nodata, out=out)
 
 
+@or_in_numpy
 def nanmedian(
     a: ArrayLike,
     axis: Axes = None,
@@ -105,6 +142,7 @@ def nanmedian(
     return _NANMEDIAN(a, axis, keepdims, nodata=nodata, out=out)
 
 
+@or_in_numpy
 def quantile(
     a: ArrayLike,
     q: ArrayLike,
@@ -114,16 +152,18 @@ def quantile(
     method: str = "linear",
     keepdims: bool = False,
     *,
-    weights: None = None,
+    weights: ArrayLike | None = None,
     nodata: Any = None,
 ) -> Any:
     """Return the `q` quantiles over `axis`, as `numpy.quantile` does, by any of its methods.
 
-    The dims of `q` come first in the result. A NaN makes it NaN. `weights` are refused.
+    The dims of `q` come first in the result. A NaN makes it NaN. `weights` go with
+    the method "inverted_cdf", and have the shape of `a` or of its reduced axes.
     """
-    return _QUANTILE(a, q, axis, method, keepdims, weights is not None, nodata=nodata, out=out)
+    return _QUANTILE(a, q, axis, method, keepdims, weights, nodata=nodata, out=out)
 
 
+@or_in_numpy
 def nanquantile(
     a: ArrayLike,
     q: ArrayLike,
@@ -133,13 +173,14 @@ def nanquantile(
     method: str = "linear",
     keepdims: bool = False,
     *,
-    weights: None = None,
+    weights: ArrayLike | None = None,
     nodata: Any = None,
 ) -> Any:
     """Return the `quantile` of the elements that are not NaN, or NaN where there are none."""
-    return _NANQUANTILE(a, q, axis, method, keepdims, weights is not None, nodata=nodata, out=out)
+    return _NANQUANTILE(a, q, axis, method, keepdims, weights, nodata=nodata, out=out)
 
 
+@or_in_numpy
 def percentile(
     a: ArrayLike,
     q: ArrayLike,
@@ -149,13 +190,14 @@ def percentile(
     method: str = "linear",
     keepdims: bool = False,
     *,
-    weights: None = None,
+    weights: ArrayLike | None = None,
     nodata: Any = None,
 ) -> Any:
     """Return the `quantile` at `q / 100`."""
-    return _PERCENTILE(a, q, axis, method, keepdims, weights is not None, nodata=nodata, out=out)
+    return _PERCENTILE(a, q, axis, method, keepdims, weights, nodata=nodata, out=out)
 
 
+@or_in_numpy
 def nanpercentile(
     a: ArrayLike,
     q: ArrayLike,
@@ -165,8 +207,8 @@ def nanpercentile(
     method: str = "linear",
     keepdims: bool = False,
     *,
-    weights: None = None,
+    weights: ArrayLike | None = None,
     nodata: Any = None,
 ) -> Any:
     """Return the `nanquantile` at `q / 100`."""
-    return _NANPERCENTILE(a, q, axis, method, keepdims, weights is not None, nodata=nodata, out=out)
+    return _NANPERCENTILE(a, q, axis, method, keepdims, weights, nodata=nodata, out=out)

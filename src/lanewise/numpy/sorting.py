@@ -1,4 +1,4 @@
-"""NumPy's `sort` and `argsort`, and SciPy's `mode`."""
+"""NumPy's sorts and partitions, and SciPy's `mode`."""
 
 from __future__ import annotations
 
@@ -7,36 +7,78 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from lanewise.errors import ArgumentError
+from lanewise.errors import ArgumentError, DTypeError
 from lanewise.ir.dtypes import int64
-from lanewise.numpy.missing import Data, Statistic
-from lanewise.numpy.promotion import averaged_in
+from lanewise.numpy.missing import Answer, Data, Statistic
+from lanewise.numpy.originals import or_in_numpy
+from lanewise.numpy.promotion import array_of, averaged_in
 from lanewise.numpy.subclasses import Gives
-from lanewise.numpy.translation import Axes, Axis, Translation, flattened, operator
+from lanewise.numpy.translation import Axes, Axis, Operand, operator
 from lanewise.tensor.tensor import Tensor
 
 _KINDS = ("quicksort", "mergesort", "heapsort", "stable")
 
 
-def _sorting(name: str) -> Translation:
-    def translate(a: Tensor, axis: Axis | None, kind: Any, order: Any, stable: Any) -> Any:
+def in_order(a: Data, dim: int) -> tuple[Data, Tensor]:
+    """The data sorted stably, and where it came from. NaNs come late, and what is masked last."""
+    keys = a.values - 1 if a.is_time else a.values  # NaT wraps around
+    if a.mask is None:
+        values, origins = keys.sort(dim)
+        return a._replace(values=values + 1 if a.is_time else values), origins
+    origins = keys.masked_fill(a.mask, 0).argsort(dim)
+    origins = origins.gather(dim, a.mask.gather(dim, origins).argsort(dim))
+    return a.map(lambda x: x.gather(dim, origins)), origins
+
+
+def _refuse_order(name: str, order: Any) -> None:
+    if order is not None:
+        raise ArgumentError(f"{name}: order is for arrays with fields")
+
+
+def _sorting(name: str, gives: Gives) -> Statistic:
+    def translate(a: Data, axis: Axis | None, kind: Any, order: Any, stable: Any) -> Answer:
         # NumPy reads only the first letter, and so takes "merge" or "Q".
         if kind is not None and str(kind)[:1].lower() not in {known[0] for known in _KINDS}:
             raise ArgumentError(f"{name}: kind must be one of {', '.join(_KINDS)}, not {kind!r}")
         if kind is not None and stable is not None:
             raise ArgumentError(f"{name}: give kind or stable, not both")
-        if order is not None:
-            raise ArgumentError(f"{name}: order is for arrays with fields, which are not supported")
-        if name == "sort":
-            return operator("sort")(*flattened(a, axis)).values
-        return operator("argsort")(*flattened(a if a.ndim else a.reshape(1), axis))
+        _refuse_order(name, order)
+        if gives is Gives.POSITIONS:
+            a = a if a.values.ndim else a.map(lambda x: x.reshape(1))
+            return Answer(in_order(*a.flattened(axis))[1])
+        return Answer(*in_order(*a.flattened(axis))[0][:2])
 
-    return Translation(translate, name, gives=Gives.ELEMENTS if name == "sort" else Gives.POSITIONS)
-
-
-_SORT, _ARGSORT = _sorting("sort"), _sorting("argsort")
+    return Statistic(translate, name, gives)
 
 
+def _partitioning(name: str, gives: Gives) -> Statistic:
+    def translate(a: Data, kth: Operand, axis: Axis | None, kind: Any, order: Any) -> Answer:
+        if kind != "introselect":
+            raise ArgumentError(f"{name}: kind must be 'introselect', not {kind!r}")
+        _refuse_order(name, order)
+        if gives is Gives.POSITIONS and not a.values.ndim:
+            a = a.map(lambda x: x.reshape(1))
+        a, dim = a.flattened(axis)
+        ranks, length = array_of(kth), a.values.shape[dim]
+        if ranks.dtype.kind == "bool" or ranks.ndim > 1:
+            raise ArgumentError(f"{name}: kth must be an integer, or a vector of them")
+        if not ranks.dtype.is_integer:
+            raise DTypeError(f"{name}: kth must be an integer, not {ranks.dtype}")
+        if a.values.numel() > 0:
+            is_inside = (ranks.long() >= -length) & (ranks.long() < length)
+            operator("require")(is_inside, f"{name}: kth is out of bounds")
+        ordered, origins = in_order(a, dim)
+        return Answer(origins) if gives is Gives.POSITIONS else Answer(*ordered[:2])
+
+    return Statistic(translate, name, gives)
+
+
+_SORT, _ARGSORT = _sorting("sort", Gives.ELEMENTS), _sorting("argsort", Gives.POSITIONS)
+_PARTITION = _partitioning("partition", Gives.ELEMENTS)
+_ARGPARTITION = _partitioning("argpartition", Gives.POSITIONS)
+
+
+@or_in_numpy
 def sort(
     a: ArrayLike,
     axis: Axis | None = -1,
@@ -49,6 +91,7 @@ def sort(
     return _SORT(a, axis, kind, order, stable)
 
 
+@or_in_numpy
 def argsort(
     a: ArrayLike,
     axis: Axis | None = -1,
@@ -59,6 +102,25 @@ def argsort(
 ) -> Any:
     """Return the positions that sort `a`, as `numpy.argsort` does. Every `kind` is stable."""
     return _ARGSORT(a, axis, kind, order, stable)
+
+
+@or_in_numpy
+def partition(
+    a: ArrayLike, kth: Any, axis: Axis | None = -1, kind: str = "introselect", order: None = None
+) -> Any:
+    """Return a copy whose `kth` elements are where `sort` puts them, as `numpy.partition` does.
+
+    Nothing before one is higher, and nothing after it lower. The order is otherwise unspecified.
+    """
+    return _PARTITION(a, kth, axis, kind, order)
+
+
+@or_in_numpy
+def argpartition(
+    a: ArrayLike, kth: Any, axis: Axis | None = -1, kind: str = "introselect", order: None = None
+) -> Any:
+    """Return the positions that `partition` the array, as `numpy.argpartition` does."""
+    return _ARGPARTITION(a, kth, axis, kind, order)
 
 
 class ModeResult(NamedTuple):

@@ -19,10 +19,10 @@ class Gives(enum.Enum):
 
     MEAN = enum.auto()  # made by a ufunc, so the subclass decides
     BLEND = enum.auto()  # the same, but a single one is a scalar
-    SPREAD = enum.auto()  # a `PLAIN` distance between elements, so that dates give durations
     ELEMENTS = enum.auto()  # in a copy of the array
     POSITIONS = enum.auto()  # the same, with no unit
     PLAIN = enum.auto()  # SciPy and Bottleneck keep no subclass
+    NUMBERS = enum.auto()  # the same, with no unit
 
 
 def without_unit(a: Any) -> Any:
@@ -36,11 +36,13 @@ def without_unit(a: Any) -> Any:
 
 def like(a: Any, result: Any, gives: Gives) -> Any:
     """`result` is a plain array or a NumPy scalar, computed from `a`."""
+    if gives is Gives.NUMBERS:
+        return result
     if (unit := meaning.unit_of(a)) is not None:
         if gives is Gives.POSITIONS:
             return result
         return _in_copy(a, result) if isinstance(a, np.ndarray) else type(a)(result, unit)
-    if not isinstance(a, np.ndarray) or gives in (Gives.PLAIN, Gives.SPREAD):
+    if not isinstance(a, np.ndarray) or gives is Gives.PLAIN:
         return result
     if gives in (Gives.ELEMENTS, Gives.POSITIONS):
         return _in_copy(a, result)

@@ -32,7 +32,17 @@ from lanewise.ops import (  # noqa: F401
     windows,
     writing,
 )
-from lanewise.ops.order import groups, modes, quantiles, selection, sorting  # noqa: F401
+from lanewise.ops.order import (  # noqa: F401
+    clipping,
+    groups,
+    modes,
+    quantiles,
+    ranks,
+    selection,
+    sorting,
+    trimming,
+    weighted,
+)
 from lanewise.ops.value import TABLE
 
 __all__ = ["TABLE"]

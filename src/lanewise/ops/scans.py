@@ -40,6 +40,11 @@ def _running(kind: type[Sum | Product], input: Value, dim: Dim, dtype: DType | N
     return _scan(kind(wide), dim, [cast(cast(input, dtype), wide)], [dtype], in_order)[0]
 
 
+def sums_in_order(x: Value, dim: Dim) -> Value:
+    """Running sums that add one element at a time, and so round as NumPy's do."""
+    return _scan(Sum(x.dtype), dim, [x], [x.dtype], in_order=True)[0]
+
+
 def _reversed(x: Value, dim: Dim) -> Value:
     if not x.ndim:
         return x

@@ -72,6 +72,11 @@ class Columns:
     def read(self, position: Operand) -> list[Val]:
         return [self._at(position, plane).load(self.lanes) for plane in range(self._planes)]
 
+    def gather(self, positions: Val) -> Val:
+        """From the first plane, each lane's own position."""
+        lanes = lang.iota(self.lanes, positions.dtype)
+        return self._memory.gather(positions * (self._planes * self.lanes) + lanes)
+
     def _write(self, position: Operand, vectors: Sequence[Val]) -> None:
         for plane, vector in enumerate(vectors):
             self._at(position, plane).store(lang.splat(vector, self.lanes))

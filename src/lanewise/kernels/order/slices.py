@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from lanewise.ir import lang, layout, sizes
 from lanewise.ir.dtypes import bool_
-from lanewise.ir.lang import Operand, Val
+from lanewise.ir.lang import Operand, Pointer, Val
 from lanewise.ir.sizes import Shape, Size, Sym
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops import body
@@ -61,13 +61,17 @@ def rows_are_adjacent(task: Task) -> bool:
 
 
 class Slices:
-    """The loops over a task's rows and over their slices."""
+    """The loops over a task's rows and over their slices.
 
-    def __init__(self, task: Task) -> None:
+    `with_other` says that the next input after the elements and their mask has their shape too.
+    """
+
+    def __init__(self, task: Task, *, with_other: bool = False) -> None:
         source = task.inputs[0]
         self.task, self.dtype, self.length = task, source.dtype, slice_length(task)
         index = tuple(0 if sizes.identical(n, 1) else task.scope.variable(n) for n in source.shape)
         self.inputs: list[Expr] = [x.at(index) for x in task.inputs[: 1 + has_mask(task)]]
+        self.others = [task.inputs[len(self.inputs)].at(index)] if with_other else []
         self.outputs: dict[int, tuple[Element, Axis]] = {}
         for number, buffer in enumerate(task.outputs):
             if buffer is not None:
@@ -80,7 +84,7 @@ class Slices:
         order = layout.memory_order(len(index), source.strides)
         outer = _variables(index, [dim for dim in order if dim not in task.dims])
         inner = _variables(index, task.dims) or [task.scope.variable(1)]
-        exprs = [*self.inputs, *(element for element, _ in self.outputs.values())]
+        exprs = [*self.inputs, *self.others, *(element for element, _ in self.outputs.values())]
         self.nest, self.flat_nest = Nest(exprs), Nest(exprs)
         self.outer, self.flat_outer = self.nest.axes(outer), self.flat_nest.axes(outer)
         if self._ends_in_channels():
@@ -143,7 +147,7 @@ class Row:
             outer = [Axis([only], only)]
         if outer:
             point = point.at(outer[-1], self.coordinates[-1], self.lanes, self.mask)
-        return point.prepare(self.slices.inputs)
+        return point.prepare(self.slices.inputs + self.slices.others)
 
     def shifted(self, offset: Operand, lanes: int = 1) -> Row:
         """The rows from `offset` further on. A single one must exist: see `remaining`."""
@@ -158,6 +162,10 @@ class Row:
         """One position of every row, or `lanes` positions of a single row."""
         return self._elements(self._flat.at(self.slices.flat, position, lanes, mask))
 
+    def load_other(self, position: Operand, lanes: int = 1, mask: Val | None = None) -> Val:
+        """As `load`, of the other input."""
+        return self._flat.at(self.slices.flat, position, lanes, mask).value(*self.slices.others)
+
     def prefetch(self, position: Operand, count: int = 1) -> None:
         """Start to fetch what a load of `count` neighbouring elements reads. It need not exist."""
         point = self._flat.at(self.slices.flat, position)
@@ -166,9 +174,12 @@ class Row:
                 for offset in range(0, count, _LINE_BYTES // expr.dtype.itemsize):
                     (point.address(expr) + offset).prefetch()
 
-    def prefetch_output(self, output: int, position: Operand) -> None:
+    def output_address(self, output: int, position: Operand) -> Pointer:
         element, axis = self.slices.outputs[output]
-        self._lined.at(axis, position).address(element).prefetch()
+        return self._lined.at(axis, position).address(element)
+
+    def prefetch_output(self, output: int, position: Operand) -> None:
+        self.output_address(output, position).prefetch()
 
     def scan(
         self,

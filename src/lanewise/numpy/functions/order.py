@@ -1,16 +1,16 @@
-"""Order statistics, which `lanewise.numpy` has too, and the sets that sorting finds."""
+"""Order statistics, which `lanewise.numpy` has too."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from lanewise.numpy import quantiles, sorting
-from lanewise.numpy.functions.arguments import counting, flat, refuse_if
-from lanewise.numpy.functions.registry import FUNCTIONS, ON_TENSORS, translates
-from lanewise.tensor.tensor import Tensor
+from lanewise.numpy import quantiles, sets, sorting
+from lanewise.numpy.functions.arguments import refuse_if
+from lanewise.numpy.functions.registry import FUNCTIONS, ON_TENSORS
 
 _PUBLIC: dict[Callable[..., Any], Callable[..., Any]] = {
     np.median: quantiles.median,
@@ -22,30 +22,17 @@ _PUBLIC: dict[Callable[..., Any], Callable[..., Any]] = {
     np.sort: sorting.sort,
     np.argsort: sorting.argsort,
 }
-FUNCTIONS.update(_PUBLIC)
+_FOR_ARRAYS: dict[Callable[..., Any], Callable[..., Any]] = {
+    np.partition: sorting.partition,
+    np.argpartition: sorting.argpartition,
+    np.unique: sets.unique,
+}
+
+
+def _as_numpys(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    refuse_if("nodata" in kwargs, "NumPy's functions have no nodata")
+    return function(*args, **kwargs)
+
+
+FUNCTIONS.update({key: partial(_as_numpys, own) for key, own in (_PUBLIC | _FOR_ARRAYS).items()})
 ON_TENSORS.update(_PUBLIC)
-
-
-@translates(np.unique)
-def _(
-    ar: Tensor,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    axis: None = None,
-    *,
-    equal_nan: bool = True,
-) -> Any:
-    refuse_if(axis is not None, "unique slices are not translated")
-    ordered, origins = flat(ar).sort()
-    earlier, place = ordered.roll(1), counting(ar.numel())
-    differs = (ordered != earlier) & (earlier == earlier) if equal_nan else ordered != earlier
-    is_first = differs | (place == 0)
-    results = [ordered[is_first]]
-    if return_index:
-        results.append(origins[is_first])
-    if return_inverse:
-        results.append(origins.scatter(0, origins, is_first.cumsum(0) - 1).reshape(ar.shape))
-    if return_counts:
-        results.append(place[is_first].pad((0, 1), value=ar.numel()).diff())
-    return tuple(results) if len(results) > 1 else results[0]

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from lanewise.errors import ArgumentError, DTypeError, ShapeError
 from lanewise.ir import sizes
-from lanewise.ir.dtypes import DType, as_dtype, bool_, float32, float64, int64
+from lanewise.ir.dtypes import DType, as_dtype, bool_, float16, float32, float64, int64
 from lanewise.ir.lang import Val
 from lanewise.ir.ranks import Nans
 from lanewise.ir.scope import Number
@@ -42,7 +42,7 @@ _EXACT_IN_FLOAT32 = 1 << 24
 _WITHOUT_FRACTIONS = ("averaged_inverted_cdf", "interpolated_inverted_cdf", "weibull")
 
 
-def _checked_points(q: Operand, dtype: DType) -> Value:
+def checked_points(q: Operand, dtype: DType) -> Value:
     if not isinstance(q, Value):
         if not 0 <= q <= 1:
             raise ArgumentError(f"q must be from 0 to 1, not {q}")
@@ -74,9 +74,7 @@ def _rule_and_points(
         dtype = float32 if dtype.bits <= 16 else float64
     if is_short is None:
         is_short = _margin(input, dims) >= 0
-    return Quantile(nans, interpolation, dtype), _checked_points(
-        q, float32 if is_short else float64
-    )
+    return Quantile(nans, interpolation, dtype), checked_points(q, float32 if is_short else float64)
 
 
 def _margin(input: Value, dims: tuple[int, ...]) -> Size:
@@ -336,7 +334,7 @@ def stepped_rule(q: Operand, interpolation: str, skip_nan: bool) -> tuple[Steppe
     """The rule of pandas' groups and windows, and its points."""
     _require_interpolation(interpolation)
     rule = SteppedQuantile(Nans.SKIP if skip_nan else Nans.PROPAGATE, interpolation, float64)
-    return rule, _checked_points(q, float64)
+    return rule, checked_points(q, float64)
 
 
 def _numpy_rule(
@@ -345,8 +343,6 @@ def _numpy_rule(
     if method not in METHODS:
         raise ArgumentError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     own = q.dtype if isinstance(q, Value) else int64 if isinstance(q, int | sizes.Sym) else float64
-    if own.is_half:
-        raise UnsupportedError(f"q cannot be {own}; convert it to float32 or float64")
     if method == "linear" and not own.is_floating_point:  # whole ranks need no interpolation
         method = "lower"
     dtype = _numpy_result_type(input.dtype, own if isinstance(q, Value) else None, method)
@@ -356,5 +352,6 @@ def _numpy_rule(
         if not skip_nan:
             require_elements(input, dims)
         dtype = input.dtype if input.dtype.is_floating_point else float64
-    points = _checked_points(q, own if own.is_floating_point else float64)
-    return NumpyQuantile(Nans.SKIP if skip_nan else Nans.PROPAGATE, method, dtype), points
+    points = checked_points(q, float32 if own is float32 else float64)
+    nans = Nans.SKIP if skip_nan else Nans.PROPAGATE
+    return NumpyQuantile(nans, method, dtype, in_float16=own is float16), points

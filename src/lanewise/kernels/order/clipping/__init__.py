@@ -1,0 +1,1 @@
+"""Sigma clipping: a slice is sorted once, and each round only moves two bounds."""

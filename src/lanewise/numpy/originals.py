@@ -1,0 +1,48 @@
+"""Leaves to NumPy the data that it can order and no kernel can, as a counted fallback."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from lanewise.errors import DTypeError
+from lanewise.numpy.missing import is_masked
+from lanewise.runtime.counters import totals
+from lanewise.tracing.tensor_base import active_trace
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ARRAY_PARAMETERS = ("a", "ar", "q", "weights")
+
+
+def _has_no_kernels(item: Any) -> bool:
+    """Strings, objects, records, complex numbers and long doubles have none."""
+    if isinstance(item, np.matrix | Fraction):
+        return True
+    if item is None or is_masked(item) or (not hasattr(item, "__len__") and not np.isscalar(item)):
+        return False
+    dtype = item.dtype if hasattr(item, "dtype") else np.asarray(item).dtype
+    return isinstance(dtype, np.dtype) and (dtype.kind not in "biufmM" or dtype.itemsize > 8)
+
+
+def or_in_numpy(function: Function) -> Function:
+    """For a function with the name and the parameters of one of NumPy's."""
+    original = getattr(np, function.__name__)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except DTypeError:
+            arrays = [*args[:2], *(kwargs[key] for key in _ARRAY_PARAMETERS if key in kwargs)]
+            is_own = kwargs.pop("nodata", None) is not None or any(map(is_masked, arrays))
+            if is_own or active_trace.get() is not None or not any(map(_has_no_kernels, arrays)):
+                raise
+        totals.fallbacks += 1
+        return original(*args, **kwargs)
+
+    return cast(Function, call)
