@@ -91,6 +91,7 @@ def windows() -> None:
     image, line = array(64, 64, dtype="uint8"), array(4, 2000)
     lnp.median_filter(image, 3), lnp.median_filter(image, 11), lnp.median_filter(array(64, 64), 11)
     lnp.mode_filter(image, 3), lnp.mode_filter(image, 11), lnp.median_filter(line, (1, 51))
+    lnp.minimum_filter(image, 11), lnp.percentile_filter(image, 30, 3, nodata=0)
     lnp.move_median(line, 20), lnp.move_quantile(line, 20, q=0.3), lnp.move_median(line, 1000)
 
 

@@ -12,17 +12,25 @@ from tests.support import assert_same, sample
 
 IMAGE = sample(np.random.default_rng(0), (9, 14, 5), np.int16)
 CROSS = [[0, 1, 0, 0], [1, 1, 1, 1], [0, 1, 0, 0]]
+RANKINGS = {"median": (), "rank": (0,), "percentile": (-70,), "minimum": (), "maximum": ()}
 MODES = "reflect constant nearest mirror wrap grid-mirror grid-constant grid-wrap"
 
 
-def test_signatures():
+@pytest.mark.parametrize("kind", [*RANKINGS, "mode"])
+def test_signatures(kind):
     def described(function):
         return [
             (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
         ]
 
-    assert described(lnp.median_filter) == described(ndimage.median_filter)
-    assert described(lnp.mode_filter) == described(ndimage.median_filter)
+    *shared, nan_policy, nodata = described(getattr(lnp, f"{kind}_filter"))
+    assert shared == described(getattr(ndimage, f"{kind}_filter", ndimage.median_filter))
+    assert (nan_policy[::2], nodata[::2]) == (("nan_policy", "propagate"), ("nodata", None))
+
+
+def check(kind, x, *ranking, **options):
+    ours, theirs = (getattr(module, f"{kind}_filter") for module in (lnp, ndimage))
+    assert_same(ours(x, *ranking, **options), theirs(x, *ranking, **options))
 
 
 @pytest.mark.parametrize(
@@ -44,7 +52,40 @@ def test_signatures():
     ids=str,
 )
 def test_as_scipy(options):
-    assert_same(lnp.median_filter(IMAGE, **options), ndimage.median_filter(IMAGE, **options))
+    check("median", IMAGE, **options)
+    check("maximum", IMAGE, **options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rankings"),
+    [("rank", [0, 4, np.int8(11), -1, -3, -12]), ("percentile", [0, 25, 33.4, 100, -1, -100])],
+)
+def test_ranks_and_percentiles(kind, rankings):
+    for ranking in rankings:
+        check(kind, IMAGE, ranking, (3, 4), axes=(1, 0), origin=(0, 1))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"size": (3, 4, 2), "mode": ["wrap", "constant", "wrap"], "cval": 5},
+        {"size": (0, 4), "axes": (2, 0), "mode": ("mirror", "nearest")},
+        {"footprint": np.ones((3, 4)), "axes": (1, 0), "origin": (0, 1)},
+        {"size": (3, 4, 1), "mode": "constant", "cval": np.inf},
+        {"size": 3, "axes": ()},
+    ],
+    ids=str,
+)
+def test_extremes_take_each_axis_apart(options):
+    check("minimum", IMAGE, **options)
+
+
+@pytest.mark.parametrize("kind", RANKINGS)
+def test_filters_compile_under_jit(kind):
+    def filtered(module, x, size):
+        return getattr(module, f"{kind}_filter")(x * 2, *RANKINGS[kind], (size, 4, 1)) + 1
+
+    assert_same(lw.jit(filtered)(lnp, IMAGE, 3), filtered(ndimage, IMAGE, 3))
 
 
 def test_a_cval_that_rounds_to_the_lowest_float():
@@ -83,7 +124,7 @@ def test_a_footprint_overrides_a_size_with_scipys_warning():
         (lambda: lnp.median_filter(IMAGE, 0), ValueError, "no elements"),
         (lambda: lnp.median_filter(IMAGE, 2.5), TypeError, "integers"),
         (lambda: lnp.median_filter(IMAGE, 10**4), ValueError, "at most"),
-        (lambda: lnp.median_filter(IMAGE, footprint=CROSS), RuntimeError, "footprint has 2 dims"),
+        (lambda: lnp.median_filter(IMAGE, footprint=CROSS), RuntimeError, r"ndim \(2\) must match"),
         (lambda: lnp.mode_filter(IMAGE[0], footprint=[[0, 0]]), ValueError, "no elements"),
         (lambda: lnp.median_filter(IMAGE, 3, origin=2), ValueError, "origin"),
         (lambda: lnp.median_filter(IMAGE, 4, origin=-3), ValueError, "origin"),
@@ -92,8 +133,18 @@ def test_a_footprint_overrides_a_size_with_scipys_warning():
         (lambda: lnp.median_filter(IMAGE, 3, mode="constant", cval=1e6), OverflowError, "fit"),
         (lambda: lnp.median_filter(IMAGE, 3, mode="constant", cval=np.nan), OverflowError, "fit"),
         (lambda: lnp.median_filter(IMAGE, 3, axes=(0, 0)), ValueError, "repeated"),
-        (lambda: lnp.median_filter(IMAGE, 3, axes=3), ValueError, "out of bounds"),
+        (lambda: lnp.median_filter(IMAGE, 3, axes=3), ValueError, "out of range"),
         (lambda: lnp.median_filter(IMAGE, 3, output=IMAGE[0].copy()), RuntimeError, "shape"),
+        (lambda: lnp.median_filter(IMAGE, 3, axes=1.5), TypeError, "as an integer"),
+        (lambda: lnp.median_filter(IMAGE, 3, nan_policy="skip"), ValueError, "nan_policy"),
+        (lambda: lnp.median_filter(IMAGE, 3, nodata=0.5), ValueError, "nodata"),
+        (lambda: lnp.rank_filter(IMAGE, 27, 3), RuntimeError, "not within"),
+        (lambda: lnp.rank_filter(IMAGE, -28, 3), RuntimeError, "not within"),
+        (lambda: lnp.rank_filter(IMAGE, 1.0, 3), TypeError, "integer"),
+        (lambda: lnp.percentile_filter(IMAGE, 101, 3), RuntimeError, "percentile"),
+        (lambda: lnp.percentile_filter(IMAGE, np.nan, 3), RuntimeError, "percentile"),
+        (lambda: lnp.minimum_filter(IMAGE, 3, mode=["wrap"]), RuntimeError, "mode has 1 dims"),
+        (lambda: lnp.minimum_filter(IMAGE[0], footprint=[[0, 0]]), ValueError, "no elements"),
         (lambda: lnp.move_median(IMAGE, 0), ValueError, "window must be from 1 to 5"),
         (lambda: lnp.move_median(IMAGE, 6), ValueError, "window must be from 1 to 5"),
         (lambda: lnp.move_median(IMAGE, 2.0), TypeError, "integers"),

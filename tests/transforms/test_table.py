@@ -46,6 +46,10 @@ NOT_DIFFERENTIABLE = {
         [
             "median_filter",
             "mode_filter",
+            "percentile_filter",
+            "rank_filter",
+            "border_element",
+            "move_count",
             "move_median",
             "move_quantile",
             "clipped",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import enum
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -156,20 +158,41 @@ class Window(NamedTuple):
         """How many elements the window holds."""
         return sizes.product(self.extents) if self.footprint is None else sum(self.footprint)
 
+    def part(self, places: Sequence[int]) -> Window:
+        """The window along some of its dims. With a footprint, the others must have extent 1."""
+        dims = tuple(self.dims[k] for k in places)
+        extents, before = (tuple(part[k] for k in places) for part in (self.extents, self.before))
+        return Window(dims, extents, before, self.border, self.footprint)
+
 
 @dataclass(frozen=True, eq=False)
 class Filter(Algorithm):
     """(array, the 0-d value of a "constant" border, ...): a statistic of each window.
 
-    The output has the array's shape, or is shorter along `dims` if the array comes padded.
+    The output has the array's shape, or is shorter along `dims` if the array comes padded. If it
+    `is_counted`, a last input says how many elements of each window count. The others must be as
+    high as an element can be.
     """
 
     window: Window
+    is_counted: bool = field(default=False, kw_only=True)
+
+
+class Anchor(enum.Enum):
+    """What a rank keeps to in a window that lacks some elements."""
+
+    LOWEST = enum.auto()
+    MIDDLE = enum.auto()  # the upper one
+    HIGHEST = enum.auto()
+    PERCENTILE = enum.auto()  # which is input 2
 
 
 @dataclass(frozen=True, eq=False)
-class MedianFilter(Filter):
-    """The upper middle. A NaN wins."""
+class RankFilter(Filter):
+    """The element of a rank, from 0. Unless it `is_counted`, a NaN wins."""
+
+    rank: Size  # in a window that lacks nothing
+    anchor: Anchor
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,8 +201,18 @@ class ModeFilter(Filter):
 
 
 @dataclass(frozen=True, eq=False)
+class ReduceFilter(Filter):
+    """The "min" or the "max", in which a NaN wins, or the "sum" of signed integers."""
+
+    reduction: str
+
+
+@dataclass(frozen=True, eq=False)
 class MoveMedian(Filter):
-    """(..., min_count): the mean of the two middles, of the elements that are not NaN."""
+    """(..., min_count): the mean of the two middles, of the elements that are not NaN.
+
+    Integers are the ticks of times, to which `min_count` does not apply.
+    """
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,7 +74,7 @@ def _select(task: Task) -> list[Launch]:
     if overlap.is_median_filter(task):
         from lanewise.kernels.windows import unfolded
 
-        return unfolded.median_of_windows(task, _median_filter)
+        return unfolded.median_of_windows(task, _rank_filter)
     length, points, lanes = slices.slice_length(task), request.point_count(task), _lanes(task)
     if length <= ALWAYS_SHORT:
         return across.select_across(task)
@@ -150,14 +150,24 @@ def _enumerate(task: Task) -> list[Launch]:
     return (numbering.by_table if is_narrow else numbering.by_hashing)(task)
 
 
-def _median_filter(task: Task) -> list[Launch]:
-    from lanewise.kernels.windows import bisection, small
+def _rank_filter(task: Task) -> list[Launch]:
+    from lanewise.kernels.windows import histograms, small
+    from lanewise.kernels.windows.window import window_of
 
-    if _fits_a_network(task, 81):
-        return small.median_by_network(task)
-    if _counting_beats_sliding(task):
-        return bisection.median_by_counting(task)
-    return _ranks_of_windows(task)
+    window = window_of(task)
+    if _fits_a_network(task, 81 if _lanes(task) >= 8 else 56):
+        return small.rank_by_network(task)
+    runs = sizes.product(window.extents[:-1])  # a sliding window takes a step for each
+    if window.footprint is not None or runs <= 3:
+        return _ranks_of_windows(task)
+    return (histograms.of_bytes if task.inputs[0].dtype.bits == 8 else histograms.of_ranks)(task)
+
+
+def _reduce_filter(task: Task) -> list[Launch]:
+    from lanewise.kernels.windows import reducing
+
+    is_box = task.algorithm_as(algorithms.Filter).window.footprint is None
+    return (reducing.over_box if is_box else reducing.over_footprint)(task)
 
 
 def _mode_filter(task: Task) -> list[Launch]:
@@ -182,19 +192,6 @@ def _fits_a_network(task: Task, most_taps: int) -> bool:
     window = task.algorithm_as(algorithms.Filter).window
     limit = most_taps if len(window.dims) > 1 else 49  # along one dim, windows share no merges
     return window.taps <= limit and sizes.product(window.extents) <= 225  # a sparse footprint's box
-
-
-def _counting_beats_sliding(task: Task) -> bool:
-    from lanewise.kernels.windows.window import window_of
-
-    window, dtype = window_of(task), task.inputs[0].dtype
-    width, runs = window.extents[-1], sizes.product(window.extents[:-1])
-    if dtype.is_floating_point or dtype.itemsize > 2 or len(window.dims) == 1:
-        return False
-    if width >= 1 << 8 or window.taps >= 1 << 16:
-        return False  # the counters would overflow
-    sliding = 128 + 12 * runs  # for each output, in units of one vector of taps for one bit
-    return window.taps * dtype.bits <= sliding * _lanes(task)
 
 
 def _all_hold(*margins: Size) -> bool:
@@ -247,7 +244,8 @@ ON_CPU: dict[type[Algorithm], Builder] = {
     algorithms.Rank: _kernel("order.ranks.by_runs"),
     algorithms.SelectByWeight: _kernel("order.weighted.select_by_weight"),
     algorithms.Clip: _clip,
-    algorithms.MedianFilter: _median_filter,
+    algorithms.RankFilter: _rank_filter,
+    algorithms.ReduceFilter: _reduce_filter,
     algorithms.ModeFilter: _mode_filter,
     algorithms.MoveMedian: _ranks_of_windows,
     algorithms.MoveQuantile: _ranks_of_windows,

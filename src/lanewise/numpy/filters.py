@@ -1,153 +1,150 @@
-"""SciPy's median filter and Bottleneck's moving median, and their relatives."""
+"""SciPy's rank filters, and a majority filter."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from lanewise.errors import ArgumentError, DTypeError, ShapeError
-from lanewise.ir.dtypes import DType, as_dtype
-from lanewise.numpy.translation import Axes, Axis, Translation, operator, position, positions
-from lanewise.tensor.tensor import Tensor
+from lanewise.numpy.filtering import Filter
+from lanewise.numpy.translation import Axes
 
-_BORDERS = {
-    "reflect": "symmetric", "grid-mirror": "symmetric", "mirror": "reflect",
-    "nearest": "replicate", "wrap": "circular", "grid-wrap": "circular",
-    "constant": "constant", "grid-constant": "constant",
-}  # fmt: skip
+Extents: TypeAlias = int | Sequence[int]
 
-
-def _for_each(setting: Any, count: int, key: str) -> tuple[Any, ...]:
-    each = tuple(setting) if isinstance(setting, tuple | list) else (setting,) * count
-    if len(each) != count:
-        raise ShapeError(f"{key} has {len(each)} dims, and there are {count} axes to filter")
-    return each
-
-
-def _filter(name: str) -> Translation:
-    apply = operator(name)
-
-    def translate(
-        input: Tensor,
-        size: Any,
-        footprint: bytes | None,
-        dtype: DType | None,
-        mode: Any,
-        cval: float,
-        origin: Any,
-        axes: Axes,
-    ) -> Tensor:
-        if not isinstance(mode, str) or mode not in _BORDERS:
-            raise ArgumentError(f"{name}: mode must be one of {', '.join(_BORDERS)}, not {mode!r}")
-        dims = positions(axes, input)
-        size = _for_each(size, len(dims), "size" if footprint is None else "footprint")
-        origin = _for_each(origin, len(dims), "origin")
-        # However `axes` is ordered, SciPy takes sizes by ascending axis. It takes origins so too,
-        # unless some axis is left out.
-        if len(dims) < input.ndim:
-            origin = tuple(origin[dims.index(dim)] for dim in sorted(dims))
-        result: Tensor = apply(input, size, sorted(dims), origin, footprint, _BORDERS[mode], cval)
-        return result.to(dtype=dtype)
-
-    return Translation(translate, name)
-
-
-def _call(
-    translation: Translation, input: Any, size: Any, footprint: Any, output: Any, *settings: Any
-) -> Any:
-    if footprint is not None:
-        if size is not None:
-            warnings.warn("ignoring size because footprint is set", UserWarning, stacklevel=3)
-        mask = np.asarray(footprint, np.bool_)
-        size, footprint = mask.shape, mask.tobytes()
-    elif size is None:
-        raise DTypeError("a filter needs a size or a footprint")
-    out = output if isinstance(output, np.ndarray | Tensor) else None
-    dtype = None if output is None else as_dtype(output if out is None else out.dtype)
-    return translation(input, size, footprint, dtype, *settings, out=out)
-
-
-_median_filter, _mode_filter = _filter("median_filter"), _filter("mode_filter")
+_median, _mode = Filter("median_filter"), Filter("mode_filter")
+_rank, _percentile = Filter("rank_filter"), Filter("percentile_filter")
+_minimum, _maximum = Filter("minimum_filter", rank=0), Filter("maximum_filter", rank=-1)
 
 
 def median_filter(
     input: ArrayLike,
-    size: int | Sequence[int] | None = None,
+    size: Extents | None = None,
     footprint: ArrayLike | None = None,
     output: Any = None,
     mode: str = "reflect",
-    cval: float = 0.0,
-    origin: int | Sequence[int] = 0,
+    cval: Any = 0.0,
+    origin: Extents = 0,
     *,
     axes: Axes = None,
+    nan_policy: str = "propagate",
+    nodata: Any = None,
 ) -> Any:
     """Return the median of the window around each element, as `scipy.ndimage.median_filter` does.
 
     The window is a box of `size`, or the true elements of `footprint`, over `axes`. Of an even
-    number of elements the upper middle is taken. A NaN in the window gives NaN. `mode` says what
-    lies past the edges: "reflect", "mirror", "nearest", "wrap", or `cval` for "constant". `output`
-    is an array to write to, or the result's dtype.
+    number of elements the upper middle is taken. `mode` says what lies past the edges: "reflect",
+    "mirror", "nearest", "wrap", or `cval` for "constant". `output` is an array to write to, or the
+    result's dtype.
+
+    Elements that are masked or equal `nodata` are left out, and a window with nothing left is
+    missing in the same way. A NaN or NaT is left out if `nan_policy` is "omit", and otherwise wins.
     """
-    return _call(_median_filter, input, size, footprint, output, mode, cval, origin, axes)
+    window = size, footprint, output, mode, cval, origin, axes
+    return _median(input, (), *window, nan_policy, nodata=nodata)
+
+
+def rank_filter(
+    input: ArrayLike,
+    rank: int,
+    size: Extents | None = None,
+    footprint: ArrayLike | None = None,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    origin: Extents = 0,
+    *,
+    axes: Axes = None,
+    nan_policy: str = "propagate",
+    nodata: Any = None,
+) -> Any:
+    """Return the element of each window that has `rank` others below it, as SciPy does.
+
+    A negative rank counts from the highest, which is -1. A window with too few elements left gives
+    the nearest rank that it has. The other arguments are those of `median_filter`.
+    """
+    window = size, footprint, output, mode, cval, origin, axes
+    return _rank(input, (rank,), *window, nan_policy, nodata=nodata)
+
+
+def percentile_filter(
+    input: ArrayLike,
+    percentile: float,
+    size: Extents | None = None,
+    footprint: ArrayLike | None = None,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    origin: Extents = 0,
+    *,
+    axes: Axes = None,
+    nan_policy: str = "propagate",
+    nodata: Any = None,
+) -> Any:
+    """Return the element of rank `int(n * percentile / 100)` among each window's n, as SciPy does.
+
+    A negative percentile counts back from 100. The other arguments are those of `median_filter`.
+    """
+    window = size, footprint, output, mode, cval, origin, axes
+    return _percentile(input, (percentile,), *window, nan_policy, nodata=nodata)
+
+
+def minimum_filter(
+    input: ArrayLike,
+    size: Extents | None = None,
+    footprint: ArrayLike | None = None,
+    output: Any = None,
+    mode: str | Sequence[str] = "reflect",
+    cval: Any = 0.0,
+    origin: Extents = 0,
+    *,
+    axes: Axes = None,
+    nan_policy: str = "propagate",
+    nodata: Any = None,
+) -> Any:
+    """Return the lowest element of each window, as `scipy.ndimage.minimum_filter` does.
+
+    The arguments are those of `median_filter`, but a box may have a `mode` for each axis.
+    """
+    window = size, footprint, output, mode, cval, origin, axes
+    return _minimum(input, (), *window, nan_policy, nodata=nodata)
+
+
+def maximum_filter(
+    input: ArrayLike,
+    size: Extents | None = None,
+    footprint: ArrayLike | None = None,
+    output: Any = None,
+    mode: str | Sequence[str] = "reflect",
+    cval: Any = 0.0,
+    origin: Extents = 0,
+    *,
+    axes: Axes = None,
+    nan_policy: str = "propagate",
+    nodata: Any = None,
+) -> Any:
+    """Return the highest element of each window. The arguments are those of `minimum_filter`."""
+    window = size, footprint, output, mode, cval, origin, axes
+    return _maximum(input, (), *window, nan_policy, nodata=nodata)
 
 
 def mode_filter(
     input: ArrayLike,
-    size: int | Sequence[int] | None = None,
+    size: Extents | None = None,
     footprint: ArrayLike | None = None,
     output: Any = None,
     mode: str = "reflect",
-    cval: float = 0.0,
-    origin: int | Sequence[int] = 0,
+    cval: Any = 0.0,
+    origin: Extents = 0,
     *,
     axes: Axes = None,
+    nan_policy: str = "propagate",
+    nodata: Any = None,
 ) -> Any:
     """Return the most frequent value of the window around each element: a majority filter.
 
-    The smallest wins a tie. All NaNs count as one value, the largest. The arguments are those of
-    `median_filter`.
+    The smallest wins a tie. All NaNs count as one value, the largest, unless they are omitted. The
+    arguments are those of `median_filter`.
     """
-    return _call(_mode_filter, input, size, footprint, output, mode, cval, origin, axes)
-
-
-def _moving(name: str) -> Translation:
-    apply = operator(name)
-
-    def translate(a: Tensor, window: int, min_count: int | None, axis: Axis, *rest: Any) -> Any:
-        if axis is None:
-            raise ArgumentError(f"{name}: axis cannot be None")
-        return apply(a, window, position(axis, a), min_count, *rest)
-
-    return Translation(translate, name)
-
-
-_move_median, _move_quantile = _moving("move_median"), _moving("move_quantile")
-
-
-def move_median(a: ArrayLike, window: int, min_count: int | None = None, axis: Axis = -1) -> Any:
-    """Return the median of the last `window` elements at each place, as Bottleneck does.
-
-    NaNs are left out, and the two middles averaged. With fewer than `min_count` elements left (by
-    default, `window`) the result is NaN. Floats keep their dtype, and all else gives float64.
-    """
-    return _move_median(a, window, min_count, axis)
-
-
-def move_quantile(
-    a: ArrayLike,
-    window: int,
-    q: float,
-    min_count: int | None = None,
-    axis: Axis = -1,
-    *,
-    method: str = "linear",
-) -> Any:
-    """Return `numpy.nanquantile(..., q, method=method)` of each window of `move_median`.
-
-    `q` is one number. `min_count` and the result's dtype are as in `move_median`.
-    """
-    return _move_quantile(a, window, min_count, axis, q, method)
+    window = size, footprint, output, mode, cval, origin, axes
+    return _mode(input, (), *window, nan_policy, nodata=nodata)

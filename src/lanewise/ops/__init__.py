@@ -29,7 +29,6 @@ from lanewise.ops import (  # noqa: F401
     statistics,
     trigonometric,
     views,
-    windows,
     writing,
 )
 from lanewise.ops.order import (  # noqa: F401
@@ -44,5 +43,6 @@ from lanewise.ops.order import (  # noqa: F401
     weighted,
 )
 from lanewise.ops.value import TABLE
+from lanewise.ops.windows import filters, moving  # noqa: F401
 
 __all__ = ["TABLE"]

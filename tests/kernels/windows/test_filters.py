@@ -5,25 +5,12 @@ import pytest
 
 import lanewise.numpy as lnp
 from tests.support import ALL, FLOATS, assert_same, counting, fenced, sample, tensor_jit
-
-PADDING = {
-    "reflect": "symmetric",
-    "mirror": "reflect",
-    "nearest": "edge",
-    "wrap": "wrap",
-    "constant": "constant",
-}
+from tests.support.windows import PADDING, longest_run, windows_of
 
 
 def sorted_windows(x, footprint, mode, cval, origin):
-    origin = np.broadcast_to(origin, x.ndim)
-    widths = [(n // 2 + o, n - 1 - n // 2 - o) for n, o in zip(footprint.shape, origin)]
     wide = x.astype(np.float64) if x.dtype in FLOATS else x
-    options = {"constant_values": cval} if mode == "constant" else {}
-    padded = np.pad(wide, widths, PADDING[mode], **options)
-    return np.sort(
-        np.lib.stride_tricks.sliding_window_view(padded, footprint.shape)[..., footprint]
-    )
+    return np.sort(windows_of(wide, footprint, mode, cval, origin))
 
 
 def median_of(windows):
@@ -32,16 +19,20 @@ def median_of(windows):
 
 
 def mode_of(windows):
-    before, after = windows[..., :-1], windows[..., 1:]
-    starts = np.ones(windows.shape, bool)
-    starts[..., 1:] = (before != after) & (before == before)
-    places = np.arange(windows.shape[-1])
-    runs = places - np.maximum.accumulate(np.where(starts, places, 0), -1)
-    return np.take_along_axis(windows, runs.argmax(-1)[..., None], -1)[..., 0]
+    return np.take_along_axis(windows, longest_run(windows)[..., None], -1)[..., 0]
 
 
-FILTERS = {"median": (lnp.median_filter, median_of), "mode": (lnp.mode_filter, mode_of)}
-each_filter = pytest.mark.parametrize("kind", FILTERS)
+def minimum_of(windows):
+    return np.where(windows[..., -1] != windows[..., -1], windows[..., -1], windows[..., 0])
+
+
+FILTERS = {
+    "median": (lnp.median_filter, median_of),
+    "mode": (lnp.mode_filter, mode_of),
+    "minimum": (lnp.minimum_filter, minimum_of),
+    "maximum": (lnp.maximum_filter, lambda windows: windows[..., -1]),
+}
+each_filter = pytest.mark.parametrize("kind", ["median", "mode"])
 
 
 def check(kind, x, window, mode="reflect", cval=0, origin=0):
@@ -57,7 +48,7 @@ def check(kind, x, window, mode="reflect", cval=0, origin=0):
 
 
 def data(kind, rng, shape, dtype):
-    if kind == "median":
+    if kind != "mode":
         return sample(rng, shape, dtype, edges=0.01)
     return rng.choice(sample(rng, 12, dtype, edges=0.5), shape)
 
@@ -174,6 +165,37 @@ def test_wide_keys_that_differ_only_in_their_last_bits(kind, each_isa):
     check(kind, x, 11)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "float32"])
+def test_extremes(dtype):
+    rng = np.random.default_rng(13)
+    x = data("minimum", rng, (61, 1100), dtype)
+    x = x | (rng.random(x.shape) < 0.99) if dtype == "bool" else x
+    for size in [(2, 3), (5, 8), (13, 7)]:
+        check("minimum", x, size)
+    check("maximum", ~x if dtype == "bool" else x, (4, 6))
+
+
+def test_extremes_of_large_boxes_volumes_and_footprints(each_isa):
+    rng = np.random.default_rng(14)
+    for shape, side in [((2, 2), "start"), ((19, 65), "end"), ((90, 37), "end")]:
+        x = fenced(data("minimum", rng, shape, np.int16), side)
+        check("minimum", x, (21, 50), "constant", 30_000, origin=(3, -4))
+        check("minimum", x, np.hypot(*np.ogrid[-6:7, -6:7]) <= 6, "wrap")
+    volume = data("maximum", rng, (7, 9, 3), np.int16)
+    check("maximum", volume, (3, 4, 2), "mirror")
+    check("maximum", volume, rng.random((3, 5, 1)) < 0.7)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+def test_boxes_too_large_for_narrow_counters(dtype):
+    x = sample(np.random.default_rng(15), (200, 290), dtype, edges=0)
+    for size, places in [(61, range(0, 200, 23)), (257, [0, 101, 199])]:
+        got, padded = lnp.percentile_filter(x, 80, size), np.pad(x, size // 2, "symmetric")
+        for row, column in zip([*places, 5, 190], [289, 280, *places]):
+            window = np.sort(padded[row : row + size, column : column + size], None)
+            assert got[row, column] == window[int(size * size * 0.8)]
+
+
 def test_operators_fuse_into_the_load():
     x = sample(np.random.default_rng(9), (30, 70), np.float32)
     for size in [3, 11, (1, 60)]:
@@ -186,7 +208,7 @@ def test_operators_fuse_into_the_load():
 
 def test_new_shapes_origins_and_wide_sizes_compile_nothing():
     rng = np.random.default_rng(10)
-    for size in (3, (10, 11), (48, 49)):  # a network, counting and, on narrow vectors, sliding
+    for size in (3, (10, 11), (48, 49)):  # a network, and histograms with two widths of counter
         lnp.median_filter(sample(rng, (20, 30), np.int8), size)
     with counting() as grown:
         for length in range(2, 40):

@@ -22,7 +22,7 @@ from lanewise.kernels.order import keys
 from lanewise.kernels.task import Task
 from lanewise.kernels.windows.statistics import STATISTICS, RankStatistic, counts
 from lanewise.kernels.windows.tiles import even_part
-from lanewise.kernels.windows.window import border_key, dims_in_order, window_of
+from lanewise.kernels.windows.window import border_key, counts_at, dims_in_order, window_of
 
 _UNROLL = 4
 _MIN_SEGMENT = 500
@@ -62,7 +62,7 @@ def sorted_lanes(task: Task) -> list[Launch]:
     dtype, length, lanes = source.dtype, output.shape[dim], task.machine.lanes(source.dtype)
     index = tuple(scope.variable(size) for size in source.shape)
     others = [index[d] for d in dims_in_order(task) if d != dim]
-    nest = Nest([source.at(index), body.element(output, index)])
+    nest = Nest([source.at(index), body.element(output, index), *counts_at(task, index)])
     batch = nest.axes(others)
     across_lines = bool(batch) and 2 * batch[-1].extent >= min(2 * lanes, 16)
 
@@ -80,7 +80,8 @@ def sorted_lanes(task: Task) -> list[Launch]:
     entering = segment * span + step - before
     folded = scope.function(border, (entering, source.shape[dim]), 0, math.inf)
     element = source.at(moved(folded))
-    target = body.element(output, moved(segment * span + step - (width - 1)))
+    finished = moved(segment * span + step - (width - 1))
+    target, given = body.element(output, finished), counts_at(task, finished)
     segments, steps = nest.axis([segment]), nest.axis([step])
     *outer, laned = [segments, *batch] if across_lines else [*batch, segments]
     grid = [*(axis.extent for axis in outer), ceil_div(laned.extent, lanes)]
@@ -116,8 +117,11 @@ def sorted_lanes(task: Task) -> list[Launch]:
                 if dtype.is_floating_point:
                     count.value += counts(new, dtype) - counts(old, dtype)
                 with lang.when(now >= size(width - 1)):
-                    value = statistic.value(count.value, _pick(statistic, ordered, count.value))
                     exists = mask if across_lines else starts + now < size(length + width - 1)
-                    point.at(laned, group * lanes, lanes, exists).store(target, value)
+                    point = point.at(laned, group * lanes, lanes, exists)
+                    counted = point.value(given[0]).to(int32) if given else count.value
+                    point.store(
+                        target, statistic.value(counted, _pick(statistic, ordered, counted))
+                    )
 
     return [frame.launch(sizes.product(grid), (span + width) * (width + 6 * lanes))]

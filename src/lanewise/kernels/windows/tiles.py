@@ -28,7 +28,7 @@ from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.order import keys
 from lanewise.kernels.task import Task
-from lanewise.kernels.windows.window import border_key, dims_in_order, mask_of, window_of
+from lanewise.kernels.windows.window import border_key, counts_at, dims_in_order, mask_of, window_of
 
 MAX_CHANNELS = 16
 
@@ -60,16 +60,28 @@ def cover(start: Val, stop: Val, lanes: int, step: Callable[[Val, Val], None]) -
         step(lang.lesser(position, last), mask)
 
 
+def _folded_once(border: str, position: Val, length: Val) -> Val:
+    if border == "circular":
+        early, late = position + length, position - length
+    else:
+        early = -int(border == "symmetric") - position
+        late = 2 * length - (2 if border == "reflect" else 1) - position
+    return lang.select(position < 0, early, lang.select(position < length, position, late))
+
+
 class Tiling:
     """Unless it is for lanes, the line is the window's last dim even if that is not the fastest."""
 
-    def __init__(self, task: Task, *, for_lanes: bool) -> None:
+    def __init__(
+        self, task: Task, *, for_lanes: bool, encode: Callable[[Val], Val] = keys.encode
+    ) -> None:
         source, output, window = task.inputs[0], task.outputs[0], window_of(task)
         assert output is not None
-        self.task, self.window, self.dtype = task, window, source.dtype
+        self.task, self.window, self.dtype, self.encode = task, window, source.dtype, encode
         index = tuple(task.scope.variable(size) for size in source.shape)
         self.source, self.target = source.at(index), body.element(output, index)
-        self.nest = Nest([self.source, self.target])
+        self.counts = counts_at(task, index)
+        self.nest = Nest([self.source, self.target, *self.counts])
         reaches = [
             Reach(self.nest.axis([index[dim]]), source.shape[dim], output.shape[dim], *own)
             for dim, *own in zip(window.dims, window.extents, window.before)
@@ -109,7 +121,7 @@ class Tiling:
     @contextmanager
     def walk(self, frame: Frame, rows: Size, columns: Size) -> Iterator[ImageTile]:
         """Loop over the kernel's items, each of which is a tile of at most this many outputs."""
-        fill = border_key(self.task, frame)
+        fill = border_key(self.task, frame, self.encode)
         origin, count = Point(frame, self.nest).prepare([self.source]), len(self.batch)
         grid = [*(axis.extent for axis in self.batch), *self.grid(rows, columns)]
         with frame.walk(grid, frame.begin, frame.end) as positions:
@@ -152,6 +164,8 @@ class ImageTile:
         border = self._tiling.window.border
         if border == "constant":
             return fold_back("replicate", position, length), inside(position, length)
+        if border != "replicate":  # folding once takes no division, and is nearly always enough
+            position = _folded_once(border, position, length)
         return fold_back(border, position, length), lang.const(True, bool_)
 
     def _stage_line(self, scratch: Pointer, point: Point, exists: Val) -> None:
@@ -162,7 +176,7 @@ class ImageTile:
         line, lanes = scratch + -first, lang.machine().lanes(scratch.dtype)
 
         def copy(position: Val, mask: Val) -> None:
-            found = keys.encode(point.at(axis, position, lanes, mask).value(tiling.source))
+            found = tiling.encode(point.at(axis, position, lanes, mask).value(tiling.source))
             (line + position).store(lang.select(exists, found, self._fill), mask)
 
         # An array that comes padded has its border inside it, where vectors would load slowly.
@@ -177,16 +191,23 @@ class ImageTile:
                 pixel = lang.select(position < 0, position - channels + 1, position) // channels
                 channel = position - pixel * channels
             pixel, is_element = self._resolve(pixel, size(tiling.line.length))
-            found = keys.encode(point.at(axis, pixel * channels + channel).value(tiling.source))
+            found = tiling.encode(point.at(axis, pixel * channels + channel).value(tiling.source))
             line[position] = lang.select(exists & is_element, found, self._fill)
 
-    def store(self, row: Val, column: Val, value: Val, mask: Val | None = None) -> None:
-        """Write consecutive outputs of one of the tile's rows."""
+    def _output(self, row: Val, column: Val, lanes: int, mask: Val | None) -> Point:
         tiling = self._tiling
         point = self._point.at_each([reach.axis for reach in tiling.deep], self._depths)
         point = point.at(tiling.across.axis, self._top + row)
-        point = point.at(tiling.line.axis, self._left + column, value.lanes, mask)
-        point.store(tiling.target, value)
+        return point.at(tiling.line.axis, self._left + column, lanes, mask)
+
+    def store(self, row: Val, column: Val, value: Val, mask: Val | None = None) -> None:
+        """Write consecutive outputs of one of the tile's rows."""
+        self._output(row, column, value.lanes, mask).store(self._tiling.target, value)
+
+    def counts(self, row: Val, column: Val, lanes: int = 1, mask: Val | None = None) -> Val:
+        """How many elements count in the windows of consecutive outputs, if the task says so."""
+        (counts,) = self._tiling.counts
+        return self._output(row, column, lanes, mask).value(counts)
 
 
 class Runs:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import int32, int64, uint32, uint64
+from lanewise.ir.algorithms import Filter
+from lanewise.ir.dtypes import int32, int64, uint64
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.order import keys
 from lanewise.kernels.task import Task
+from lanewise.kernels.windows.marks import Marks
 from lanewise.kernels.windows.statistics import STATISTICS, counts
 from lanewise.kernels.windows.tiles import ImageTile, cover
 from lanewise.kernels.windows.window import window_of
@@ -25,27 +27,12 @@ def _fill(memory: Pointer, count: Val, number: int) -> None:
         (memory + position).store(lang.const(number, memory.dtype, lanes))
 
 
-def _nth_set_bit(word: Val, n: Val) -> Val:
-    """The position of the set bit that has `n` others below it."""
-    low, high = word.to(uint32), (word >> 32).to(uint32)  # twice as many halves fill a vector
-    is_low = n < lang.popcount(low)
-    word, n = lang.select(is_low, low, high), lang.lesser(n, n - lang.popcount(low))
-    position = word.like(0)
-    for width in (16, 8, 4, 2, 1):
-        lower = lang.popcount((word >> position) & (1 << width) - 1)
-        position, n = lang.select(n < lower, position, position + width), lang.lesser(n, n - lower)
-    return lang.select(is_low, position, position + 32)
-
-
 class _Cursor:
     """A place in the set of ranks that is a multiple of a word, and how many members lie below."""
 
     def __init__(self, frame: Frame, columns: Size) -> None:
         self.rank, self.below = Var(lang.const(0, int32)), Var(lang.const(0, int32))
-        # For each output of a row: the word that it is in, and that word's first rank plus how
-        # many of its members come before it. Vectors finish the search.
-        self.words = frame.scratch(uint64, columns + lang.machine().lanes(uint32))
-        self.places = frame.scratch(int32, columns)
+        self.marks = Marks(frame, columns)
 
 
 class RankTracker:
@@ -56,7 +43,7 @@ class RankTracker:
     """
 
     def __init__(self, task: Task, frame: Frame, capacity: Size, columns: Size) -> None:
-        self._dtype = task.inputs[0].dtype
+        self._dtype, self._is_counted = task.inputs[0].dtype, task.algorithm_as(Filter).is_counted
         self._statistic = STATISTICS[type(task.algorithm)](task, frame)
         self._bits = frame.scratch(uint64, ceil_div(capacity, 1 << _WORD))
         self._blocks = None
@@ -86,7 +73,7 @@ class RankTracker:
         self._bits[label >> _WORD] ^= 1 << (label & (1 << _WORD) - 1).to(uint64)
         if self._blocks is not None:
             self._blocks[label >> _BLOCK] += by
-        if self._dtype.is_floating_point:
+        if self._dtype.is_floating_point and not self._is_counted:
             self._count.value += (label < self._numbers).to(int32) * by
         for cursor in self._cursors:
             cursor.below.value += (label < cursor.rank.value).to(int32) * by
@@ -121,22 +108,19 @@ class RankTracker:
             self._leap(cursor, wanted, 1)
 
     def record(self, tile: ImageTile, row: Val, column: Val) -> None:
-        self._counts[column] = count = self._count.value
+        count = tile.counts(row, column).to(int32) if self._is_counted else self._count.value
+        self._counts[column] = count
         for cursor, wanted in zip(self._cursors, self._statistic.ranks(count)):
             self._seek(cursor, wanted)
-            cursor.words[column] = self._bits[cursor.rank.value >> _WORD]
-            cursor.places[column] = cursor.rank.value + wanted - cursor.below.value
+            first = cursor.rank.value
+            cursor.marks.set(column, first, self._bits[first >> _WORD], wanted - cursor.below.value)
 
     def end_row(self, tile: ImageTile, row: Val) -> None:
-        lanes, within = lang.machine().lanes(uint32), (1 << _WORD) - 1
+        lanes = lang.machine().lanes(int32)
 
         def finish(column: Val, mask: Val) -> None:
-            found = []
-            for cursor in self._cursors:
-                place = (cursor.places + column).load(lanes)
-                bit = _nth_set_bit((cursor.words + column).load(lanes), (place & within).to(uint32))
-                position = self._order.gather((place & ~within) + bit.to(int32), mask)
-                found.append(self._staged.gather(position))
+            ranks = [cursor.marks.ranks(column, lanes) for cursor in self._cursors]
+            found = [self._staged.gather(self._order.gather(rank, mask)) for rank in ranks]
             count = (self._counts + column).load(lanes)
             tile.store(row, column, self._statistic.value(count, found), mask)
 
@@ -166,6 +150,8 @@ class ModeTracker:
         self._dtype, groups = task.inputs[0].dtype, ceil_div(capacity, 1 << _GROUP)
         self._scores, self._bounds = (frame.scratch(int64, n) for n in (groups * 2**_GROUP, groups))
         self._keys = frame.scratch(keys.key_dtype(self._dtype), capacity)
+        self._is_counted, self._discounted = task.algorithm_as(Filter).is_counted, Var(0)
+        self._taps = frame.size(window_of(task).taps)
 
     def label(self, staged: Pointer, order: Pointer, count: Val, labels: Pointer) -> None:
         label, previous = Var(lang.const(0, int32)), Var(staged[order[0]])
@@ -174,20 +160,25 @@ class ModeTracker:
             key = staged[position]
             label.value += (key != previous.value).to(int32)
             labels[position], self._keys[label.value], previous.value = label.value, key, key
-        self._groups = (label.value.to(int64) >> _GROUP) + 1
+        self._top, self._groups = label.value, (label.value.to(int64) >> _GROUP) + 1
 
     def clear(self) -> None:
         lanes = lang.machine().lanes(int64)
         with lang.loop(0, self._groups << _GROUP, lanes) as label:
             (self._scores + label).store(-label - lang.iota(lanes))
         _fill(self._bounds, self._groups, 0)
+        self._discounted.value = 0
 
-    def change(self, label: Val, by: int) -> None:
+    def change(self, label: Val, by: lang.Operand) -> None:
         self._scores[label] = score = self._scores[label] + by * _ONCE
-        if by > 0:
+        if isinstance(by, Val) or by > 0:
             self._bounds[label >> _GROUP] = lang.greater(self._bounds[label >> _GROUP], score)
 
     def record(self, tile: ImageTile, row: Val, column: Val) -> None:
+        if self._is_counted:  # what does not count has gone to the highest value's score
+            absent = self._taps - tile.counts(row, column).to(int64)
+            self.change(self._top, self._discounted.value - absent)
+            self._discounted.value = absent
         mode = Var(0)
         with lang.forever():
             bound = _highest(self._bounds, self._groups)

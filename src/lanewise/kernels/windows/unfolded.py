@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.algorithms import MedianFilter, Select, Window
+from lanewise.ir.algorithms import Anchor, RankFilter, Select, Window
 from lanewise.ir.dtypes import bool_, int32
 from lanewise.ir.lang import Val, Var
 from lanewise.ir.launch import Buffer, Launch
@@ -41,7 +41,7 @@ def median_of_windows(task: Task, build_filter: Callable[[Task], list[Launch]]) 
     window = Window(tuple(extents), tuple(extents.values()), (0,) * len(extents), "replicate")
     filtering = replace(
         task,
-        algorithm=MedianFilter(window.dims, window),
+        algorithm=RankFilter(window.dims, window, window.taps // 2, Anchor.MIDDLE),
         inputs=[replace(source, shape=shape, at=at)],
         outputs=[task.outputs[RESULT]],
     )

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from lanewise.ir import lang, layout, sizes
 from lanewise.ir.algorithms import Filter, Window
 from lanewise.ir.lang import Val
-from lanewise.ir.sizes import Size
+from lanewise.ir.sizes import Shape, Size
 from lanewise.kernels.frame import Frame
+from lanewise.kernels.loops.body import Expr
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.order import keys
@@ -35,10 +38,8 @@ def window_of(task: Task) -> Window:
     """The task's window, with its dims in the order of `dims_in_order`."""
     given = task.algorithm_as(Filter).window
     order = [given.dims.index(dim) for dim in dims_in_order(task) if dim in given.dims]
-    dims = tuple(given.dims[k] for k in order)
-    extents, before = (tuple(part[k] for k in order) for part in (given.extents, given.before))
     footprint = given.footprint and mask_of(given, *given.extents).transpose(order).tobytes()
-    return Window(dims, extents, before, given.border, footprint)
+    return given.part(order)._replace(footprint=footprint)
 
 
 def scalar_input(task: Task, frame: Frame, number: int) -> Val:
@@ -47,8 +48,14 @@ def scalar_input(task: Task, frame: Frame, number: int) -> Val:
     return Point(frame, Nest([expr])).value(expr)
 
 
-def border_key(task: Task, frame: Frame) -> Val:
+def border_key(task: Task, frame: Frame, encode: Callable[[Val], Val] = keys.encode) -> Val:
     """The key of a "constant" border. With any other it is never used."""
+    dtype = task.inputs[0].dtype
     if window_of(task).border != "constant":
-        return lang.const(0, keys.key_dtype(task.inputs[0].dtype))
-    return keys.encode(scalar_input(task, frame, 1))
+        return encode(keys.decode(lang.const(0, keys.key_dtype(dtype)), dtype))
+    return encode(scalar_input(task, frame, 1))
+
+
+def counts_at(task: Task, index: Shape) -> list[Expr]:
+    """How many elements count in the window at an index, if the task says so."""
+    return [task.inputs[-1].at(index)] if task.algorithm_as(Filter).is_counted else []
