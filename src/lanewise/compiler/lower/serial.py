@@ -14,10 +14,9 @@ from lanewise.compiler.lower.steps import Launches, Purpose
 from lanewise.errors import GuardFailed
 from lanewise.ir import lang, sizes
 from lanewise.ir.control import Loop, Measure
-from lanewise.ir.dtypes import int64
 from lanewise.ir.in_place import Visibility
 from lanewise.ir.kernel import Machine
-from lanewise.ir.lang import Val
+from lanewise.ir.lang import Val, Var
 from lanewise.ir.launch import Buffer
 from lanewise.ir.primitives import Check
 from lanewise.ir.scope import late_symbols
@@ -110,14 +109,29 @@ class _Statements:
             self._rounds(group, op)
 
     def _rounds(self, group: ControlGroup, op: Loop) -> None:
-        count = int(int64.highest) if op.count is None else self._frame.size(op.count)
-        with lang.loop(0, count) as index:
-            self._frame.define(op.index, index)
-            if group.proceeds is not None:
-                self._body(group.bodies["condition"])
-                lang.break_if(~self._load(group.proceeds))
-            self._require(op.index, group.bodies["body"])
-            self._body(group.bodies["body"])
+        if group.proceeds is None:
+            assert op.count is not None
+            with lang.loop(0, self._frame.size(op.count)) as index:
+                self._round(group, op, index)
+            return
+        # Tested right after the round that has decided it, LLVM can jump straight out.
+        count = None if op.count is None else self._frame.size(op.count)
+        done = Var(lang.const(0))
+        with lang.when(self._goes_on(group, done.value, count)), lang.forever():
+            self._round(group, op, done.value)
+            done.value += 1
+            lang.break_if(~self._goes_on(group, done.value, count))
+
+    def _round(self, group: ControlGroup, op: Loop, index: Val) -> None:
+        self._frame.define(op.index, index)
+        self._require(op.index, group.bodies["body"])
+        self._body(group.bodies["body"])
+
+    def _goes_on(self, group: ControlGroup, done: Val, count: Val | None) -> Val:
+        assert group.proceeds is not None
+        self._body(group.bodies["condition"])
+        proceeds = self._load(group.proceeds)
+        return proceeds if count is None else proceeds & (done < count)
 
     def _require(self, symbol: Sym, fusion: Fusion) -> None:
         """Check the late guards that were waiting for this symbol alone."""
