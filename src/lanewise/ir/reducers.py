@@ -164,9 +164,10 @@ class IndexedExtreme(Reducer):
     def absorb(self, state: State, later: State) -> State:
         if not self.is_ordered:
             return self.combine(state, later)
-        if self.last:
-            return _chosen(self._beats(state[0], later[0]), state, later)
-        return _chosen(self._beats(later[0], state[0]), later, state)
+        return _chosen(self.is_displaced(state, later), later, state)
+
+    def is_displaced(self, state: State, later: State) -> Val:
+        return ~self._beats(state[0], later[0]) if self.last else self._beats(later[0], state[0])
 
     def leave(self, state: State) -> tuple[Val, ...]:
         return state[0], state[1].to(int64)

@@ -25,6 +25,7 @@ Builder: TypeAlias = Callable[[Task], list[Launch]]
 
 LONG = 1 << 15  # a slice from this length on is worth sharing among threads
 ALWAYS_SHORT = 48  # up to here, selecting in even one lane of a vector beats the other kernels
+_FEW_TO_SCAN = 4  # elements, which take less time one by one than a masked vector does
 FEW_POINTS = 16  # selecting for more costs as much as sorting
 THIN_ROWS = 4
 _DOT_ROWS = 16  # up to here, transposing a right operand costs more than adding across lanes
@@ -65,6 +66,19 @@ def _lanes(task: Task) -> int:
 def longest_across(lanes: int) -> int:
     """Where a network's n log(n)**2 loses to selecting row by row, whose cost is most per row."""
     return 48 * min(lanes, 16)
+
+
+def _scan(task: Task) -> list[Launch]:
+    from lanewise.kernels import scan
+
+    loops, in_order = scan.Scan(task), task.algorithm_as(algorithms.Cumulative).in_order
+    if not loops.is_fastest:
+        return scan.across_rows(loops, loops.lanes if loops.rows[-1] >= _FEW_TO_SCAN else 1)
+    if in_order or loops.along.extent <= _FEW_TO_SCAN:
+        return scan.along_rows(loops, 1)
+    if loops.may_be_cut and loops.along.extent >= 4 * scan.PART and sizes.product(loops.rows) < 8:
+        return scan.by_parts(loops)
+    return scan.along_rows(loops, loops.lanes)
 
 
 def _select(task: Task) -> list[Launch]:
@@ -230,7 +244,7 @@ def _matmul(task: Task) -> list[Launch]:
 
 
 ON_CPU: dict[type[Algorithm], Builder] = {
-    algorithms.Cumulative: _kernel("scan.scan"),
+    algorithms.Cumulative: _scan,
     algorithms.Compact: _kernel("compact.in_one_pass"),
     algorithms.Search: _kernel("search.by_bisection"),
     algorithms.Tally: _kernel("tally.by_parts"),
