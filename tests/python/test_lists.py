@@ -233,6 +233,17 @@ def three_buffers_of_which_a_list_holds_one(a, n):
     return box
 
 
+@falls_back
+def three_buffers_that_rotate_in_some_rounds(a, n):
+    u, v, w = a * 2, a, a + 3
+    for i in range(n):
+        if i % 2:
+            continue
+        w[:] = i
+        u, v, w = v, w, u
+    return u[0]
+
+
 @pytest.mark.parametrize("function", COMPILED + FALLING_BACK)
 def test_it_agrees_with_python(function):
     assert_agrees(function, (A, 100), (A, 71), (A, 72), (A, 2), (A, 1), strict=function in COMPILED)

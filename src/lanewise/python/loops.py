@@ -115,6 +115,7 @@ class _Loop:
         self._starts: Variables = {slot: hold(reader, x, counts) for slot, x in bound.items()}
         is_counted = count is not None and not self._may_skip and len(self._cycle.exits) == 1
         self._lists = appending.lists_in(reader, self._cycle)
+        self._shared: set[tuple[Variable, int]] = set()  # arrays that later rounds begin with so
         self._rounds = count if is_counted else None
 
     def compile(self) -> bool:
@@ -128,7 +129,7 @@ class _Loop:
             self._read_round(forms)
             if self._is_better_unrolled(tally):
                 reader.script.refused[self._construct], wider = "", None
-            elif (wider := self._wider(forms)) is forms and self._has_placed_items:
+            elif (wider := self._wider(forms)) is forms and self._is_settled(forms):
                 break
             self._body.discard()
             reader.tally = replace(tally)
@@ -142,9 +143,9 @@ class _Loop:
         reader.tally.work = tally.work + (reader.tally.work - tally.work) * rounds
         return True
 
-    @property
-    def _has_placed_items(self) -> bool:
-        return all(each.is_ready for each in self._appendings.values())
+    def _is_settled(self, forms: Forms) -> bool:
+        are_ready = all(each.is_ready for each in self._appendings.values())
+        return not self._learns_of_sharing(forms) and are_ready
 
     def _new_members(self, forms: Forms) -> Forms:
         """Those that the round has turned out to assign to."""
@@ -198,8 +199,12 @@ class _Loop:
         for variable in dict.fromkeys([*self._slots, *forms]):
             put(self._reader, variable, self._given.get(variable, NULL))
         for k, given in self._given.items():
-            for array, sources in merging.arrays_in(forms[k], given, self._starts[k]):
+            found = merging.arrays_in(forms[k], given, self._starts[k])
+            for number, (array, sources) in enumerate(found):
+                if (k, number) in self._shared:
+                    self._reader.sharing.add(self._construct, array)
                 self._reader.sharing.may_be(self._construct, array, merging.shared(*sources))
+        self._begins_shared = {*self._reader.sharing.snapshot()}
 
     def _begin_round(self, frame: Frame, turn: int) -> None:
         reader = self._reader
@@ -306,22 +311,22 @@ class _Loop:
             self._parameters[slot] = [*map(self._body.stand_in, self._firsts[slot])]
         return lost
 
-    def _pass_sharing_on(self, forms: Forms) -> None:
-        """Where variables rotate, a shared array reaches each of them in some later round."""
-        ends = {
-            storage_of(own): end
-            for slot, given in self._given.items()
-            for own, (end,) in merging.arrays_in(forms[slot], given, self._ends.get(slot))
-            if end
-        }
-        for _ in ends:
-            for end in ends.values():
-                end.is_shared |= end.storage in ends and ends[end.storage].is_shared
+    def _learns_of_sharing(self, forms: Forms) -> bool:
+        """Whether a round ends with a shared array where it began with one of its own.
+
+        The next round then begins with a shared one, and so must be read again.
+        """
+        before = len(self._shared)
+        for slot, given in self._given.items():
+            found = merging.arrays_in(forms[slot], given, self._ends.get(slot))
+            for number, (own, (end,)) in enumerate(found):
+                if end and end.is_shared and storage_of(own) not in self._begins_shared:
+                    self._shared.add((slot, number))
+        return len(self._shared) > before
 
     def _note_sharing(self, forms: Forms, finals: dict[Variable, Any]) -> None:
         """A round's own array may be what the one before has ended with."""
         sharing, copies = self._reader.sharing, []
-        self._pass_sharing_on(forms)
         for slot, form in forms.items():
             start = self._starts.get(slot) if self._may_skip else None
             found = merging.arrays_in(form, finals[slot], start, self._ends.get(slot))

@@ -41,6 +41,10 @@ class Sharing:
     def __contains__(self, storage: Storage) -> bool:
         return storage in self._groups
 
+    def add(self, construct: Hashable, array: Any) -> None:
+        """An array that may be some other, of which more is to be said."""
+        self._groups[storage_of(array)] = _Group({storage_of(array): 0}, construct)
+
     def may_be(self, construct: Hashable, array: Any, others: dict[Storage, int]) -> None:
         """An array that has come out of a construct may be any of these, as written so often."""
         if not others:
