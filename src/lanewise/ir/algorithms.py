@@ -269,6 +269,42 @@ class Convolution(Contraction):
 
 
 @dataclass(frozen=True, eq=False)
+class PlanarConvolution(Algorithm):
+    """(batch, channels, height, width) by (groups, phases, a group's outputs, a patch's terms).
+
+    It gives (batch, outputs, pixels). In a transposed one, each patch makes a pixel for each phase.
+    """
+
+    kernel: Shape
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+    size: Shape  # of a plane of the result
+    spread: tuple[int, ...]  # a patch's pixels
+    crop: Shape  # of those, how many the first patch loses
+    rereads: tuple[int, ...] = field(default=(1,), kw_only=True)
+
+    dtypes = float32, float64
+    row_dim = -1
+
+    @property
+    def counts(self) -> Shape:
+        """Of the patches."""
+        return tuple(sizes.ceil_div(n + c, s) for n, c, s in zip(self.size, self.crop, self.spread))
+
+    @property
+    def borders(self) -> Shape:
+        """How many strides a patch reaches past its first."""
+        return tuple((k - 1) * d // s for k, d, s in zip(self.kernel, self.dilation, self.stride))
+
+    @property
+    def phases(self) -> Shape:
+        """How many of the elements within a stride patches may read."""
+        parts = zip(self.kernel, self.dilation, self.stride)
+        return tuple(sizes.minimum((k - 1) * d + 1, s) for k, d, s in parts)
+
+
+@dataclass(frozen=True, eq=False)
 class Winograd(Contraction):
     """(batch, channels, height, width) by its 3 by 3 `WinogradWeights`, and the plain ones."""
 

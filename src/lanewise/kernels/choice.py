@@ -267,6 +267,7 @@ ON_CPU: dict[type[Algorithm], Builder] = {
     algorithms.Matmul: _matmul,
     algorithms.Panels: _kernel("matmul.packing.panels"),
     algorithms.Convolution: _kernel("convolution.direct.implicit_product"),
+    algorithms.PlanarConvolution: _kernel("convolution.planar.by_planes"),
     algorithms.Winograd: _kernel("convolution.winograd.by_squares"),
     algorithms.WinogradWeights: _kernel("convolution.squares.transformed_weights"),
     algorithms.Depthwise: _kernel("convolution.depthwise.weighted"),

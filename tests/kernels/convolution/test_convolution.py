@@ -1,5 +1,6 @@
 """Convolution and pooling on every path, against PyTorch in float64."""
 
+import os
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ import lanewise as lw
 from lanewise.compiler.cache import executable_for
 from lanewise.compiler.passes import cpu_forms
 from lanewise.ir.graph import Graph
+from lanewise.ir.layout import dense_strides
 from lanewise.kernels.convolution.transforms import LARGE, SMALL
 from lanewise.ops import primitives
 from lanewise.ops.nn import norms, pooling
@@ -22,7 +24,7 @@ from tests.support import BFLOAT16, assert_same, fenced, laid_out, to_torch
 EPSILON = 2.0**-24
 
 
-def run(function, *arrays, frozen=False):
+def run(function, *arrays, frozen=False, planes=False):
     """The results, and a function that names its kernels. All but the first array can be frozen."""
     graph, wrapped = Graph(), []
     with graph.recording():
@@ -33,7 +35,9 @@ def run(function, *arrays, frozen=False):
                 primitives.add_input(dtype, array.shape, (*strides,), frozen=frozen and k > 0)
             )
         results = function(*wrapped)
-        graph.outputs += map(primitives.copy, results if isinstance(results, tuple) else [results])
+        for result in results if isinstance(results, tuple) else [results]:
+            strides = dense_strides(result.shape) if planes else result.strides
+            graph.outputs.append(primitives.copy(result, strides))
     compiled, _ = executable_for(graph)
     plan, derived, memory = compiled.bind([]), DerivedValues().of(compiled, arrays), list(arrays)
     plan.run(memory, derived)
@@ -108,6 +112,84 @@ def test_any_layout(case):
     x, w = (laid_out(rng, normal(rng, *shape)) for shape in (image, weight))
     (got,), _ = run(lambda x, w: convolution(x, w, None, *how), x, w)
     assert_convolves(got, x, w, how)
+
+
+PLANAR = {
+    "depthwise": ((2, 9, 7, 7), (9, 1, 3, 3), settings(1, 1, 1, 9)),
+    "strided": ((1, 3, 37, 300), (14, 3, 5, 4), settings(2, (2, 9), (1, 2))),
+    "transposed": ((2, 6, 21, 9), (6, 5, 4, 6), settings((2, 3), (3, 1), 1, 2, True, 1)),
+}
+OTHER_PLANAR = {
+    "grouped": ((2, 40, 9, 11), (6, 20, 3, 3), settings((1, 2), 1, 1, 2)),
+    "signal": ((2, 2, 9000), (5, 2, 10), settings(5, 7, 3)),
+    "sparse": ((1, 8, 20, 21), (8, 8, 1, 1), settings(3, 1)),
+    "transposed signal": ((1, 9, 1500), (9, 1, 16), settings(8, 4, 1, 9, True)),
+    "mirrored": ((1, 9, 12, 12), (9, 5, 3, 3), settings(1, 3, 1, 1, True)),
+}
+
+
+def assert_keeps_planes(image, weight, how, dtype=np.float32, name="planar convolution"):
+    rng = np.random.default_rng(image)
+    x, w = (fenced(normal(rng, *shape, dtype=dtype), "end") for shape in (image, weight))
+    (got,), kernels = run(lambda x, w: -convolution(x, w, None, *how), x, w, planes=True)
+    assert_convolves(-got, x, w, how)
+    assert name is None or kernels()[-1] == name
+
+
+@pytest.mark.parametrize("case", PLANAR)
+def test_planes_are_never_transposed(case, each_isa):
+    assert_keeps_planes(*PLANAR[case])
+
+
+@pytest.mark.parametrize("case", OTHER_PLANAR)
+def test_other_planes(case):
+    assert_keeps_planes(*OTHER_PLANAR[case], np.float64 if case == "grouped" else np.float32)
+
+
+def test_pointwise_on_planes_is_a_product():
+    assert_keeps_planes((2, 12, 13, 15), (27, 4, 1, 1), settings(groups=3), name="matmul")
+
+
+@pytest.mark.skipif(not os.environ.get("EVERY_CASE"), reason="compiles a hundred kernels")
+@pytest.mark.parametrize("seed", range(60))
+def test_planes_at_random(seed):
+    rng = np.random.default_rng(seed)
+    rank, groups, channels, outputs = (int(rng.integers(1, n)) for n in (3, 4, 7, 9))
+    stride, padding, dilation, kernel = (
+        tuple(rng.integers(low, high, rank).tolist())
+        for low, high in ((1, 5), (0, 6), (1, 3), (1, 4))
+    )
+    size = rng.integers(13, [[6000], [60, 400]][rank - 1]).tolist()
+    if seed % 2:
+        weight, how = (
+            (groups * outputs, channels, *kernel),
+            settings(stride, padding, dilation, groups),
+        )
+    else:
+        weight = groups * channels, outputs, *np.multiply(kernel, stride).tolist()
+        how = settings(stride, padding, 1, groups, True, tuple(rng.integers(stride).tolist()))
+    assert_keeps_planes((2, groups * channels, *size), weight, how, name=None)
+
+
+def test_planes_keep_a_nan_from_outputs_that_do_not_depend_on_it():
+    rng, how = np.random.default_rng(0), PLANAR["transposed"][2]
+    x, w = (normal(rng, *shape) for shape in PLANAR["transposed"][:2])
+    x[0, 0, 3, 8], x[1, 5, 9, 0] = np.nan, np.inf
+    (got,), _ = run(lambda x, w: -convolution(x, w, None, *how), x, w, planes=True)
+    want = -torch.convolution(exact(x), exact(w), None, *how)
+    torch.testing.assert_close(exact(got), want, rtol=0, atol=1e-5, equal_nan=True)
+
+
+def test_a_lone_layer_through_torch_compile_at_any_size():
+    torch.compiler.reset()
+    dtype = torch.bfloat16
+    weight = torch.randint(-2, 3, (16, 1, 3, 3)).to(dtype)
+    layer = lambda x: F.conv2d(x, weight, None, 1, 1, 1, 16).relu()  # noqa: E731
+    compiled = torch.compile(layer, backend="lanewise", options={"strict": True})
+    for size in [(9, 9), (40, 7), (11, 300)]:
+        x = torch.randint(-2, 3, (2, 16, *size)).to(dtype)
+        torch.testing.assert_close(compiled(x), layer(x), rtol=0, atol=0)
+        assert lw.explain(compiled, x).kernels[-1].name == "planar convolution"
 
 
 @pytest.mark.parametrize(

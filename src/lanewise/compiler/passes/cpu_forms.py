@@ -11,8 +11,10 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+from lanewise.compiler.passes import planes
 from lanewise.ir import algorithms, layout, sizes
 from lanewise.ir.dtypes import computed_in, float32
 from lanewise.ir.graph import Composite, Value
@@ -119,20 +121,40 @@ def _correlation(
     dilation: Shape,
     counts: Shape,
     groups: Size,
+    *,
+    to_planes: bool = False,
 ) -> Value | None:
     x, grid = _unpadded(x, Grid(weight.shape[2:], stride, padding, dilation))
     if not x.dtype.is_floating_point or x.numel() == 0 or weight.numel() == 0:
         return None
-    if is_channelwise(weight, groups):
-        if weight.shape[0] < MIN_CHANNELS:
-            return None
-        return _depthwise(for_each_output(x, weight.shape[0]), weight, grid, counts)
+    if groups == 1 and (points := _winograd_points(x, weight, grid, counts)):
+        return by_winograd(x, weight, grid, counts, points)
+    is_depthwise, outputs = is_channelwise(weight, groups), weight.shape[0]
+    has_planes = is_depthwise and outputs < MIN_CHANNELS
+    if to_planes or has_planes:
+        found = planes.correlation(machine, x, weight, grid, counts, groups)
+        if found is not None:
+            return found if has_planes else copy(found, channels_last.strides(found.shape))
+    if is_depthwise:
+        return None if has_planes else _depthwise(for_each_output(x, outputs), weight, grid, counts)
     is_short = groups > 1 and sizes.product(weight.shape[1:]) <= MAX_TERMS
     if is_short and _groups_fit_lanes(machine, x, weight):
         return _depthwise(x, weight, grid, counts)
-    if groups == 1 and (points := _winograd_points(x, weight, grid, counts)):
-        return by_winograd(x, weight, grid, counts, points)
     return _direct(x, weight, grid, counts, groups)
+
+
+def _spreading_to_planes(
+    machine: Machine,
+    y: Value,
+    weight: Value,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    size: Shape,
+    groups: Size,
+) -> Value | None:
+    grid = Grid(weight.shape[2:], stride, padding, dilation)
+    return planes.spread(machine, y, weight, grid, size, groups)
 
 
 def _unpadded(x: Value, grid: Grid) -> tuple[Value, Grid]:
@@ -228,4 +250,9 @@ CPU_FORMS: dict[str, Callable[..., Any]] = {
     "attention": _attention,
     "reduce_patches": _reduce_patches,
     "correlation": _correlation,
+}
+# These come first for a call whose result is wanted as planes.
+PLANAR_FORMS: dict[str, Callable[..., Any]] = {
+    "correlation": partial(_correlation, to_planes=True),
+    "spreading": _spreading_to_planes,
 }

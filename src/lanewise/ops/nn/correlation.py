@@ -75,10 +75,25 @@ def correlation(
 
 def spread(y: Value, weight: Value, grid: Grid, size: Shape, groups: Size) -> Value:
     """The adjoint of `correlate` in its input, whose last dims have `size`."""
+    return spreading(y, weight, grid.stride, grid.padding, grid.dilation, size, groups)
+
+
+@layer
+def spreading(
+    y: Value,
+    weight: Value,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    size: Shape,
+    groups: Size,
+) -> Value:
+    """Each element of (batch, channels, ...) adds its multiple of the weight to a patch."""
+    grid = Grid(weight.shape[2:], stride, padding, dilation)
     ones, by_group = (1,) * grid.rank, _split(weight, 0, groups).transpose(1, 2)
     if grid.stride == ones or weight.shape[0] == groups:
         if grid.stride != ones:
-            room = [(n - 1) * stride + 1 for n, stride in zip(y.shape[2:], grid.stride)]
+            room = [(n - 1) * step + 1 for n, step in zip(y.shape[2:], stride)]
             zeros = filled((*y.shape[:2], *room), 0, y.dtype)
             y = primitives.embed(zeros, y, (0,) * y.ndim, (1, 1, *grid.stride))
         padding = tuple(reach - p for reach, p in zip(grid.reach, grid.padding))
