@@ -5,7 +5,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-huge test-install test-lowest lint run digits composite sentences bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports accuracy conformance order stand-ins xarray gpu-check stubs coefficients format
+.PHONY: test test-huge test-install test-lowest lint run digits composite sentences bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports accuracy conformance order stand-ins xarray arm-loops gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -86,6 +86,9 @@ order: $(VENV)/.test
 
 stand-ins: $(VENV)/.test
 	EVERY_CASE=1 $(BIN)/python -m pytest -q -n auto tests/numpy/stand_ins
+
+arm-loops: $(VENV)/.test
+	$(BIN)/python -m checks.arm_loops
 
 gpu-check: $(VENV)/.test
 	$(BIN)/python scripts/gpu_check.py $(DEVICE)

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import pytest
 
+from lanewise.ir import lang
+from lanewise.ir.dtypes import float32
 from lanewise.runtime import interrupts, pool_code, runner
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
@@ -40,3 +42,13 @@ def test_the_instruction_set_comes_from_the_environment():
     """
     assert run_python(code, LANEWISE_ISA="generic").split() == ["40.0", "generic"]
     assert re.search("LANEWISE_ISA.*mmx.*generic", run_python(code, LANEWISE_ISA="mmx"))
+
+
+def test_arm_uses_the_bfloat16_dot_product_except_on_apples_cores():
+    target = isa.aarch64("aarch64-unknown-linux-gnu", ("bf16",))
+    with lang.function("dot", target.machine) as function:
+        words = lang.pointer_argument(float32)
+        words.store(lang.dot_pairs(*((words + 4 * k).load(4) for k in range(3))))
+    assert "bfdot" in native.assembly(print_module(function, target), target)
+    assert target.machine.has_bfloat16_dot
+    assert not isa.aarch64("arm64-apple-darwin", ("bf16",)).machine.has_bfloat16_dot

@@ -25,6 +25,7 @@ class Machine:
     has_float16: bool  # converts between float16 and float32
     permute_bytes: int | None = 1  # narrowest element that can move anywhere in a register
     has_scale: bool = False  # multiplies by a power of two in one instruction
+    has_popcount: bool = True  # counts the bits of a scalar in one instruction
     has_bfloat16_dot: bool = False  # and it is faster than multiplying float32
     cache_bytes: int = 0  # of all its last-level caches, if it has stores that go past them
     group_size: int = 0  # threads in a work-group. This and what follows are a GPU's.
@@ -105,7 +106,7 @@ INTEGER_ONLY = frozenset(
 )
 # Kept even if nothing uses their value.
 EFFECTS = frozenset({
-    "store", "scatter", "atomic", "call", "invoke", "prefetch", "pause", "barrier",
+    "store", "scatter", "atomic", "call", "invoke", "prefetch", "pause", "fetch_anew", "barrier",
     "stream", "set_float_mode", "for", "forever", "if", "break", "return",
 })  # fmt: skip
 

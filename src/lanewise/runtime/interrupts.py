@@ -50,6 +50,7 @@ def native_call(interpreter: Pointer, releases_gil: Val) -> Iterator[Pointer]:
 
 
 def is_stopped(job: Pointer) -> Val:
+    """The flag guards no data. It is atomic so that each look is a new one."""
     return (job + Job.STOPPED).atomic("load") != 0
 
 

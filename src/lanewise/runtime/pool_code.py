@@ -2,6 +2,9 @@
 
 Threads claim chunks from one atomic ticket, and read the job only once they hold a chunk of it.
 So nobody waits for a worker that is late, asleep or descheduled without work in hand.
+
+Every atomic is sequentially consistent, which on Arm costs no more than acquiring and releasing.
+The comments say what each orders, since a test on x86 or in an emulator cannot show that.
 """
 
 from __future__ import annotations
@@ -41,6 +44,7 @@ def _has_chunk(ticket: Val, number: Val) -> Val:
 
 
 def _wake(pool: Pointer, number: lang.Operand) -> None:
+    """The caller has changed what the sleeper waits for. See `_wait_until`."""
     seat = _seat(pool, number)
     with lang.when((seat + Seat.ASLEEP).atomic("load") != 0, rare=True):
         with lang.when((seat + Seat.ASLEEP).atomic("exchange", 0) != 0):
@@ -61,6 +65,8 @@ def _wait_until(
                 lang.call(pool[Pool.YIELD], returns=int32)
         with lang.when(spins.value == limit):
             spins.value = 0
+            # This writes the flag and reads the condition, and a waker does the reverse. Only one
+            # order over all four accesses makes sure that at least one of the two sees the other.
             asleep = Var((seat + Seat.ASLEEP).atomic("exchange", 1) | 1)
             with lang.when(ready()):  # whoever clears the flag owes, or is spared, one release
                 asleep.value = (seat + Seat.ASLEEP).atomic("exchange", 0) ^ 1
@@ -92,7 +98,7 @@ def _run_chunk(pool: Pointer, chunk: Val, number: Val, *, is_caller: bool) -> No
         watch = job if is_caller else interrupts.helper_watch(job)
         fault = call_kernel(job, begin, end, number, watch)
         with lang.when(fault != 0, rare=True):
-            status.atomic("max", precedence | fault)
+            status.atomic("max", precedence | fault)  # `PENDING` then publishes it
 
 
 def run_chunks(pool: Pointer, number: Val, *, is_caller: bool) -> None:
@@ -101,10 +107,15 @@ def run_chunks(pool: Pointer, number: Val, *, is_caller: bool) -> None:
         lang.break_if(~_has_chunk(ticket, number))
         taken = ticket + (1 << _FIELD if is_caller else -1)
         with lang.when((pool + Pool.TICKET).atomic("compare_exchange", ticket, taken) == ticket):
+            # That has acquired what `offer` released: the job, and all that earlier kernels wrote.
             threads, first, end = _fields(ticket)
             with lang.loop(2 * number + 1, lang.lesser(2 * number + 3, threads)) as helper:
                 _wake(pool, helper)  # each wakes two more, so no one pays for all the system calls
+            if not is_caller:
+                lang.fetch_code_anew()  # another thread has linked it, perhaps where other code was
             _run_chunk(pool, first if is_caller else end - 1, number, is_caller=is_caller)
+            # This releases the chunk's results. The caller acquires all of them by reading a zero,
+            # since each update continues the release of the one before.
             was_last = (pool + Pool.PENDING).atomic("add", -1) == 1
             if not is_caller:
                 with lang.when(was_last):
@@ -120,6 +131,7 @@ def offer(pool: Pointer, job: Pointer) -> None:
     chunks = _chunks(job)
     pool[Pool.JOB], pool[Pool.STATUS], pool[Pool.PENDING] = job.address(), 0, chunks
     threads = lang.lesser(job[Job.THREADS], chunks)
+    # No thread holds a chunk, so the plain stores above race with nothing. This releases them.
     (pool + Pool.TICKET).atomic("exchange", threads << 2 * _FIELD | chunks)
 
 
@@ -130,6 +142,7 @@ def await_chunks(pool: Pointer, spins: int = SPINS) -> None:
 
 
 def status_of(pool: Pointer) -> Val:
+    """After `await_chunks`, which has acquired it."""
     return pool[Pool.STATUS] & (1 << FAULT_BITS) - 1
 
 

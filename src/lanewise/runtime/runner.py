@@ -50,6 +50,7 @@ def run_job(job: Pointer, pool: Pointer) -> Val:
     owned, status, threads = Var(0), Var(0), job[Job.THREADS]
     is_large = (threads > 1) & (job[Job.GRAIN] < job[Job.ITEMS])
     with lang.when(is_large):
+        # `CALLERS` is only a count. `BUSY` is a lock, which hands the pool's words to each owner.
         job[Job.THREADS] = spare = threads - (pool + Pool.CALLERS).atomic("add", 1)
         with lang.when(spare > 1):
             owned.value = (pool + Pool.BUSY).atomic("exchange", 1) ^ 1
@@ -134,7 +135,9 @@ class _Instruction:
         self._advance(lang.select(self._read(1) < 0, self._words[2], 3))
 
     def go_to(self) -> None:
-        self._next.value = (self._words + 1).atomic("load")  # another thread may be linking
+        """Another thread may be linking. This acquires the size class that it has published."""
+        self._next.value = (self._words + 1).atomic("load")
+        lang.fetch_code_anew()
 
     def enter(self) -> None:
         distance = self._read(2)

@@ -120,6 +120,11 @@ def swap_float_mode(mode: Operand) -> Val:
     return before
 
 
+def fetch_code_anew() -> None:
+    """Arm may run instructions that it fetched before another core wrote them, unless told."""
+    current().emit(Instruction, "fetch_anew", VOID)
+
+
 def pause() -> None:
     """Tell the processor that this is a spin loop."""
     current().emit(Instruction, "pause", VOID)

@@ -9,9 +9,10 @@ from typing import cast
 from lanewise.ir.dtypes import DType, bool_, int64, uint64
 from lanewise.ir.kernel import Type
 from lanewise.ir.lang.builder import current, machine
-from lanewise.ir.lang.values import Operand, Val, as_value, const, popcount, select, unify, vector
+from lanewise.ir.lang.values import Operand, Val, as_value, const, popcount, splat, unify, vector
 
 MAX_MASK_LANES = 64  # a mask's bits fit one word
+_COUNTS = sum(bits.bit_count() << 4 * bits for bits in range(16))  # a table that fits a register
 
 
 def iota(lanes: int, dtype: DType = int64) -> Val:
@@ -82,6 +83,8 @@ def all_lanes(mask: Val) -> Val:
 
 def count_lanes(mask: Val) -> Val:
     """How many lanes are set, as an int64."""
+    if mask.lanes <= 4 and not machine().has_popcount:
+        return (const(_COUNTS, uint64) >> (mask_bits(mask) << 2) & 7).to(int64)
     return popcount(mask_bits(mask)).to(int64)
 
 
@@ -97,7 +100,7 @@ def concatenate(*parts: Val) -> Val:
     middle = len(parts) // 2
     low, high = concatenate(*parts[:middle]), concatenate(*parts[middle:])
     if low.lanes == 1:
-        return select(vector([True, False], bool_), low, high)
+        return shuffle(splat(low, 2), (0, 2), splat(high, 2))
     return shuffle(low, range(2 * low.lanes), high)
 
 

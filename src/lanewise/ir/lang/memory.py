@@ -20,8 +20,10 @@ from lanewise.ir.lang.lanes import (
     all_lanes,
     any_lane,
     concatenate,
+    halves,
     iota,
     lane,
+    leading_count,
     mask_bits,
     reverse,
 )
@@ -31,6 +33,7 @@ from lanewise.ir.lang.values import (
     Val,
     as_value,
     const,
+    greater,
     lesser,
     select,
     splat,
@@ -112,7 +115,19 @@ class Pointer(Instruction):
                 self.store(value)
             if lanes > 1:
                 with otherwise():
-                    self._store_each(value, mask, stride)
+                    self._store_part(value, mask)
+
+    def _store_part(self, value: Val, mask: Val) -> None:
+        """A row's tail of under 16 bytes goes in halves, quarters and so on."""
+        count = leading_count(mask)
+        if count is None or value.lanes * self.dtype.itemsize > BYTE_SHUFFLE:
+            return self._store_each(value, mask, const(1))
+        count = greater(count, 0)
+        while value.lanes > 1:
+            low, high = halves(value)
+            with when(count & low.lanes != 0):
+                (self + (count & -value.lanes)).store(low)
+            value = select(count & low.lanes != 0, high, low)
 
     def stream(self, value: Val, is_wanted: Val) -> None:
         """`store`, past the caches if `is_wanted` and aligned. That spares reading each line."""

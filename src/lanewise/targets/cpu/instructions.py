@@ -193,7 +193,9 @@ class InstructionPrinter:
         *factors, total = i.args
         halves = vector_of("bfloat", 2 * i.type.lanes)
         pairs = [(halves, self.define(f"bitcast {self.typed(x)} to {halves}")) for x in factors]
-        name = "x86.avx512bf16.dpbf16ps.512"
+        name = (
+            "x86.avx512bf16.dpbf16ps.512" if self.isa.is_x86 else "aarch64.neon.bfdot.v4f32.v8bf16"
+        )
         return self.intrinsic(name, type_name(i.type), self.pair(total), *pairs)
 
     def print_lane(self, i: Instruction) -> str:
@@ -314,6 +316,9 @@ class InstructionPrinter:
         controls = self.define(f"xor i32 {mode}, {_DEFAULT_MXCSR}")
         self.lines.append(f"  store i32 {controls}, ptr {slot}")
         return self.intrinsic("x86.sse.ldmxcsr", "void", ("ptr", slot))
+
+    def print_fetch_anew(self, i: Instruction) -> str:
+        return "" if self.isa.is_x86 else self.intrinsic("aarch64.isb", "void", ("i32", "15"))
 
     def print_pause(self, i: Instruction) -> str:
         if self.isa.is_x86:

@@ -11,6 +11,7 @@ import llvmlite.binding as llvm
 
 from lanewise.errors import ArgumentError
 from lanewise.ir.kernel import Machine
+from lanewise.targets.cpu import arm
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ AVX2 = Machine(
     "avx2", 32, 16, 4, 4, None, has_mask_registers=False, has_float16=True, permute_bytes=4
 )
 GENERIC = Machine("generic", 16, 16, None, None, None, has_mask_registers=False, has_float16=True)
+NEON = replace(GENERIC, registers=32, has_popcount=False)
 
 _USUAL_CACHE_BYTES = 32 << 20
 
@@ -49,12 +51,26 @@ ZEN4 = Isa(
     "x86-64",
     (*_AVX512, "avx512bf16"),
 )
-AARCH64 = Isa(replace(GENERIC, registers=32), "aarch64-unknown-linux-gnu", "generic", ("neon",))
+
+
+def aarch64(triple: str, features: tuple[str, ...] = ()) -> Isa:
+    """Apple's bfloat16 dot product is no faster than its multiply-adds."""
+    has_dot = "bf16" in features and "apple" not in triple
+    machine = replace(NEON, has_bfloat16_dot=has_dot)
+    return Isa(machine, triple, "generic", ("neon", *features))
+
+
+AARCH64 = aarch64("aarch64-unknown-linux-gnu")
 
 
 def baseline_x86(triple: str) -> Isa:
     """For x86 CPUs without FMA and F16C: the same answers, with FMA and rounding done by libm."""
-    return Isa(replace(GENERIC, has_float16=False, permute_bytes=None), triple, "x86-64", ())
+    return Isa(
+        replace(GENERIC, has_float16=False, permute_bytes=None, has_popcount=False),
+        triple,
+        "x86-64",
+        (),
+    )
 
 
 def cache_bytes(cpu: Path = Path("/sys/devices/system/cpu/cpu0")) -> int:
@@ -72,7 +88,9 @@ def available() -> dict[str, Isa]:
     """The instruction sets that this host can run, best first."""
     triple = llvm.get_process_triple()
     if not triple.startswith("x86_64"):
-        return {"generic": Isa(replace(GENERIC, registers=32), triple, "generic", ())}
+        best, plain = aarch64(triple, arm.features()), aarch64(triple)
+        named = replace(best, machine=replace(best.machine, name="neon"))
+        return {"generic": plain} if best == plain else {"neon": named, "generic": plain}
     present = {name for name, on in llvm.get_host_cpu_features().items() if on}
     extras = tuple(name for name in _AVX512_EXTRAS if name in present)
     moves_bytes = present.issuperset(("avx512vbmi", "avx512vbmi2"))
