@@ -48,6 +48,8 @@ WORK = {
     "unit vectors": lambda xp, p: p / (p * p + 1).sum(-1, keepdim=True).sqrt(),
     "softmax": lambda xp, p: xp.softmax(p, -1),
     "largest and where": lambda xp, p: p.max(-1).values + p.max(-1).indices,
+    "running sums": lambda xp, p: p.cumsum(-1) * 2,
+    "running maxima": lambda xp, p: p.cummax(-1).values - p.cummax(-1).indices,
     "variance": lambda xp, p: p.var(-1),
     "column means": lambda xp, p: p.mean(0),
     "column argmax": lambda xp, p: p.argmax(0),
@@ -84,6 +86,49 @@ def test_some_fields_of_records_are_written_and_the_others_are_left():
     want = got.copy()
     lw.jit(brighten, strict=True)(got), brighten(want)
     assert_same(got, want)
+
+
+ROWS = {
+    "scaled": lambda a: a[:, 1:] * a[0, 1:],
+    "mirrored": lambda a: np.pad(a, ((1, 0), (2, 8)), "reflect"),
+    "wrapped": lambda a: np.pad(a, 3, "wrap") + np.pad(a, 3),
+    "transposed": lambda a: a.T.copy(),
+    "chosen": lambda a: a[a[:, 0].astype(int) % 2][:, a[0].astype(int) % 9],
+}
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_rows_that_end_in_an_overlapping_vector_or_start_with_a_head(name, each_isa):
+    jitted = lw.jit(ROWS[name], strict=True)
+    for dtype in DTYPES[:4] if EVERY_CASE else [DTYPES[(len(name) + len(each_isa)) % 4]]:
+        for shape in [(3, 9), (300, 13), (70, 33), (129, 67), (17, 131), (9, 17_001)]:
+            for side in ("start", "end"):
+                a = numbers(shape, dtype, side)
+                assert_same(jitted(a), ROWS[name](a))
+
+
+def test_no_element_is_updated_twice():
+    def update(a):
+        a[:, 1:] += a[:, :1]
+
+    for shape in [(70, 12), (9, 100), (3, 17_001)]:
+        got = numbers(shape, "int16")
+        want = got.copy()
+        lw.jit(update, strict=True)(got), update(want)
+        assert_same(got, want)
+
+
+@pytest.mark.parametrize("rows", [2, 40])
+def test_small_or_many_patches_of_a_result_are_written_in_place(rows):
+    def patched(a):
+        y = a * 2
+        for i in [*range(rows)]:
+            y[i] = a[-i]
+        return y
+
+    a = lw.asarray(numbers((50, 300), "float32"))
+    assert lw.jit(patched, strict=True)(a).tolist() == patched(a.numpy()).tolist()
+    assert lw.explain(lw.jit(patched), a).kernels[0].bytes_read == 4 * a.numel()
 
 
 def test_only_many_short_rows_make_a_size_class():

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any, cast
 
-from lanewise.ir import lang, sizes
+from lanewise.ir import lang, layout, sizes
 from lanewise.ir import primitives as ir
+from lanewise.ir.algorithms import Cumulative
 from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ir.scope import late_symbols
 from lanewise.ir.sizes import Size, Sym
 from lanewise.kernels.loops.components import are_few
+from lanewise.ops import primitives
 from lanewise.targets.target import Target
 
 _MANY = 512  # elements, which take about half as long as a call does, if each row takes a vector
@@ -60,17 +63,43 @@ def _steps_between_rows(value: Value) -> list[Size]:
 
 def fold_reductions(graph: Graph, target: Target) -> Graph:
     """Changes the graph. A reduction of a few terms needs no loop, and then fuses anywhere."""
-    if target.gpu is None:
-        graph.nodes = [each for node in graph.nodes for each in _folded(node)]
+    if target.gpu is not None:
+        return graph
+    nodes, graph.nodes, origin = graph.nodes, [], graph.origin
+    with graph.recording():
+        for node in nodes:
+            if not isinstance(node.op, ir.Reduce | Cumulative) or not _is_short(node, node.op):
+                graph.nodes.append(node)
+                continue
+            graph.origin = node.origin
+            for position, value in enumerate(node.outputs):
+                op: ir.Primitive = ir.Fold(node.op.reducer, node.op.dims, position)
+                inputs = node.inputs
+                if isinstance(node.op, Cumulative):
+                    op, inputs = ir.Concat(*node.op.dims), _prefixes(node, node.op, position)
+                value.node = Node(op, inputs, node.origin, (value,))
+                graph.nodes.append(value.node)
+    graph.origin = origin
     return graph
 
 
-def _folded(node: Node) -> list[Node]:
-    op = node.op
-    if not isinstance(op, ir.Reduce) or not are_few([node.inputs[0].shape[d] for d in op.dims]):
-        return [node]
-    for position, value in enumerate(node.outputs):
-        value.node = Node(
-            ir.Fold(op.reducer, op.dims, position), node.inputs, node.origin, (value,)
+def _is_short(node: Node, op: ir.Reduce | Cumulative) -> bool:
+    """A running reduction is spelled out only where its results will be stored together."""
+    is_fastest = all(sizes.identical(node.outputs[0].strides[dim], 1) for dim in op.dims)
+    is_suited = isinstance(op, ir.Reduce) or is_fastest
+    return is_suited and are_few([node.inputs[0].shape[dim] for dim in op.dims])
+
+
+def _prefixes(node: Node, op: Cumulative, position: int) -> tuple[Any, ...]:
+    """One output of a running reduction, at each place. The kernel builder shares their steps."""
+    (dim,), dtype, found = op.dims, node.outputs[position].dtype, []
+    for length in range(1, sizes.hint(node.inputs[0].shape[dim]) + 1):
+        terms = [primitives.window(cast(Any, x), {dim: (0, length, 1)}) for x in node.inputs]
+        shape, own = (
+            primitives.reduced_shape(terms[0], op.dims),
+            dtype if position else terms[0].dtype,
         )
-    return [value.node for value in node.outputs]
+        result = own, shape, layout.dense_like(shape, terms[0].strides)
+        (total,) = primitives.add_node(ir.Fold(op.reducer, op.dims, position), terms, result)
+        found.append(primitives.cast(total, dtype))
+    return tuple(found)

@@ -31,7 +31,8 @@ from lanewise.ir.in_place import Keep, Overwrite, Visibility, claimed_by, keep, 
 from lanewise.ir.sizes import Shape
 from lanewise.targets.target import Target
 
-_MAX_INLINED_PATCHES = 8  # of one temporary: each tests every vector that is read of it
+_MAX_INLINED_PATCHES = 8  # of one temporary
+_SMALL, _MANY = 8, 4096  # times fewer elements than a result, which has at least so many
 
 
 class _Policy(NamedTuple):
@@ -199,8 +200,7 @@ class _Placer:
         """Update a temporary in place if nothing reads it later, and otherwise a copy of it."""
         graph, last = self._graph, last_uses(self._graph)
         owned: set[Value] = set()
-        patches: dict[Value, int] = {}
-        uses = Counter(value for node in graph.nodes for value in node.inputs)
+        in_place = _first_patches_in_place(graph)
         nodes, graph.nodes = graph.nodes, []
 
         def own(base: Value, result: Value, node: Node, position: int) -> Value:
@@ -217,12 +217,9 @@ class _Placer:
 
         for position, node in enumerate(nodes):
             op, inputs = node.op, list(node.inputs)
-            if isinstance(op, ir.Embed):
-                patches[node.outputs[0]] = count = patches.get(inputs[0], 0) + 1
-            is_patch = isinstance(op, ir.Embed) and (
-                count > (1 if uses[inputs[0]] > 1 else _MAX_INLINED_PATCHES) or inputs[0] in owned
-            )
-            if isinstance(op, ir.Scatter | ir.Embed) and (is_patch or isinstance(op, ir.Scatter)):
+            is_patch = isinstance(op, ir.Embed) and (node in in_place or inputs[0] in owned)
+            if is_patch or isinstance(op, ir.Scatter):
+                assert isinstance(op, ir.Scatter | ir.Embed)
                 inputs[0] = own(inputs[0], node.outputs[0], node, position)
                 node.op = Overwrite(op, Visibility.PRIVATE)
             elif isinstance(op, Loop | Branch):
@@ -252,6 +249,30 @@ class _Placer:
             return body
 
         return op.map_bodies(placed)
+
+
+def _first_patches_in_place(graph: Graph) -> set[Node]:
+    """The patches of temporaries from which on none is inlined.
+
+    An inlined patch tests every vector that is read. That is too much for many patches, and for
+    small ones of a large result, which has memory anyway.
+    """
+    uses = Counter(value for node in graph.nodes for value in node.inputs)
+    results = set(map(claimed_by, graph.outputs))
+    chains: dict[Value, list[Node]] = {}
+    found = set()
+    for node in (node for node in graph.nodes if isinstance(node.op, ir.Embed)):
+        base, (whole,) = node.inputs[0], node.outputs
+        if base in chains and (uses[base] > 1 or len(chains[base]) > _MAX_INLINED_PATCHES):
+            found.add(node)
+            chains[whole] = chains[base]
+            continue
+        chain = chains[whole] = [*chains.get(base, ()), node]
+        covered = sum(sizes.hint(patch.inputs[1].numel()) for patch in chain)
+        is_small = whole in results and max(_SMALL * covered, _MANY) < sizes.hint(whole.numel())
+        if is_small or len(chain) > _MAX_INLINED_PATCHES:
+            found.add(chain[0])
+    return found
 
 
 def _undoing(node: Node, op: Overwrite) -> list[Node]:

@@ -24,6 +24,7 @@ from lanewise.ir.lang.control import (
     when,
 )
 from lanewise.ir.lang.groups import barrier, group_number, high_product, shared, thread_number
+from lanewise.ir.lang.interleaving import load_transposed
 from lanewise.ir.lang.lanes import (
     MAX_MASK_LANES,
     all_lanes,
@@ -53,6 +54,7 @@ from lanewise.ir.lang.memory import (
     table,
 )
 from lanewise.ir.lang.packing import append, compress, partition, permute
+from lanewise.ir.lang.permutes import BYTE_SHUFFLE
 from lanewise.ir.lang.search import find_first
 from lanewise.ir.lang.values import (
     Operand,
@@ -78,6 +80,7 @@ from lanewise.ir.lang.values import (
 )
 
 __all__ = [
+    "BYTE_SHUFFLE",
     "MAX_FIELDS",
     "MAX_MASK_LANES",
     "Operand",
@@ -120,6 +123,7 @@ __all__ = [
     "lane",
     "leading_zeros",
     "lesser",
+    "load_transposed",
     "local",
     "loop",
     "machine",

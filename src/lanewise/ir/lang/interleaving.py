@@ -13,7 +13,7 @@ from lanewise.ir.dtypes import DType
 from lanewise.ir.lang.builder import machine
 from lanewise.ir.lang.lanes import concatenate, shuffle
 from lanewise.ir.lang.permutes import BYTE_SHUFFLE
-from lanewise.ir.lang.values import Val
+from lanewise.ir.lang.values import Operand, Val
 
 if TYPE_CHECKING:
     from lanewise.ir.lang.memory import Pointer
@@ -30,6 +30,9 @@ def load_apart(first: Pointer, lanes: int, length: int, fields: Sequence[int]) -
         concatenate(*((first + (part * length + start)).load(width) for part in parts))
         for start in starts
     ]
+    if length.bit_count() == 1 and span == length * width:
+        vectors = _unzipped(vectors, width)
+        return [vectors[field] for field in fields]
 
     def picked(field: int) -> Val:
         places = [lane % records * length + field for lane in range(width)]
@@ -43,13 +46,47 @@ def store_together(first: Pointer, fields: Sequence[Val]) -> None:
     """Store a record for each lane."""
     length, lanes = len(fields), fields[0].lanes
     width = min(lanes, _part(first.dtype))
-    vectors = {
-        start: _picked(fields, [(at % length, at // length) for at in range(start, start + width)])
-        for start in range(0, width * length, width)
-    }
+    starts = range(0, width * length, width)
+    if length.bit_count() == 1:
+        vectors = _zipped(fields, width)
+    else:
+        places = (range(start, start + width) for start in starts)
+        vectors = [_picked(fields, [(at % length, at // length) for at in x]) for x in places]
     for part in range(0, lanes, width):
-        for start, vector in vectors.items():
+        for start, vector in zip(starts, vectors):
             (first + (part * length + start)).store(shuffle(vector, range(part, part + width)))
+
+
+def load_transposed(rows: Pointer, pitch: Operand, lanes: int) -> list[Val]:
+    """The first `BYTE_SHUFFLE` bytes of `lanes` rows, as a vector for each position."""
+    width = BYTE_SHUFFLE // rows.dtype.itemsize
+    vectors = [
+        concatenate(*((rows + row * pitch).load(width) for row in range(first, lanes, width)))
+        for first in range(width)
+    ]
+    return _zipped(vectors, width)
+
+
+def _zipped(vectors: Sequence[Val], width: int) -> list[Val]:
+    """Interleave a power of two of vectors, in each part of this width."""
+    half = len(vectors) // 2
+    for _ in range(half.bit_length()):
+        vectors = [
+            _picked(pair, [(lane % 2, first + lane // 2) for lane in range(width)])
+            for pair in zip(vectors[:half], vectors[half:])
+            for first in (0, width // 2)
+        ]
+    return [*vectors]
+
+
+def _unzipped(vectors: list[Val], width: int) -> list[Val]:
+    for _ in range(len(vectors).bit_length() - 1):
+        vectors = [
+            _picked(pair, [divmod(2 * lane + parity, width) for lane in range(width)])
+            for parity in (0, 1)
+            for pair in zip(vectors[::2], vectors[1::2])
+        ]
+    return vectors
 
 
 def _part(dtype: DType) -> int:

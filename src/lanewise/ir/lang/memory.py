@@ -42,7 +42,7 @@ from lanewise.ir.lang.values import (
 
 _PAGE = 4096  # bytes, at least
 _MIN_STREAMED = 16  # bytes
-_MAX_UNROLLED = 8  # lanes, of an access without a mask
+_MAX_UNROLLED = 16  # lanes, of an access without a mask
 MAX_FIELDS = 8  # the longest literal stride that is shuffled, and so the longest short dim
 _CLOSE = 8  # the longest stride, and the fewest lanes, for which picking beats a loop
 
@@ -87,8 +87,6 @@ class Pointer(Instruction):
         if lanes > 1 and 1 < abs(stride.constant or 0) <= MAX_FIELDS:
             return self.load_fields(lanes, mask, stride.constant, [0])[0]
         if lanes > 1 and stride.constant != 1:
-            if self._has(machine().gather_bytes):
-                return self.gather(iota(lanes) * stride, mask)
             return self._load_strided(lanes, mask, stride)
         if mask is None or (lanes > 1 and self._has(machine().masked_bytes)):
             return current().emit(Val, "load", Type(self.dtype, lanes), self, *_present(mask))
@@ -118,9 +116,9 @@ class Pointer(Instruction):
                     self._store_part(value, mask)
 
     def _store_part(self, value: Val, mask: Val) -> None:
-        """A row's tail of under 16 bytes goes in halves, quarters and so on."""
-        count = leading_count(mask)
-        if count is None or value.lanes * self.dtype.itemsize > BYTE_SHUFFLE:
+        """A row's tail goes in halves, quarters and so on, unless it has few, wide elements."""
+        count, size = leading_count(mask), self.dtype.itemsize
+        if count is None or (size > 2 and value.lanes * size > BYTE_SHUFFLE):
             return self._store_each(value, mask, const(1))
         count = greater(count, 0)
         while value.lanes > 1:
@@ -179,10 +177,8 @@ class Pointer(Instruction):
         if lanes == 1:
             return (self + offsets).load(1, mask)
         mask = _effective(mask, lanes)
-        if not self._has(machine().gather_bytes):
-            if mask is None or lanes > _MAX_UNROLLED:
-                return self._load_each(lanes, mask, offsets)
-            return self._unless_masked(lanes, mask, offsets, lambda: self.gather(offsets))
+        if offsets.dtype is int64 or not self._has(machine().gather_bytes):
+            return self._load_scattered(lanes, mask, offsets)  # as quick as so few lanes gather
         mask = const(True, bool_, lanes) if mask is None else mask
         return current().emit(Val, "gather", Type(self.dtype, lanes), self, offsets, mask)
 
@@ -234,7 +230,7 @@ class Pointer(Instruction):
         """Close elements, such as a channel of pixels, are picked from whole vectors."""
         size, narrowest = self.dtype.itemsize, machine().permute_bytes
         if narrowest is None or size > 2 or not _CLOSE <= lanes <= MAX_MASK_LANES:
-            return self._load_each(lanes, mask, stride)
+            return self._load_scattered(lanes, mask, stride)
         span = machine().vector_bytes if size >= narrowest else BYTE_SHUFFLE
         width = min(lanes, span // size)
         is_close = (stride > 0) & (stride <= min(_CLOSE, (1 << self.dtype.bits) // width))
@@ -257,6 +253,13 @@ class Pointer(Instruction):
             found = by_instruction((bits + start).load(lanes), own & lanes - 1)
             picked.value = select(own < lanes, found, picked.value)
         return picked.value.bitcast(self.dtype)
+
+    def _load_scattered(self, lanes: int, mask: Val | None, spacing: Val) -> Val:
+        if mask is None or lanes > _MAX_UNROLLED:
+            return self._load_each(lanes, mask, spacing)
+        return self._unless_masked(
+            lanes, mask, spacing, lambda: self._load_each(lanes, None, spacing)
+        )
 
     def _load_each(self, lanes: int, mask: Val | None, spacing: Val) -> Val:
         if mask is None and lanes <= _MAX_UNROLLED:

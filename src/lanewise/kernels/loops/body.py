@@ -205,7 +205,7 @@ def cycles_per_vector(exprs: Iterable[Expr], stop: Callable[[Expr], bool] | None
     return 1 + sum(map(cost, nodes)) // 2 + 3 * sum(isinstance(node, Element) for node in nodes)
 
 
-def lanes_for(exprs: Iterable[Expr], machine: Machine) -> int:
-    """As many lanes as let the widest type that varies in the loop fill a register."""
-    widths = (x.dtype.itemsize for x in postorder(exprs, lambda expr: not expr.variables))
-    return machine.vector_bytes // max(widths, default=1)
+def lanes_for(exprs: Iterable[Expr], machine: Machine, along: frozenset[Sym] | None = None) -> int:
+    """As many lanes as let the widest type that varies in the loop, or `along`, fill a register."""
+    varying = postorder(exprs, lambda x: x.variables.isdisjoint(along or x.variables))
+    return machine.vector_bytes // max((x.dtype.itemsize for x in varying), default=1)

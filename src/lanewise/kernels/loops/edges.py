@@ -1,18 +1,20 @@
 """An innermost loop that crosses the edges of padding, patches or joined pieces.
 
 Between two edges, all the lanes of every vector are on one side of each. So those vectors need no
-masks, and only the few that straddle an edge take the general way.
+masks, and only the few that straddle an edge take the general way. Where that way is slow and
+vectors may overlap, none straddles: each stretch between two edges is swept by itself.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.lang import Val, Var
 from lanewise.kernels.loops.body import Expr, Indexed, Inside, postorder
 from lanewise.kernels.loops.indexing import inside
-from lanewise.kernels.loops.nest import Axis
+from lanewise.kernels.loops.nest import Axis, edges_of
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
 
@@ -20,15 +22,15 @@ _CHEAP_CYCLES = 160  # above this, masks cost little beside the rest, and a seco
 
 
 def _edges(row: Point, along: Axis, exprs: Iterable[Expr]) -> list[Inside]:
-    """The conditions whose position rises by one from each lane to the next."""
+    """The conditions and borders whose position rises by one from each lane to the next."""
     found = {}
-    for expr in postorder(exprs):
-        for condition in expr.conditions if isinstance(expr, Indexed) else ():
-            position = row.nest.spell(condition.position)
+    for expr in (each for each in postorder(exprs) if isinstance(each, Indexed)):
+        for edge in (*expr.conditions, *edges_of(row.nest.spell(expr.index), along.variable)):
+            position = row.nest.spell(edge.position)
             step = sizes.coefficient(position, along.variable)
-            is_looked_up = not sizes.variables_of(position).isdisjoint(expr.lookups)  # type: ignore[attr-defined]
+            is_looked_up = not sizes.variables_of(position).isdisjoint(expr.lookups)
             if step is not None and sizes.identical(step, 1) and not is_looked_up:
-                found[condition.key] = condition
+                found[edge.key] = edge
     return list(found.values())
 
 
@@ -40,26 +42,54 @@ def sweep_row(
     exprs: Iterable[Expr],
     step: Callable[[Point, Val, Val | None], None],
     cycles: int,
+    *,
+    may_overlap: bool = False,
 ) -> None:
-    """Call `step(row, position, mask)` for the same vectors as `sweep`, to compute `exprs`."""
+    """Call `step(row, position, mask)` as `sweep` would, to compute `exprs`. The span is brief."""
     start, stop = span
     edges = _edges(row, along, exprs) if along and lanes > 1 and cycles <= _CHEAP_CYCLES else []
     if not edges:
-        return sweep(start, stop, lanes, lambda position, mask: step(row, position, mask), cycles)
+        return sweep(
+            start, stop, lanes, partial(step, row), cycles, brief=True, may_overlap=may_overlap
+        )
+    assert along is not None
     done = Var(start)
-    with lang.forever():
+    if may_overlap and (row.nest.has_borders or not lang.machine().has_mask_registers):
+        with lang.forever(brief=True):
+            first = done.value
+            room, between = _up_to_an_edge(row, along, edges, first, stop)
+            sweep(
+                first,
+                first + room,
+                lanes,
+                partial(step, between),
+                cycles,
+                brief=True,
+                may_overlap=True,
+            )
+            done.value = first + room
+            lang.break_if(done.value >= stop)
+        return
+    with lang.forever(brief=True):
         first = done.value
-        room = Var(stop - first)
-        with lang.when(room.value >= lanes):
-            sides, here = {}, row.at(along, first)
-            for edge in edges:
-                place, limit = here.evaluate(edge.position), here.evaluate(edge.limit)
-                ahead = lang.select(place < 0, -place, limit - place)
-                room.value = lang.select(ahead > 0, lang.lesser(room.value, ahead), room.value)
-                sides[edge.key] = inside(place, limit)
-            done.value = first + (room.value & -lanes)
-            with lang.loop(first, done.value, lanes) as position:
-                step(row.settled(sides), position, None)
+        with lang.when(stop - first >= lanes):
+            room, between = _up_to_an_edge(row, along, edges, first, stop)
+            done.value = first + (room & -lanes)
+            with lang.loop(first, done.value, lanes, brief=True) as position:
+                step(between, position, None)
         lang.break_if(done.value >= stop)
         step(row, done.value, lang.first_lanes(stop - done.value, lanes))
         done.value += lanes
+
+
+def _up_to_an_edge(
+    row: Point, along: Axis, edges: list[Inside], first: Val, stop: Val
+) -> tuple[Val, Point]:
+    """How many elements come before the next edge, and the row as it is for those."""
+    room, sides, here = stop - first, {}, row.at(along, first)
+    for edge in edges:
+        place, limit = here.evaluate(edge.position), here.evaluate(edge.limit)
+        ahead = lang.select(place < 0, -place, limit - place)
+        room = lang.select(ahead > 0, lang.lesser(room, ahead), room)
+        sides[edge.key] = inside(place, limit)
+    return room, row.settled(sides)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from functools import partial
 
 from lanewise.ir import lang, sizes
@@ -12,14 +13,14 @@ from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.body import Body, Element, cycles_per_vector, lanes_for, postorder
 from lanewise.kernels.loops.edges import sweep_row
 from lanewise.kernels.loops.nest import Axis, Nest
-from lanewise.kernels.loops.point import Point
+from lanewise.kernels.loops.point import CACHE_LINE, Point
 from lanewise.kernels.loops.streaming import stream_if_large
 from lanewise.kernels.loops.sweep import interleaved_lanes, interleaved_sweep, sweep
 from lanewise.kernels.loops.tile import TransposedTile, crossing
 
 _VECTORS_PER_ITEM = 128
-_CYCLES_PER_ITEM = 8
-_TILE_HEIGHT, _TILE_WIDTH = 32, 128
+_CYCLES_PER_ROW = 8
+_TILE_HEIGHT, _TILE_WIDTH = 64, 64
 _ROWS_AHEAD = 4
 
 
@@ -33,31 +34,75 @@ def schedule(body: Body, machine: Machine) -> list[Launch]:
     return [_by_stretches(body, machine, nest, axes)]
 
 
+def _lanes(body: Body, machine: Machine, along: Axis) -> int:
+    """No more than a row is known to fill, if masks are slow."""
+    lanes, length = lanes_for(body.exprs, machine, frozenset(along.members)), along.extent
+    is_short = isinstance(length, int) and lang.MAX_FIELDS <= length < lanes
+    return (
+        1 << int(length).bit_length() - 1 if is_short and not machine.has_mask_registers else lanes
+    )
+
+
+def _cycles(body: Body, nest: Nest, along: Axis | None) -> int:
+    """For one vector. A field takes about as many shuffles as its record is long."""
+    indices = (nest.spell(x.index) for x in postorder(body.exprs) if isinstance(x, Element))
+    steps = [sizes.coefficient(index, along.variable) for index in indices] if along else []
+    lengths = (abs(step) for step in steps if isinstance(step, int))
+    return cycles_per_vector(body.exprs) + sum(n for n in lengths if 1 < n <= lang.MAX_FIELDS)
+
+
+def _may_overlap(body: Body) -> bool:
+    written = {target.buffer.whole for target in body.targets}
+    read = (expr for expr in postorder(body.values) if isinstance(expr, Element))
+    return all(element.buffer.whole not in written for element in read)
+
+
 def _by_stretches(body: Body, machine: Machine, nest: Nest, axes: list[Axis]) -> Launch:
-    lanes = lanes_for(body.exprs, machine) if axes else 1
-    outer, inner = axes[:-1], axes[-1] if axes else None
-    length = inner.extent if inner else 1
-    stretch, cycles = lanes * _VECTORS_PER_ITEM, cycles_per_vector(body.exprs)
-    grid = [*(axis.extent for axis in outer), sizes.ceil_div(length, stretch)]
+    """An item is a stretch of a long row, or a band of short ones."""
+    outer, down, inner = axes[:-2], axes[-2] if axes[1:] else None, axes[-1] if axes else None
+    height, length = (axis.extent if axis else 1 for axis in (down, inner))
+    lanes = _lanes(body, machine, inner) if inner else 1
+    stretch, cycles = lanes * _VECTORS_PER_ITEM, _cycles(body, nest, inner)
+    rows = sizes.maximum(stretch // sizes.maximum(length, lanes), 1) if down else 1
+    heads = sizes.minimum(length // (2 * stretch), 1)
+    parts = heads + sizes.ceil_div(length, stretch)
+    grid = [*(axis.extent for axis in outer), sizes.ceil_div(height, rows), parts]
+    wide, may_overlap = interleaved_lanes(body.exprs, lanes), bool(down) and _may_overlap(body)
+
+    def step(row: Point, position: Val, mask: Val | None, lanes: int = lanes) -> None:
+        row.at(inner, position, lanes, mask).perform(body.effects)
 
     with kernel("elementwise", machine) as frame:
         stream_if_large(frame, body.targets, body.values, length)
-        origin = Point(frame, nest).prepare_effects(body.effects)
-        with frame.walk(grid, frame.begin, frame.end) as (*positions, part):
-            row = origin.at_each(outer, positions).prepare_effects(body.effects)
+        origin, size = Point(frame, nest).prepare_effects(body.effects), frame.size
+        with frame.walk(grid, frame.begin, frame.end) as (*positions, band, part):
+            plane = origin.at_each(outer, positions).prepare_effects(body.effects)
+            top = band * size(rows)
+            bottom = lang.lesser(top + size(rows), size(height))
+            head = _head(plane.at(down, top).at(inner, 0), body)
+            first = part * stretch + size(heads) * (head - stretch)
+            stop = lang.lesser(first + stretch, size(length))
+            start = lang.lesser(lang.greater(first, 0), stop)
+            with lang.loop(top, bottom, brief=True) if down else nullcontext(top) as y:
+                row = plane.at(down, y).prepare_effects(body.effects)
+                if wide > lanes:
+                    interleaved_sweep(start, stop, lanes, wide, partial(step, row))
+                else:
+                    span = start, stop
+                    sweep_row(
+                        row, inner, span, lanes, body.exprs, step, cycles, may_overlap=may_overlap
+                    )
 
-            def step(row: Point, position: Val, mask: Val | None, lanes: int = lanes) -> None:
-                row.at(inner, position, lanes, mask).perform(body.effects)
+    each_row = _CYCLES_PER_ROW + sizes.ceil_div(sizes.minimum(length, stretch), lanes) * cycles
+    return frame.launch(sizes.product(grid), sizes.minimum(rows, height) * each_row)
 
-            start = part * stretch
-            stop = lang.lesser(start + stretch, frame.size(length))
-            if (wide := interleaved_lanes(body.exprs, lanes)) > lanes:
-                interleaved_sweep(start, stop, lanes, wide, partial(step, row))
-            else:
-                sweep_row(row, inner, (start, stop), lanes, body.exprs, step, cycles)
 
-    vectors = sizes.ceil_div(sizes.minimum(length, stretch), lanes)
-    return frame.launch(sizes.product(grid), _CYCLES_PER_ITEM + vectors * cycles)
+def _head(start: Point, body: Body) -> Val:
+    """How many elements of a long row go first, so that the other stores start on a cache line."""
+    target = next((target for target in body.targets if not target.lookups), None)
+    if target is None:
+        return lang.const(0)
+    return (-start.address(target).address() & CACHE_LINE - 1) // target.dtype.itemsize
 
 
 def _by_tiles(
@@ -77,7 +122,9 @@ def _by_tiles(
             top, left = tile_row * _TILE_HEIGHT, tile_column * _TILE_WIDTH
             tile.fill(plane, top, left)
             right = lang.lesser(left + _TILE_WIDTH, frame.size(inner.extent))
-            with lang.loop(top, lang.lesser(top + _TILE_HEIGHT, frame.size(down.extent))) as y:
+            with lang.loop(
+                top, lang.lesser(top + _TILE_HEIGHT, frame.size(down.extent)), brief=True
+            ) as y:
                 row = plane.at(down, y).prepare_effects(body.effects)
 
                 def step(x: Val, mask: Val | None) -> None:
@@ -85,7 +132,7 @@ def _by_tiles(
                     point = row.at(inner, x, lanes, mask)
                     tile.supply(point, y - top, x - left).perform(body.effects)
 
-                sweep(left, right, lanes, step, cycles)
+                sweep(left, right, lanes, step, cycles, brief=True, may_overlap=_may_overlap(body))
 
     vectors = sizes.ceil_div(sizes.minimum(inner.extent, _TILE_WIDTH), lanes)
     rows = sizes.minimum(down.extent, _TILE_HEIGHT)

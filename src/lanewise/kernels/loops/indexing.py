@@ -20,6 +20,12 @@ class Indexer:
         self.frame, self.values = frame, values
         self._atoms: dict[Atom, Val] = {}
 
+    def moved(self, values: dict[Sym, Val]) -> Indexer:
+        """With other values for some variables. It keeps what it knows without those."""
+        indexer = Indexer(self.frame, self.values | values)
+        indexer._atoms = {a: x for a, x in self._atoms.items() if a.variables.isdisjoint(values)}
+        return indexer
+
     def __call__(self, index: Size) -> Val:
         if not isinstance(index, Sym) or not self._moves(index):
             return self.frame.size(index)
@@ -86,6 +92,10 @@ def fold_back(mode: str, position: Val, size: Val) -> Val:
     with lang.when(~lang.all_lanes(inside(position, size)), rare=True):
         periods = {"circular": size, "symmetric": 2 * size, "reflect": 2 * size - 2}
         period = lang.greater(periods[mode], 1)
-        phase = position - period * floor_divide(position, period)
+        wrapped = Var(lang.select(position < period, position, position - period))
+        wrapped.value = lang.select(position < 0, position + period, wrapped.value)
+        with lang.when(~lang.all_lanes(inside(wrapped.value, period)), rare=True):
+            wrapped.value = position - period * floor_divide(position, period)
+        phase = wrapped.value
         result.value = lang.select(phase < size, phase, period - phase - (mode == "symmetric"))
     return result.value

@@ -9,7 +9,7 @@ from lanewise.ir import layout, sizes
 from lanewise.ir.launch import Buffer
 from lanewise.ir.primitives import structure
 from lanewise.ir.sizes import Atom, Size, Sym
-from lanewise.kernels.loops.body import Element, Expr, Indexed, extent, postorder
+from lanewise.kernels.loops.body import Element, Expr, Indexed, Inside, extent, postorder
 
 
 @dataclass(eq=False)
@@ -43,12 +43,19 @@ def interior(index: Size, along: Sym | None = None) -> Size:
     return sizes.rewrite_index(index, unfolded)
 
 
+def edges_of(index: Size, along: Sym) -> list[Inside]:
+    """The conditions under which an index is its `interior`."""
+    borders = (atom for atom in borders_of(index) if along in atom.variables)
+    return [Inside(interior(atom.args[0], along), atom.args[1]) for atom in borders]
+
+
 class Nest:
     """Chooses the axes of a kernel, and spells its indices in their variables."""
 
     def __init__(self, exprs: Iterable[Expr]) -> None:
         self._indices: list[Size] = []
         self._at_edges: set[Sym] = set()
+        self.has_borders = False
         self._spelling: dict[Sym, Size] = {}
         self._spelled: dict[Sym, Size] = {}
         self._elements: dict[Buffer, list[Element]] = {}
@@ -57,7 +64,9 @@ class Nest:
                 self._elements.setdefault(expr.buffer, []).append(expr)
             if isinstance(expr, Indexed):
                 self._indices.append(interior(expr.index))
-                self._at_edges.update(*(atom.variables for atom in borders_of(expr.index)))
+                borders = borders_of(expr.index)
+                self.has_borders |= bool(borders)
+                self._at_edges.update(*(atom.variables for atom in borders))
                 self._at_edges.update(*(sizes.variables_of(c.position) for c in expr.conditions))
 
     def axis(self, members: Sequence[Sym]) -> Axis:

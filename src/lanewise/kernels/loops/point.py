@@ -17,7 +17,7 @@ from lanewise.kernels.loops.body import Effect, Element, Expr, Indexed, Inside
 from lanewise.kernels.loops.indexing import Indexer, inside
 from lanewise.kernels.loops.nest import Axis, Nest
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 class Point:
@@ -47,7 +47,7 @@ class Point:
         if axis is not None:
             point._first_lane = {**self._first_lane, axis.variable: lang.as_value(position)}
             point._placed = self._placed.union(axis.members)
-            point._index = Indexer(self.frame, point._first_lane)
+            point._index = self._index.moved({axis.variable: point._first_lane[axis.variable]})
             if lanes > 1:
                 assert self.along is None, "lanes run along one axis"
                 point.along, point.lanes, point.mask = axis.variable, lanes, mask
@@ -109,7 +109,17 @@ class Point:
         for expr in body.postorder(exprs, lambda e: e in self.known or isinstance(e, body.Result)):
             if expr.variables <= self._placed and all(arg in self.known for arg in expr.args):
                 self.known[expr] = self._emit(expr)
+            elif isinstance(expr, Element) and (expr.conditions or self.nest.has_borders):
+                self._prepare_index(self.nest.spell(expr.index))
         return self
+
+    def _prepare_index(self, index: Size) -> None:
+        """Evaluate the terms that are determined. The builder lifts nothing out of a branch."""
+        if isinstance(index, Sym):
+            atoms, placed = index.scope.atoms, self._first_lane.keys()
+            known = {m: w for m, w in index.terms if all(atoms[n].variables <= placed for n in m)}
+            if sizes.variables_of(part := index.scope.polynomial(known)):
+                self._index(part)
 
     def prepare_effects(self, effects: Iterable[Effect]) -> Point:
         return self.prepare(effect.value for effect in effects)
@@ -172,7 +182,7 @@ class Point:
                 continue
             stride = self._stride(element, self.nest.spell(element.index))
             if stride is not None and sizes.identical(stride, 1):
-                for lane in range(0, self.lanes, _CACHE_LINE // element.dtype.itemsize):
+                for lane in range(0, self.lanes, CACHE_LINE // element.dtype.itemsize):
                     (self.address(element) + lane).prefetch(level)
 
     def _is_known(self, expr: Expr) -> bool:
@@ -216,7 +226,7 @@ class Point:
         moved = {} if self.along is None else {self.along: self._first_lane[self.along] + lane}
         if not expr.lookups and all(moved[v] is self._first_lane[v] for v in moved):
             return self._index(index)
-        return Indexer(self.frame, self._first_lane | moved | self._lookups(expr))(index)
+        return self._index.moved(moved | self._lookups(expr))(index)
 
     def _stride(self, expr: Indexed, index: Size) -> Size | None:
         """How far an index moves from lane to lane, if that is the same for all."""
@@ -292,7 +302,7 @@ class Point:
             pointer += self._scalar(element, index)
             if sizes.identical(stride, 0):
                 return pointer.load(1, None if mask is None else lang.any_lane(mask))
-            if not self._settled or mask is None or mask.lanes > 1:
+            if mask is None or mask.lanes > 1:
                 return pointer.load(self.lanes, mask, self._index(stride))
             result = Var(lang.const(0, element.dtype, self.lanes))
             with lang.when(mask):
@@ -304,15 +314,18 @@ class Point:
 
     def _load_unevenly(self, element: Element, index: Size, mask: Val | None) -> Val:
         pointer, plain = self.frame.pointer(element.buffer), nest.interior(index, self.along)
-        borders = [b for b in nest.borders_of(index) if self.along in b.variables]
-        edges = [self._undivided(nest.interior(b.args[0], self.along), b.args[1]) for b in borders]
+        assert self.along is not None
+        edges = [self._undivided(*edge) for edge in nest.edges_of(index, self.along)]
         stride = self._stride(element, plain)
         if stride is None or any(self._stride(element, edge.position) is None for edge in edges):
             return pointer.gather(self._spread(element, index), mask)
         clear = lang.const(True, bool_)
-        for position, limit in edges:
+        for edge in edges:
+            if edge.key in self._settled:
+                clear &= self._settled[edge.key]
+                continue
             for lane in (0, self.lanes - 1):
-                clear &= inside(self._scalar(element, position, lane), self._index(limit))
+                clear &= inside(self._scalar(element, edge.position, lane), self._index(edge.limit))
         result = Var(lang.const(0, element.dtype, self.lanes))
         with lang.when(~clear, rare=True):
             staged = lang.spill(result.value)

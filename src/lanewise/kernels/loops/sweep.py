@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from lanewise.ir import lang
-from lanewise.ir.lang import Val
+from lanewise.ir.lang import Val, Var
 from lanewise.kernels.loops.body import Expr, cost, postorder
 
 # Up to here a mask costs a noticeable part of the loop, and a second copy compiles quickly.
@@ -25,8 +25,12 @@ def sweep(
     cycles: int = 0,
     *,
     brief: bool = False,
+    may_overlap: bool = False,
 ) -> None:
-    """Call `step(position, mask)` for each vector of range(start, stop). It costs `cycles`."""
+    """Call `step(position, mask)` for each vector of range(start, stop). It costs `cycles`.
+
+    With `may_overlap`, taking an element twice does no harm, and can spare the last vector a mask.
+    """
     masks_are_cheap = lang.machine().has_mask_registers
     limit = _CHEAP_CYCLES if masks_are_cheap else _CHEAP_CYCLES_WITHOUT_MASK_REGISTERS
     if lanes == 1 or cycles > limit:
@@ -34,6 +38,17 @@ def sweep(
             step(position, None if lanes == 1 else lang.first_lanes(stop - position, lanes))
         return
     tail = stop - ((stop - start) & (lanes - 1))
+    if may_overlap and not masks_are_cheap:
+        with lang.when(stop - start >= lanes):
+            first, last = Var(start), Var(tail)
+            with lang.forever(brief=True):
+                with lang.loop(first.value, last.value, lanes, brief=brief) as position:
+                    step(position, None)
+                lang.break_if(last.value == stop)
+                first.value, last.value = stop - lanes, stop
+        with lang.otherwise():
+            step(start, lang.first_lanes(stop - start, lanes))
+        return
     with lang.loop(start, tail, lanes, brief=brief) as position:
         step(position, None)
     with lang.when(tail < stop):

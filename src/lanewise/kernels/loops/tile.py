@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.lang import Val
+from lanewise.ir.dtypes import UNSIGNED
+from lanewise.ir.lang import Pointer, Val
 from lanewise.kernels.loops.body import Element, Expr, postorder
 from lanewise.kernels.loops.nest import Axis, Nest
-from lanewise.kernels.loops.point import Point
+from lanewise.kernels.loops.point import CACHE_LINE, Point
 
 _MAX_TILES = 4  # their memory should stay in the first-level cache
-_MAX_BLOCK = 16  # vectors transposed at once, all in registers
+_MAX_LINES = 16  # transposed at once
 _LINES_AHEAD = 32  # each lies in a page of its own, where the hardware does not prefetch
 
 
@@ -61,23 +62,33 @@ class TransposedTile:
         size = point.frame.size
         rows = lang.lesser(size(self.down.extent) - top, self.height)
         columns = lang.lesser(size(self.across.extent) - left, self.width)
+        corner = point.at(self.down, top).at(self.across, left)
         for element, copy in self._copies.items():
-            block = min(lang.machine().lanes(element.dtype), _MAX_BLOCK, self.width)
-            # Going through a strip of local memory gives the squares constant addresses.
-            strip = lang.local(element.dtype, block * self.height)
-            with lang.loop(0, columns, block) as column:
-                with lang.loop(0, lang.lesser(columns - column, block)) as k:
-                    line = point.at(self.across, left + column + k)
-                    ahead = point.at(self.across, left + column + k + _LINES_AHEAD)
-                    with lang.loop(0, rows, block) as row:
-                        ahead.at(self.down, top + row, block).prefetch([element], level=2)
-                        mask = lang.first_lanes(rows - row, block)
-                        vector = line.at(self.down, top + row, block, mask).value(element)
-                        (strip + k * self.height + row).store(vector)
-                with lang.loop(0, rows, block) as row:
-                    square = [(strip + row + n * self.height).load(block) for n in range(block)]
-                    for n, vector in enumerate(transpose(square)):
+            pitch = sizes.coefficient(point.nest.spell(element.index), self.across.variable)
+            assert pitch is not None
+            self._turn(corner.address(element), corner.evaluate(pitch), copy, rows, columns)
+
+    def _turn(self, source: Pointer, pitch: Val, copy: Pointer, rows: Val, columns: Val) -> None:
+        """The last blocks overlap those before them, so that none needs a mask."""
+        bits = UNSIGNED[8 * source.dtype.itemsize]
+        source, copy = source.cast(bits), copy.cast(bits)
+        depth, line = lang.BYTE_SHUFFLE // bits.itemsize, CACHE_LINE // bits.itemsize
+        lanes = max(min(lang.machine().lanes(bits), _MAX_LINES, self.width), depth)
+        with lang.when((rows >= depth) & (columns >= lanes)):
+            with lang.loop(0, columns, lanes, brief=True) as wanted:
+                column = lang.lesser(wanted, columns - lanes)
+                upcoming = source + (column + _LINES_AHEAD) * pitch
+                with lang.loop(0, lanes) as ahead:
+                    for offset in range(0, self.height, line):
+                        (upcoming + ahead * pitch + offset).prefetch(level=2)
+                with lang.loop(0, rows, depth, brief=True) as wanted:
+                    row = lang.lesser(wanted, rows - depth)
+                    block = lang.load_transposed(source + column * pitch + row, pitch, lanes)
+                    for n, vector in enumerate(block):
                         (copy + (row * self.width + column) + n * self.width).store(vector)
+        with lang.otherwise(), lang.loop(0, columns, brief=True) as column:
+            with lang.loop(0, rows, brief=True) as row:
+                copy[row * self.width + column] = source[column * pitch + row]
 
     def supply(self, point: Point, row: Val, column: lang.Operand) -> Point:
         """Make `point` take the elements from this place in the tile."""

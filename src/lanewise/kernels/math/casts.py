@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from lanewise.ir import lang
 from lanewise.ir.dtypes import (
     DType,
@@ -30,17 +32,29 @@ def cast(x: Val, dtype: DType) -> Val:
     if dtype.is_half:
         return _narrow(cast(x, float32), dtype)
     if x.dtype.is_floating_point and dtype.is_integer:
-        return _truncate(x, dtype)
+        if not _lacks_instruction(dtype, x.lanes) or dtype is uint64:
+            return _truncate(x, dtype)
+        return _through_int32(x, dtype, abs(x) < 2.0**31, _truncate)
     if x.dtype is bool_ and dtype.is_floating_point:
         return lang.select(x, lang.const(1, dtype), 0)
     if x.dtype.is_integer and dtype.is_floating_point and _lacks_instruction(x.dtype, x.lanes):
-        return _long_to_float(x, dtype)
+        if dtype is float64 or x.dtype is uint64:
+            return _long_to_float(x, dtype)
+        return _through_int32(x, dtype, (x + 2**31).unsigned_bits() >> 32 == 0, _long_to_float)
     return x.to(dtype)
 
 
 def _lacks_instruction(integer: DType, lanes: int) -> bool:
     """Before AVX-512, x86 converts 64-bit integers to and from floats one lane at a time."""
     return integer.bits == 64 and lanes > 1 and not lang.machine().has_mask_registers
+
+
+def _through_int32(x: Val, dtype: DType, fits: Val, convert: Callable[[Val, DType], Val]) -> Val:
+    """`convert`, unless all the numbers are small, as most are."""
+    result = lang.Var(x.to(int32).to(dtype))
+    with lang.when(~lang.all_lanes(fits), rare=True):
+        result.value = convert(x, dtype)
+    return result.value
 
 
 def small_to_float(x: Val) -> Val:

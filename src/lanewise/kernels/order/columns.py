@@ -12,7 +12,7 @@ from lanewise.ir.lang import Operand, Pointer, Val
 from lanewise.ir.sizes import Size
 from lanewise.kernels.order import networks
 from lanewise.kernels.order.slices import Elements, Row, rows_are_adjacent
-from lanewise.kernels.order.tiles import SHUFFLE_BYTES, transpose, transposed
+from lanewise.kernels.order.tiles import transpose
 
 # Turns elements, and their positions, into a vector for each plane.
 Encoder: TypeAlias = Callable[[Elements, Val], Sequence[Val]]
@@ -62,7 +62,7 @@ class Columns:
         whole = next((size for size in _WHOLE_NETWORKS if length <= size), None)
         self._is_one_block, self._block = whole is not None, whole or _BLOCK
         self._planes = planes
-        positions = (whole or length) + max(SHUFFLE_BYTES, self.lanes)  # and a tile's surplus
+        positions = (whole or length) + max(lang.BYTE_SHUFFLE, self.lanes)  # and a tile's surplus
         self._memory = row.frame.scratch(dtype, positions * planes * self.lanes)
 
     def _at(self, position: Operand, plane: int) -> Pointer:
@@ -109,7 +109,7 @@ class Columns:
 
     def _load_by_tiles(self, encode: Encoder) -> None:
         """Read along each row, and transpose."""
-        row, width = self.row, SHUFFLE_BYTES // self.dtype.itemsize
+        row, width = self.row, lang.BYTE_SHUFFLE // self.dtype.itemsize
         pitch = max(width, min(self.lanes, 16) if self._is_one_block else self.lanes)
         tiles = [lang.local(self.dtype, pitch * self.lanes) for _ in range(self._planes)]
         with lang.loop(0, self.length, pitch, brief=True) as start:
@@ -120,7 +120,7 @@ class Columns:
                 for tile, vector in zip(tiles, encode(elements, start + lang.iota(pitch))):
                     (tile + lane * pitch).store(vector)
             with lang.loop(0, lang.lesser(self.length - start, pitch), width, brief=True) as offset:
-                planes = [transposed(tile + offset, pitch, self.lanes) for tile in tiles]
+                planes = [lang.load_transposed(tile + offset, pitch, self.lanes) for tile in tiles]
                 for position, vectors in enumerate(zip(*planes)):
                     self._write(start + offset + position, vectors)
 

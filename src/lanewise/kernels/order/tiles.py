@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.lang import Operand, Pointer, Val
+from lanewise.ir.lang import BYTE_SHUFFLE, Operand, Pointer, Val
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.slices import Elements, Row, Slices, rows_are_adjacent
 
-SHUFFLE_BYTES = 16  # every machine interleaves within this span in one instruction
 _STREAMS = 4  # positions read together, and as many prefetched: all may fall into one cache set
 _AHEAD_BYTES = 4096
 _RUN_BYTES = 4096
@@ -20,31 +19,13 @@ _ITEM_BYTES = 3 << 17  # stays in the second-level cache
 _FEWEST_ITEMS = 32  # for threads to share
 
 
-def transposed(rows: Pointer, pitch: Operand, lanes: int) -> list[Val]:
-    """The first `SHUFFLE_BYTES` of `lanes` rows, as a vector for each position."""
-    width = SHUFFLE_BYTES // rows.dtype.itemsize
-    half = width // 2
-    vectors = [
-        lang.concatenate(*((rows + row * pitch).load(width) for row in range(first, lanes, width)))
-        for first in range(width)
-    ]
-    zipped = [i - i % width + i % width // 2 + i % 2 * lanes for i in range(lanes)]
-    for _ in range(width.bit_length() - 1):
-        vectors = [
-            lang.shuffle(a, [source + offset for source in zipped], b)
-            for a, b in zip(vectors[:half], vectors[half:])
-            for offset in (0, half)
-        ]
-    return vectors
-
-
 def transpose(
     source: Pointer, source_pitch: Operand, target: Pointer, target_pitch: Operand, columns: Operand
 ) -> None:
-    """Turn a vector's worth of rows, and their `columns` rounded up to whole `SHUFFLE_BYTES`."""
+    """Turn a vector's worth of rows, and their `columns` rounded up to whole `BYTE_SHUFFLE`."""
     lanes = lang.machine().lanes(source.dtype)
-    with lang.loop(0, columns, SHUFFLE_BYTES // source.dtype.itemsize, brief=True) as column:
-        for offset, vector in enumerate(transposed(source + column, source_pitch, lanes)):
+    with lang.loop(0, columns, BYTE_SHUFFLE // source.dtype.itemsize, brief=True) as column:
+        for offset, vector in enumerate(lang.load_transposed(source + column, source_pitch, lanes)):
             (target + column * target_pitch + offset * target_pitch).store(vector)
 
 
@@ -73,7 +54,7 @@ class SliceTile:
         self.slices, self._integer = slices, keys.key_dtype(slices.dtype)
         machine = slices.task.machine
         self.lanes = machine.lanes(self._integer)
-        step = SHUFFLE_BYTES // self._integer.itemsize
+        step = BYTE_SHUFFLE // self._integer.itemsize
         self._capacity = sizes.ceil_div(capacity, step) * step
         self._size = (self._capacity + 1) * self.lanes  # a vector more, for `_turn` to spill into
         self._is_direct = rows_are_adjacent(slices.task)
