@@ -127,7 +127,7 @@ def _correlation(
     x, grid = _unpadded(x, Grid(weight.shape[2:], stride, padding, dilation))
     if not x.dtype.is_floating_point or x.numel() == 0 or weight.numel() == 0:
         return None
-    if groups == 1 and (points := _winograd_points(x, weight, grid, counts)):
+    if groups == 1 and (points := _winograd_points(machine, x, weight, grid, counts)):
         return by_winograd(x, weight, grid, counts, points)
     is_depthwise, outputs = is_channelwise(weight, groups), weight.shape[0]
     has_planes = is_depthwise and outputs < MIN_CHANNELS
@@ -210,7 +210,9 @@ def _depthwise(x: Value, weight: Value, grid: Grid, counts: Shape) -> Value:
     return _image(algorithm, inputs, x.shape[1], counts)
 
 
-def _winograd_points(x: Value, weight: Value, grid: Grid, counts: Shape) -> tuple[float, ...]:
+def _winograd_points(
+    machine: Machine, x: Value, weight: Value, grid: Grid, counts: Shape
+) -> tuple[float, ...]:
     """Those of the quickest scheme for an ungrouped convolution, if any beats the direct way.
 
     It records no guard. A size that varies is taken to be as in a typical image classifier.
@@ -228,7 +230,7 @@ def _winograd_points(x: Value, weight: Value, grid: Grid, counts: Shape) -> tupl
         n if isinstance(n, int) else usual
         for n, usual in zip((x.shape[0], *counts), (1, side, side))
     )
-    scheme = quickest_scheme(channels, *map(int, known))
+    scheme = quickest_scheme(machine.lanes(float32), channels, *map(int, known))
     return scheme.points if scheme else ()
 
 

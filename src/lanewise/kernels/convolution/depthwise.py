@@ -28,6 +28,7 @@ from lanewise.kernels.task import Task
 
 _MAX_RUN = 7  # taps whose weights can all be in registers
 _TILES_PER_ITEM = 16
+_SKEW = 16  # elements, so that the rows of a tile do not share the cache's sets
 _FETCH = 10  # cycles to read or write a vector that is not in the nearest caches
 
 
@@ -109,9 +110,16 @@ class _Stencil:
             end.value += self.room
 
     def reduce(
-        self, table: Pointer, runs: Val, left: Val, how: Reducer, weights: Matrix | None, group: int
-    ) -> Pointer:
-        """The tile whose channels start at `left`, in local memory."""
+        self,
+        results: Matrix,
+        table: Pointer,
+        runs: Val,
+        left: Val,
+        how: Reducer,
+        weights: Matrix | None,
+        group: int,
+    ) -> None:
+        """The tile whose channels start at `left`."""
         tile, lanes, (identity,) = self.tile, self.tile.lanes, how.identity()
         columns = range(0, tile.width, lanes)
         totals = {
@@ -136,10 +144,8 @@ class _Stencil:
                             total.value = lang.fma(x, factors[tap], total.value)
                         else:
                             (total.value,) = how.combine((total.value,), how.enter(x))
-        results = lang.local(tile.dtype, (tile.rows + 1) * tile.width)  # the epilogue may read on
         for (k, v), total in totals.items():
-            (results + (k * tile.width + v)).store(*how.leave((total.value,)))
-        return results
+            (results.at(k, left) + v).store(*how.leave((total.value,)))
 
 
 def _slide(
@@ -153,6 +159,8 @@ def _slide(
     stencil = _Stencil.of(task, channels, counts[-1])
     tile, runs = stencil.tile, (*window[:-1], window[-1] // stencil.run)
     steps = [stride * tile.dtype.itemsize for stride in image.strides[2:]]
+    unit = lang.MAX_MASK_LANES
+    pitch = ceil_div(channels, unit) * unit + _SKEW
     stretch = _TILES_PER_ITEM * tile.rows
     grid = (batch, *counts[:-1], ceil_div(counts[-1], stretch))
 
@@ -162,6 +170,7 @@ def _slide(
         depth, length, all_runs = map(frame.passed, (channels, counts[-1], sizes.product(runs)))
         table = frame.scratch(int64, sizes.product(runs) * stencil.room)
         blank = frame.scratch(tile.dtype, channels + tile.lanes)
+        results = Matrix.dense(frame.scratch(tile.dtype, tile.rows * pitch), frame.passed(pitch))
         factors = weights.matrix(frame, {}) if weights else None
         with lang.loop(0, depth, tile.lanes) as channel:
             (blank + channel).store(lang.const(fill, tile.dtype, tile.lanes))
@@ -179,14 +188,11 @@ def _slide(
                 stencil.list_addresses(table, start, blank, axes, [*line, x])
                 with lang.loop(0, depth, tile.width) as channel:
                     left = lang.lesser(channel, depth - tile.width)
-                    fresh = stencil.reduce(table, all_runs, left, how, factors, group) + (
-                        channel - left
-                    )
-                    size = (
-                        lang.lesser(length - x, tile.rows),
-                        lang.lesser(depth - channel, tile.width),
-                    )
-                    task.epilogue.run(frame, fresh, tile.width, (first_row + x, channel), size)
+                    stencil.reduce(results, table, all_runs, left, how, factors, group)
+                size = lang.lesser(length - x, tile.rows), depth
+                task.epilogue.run(
+                    frame, results.start, unit, (first_row + x, lang.const(0)), size, results.down
+                )
 
     vectors = sizes.minimum(counts[-1], stretch) * ceil_div(channels, tile.lanes)
     cycles = sizes.product(window) * group + _FETCH * (sizes.product(patches.stride) + 1)

@@ -28,7 +28,7 @@ from lanewise.kernels.task import Task
 
 _BLOCK_BYTES = 1100 * 1024  # of transformed inputs and products
 _MAX_BLOCK = 54
-_FETCH = 32  # multiply-adds that take as long as fetching their weights from memory does
+_FETCH = 2  # vectors of multiply-adds that take as long as fetching a weight from memory does
 _LINE = 16  # floats in a cache line. An odd number of them between planes spreads the cache's sets.
 
 
@@ -36,14 +36,16 @@ def _fitting(channels: Size, scheme: Scheme) -> Size:
     return _BLOCK_BYTES // (scheme.span**2 * (channels + 64) * float32.itemsize)
 
 
-def quickest_scheme(channels: int, batch: int, height: int, width: int) -> Scheme | None:
+def quickest_scheme(
+    lanes: int, channels: int, batch: int, height: int, width: int
+) -> Scheme | None:
     """None is the direct way. Fewer products take more weights, which few pixels cannot repay."""
 
     def cost(scheme: Scheme | None) -> float:
         side, points = (scheme.outputs, scheme.span**2) if scheme else (1, TAPS**2)
         rows = batch * int(ceil_div(height, side) * ceil_div(width, side))
         together = min(rows, int(_fitting(channels, scheme))) if scheme else rows
-        return rows * points * max(1, _FETCH / max(together, 1))
+        return rows * points * max(1, _FETCH * lanes / max(together, 1))
 
     return min((None, SMALL, LARGE), key=cost)
 
