@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lanewise.ir import sizes
-from lanewise.ir.dtypes import float32, float64, int32, int64
+from lanewise.ir.dtypes import bfloat16, float16, float32, float64, int32, int64
 from lanewise.ir.primitives import Algorithm
 from lanewise.ir.ranks import Rule
 from lanewise.ir.reducers import Reducer
@@ -358,4 +358,4 @@ class Attention(Algorithm):
     is_causal: bool
     rereads: tuple[int, ...] = field(default=(0, 1, 2), kw_only=True)
 
-    dtypes = float32, float64
+    dtypes = float16, bfloat16, float32, float64

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.algorithms import Attention
+from lanewise.ir.dtypes import computed_in
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import ceil_div
@@ -23,6 +24,7 @@ from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.loops import tile as transposing
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
+from lanewise.kernels.math.casts import cast
 from lanewise.kernels.math.exponential import softmax_weight
 from lanewise.kernels.math.logarithm import log
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored
@@ -132,7 +134,7 @@ class _Bundle:
                 present = lang.first_lanes(features - feature, lanes)
                 with lang.loop(0, lang.lesser(self.count - query, lanes), brief=True) as row:
                     target = result.at(self.first + query + row, feature)
-                    target.store((rows + row * lanes).load(lanes), present)
+                    target.store(cast((rows + row * lanes).load(lanes), target.dtype), present)
 
     def store_logsumexp(self, start: Pointer) -> None:
         found = _shift(self.peak.load(self.width)) + log(_unless_zero(self.total.load(self.width)))
@@ -162,7 +164,7 @@ def _unless_zero(total: Val) -> Val:
 
 def by_blocks(task: Task) -> list[Launch]:
     launches: list[Launch] = []
-    machine, dtype = task.machine, task.inputs[0].dtype
+    machine, dtype = task.machine, computed_in(task.inputs[0].dtype)
     is_causal = task.algorithm_as(Attention).is_causal
     query, key, value = (stored(x, task, launches, narrow=True) for x in task.inputs[:3])
     mask = _Mask(task.inputs[4], task) if task.inputs[4:] else None

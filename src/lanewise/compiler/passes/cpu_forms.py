@@ -79,18 +79,18 @@ def _attention(
     is_regular = key.shape[:2] == value.shape[:2] and key.shape[0] == query.shape[0]
     if not is_regular or rows[2] == 1 or query.numel() == 0 or value.numel() == 0:
         return None  # a single query's scores are few, and it would fill only one lane
-    q, k, v = map(widened, (query, key, value))
-    inputs = [q, k, v, filled((), scale_of(query, scale), q.dtype)]
+    wide = computed_in(query.dtype)
+    inputs = [query, key, value, filled((), scale_of(query, scale), wide)]
     if mask is not None:
-        inputs.append(broadcast_to(_queries_last(additive(mask, q.dtype)), (*rows, keys)))
+        inputs.append(broadcast_to(_queries_last(additive(mask, wide)), (*rows, keys)))
     shape = (*rows, value.shape[3])
     result, logsumexp = add_node(
         algorithms.Attention((2, 3), causal),
         inputs,
-        (q.dtype, shape, dense_strides(shape, HEADS_TOGETHER)),
-        (q.dtype, rows, dense_strides(rows)),
+        (query.dtype, shape, dense_strides(shape, HEADS_TOGETHER)),
+        (wide, rows, dense_strides(rows)),
     )
-    return cast(result, query.dtype), logsumexp
+    return result, logsumexp
 
 
 def _reduce_patches(

@@ -94,8 +94,12 @@ def _keep_costliest(effect: Effect, work: Pass, earlier: list[Pass], body: Body)
         e for e in postorder([effect.value], work.is_given, guarded=False) if e in computed_by
     ]
     if shared and sum(map(cost, postorder(shared[-1:], work.is_given))) >= _WORTH_KEEPING:
-        computed_by[shared[-1]].effects.append(Effect(target, shared[-1]))
-        work.recalls[shared[-1]] = target
+        kept = shared[-1]
+        computed_by[kept].effects.append(Effect(target, kept))
+        for later in [*earlier, work]:
+            uses = postorder(later.values, later.is_given, guarded=False)
+            if later is not computed_by[kept] and kept in uses:
+                later.recalls[kept] = target
 
 
 def emit_step(point: Point, work: Pass, chains: Sequence[Chain]) -> None:
