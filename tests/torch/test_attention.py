@@ -2,6 +2,7 @@
 
 import math
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -70,6 +71,19 @@ def test_an_additive_mask_in_float64():
     mask = np.random.default_rng(1).standard_normal((4, 40, 150)) * 300
     mask[0, 3], mask[1, :, 130:] = np.finfo(float).min, -np.inf
     check(*operands(40, 150, dtype=float), mask, scale=0.3, tolerance=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_types_are_read_and_written_as_they_lie(dtype):
+    torch.compiler.reset()
+    q, k, v = (torch.tensor(x).to(dtype) for x in operands(37, 70))
+    attend = partial(F.scaled_dot_product_attention, enable_gqa=True)
+    compiled = torch.compile(attend, backend="lanewise", options={"strict": True})
+    v = v.repeat(1, 1, 1, 2)[..., :24].contiguous()
+    torch.testing.assert_close(
+        compiled(q, k, v), attend(q.double(), k.double(), v.double()).to(dtype)
+    )
+    assert lw.explain(compiled, q, k, v).kernels[0].name == "attention"
 
 
 def test_a_nan_or_an_infinite_score_spoils_only_its_own_query():

@@ -28,6 +28,7 @@ ALWAYS_SHORT = 48  # up to here, selecting in even one lane of a vector beats th
 _FEW_TO_SCAN = 4  # elements, which take less time one by one than a masked vector does
 FEW_POINTS = 16  # selecting for more costs as much as sorting
 THIN_ROWS = 4
+MIN_DOT = 8  # terms for each row, if lanes are to run along a sum
 _DOT_ROWS = 16  # up to here, transposing a right operand costs more than adding across lanes
 _LARGE = 8192  # elements of an operand. For fewer, a kernel of its own would not repay compiling.
 
@@ -233,7 +234,7 @@ def _matmul(task: Task) -> list[Launch]:
     (*batches, rows, columns), length = task.epilogue.shape, a.shape[-1]
     count, spare = sizes.product(batches), narrow_columns(task.machine, a.dtype) - columns
     lies_along_sums = layout.memory_order(2, b.strides[-2:]) == [1, 0]
-    margins = _DOT_ROWS - rows, length - 8 * rows, count * length * columns - _LARGE
+    margins = _DOT_ROWS - rows, length - MIN_DOT * rows, count * length * columns - _LARGE
     if lies_along_sums and _all_hold(*margins) and (length >= 32 or spare < 0):
         return thin.streaming(task, by_dots=True)
     if _all_hold(spare, count * rows * length - _LARGE):

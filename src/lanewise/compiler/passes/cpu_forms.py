@@ -25,7 +25,7 @@ from lanewise.ir.primitives import Algorithm, Pointwise, is_symbolic
 from lanewise.ir.reducers import Extreme, Sum
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size, equal_early, identical
-from lanewise.kernels.choice import is_thin
+from lanewise.kernels.choice import MIN_DOT, is_thin, narrow_columns
 from lanewise.kernels.math import casts
 from lanewise.ops.contractions import as_sum, by_matmul
 from lanewise.ops.nn import channels_last
@@ -48,13 +48,24 @@ def _matrix_product(machine: Machine, input: Value, other: Value) -> Value | Non
     if equal_early(length, 1) or (equal_early(rows, 1) and equal_early(columns, 1)):
         return None
     if equal_early(rows, 1):
-        return by_matmul(input, other) if is_thin(1, length, batches * columns) else None
-    if is_thin(columns, length, batches * rows) and (
-        columns == 1 or (length >= 64 and rows >= 128)
-    ):
+        return by_matmul(input, other) if _repays_streaming(machine, other, batches) else None
+    if equal_early(columns, 1):
+        swaps = _repays_streaming(machine, input.transpose(-1, -2), batches)
+    else:
+        swaps = is_thin(columns, length, rows) and length >= 64 and rows >= 128
+    if swaps:
         product = by_matmul(other.transpose(-1, -2), input.transpose(-1, -2)).transpose(-1, -2)
         return copy(product, dense_strides(product.shape))
     return None
+
+
+def _repays_streaming(machine: Machine, matrix: Value, batches: Size) -> bool:
+    """Whether a vector by it beats a fused reduction, which is good at many short sums."""
+    length, columns = matrix.shape[-2:]
+    if not is_thin(1, length, batches * columns):
+        return False
+    is_short = identical(matrix.strides[-2], 1) and length < MIN_DOT
+    return not is_short or columns <= narrow_columns(machine, matrix.dtype)
 
 
 def _queries_last(mask: Value) -> Value:

@@ -2,7 +2,7 @@
 
 A tile is a few neighbouring pixels by a few vectors of channels. It first lists where each pixel
 that it reads lies, and one in the padding gets a line of the fill value. So the image is never
-padded, and the loop over channels has no edges.
+padded, and the loop over channels has no edges. The epilogue then takes the pixels whole.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.indexing import inside
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored_along, walk_batches
-from lanewise.kernels.matmul.tile import Tile
+from lanewise.kernels.matmul.tile import CACHE_LINE, Tile
 from lanewise.kernels.task import Task
 
 _MAX_RUN = 7  # taps whose weights can all be in registers
@@ -59,6 +59,7 @@ class _Stencil:
 
     tile: Tile
     run: int
+    stride: int
     readers: dict[int, list[tuple[int, int]]]  # of each position: the tile's pixels, and the taps
 
     @staticmethod
@@ -81,7 +82,12 @@ class _Stencil:
             for tap in range(run):
                 position = operator.index(pixel * stride + tap * dilation)
                 readers.setdefault(position, []).append((pixel, tap))
-        return _Stencil(Tile(dtype, pixels, vectors, lanes), run, dict(sorted(readers.items())))
+        return _Stencil(
+            Tile(dtype, pixels, vectors, lanes),
+            run,
+            operator.index(stride),
+            dict(sorted(readers.items())),
+        )
 
     @property
     def room(self) -> int:
@@ -109,6 +115,13 @@ class _Stencil:
             (table + end.value).store(lang.select(is_inside, address, blank.address()))
             end.value += self.room
 
+    def prefetch(self, table: Pointer, run: Val, channel: Val) -> None:
+        """The share of some channels in what the next tile reads for a run, if pixels are dense."""
+        tile, advance = self.tile, self.tile.rows * self.stride
+        start = lang.pointer_to(table[run * self.room + len(self.readers) - 1], tile.dtype)
+        for offset in range(0, advance * tile.width, CACHE_LINE // tile.dtype.itemsize):
+            (start + channel * advance + offset).prefetch()
+
     def reduce(
         self,
         results: Matrix,
@@ -125,7 +138,7 @@ class _Stencil:
         totals = {
             (k, v): Var(lang.splat(identity, lanes)) for k in range(tile.rows) for v in columns
         }
-        with lang.loop(0, group) as member, lang.loop(0, runs) as run:
+        with lang.loop(0, group, brief=True) as member, lang.loop(0, runs, brief=True) as run:
             addresses = (table[run * self.room + k] for k in range(len(self.readers)))
             pixels = [lang.pointer_to(address, tile.dtype) + left for address in addresses]
             first_tap = (member * runs + run) * self.run
@@ -168,6 +181,8 @@ def _slide(
         described = zip(task.inputs[0].shape[2:], steps, runs, *spacing)
         axes = [_ImageDim(*map(frame.passed, axis)) for axis in described]
         depth, length, all_runs = map(frame.passed, (channels, counts[-1], sizes.product(runs)))
+        fresh = sizes.product(patches.stride[:-1])  # runs that the line before did not read
+        first_fresh = lang.greater(all_runs - frame.passed(fresh), 0)
         table = frame.scratch(int64, sizes.product(runs) * stencil.room)
         blank = frame.scratch(tile.dtype, channels + tile.lanes)
         results = Matrix.dense(frame.scratch(tile.dtype, tile.rows * pitch), frame.passed(pitch))
@@ -188,6 +203,8 @@ def _slide(
                 stencil.list_addresses(table, start, blank, axes, [*line, x])
                 with lang.loop(0, depth, tile.width) as channel:
                     left = lang.lesser(channel, depth - tile.width)
+                    with lang.loop(first_fresh, all_runs, brief=True) as run:
+                        stencil.prefetch(table, run, channel)
                     stencil.reduce(results, table, all_runs, left, how, factors, group)
                 size = lang.lesser(length - x, tile.rows), depth
                 task.epilogue.run(

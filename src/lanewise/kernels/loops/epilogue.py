@@ -165,6 +165,5 @@ class Epilogue:
         if wide > lanes:
             interleaved_sweep(start, width, lanes, wide, step)
         else:
-            sweep(
-                start, width, lanes, lambda x, mask: step(x, mask, lanes), cycles_per_vector(exprs)
-            )
+            cycles = cycles_per_vector(exprs)
+            sweep(start, width, lanes, lambda x, mask: step(x, mask, lanes), cycles, brief=True)

@@ -26,7 +26,6 @@ from lanewise.kernels.task import Task
 
 _MAX_ROWS = 256  # of an item
 _MIN_ROWS = 48  # with fewer, packing takes over a tenth of the time
-_ENOUGH_ITEMS = 8
 _FEW_SPANS = 4  # up to here, copying a transposed A for each span beats transposing it once
 _NEAR_BYTES = 32 << 10  # of a span's slivers, which then stay in the first-level cache
 _WIDE_BYTES = 512  # of a row of a span that shares a copy: enough to stream from memory
@@ -73,7 +72,12 @@ def _mirrors(a: Stored, b: Stored) -> bool:
     return is_alike and a.buffer.whole is b.buffer.whole
 
 
-def _span(left: Left, right: Right, panels: Size) -> Size:
+def _enough_items(task: Task) -> Size:
+    """To keep the threads level. More would repeat the packing. No result depends on them."""
+    return sizes.minimum(4 * task.threads, 8 * task.threads - 7)
+
+
+def _span(left: Left, right: Right, panels: Size, items: Size) -> Size:
     """The panels of an item. With more, each operand and the result is taken in longer pieces."""
     tile, rows, size = right.tile, left.down.length, right.tile.dtype.itemsize
     depth = sizes.minimum(sizes.maximum(left.across.length, 1), DEPTH)
@@ -83,14 +87,14 @@ def _span(left: Left, right: Right, panels: Size) -> Size:
         wanted = sizes.maximum(wanted, wide)
     elif not right.is_packed and identical(right.memory.strides[-1], 1):
         wanted = sizes.maximum(wanted, sizes.minimum(wide, 4 * _MIN_ROWS // rows))
-    spare = sizes.product(left.batches) * ceil_div(rows, _MIN_ROWS) * panels // _ENOUGH_ITEMS
+    spare = sizes.product(left.batches) * ceil_div(rows, _MIN_ROWS) * panels // items
     most = sizes.maximum(sizes.minimum(sizes.minimum(wanted, spare), _MAX_SPAN // tile.width), 1)
     return ceil_div(panels, ceil_div(panels, most))
 
 
-def _block_rows(rows: Size, strips: Size, tile: Tile) -> Size:
+def _block_rows(rows: Size, strips: Size, tile: Tile, items: Size) -> Size:
     """The rows of an item, when `strips` spans each run down all of them."""
-    wanted = sizes.maximum(ceil_div(rows * strips, _ENOUGH_ITEMS), _MIN_ROWS)
+    wanted = sizes.maximum(ceil_div(rows * strips, items), _MIN_ROWS)
     blocks = ceil_div(rows, sizes.minimum(wanted, _MAX_ROWS))
     blocks += sizes.minimum(blocks * strips % 2, blocks - 1)  # an odd item would leave a core idle
     return ceil_div(ceil_div(rows, blocks), tile.rows) * tile.rows
@@ -118,9 +122,9 @@ def product(
     """
     epilogue, tile, rows, length = task.epilogue, right.tile, left.down.length, left.across.length
     assert epilogue is not None
-    span = _span(left, right, ceil_div(columns, tile.width))
+    span = _span(left, right, ceil_div(columns, tile.width), _enough_items(task))
     spans = ceil_div(columns, span * tile.width)
-    block = _block_rows(rows, sizes.product(left.batches) * spans, tile)
+    block = _block_rows(rows, sizes.product(left.batches) * spans, tile, _enough_items(task))
     blocks = ceil_div(rows, block)
     items = sizes.product(left.batches) * blocks * spans
 

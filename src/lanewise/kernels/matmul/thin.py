@@ -13,7 +13,7 @@ from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.choice import THIN_ROWS
 from lanewise.kernels.frame import kernel
-from lanewise.kernels.loops.body import Expr
+from lanewise.kernels.loops.body import Element, Expr, postorder
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
@@ -26,6 +26,7 @@ _MIN_STRIP = 128  # of rows of B
 _SUM_BYTES = 16 << 10  # of a strip's sums, which stay in the first-level cache
 _DOT_TERMS = 1 << 16  # of an item
 _CYCLES_PER_STREAM = 4
+_BYTES_AHEAD = 4096
 
 
 def _totals(vectors: list[Val]) -> Val:
@@ -64,10 +65,11 @@ class _Columns:
     def add_dots(self, sums: Pointer, a: Matrix, height: Val, together: int) -> None:
         """For a B whose columns are contiguous: lanes run along K, for some rows `together`.
 
-        K must be at least 8.
+        K must be at least `MIN_DOT`.
         """
         lanes, zero = self.lanes, lang.const(0, self.b.dtype, self.lanes)
-        streams = 8 if together == 1 else 4
+        streams, is_short = 8 if together == 1 else 4, self.down.extent <= DEPTH
+        loads = [expr for expr in postorder([self.b]) if isinstance(expr, Element)]
         with (
             lang.loop(0, self.width, streams, brief=True) as first,
             lang.loop(0, self.length, DEPTH * lanes) as start,
@@ -79,6 +81,9 @@ class _Columns:
             totals = [[Var(zero) for _ in lines] for _ in rows]
 
             def step(k: Val, mask: Val | None) -> None:
+                if is_short:  # the columns are one stream, in an order that defeats the hardware
+                    ahead = k * streams + _BYTES_AHEAD // self.b.dtype.itemsize
+                    lines[0].at(self.down, ahead, streams * lanes).prefetch(loads)
                 counted = mask
                 if mask is not None and not lang.machine().has_mask_registers:
                     # Masked loads can be slow, so the last vector overlaps the one before.
