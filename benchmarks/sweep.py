@@ -1,6 +1,7 @@
 """Race median, mode and sort over slice lengths, kinds of data and instruction sets, and plot it.
 
-Every case has about a million elements. The peers keep the host's best instruction set.
+Every case has about a million elements. The peers keep the host's best instruction set. "middle" is
+the median without its indices, which also races `np.partition` and `np.sort`.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ ELEMENTS = 1_000_000
 LENGTHS = [2, 3, 4, 6, 10, 17, 27, 49, 65, 129, 257, 500, 769, 1500, 4000, 12_000, 33_000]
 LENGTHS += [100_000, 300_000, 1_000_000]
 KINDS = ("random", "sorted", "constant", "skewed")
-DTYPES = {"median": "float32", "mode": "int64", "sort": "float32"}
+DTYPES = {"median": "float32", "middle": "float32", "mode": "int64", "sort": "float32"}
 _CLASSES = 1000
 _SECONDS = 0.02
 _FEWEST_CALLS = 3
@@ -56,29 +57,38 @@ def _outcome(call: Callable[[], Any]) -> Outcome:
 
 
 def _cases(options: argparse.Namespace) -> Iterator[tuple[Case, Any]]:
-    for case in product(options.operators, KINDS, LENGTHS):
+    for case in product(options.operators, KINDS, options.lengths):
         yield case, _data(case, options)
 
 
 def _ours(options: argparse.Namespace) -> dict[Case, Outcome]:
+    middle = lw.jit(lambda x, dim: x.median(dim)[:1])
     return {
-        case: _outcome(partial(getattr(lw, case[0]), lw.asarray(x), 1))
+        case: _outcome(partial(getattr(lw, case[0], middle), lw.asarray(x), 1))
         for case, x in _cases(options)
     }
+
+
+def _in_numpy(name: str, x: Any) -> list[Callable[[], Any]]:
+    """Its median has no indices, and its argsort no values."""
+    median, rank = partial(np.median, x, 1), (x.shape[1] - 1) // 2
+    idioms = [lambda: np.partition(x, rank, 1)[:, rank], lambda: np.sort(x, 1)[:, rank]]
+    calls = {"median": [median], "middle": [median, *idioms], "sort": [partial(np.argsort, x, 1)]}
+    return calls.get(name, [])
 
 
 def _fastest_peer(options: argparse.Namespace) -> dict[Case, Outcome]:
-    """PyTorch gives the right values. NumPy's median has no indices, and its argsort no values."""
+    """PyTorch gives the right values."""
     import torch
 
     outcomes = {
-        case: _outcome(partial(getattr(torch, case[0]), torch.from_numpy(x), 1))
+        case: _outcome(partial(getattr(torch, case[0], torch.median), torch.from_numpy(x), 1))
         for case, x in _cases(options)
     }
     for case, x in _cases(options):  # apart, since PyTorch's threads spin after each call
-        if function := {"median": np.median, "sort": np.argsort}.get(case[0]):
-            seconds, digest = outcomes[case]
-            outcomes[case] = min(seconds, _outcome(partial(function, x, 1))[0]), digest
+        seconds, digest = outcomes[case]
+        others = [_outcome(call)[0] for call in _in_numpy(case[0], x)]
+        outcomes[case] = min([seconds, *others]), digest
     return outcomes
 
 
@@ -111,6 +121,7 @@ def main() -> None:
     parser.add_argument("--operators", nargs="+", choices=DTYPES, default=list(DTYPES))
     parser.add_argument("--dtype", help="by default float32, and int64 for mode")
     parser.add_argument("--columns", action="store_true", help="lay the slices side by side")
+    parser.add_argument("--lengths", nargs="+", type=int, default=LENGTHS, help="plots nothing")
     parser.add_argument("--output", type=Path, default=Path(__file__).parents[1] / "docs/sweep.png")
     options = parser.parse_args()
 
@@ -128,7 +139,8 @@ def main() -> None:
             print(
                 f"| {name} | {target} | {mean:.1f} | {own[worst]:.1f} | {worst[1]}, {worst[2]:,} |"
             )
-    _plot(ratios, options)
+    if options.lengths is LENGTHS:
+        _plot(ratios, options)
 
 
 if __name__ == "__main__":

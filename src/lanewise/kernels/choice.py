@@ -82,6 +82,17 @@ def _scan(task: Task) -> list[Launch]:
     return scan.along_rows(loops, loops.lanes)
 
 
+def _longest_to_sort(task: Task) -> int:
+    """Beyond it, row by row is faster. That has to transpose rows which lie side by side."""
+    from lanewise.kernels.order.slices import rows_are_adjacent
+
+    if task.inputs[0].dtype.bits >= 32:
+        return (64 + 8 * _lanes(task)) * (2 if rows_are_adjacent(task) else 1)
+    return (
+        longest_across(_lanes(task)) if rows_are_adjacent(task) else 12 * task.machine.vector_bytes
+    )
+
+
 def _select(task: Task) -> list[Launch]:
     from lanewise.kernels.order import slices
     from lanewise.kernels.order.selection import across, long, many, overlap, request, rows
@@ -93,13 +104,15 @@ def _select(task: Task) -> list[Launch]:
     length, points, lanes = slices.slice_length(task), request.point_count(task), _lanes(task)
     if length <= ALWAYS_SHORT:
         return across.select_across(task)
-    if length <= longest_across(lanes) and 4 * slices.Slices(task).grid()[-1] >= lanes:
+    if length <= _longest_to_sort(task) and 4 * slices.Slices(task).grid()[-1] >= lanes:
         return across.select_across(task)
     # More rows are shared out whole. The limit also bounds the pools by the slice's length.
     if length >= LONG and slices.row_count(task) <= 32 and points <= FEW_POINTS:
         return long.select_long(task)
     if task.outputs[request.POSITION] is None and points > FEW_POINTS:
         return many.select_many(task)
+    if task.inputs[0].dtype.bits >= 32 and length < LONG:
+        return rows.select_by_aiming(task)
     return rows.select_rows(task)
 
 
@@ -166,16 +179,28 @@ def _enumerate(task: Task) -> list[Launch]:
 
 
 def _rank_filter(task: Task) -> list[Launch]:
-    from lanewise.kernels.windows import histograms, small
+    from lanewise.kernels.windows import bisection, histograms, small
     from lanewise.kernels.windows.window import window_of
 
     window = window_of(task)
     if _fits_a_network(task, 81 if _lanes(task) >= 8 else 56):
         return small.rank_by_network(task)
     runs = sizes.product(window.extents[:-1])  # a sliding window takes a step for each
+    if window.footprint is not None and _counting_beats_sliding(task, runs):
+        return bisection.rank_by_counting(task)
     if window.footprint is not None or runs <= 3:
         return _ranks_of_windows(task)
     return (histograms.of_bytes if task.inputs[0].dtype.bits == 8 else histograms.of_ranks)(task)
+
+
+def _counting_beats_sliding(task: Task, runs: Size) -> bool:
+    window, dtype = task.algorithm_as(algorithms.Filter).window, task.inputs[0].dtype
+    if dtype.is_floating_point or dtype.itemsize > 2 or len(window.dims) == 1:
+        return False
+    if max(window.extents) >= 1 << 8 or window.taps >= 1 << 16:
+        return False  # the counters would overflow
+    sliding = 40 + 5 * runs  # for each output, in units of one vector of taps for one bit
+    return window.taps * dtype.bits <= sliding * _lanes(task)
 
 
 def _reduce_filter(task: Task) -> list[Launch]:

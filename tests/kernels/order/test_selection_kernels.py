@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import lanewise as lw
+import lanewise.numpy as lnp
 from lanewise.kernels import choice
-from lanewise.kernels.order.selection import across, long, rows
+from lanewise.kernels.order.selection import across, batches, long
 from lanewise.targets.cpu import isa, native
 from lanewise.targets.cpu.printer import print_module
 from tests.support import (
@@ -22,13 +23,14 @@ from tests.support import (
     tensor_jit,
     using_isa,
 )
+from tests.support.orderings import lines
 from tests.support.ranking import mixture
 
 BLOCKS = [block * blocks for block, blocks in across.SHAPES]
 SWITCHES = [
     *BLOCKS,
     choice.ALWAYS_SHORT,
-    *map(choice.longest_across, (2, 4, 8, 16)),
+    *(80, 96, 128, 160, 192, 256, 384, 768),  # the longest slices that networks sort
     choice.LONG - 1,
 ]
 LENGTHS = sorted({2, 31, 100, 2500, 70_001, *SWITCHES, *(length + 1 for length in SWITCHES)})
@@ -131,6 +133,21 @@ def test_a_failed_bracket_changes_nothing(deviations):
     assert_pairs(got, ranking.nanmedian(x))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_data_that_misleads_the_aim(dtype):
+    rng = np.random.default_rng(14)
+    for length in (200, 1501):
+        x = lines(rng, 52, length, dtype)
+        x[::5] = rng.integers(0, 9, length) + (rng.random(length) < 0.5) * 10**9  # two clusters
+        ordered, q = np.sort(x), np.array([0, 0.003, 0.5, 0.97, 1])
+        ordered[np.isnan(x).any(1)] = ordered[np.isnan(x).any(1), -1:]
+        for method, rounding in ("lower", np.floor), ("higher", np.ceil):
+            want = ordered[:, rounding(q * (length - 1)).astype(int)].T
+            np.testing.assert_array_equal(lnp.quantile(x, q, 1, method=method), want)
+        tame = x.clip(-(2**50), 2**50)
+        np.testing.assert_array_equal(lnp.median(tame, 1), np.median(tame, 1))
+
+
 @pytest.mark.parametrize("shape", [(3, 20, 4), (5, 20, 9), (23, 5, 31), (211, 2, 190)], ids=str)
 def test_slices_made_of_separate_lines(shape):
     rng = np.random.default_rng(6)
@@ -154,7 +171,9 @@ def test_items_of_many_tiles(length):
 
 
 def test_columns_too_long_to_load_together():
-    x = np.random.default_rng(13).integers(0, 1 << 16, (rows.LONGEST_TOGETHER + 1, 33), np.uint16)
+    x = np.random.default_rng(13).integers(
+        0, 1 << 16, (batches.LONGEST_TOGETHER + 1, 33), np.uint16
+    )
     assert_pairs([np.asarray(a)[-2:] for a in lw.median(x, 0)], ranking.median(x.T[-2:]))
 
 
@@ -211,9 +230,9 @@ def test_kernels_compile_for_arm():
     with using_isa(isa.available()["generic"]), kernels_built() as kernels:
         for length in ONE_FOR_EACH_KERNEL:
             lw.nanmedian(np.ones((5, length), np.float32), 1, nodata=0)
+        lw.median(np.ones((5, 900), np.uint8), 1)
         lw.quantile(np.ones((900, 5), np.uint8), np.linspace(0, 1, 20), 0)
-    assert {"select_across", "select_rows", "select_sift", "select_many"} <= {
-        k.name for k in kernels
-    }
+    names = {"select_across", "select_by_aiming", "select_rows", "select_sift", "select_many"}
+    assert names <= {k.name for k in kernels}
     for kernel in kernels:
         assert native.object_code(print_module(kernel, isa.AARCH64), isa.AARCH64)

@@ -20,7 +20,7 @@ RANKS = {
     ("mode",): None,
 }
 MEDIAN, MODE = ("median",), ("mode",)
-# One for each kernel: a network, histograms, a sliding window, and sorted lanes.
+# For a network, histograms, a sliding window or counting, and sorted lanes.
 WINDOWS = [
     np.ones((3, 3), bool),
     np.ones((9, 10), bool),
@@ -113,6 +113,12 @@ def test_a_constant_border_counts_unless_it_is_missing():
     assert_same(got, expected(MEDIAN, x, False, box, "constant", 0, True).data)
     with pytest.raises(lw.ArgumentError, match="pass nodata"):
         lnp.median_filter(x[0], footprint=[1, 0, 0], mode="constant", cval=np.ma.masked)
+
+
+def test_bytes_in_a_footprint():
+    x, gaps = with_gaps("uint8", 10)
+    got = lnp.percentile_filter(np.ma.array(x, mask=gaps), 30, footprint=WINDOWS[2])
+    assert_same_masked(got, expected(("percentile", 30), x, gaps, WINDOWS[2]))
 
 
 def test_counts_of_a_volume_and_of_passes_with_different_borders():

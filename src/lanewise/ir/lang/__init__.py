@@ -24,7 +24,7 @@ from lanewise.ir.lang.control import (
     when,
 )
 from lanewise.ir.lang.groups import barrier, group_number, high_product, shared, thread_number
-from lanewise.ir.lang.interleaving import load_transposed
+from lanewise.ir.lang.interleaving import load_transposed, transposed
 from lanewise.ir.lang.lanes import (
     MAX_MASK_LANES,
     all_lanes,
@@ -149,6 +149,7 @@ __all__ = [
     "table",
     "thread_number",
     "trailing_zeros",
+    "transposed",
     "trunc",
     "vector",
     "when",

@@ -60,11 +60,13 @@ def store_together(first: Pointer, fields: Sequence[Val]) -> None:
 def load_transposed(rows: Pointer, pitch: Operand, lanes: int) -> list[Val]:
     """The first `BYTE_SHUFFLE` bytes of `lanes` rows, as a vector for each position."""
     width = BYTE_SHUFFLE // rows.dtype.itemsize
-    vectors = [
-        concatenate(*((rows + row * pitch).load(width) for row in range(first, lanes, width)))
-        for first in range(width)
-    ]
-    return _zipped(vectors, width)
+    return transposed([(rows + row * pitch).load(width) for row in range(lanes)])
+
+
+def transposed(rows: Sequence[Val]) -> list[Val]:
+    """Rows of `BYTE_SHUFFLE` bytes, as a vector for each position."""
+    width = rows[0].lanes
+    return _zipped([concatenate(*rows[first::width]) for first in range(width)], width)
 
 
 def _zipped(vectors: Sequence[Val], width: int) -> list[Val]:

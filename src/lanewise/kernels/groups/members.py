@@ -20,7 +20,7 @@ from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops.vector import Vector
 from lanewise.kernels.order import keys, networks
 from lanewise.kernels.order.selection import quickselect
-from lanewise.kernels.order.selection.rows import LONGEST_TOGETHER
+from lanewise.kernels.order.selection.batches import LONGEST_TOGETHER
 from lanewise.kernels.order.slices import Elements, Row, Slices, has_mask, rows_are_adjacent
 from lanewise.kernels.order.tiles import transpose
 from lanewise.kernels.task import Task

@@ -41,6 +41,13 @@ def in_groups(row: Row, lanes: int) -> Iterator[Row]:
         yield row.shifted(first, lanes)
 
 
+@contextmanager
+def _covering(count: Val, lanes: int) -> Iterator[tuple[Val, Val]]:
+    """Loop over (start, mask) of vectors. The last two may overlap, since a mask can be slow."""
+    with lang.loop(0, count, lanes, brief=True) as start:
+        yield lang.greater(lang.lesser(start, count - lanes), 0), lang.first_lanes(count, lanes)
+
+
 def _lexicographic(a: Sequence[Val], b: Sequence[Val]) -> tuple[list[Val], list[Val]]:
     if len(a) == 1:
         low, high = networks.min_max(a[0], b[0])
@@ -112,8 +119,7 @@ class Columns:
         row, width = self.row, lang.BYTE_SHUFFLE // self.dtype.itemsize
         pitch = max(width, min(self.lanes, 16) if self._is_one_block else self.lanes)
         tiles = [lang.local(self.dtype, pitch * self.lanes) for _ in range(self._planes)]
-        with lang.loop(0, self.length, pitch, brief=True) as start:
-            mask = lang.first_lanes(self.length - start, pitch)
+        with _covering(self.length, pitch) as (start, mask):
             with lang.loop(0, lang.lesser(row.remaining, self.lanes)) as lane:
                 row.shifted(lane + _ROWS_AHEAD).prefetch(start, pitch)
                 elements = row.shifted(lane).load(start, pitch, mask)
@@ -156,11 +162,11 @@ class Columns:
             return
         tiles = [lang.local(self.dtype, lanes * lanes) for _ in range(self._planes)]
         rows, step = lang.lesser(row.remaining, lanes), min(lanes, widest)
-        with lang.loop(0, total, lanes, brief=True) as start:
+        with lang.loop(0, total, lanes, brief=True) as first:
+            start = lang.greater(lang.lesser(first, total - step), 0)
             for plane, tile in enumerate(tiles):
                 transpose(self._at(start, plane), self._planes * lanes, tile, lanes, rows)
-            with lang.loop(0, lang.lesser(total - start, lanes), step) as offset:
-                mask = lang.first_lanes(total - start - offset, step)
+            with _covering(lang.lesser(total - start, lanes), step) as (offset, mask):
                 with lang.loop(0, rows) as lane:
                     vectors = [(tile + offset + lane * lanes).load(step) for tile in tiles]
                     write(row.shifted(lane), vectors, start + offset, mask)

@@ -36,6 +36,11 @@ def nan_key(dtype: DType) -> int:
     return _bits_of(np.nan, dtype)
 
 
+def missing_key(dtype: DType) -> int:
+    """That of the elements that a selection leaves out."""
+    return nan_key(dtype) if dtype.is_floating_point else last_key(dtype)
+
+
 def _mirrored(bits: Val) -> Val:
     """Sign and magnitude as two's complement, or the reverse."""
     if lang.machine().has_mask_registers:  # arithmetic runs on more units than masks do

@@ -9,6 +9,7 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.lang import BYTE_SHUFFLE, Operand, Pointer, Val
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
+from lanewise.kernels.loops.body import Element
 from lanewise.kernels.order import keys
 from lanewise.kernels.order.slices import Elements, Row, Slices, rows_are_adjacent
 
@@ -87,7 +88,7 @@ class SliceTile:
 
             if not self._is_direct:
                 self._planes = planes
-                self._turn(first)
+                (self._turn_in_place if self._is_plain() else self._turn)(first)
                 yield first
                 return
             with self._each_span(frame) as span, each_tile() as row:
@@ -116,6 +117,29 @@ class SliceTile:
             self[position] = elements
 
         rows.scan(step, span=span)
+
+    def _is_plain(self) -> bool:
+        """Whether wide elements lie in a line in memory, so that short loads of them are cheap."""
+        (element, *mask), (line, *others) = self.slices.inputs, self.slices.lines
+        if mask or others or not isinstance(element, Element) or element.args or element.conditions:
+            return False
+        step = sizes.coefficient(self.slices.nest.spell(element.index), line.variable)
+        is_dense = step is not None and sizes.identical(step, 1)
+        size = self._integer.itemsize
+        return is_dense and size >= 4 and self.slices.length >= BYTE_SHUFFLE // size
+
+    def _turn_in_place(self, rows: Row) -> None:
+        """Transpose straight from the rows. The last loads overlap those before."""
+        length, lanes = rows.frame.size(self.slices.length), self.lanes
+        width, (plane,) = BYTE_SHUFFLE // self._integer.itemsize, self._planes
+        each = [rows.shifted(lang.lesser(k, rows.remaining - 1)) for k in range(lanes)]
+        with lang.loop(0, length, width, brief=True) as column:
+            ahead = lang.greater(length * lanes, _AHEAD_BYTES // self._integer.itemsize)
+            each[0].prefetch(ahead + column * lanes, width * lanes)
+            start = lang.lesser(column, length - width)
+            loaded = [row.load(start, width).values.signed_bits() for row in each]
+            for offset, vector in enumerate(lang.transposed(loaded)):
+                (plane + start * lanes + offset * lanes).store(vector)
 
     def _turn(self, rows: Row) -> None:
         """A row's last vector may spill into the next row's place, which is written after it."""

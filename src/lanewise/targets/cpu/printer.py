@@ -56,7 +56,7 @@ class _FunctionPrinter(InstructionPrinter):
         self.copy_word(_WATCH, self.allowance)
         self.print_block(function.entry)
         self.copy_word(self.allowance, _WATCH)
-        if self.label and any(i.op == "stream" for i in walk(function.entry)):
+        if self.label and self.isa.is_x86 and any(i.op == "stream" for i in walk(function.entry)):
             self.intrinsic("x86.sse.sfence", "void")  # other threads will read what it stored
         ending = ["  ret i64 0"] if self.label else []
         ending += ["stop:", "  ret i64 0"] * (function in self.checks.stoppable)

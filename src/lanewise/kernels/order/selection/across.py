@@ -7,10 +7,11 @@ does not depend on the data. If all rows want the same one rank, the last merge 
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import bool_, int8, int16, int32
+from lanewise.ir.dtypes import bool_, float64, int8, int16, int32
 from lanewise.ir.lang import Operand, Pointer, Val, Var
 from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size
@@ -49,7 +50,10 @@ class _Sorter:
         self.lower_blocks = frame.size(self.blocks // 2 if self.in_halves else 0)
         narrow = request.key_dtype is int8 and not isinstance(self.blocks, int)
         self.zeros = lang.const(0, int16 if narrow else request.key_dtype, self.lanes)
-        self.ordered = frame.scratch(request.key_dtype, capacity * self.lanes)
+        # Only AVX-512 has a minimum of int64. Elsewhere float64 sorts as it is, with NaN as inf.
+        self.in_floats = request.dtype is float64 and not request.task.machine.has_mask_registers
+        sortable = float64 if self.in_floats else request.key_dtype
+        self.ordered = frame.scratch(sortable, capacity * self.lanes)
         self.unordered: Pointer | None = None
         if request.wants_position:
             self.unordered = frame.scratch(request.key_dtype, capacity * self.lanes)
@@ -62,8 +66,14 @@ class _Sorter:
             return self.request.key_of(self.tile[position])
         return (self.unordered + position * self.lanes).load(self.lanes)
 
-    def sort_blocks(self) -> Val:
-        """Return how many elements of each row are valid."""
+    def _sortable(self, elements: Elements) -> Val:
+        if not self.in_floats:
+            return self.request.key_of(elements)
+        numbers, present = lang.lesser(elements.values, math.inf), elements.present
+        return numbers if present is None else lang.select(present, numbers, math.inf)
+
+    def sort_blocks(self) -> None:
+        """It also counts the valid elements of each row."""
         request, tile, lanes = self.request, self.tile, self.lanes
         padding = keys.decode(lang.const(request.missing_key, request.key_dtype), request.dtype)
         with lang.loop(self.length, self.end, brief=True) as position:
@@ -74,12 +84,13 @@ class _Sorter:
             for offset in range(self.block):
                 elements = tile[start + offset]
                 valid.value = _plus(valid.value, request.is_valid(elements), 1)
-                block.append(request.key_of(elements))
+                block.append(self._sortable(elements))
                 if self.unordered is not None:
-                    (self.unordered + start * lanes + offset * lanes).store(block[-1])
+                    place = self.unordered + start * lanes + offset * lanes
+                    place.store(request.key_of(elements))
             for offset, key in enumerate(networks.sort(block)):
                 (self.ordered + start * lanes + offset * lanes).store(key)
-        return valid.value
+        self.valid = valid.value
 
     def merge_blocks(self) -> None:
         """Sort the lower blocks, if there are any, and then the rest."""
@@ -96,6 +107,13 @@ class _Sorter:
                     place.store(key)
 
     def key_at(self, rank: Val) -> Val:
+        found = self._sorted_at(rank)
+        if not self.in_floats:
+            return found
+        is_valid = rank.to(self.valid.dtype) < self.valid
+        return lang.select(is_valid, keys.encode_numbers(found), self.request.missing_key)
+
+    def _sorted_at(self, rank: Val) -> Val:
         if self.in_halves:
             return self._key_of_halves(rank)
         if rank.lanes == 1:
@@ -110,7 +128,7 @@ class _Sorter:
     def _key_of_halves(self, rank: Val) -> Val:
         """Take rank + 1 keys from the halves' starts in every way. The lowest maximum is it."""
         middle = self.lower_blocks * self.block
-        key = Var(lang.const(keys.last_key(self.request.dtype), self.request.key_dtype, self.lanes))
+        key = Var(lang.const(self.ordered.dtype.highest, self.ordered.dtype, self.lanes))
         for start, stop in (0, middle), (middle, self.end):
             with lang.when(start + rank < stop):
                 key.value = lang.lesser(key.value, self._sorted(start + rank))
@@ -141,10 +159,10 @@ class _Sorter:
         """Equal keys keep their order, so skip as many as rank before this one."""
         request, skip, position = self.request, Var(self.zeros), Var(self.zeros)
         skip.value = rank.to(self.zeros.dtype)
-        with lang.loop(
-            0, self.length if self.in_halves or rank.lanes > 1 else rank, brief=True
-        ) as number:
-            lower = self._unsorted(number) if self.in_halves else self._sorted(number)
+        is_sorted = not self.in_halves and not self.in_floats
+        stop = rank if is_sorted and rank.lanes == 1 else self.length
+        with lang.loop(0, stop, brief=True) as number:
+            lower = self._sorted(number) if is_sorted else self._unsorted(number)
             skip.value = _plus(skip.value, lower < key, -1)
         if request.propagates:
             skip.value = lang.select(key == request.missing_key, 0, skip.value)
@@ -166,7 +184,8 @@ class _Sorter:
     def emit(self) -> None:
         request, frame = self.request, self.frame
         with self.tile.walk(frame) as rows:
-            count = request.count(frame, self.sort_blocks().to(int32))
+            self.sort_blocks()
+            count = request.count(frame, self.valid.to(int32))
             self.merge_blocks()
             with request.each_point(frame) as (slot, point):
                 picks = []

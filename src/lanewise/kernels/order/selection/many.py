@@ -8,12 +8,12 @@ from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.order import keys, quicksort
 from lanewise.kernels.order.selection import quickselect
+from lanewise.kernels.order.selection.batches import KeyedRows
 from lanewise.kernels.order.selection.request import (
     RARE,
     Request,
     point_count,
 )
-from lanewise.kernels.order.selection.rows import KeyedRows
 from lanewise.kernels.order.slices import Elements, Row
 from lanewise.kernels.task import Task
 

@@ -27,7 +27,7 @@ _DEVIATIONS = 1.3  # a wider bracket misses less often, and keeps more
 _GOLDEN = 0x9E37_79B9
 
 
-def _step(dtype: DType) -> int:
+def step(dtype: DType) -> int:
     """Two registers, except where their masks would be packed together only to be split again."""
     machine = lang.machine()
     registers = 2 if machine.has_mask_registers or dtype.bits <= _WIDEST_BISECTED else 1
@@ -41,7 +41,7 @@ def _sample_size(dtype: DType) -> int:
 
 def padded_lanes(dtype: DType) -> int:
     """The widest vector that may be loaded from among padded keys."""
-    return max(_step(dtype), _sample_size(dtype))
+    return max(step(dtype), _sample_size(dtype))
 
 
 def pad(keys: Pointer, count: Val) -> None:
@@ -52,7 +52,7 @@ def pad(keys: Pointer, count: Val) -> None:
 @contextmanager
 def vectors(keys: Pointer, count: Val, lanes: int = 0) -> Iterator[tuple[Val, Val]]:
     """Loop over (position, vector)."""
-    lanes = lanes or _step(keys.dtype)
+    lanes = lanes or step(keys.dtype)
     with lang.loop(0, count, lanes) as position:
         yield position, (keys + position).load(lanes)
 
@@ -76,7 +76,7 @@ class Counter:
 
 
 def count_below(keys: Pointer, count: Val, bound: Val) -> Val:
-    total = Counter(keys.dtype, _step(keys.dtype))
+    total = Counter(keys.dtype, step(keys.dtype))
     with vectors(keys, count) as (_, vector):
         total.add(vector < bound)
     return total.value
@@ -89,7 +89,7 @@ class FoundKey(NamedTuple):
 
 def following(keys: Pointer, count: Val, found: FoundKey, rank: Val) -> FoundKey:
     """The key at `rank`, given what was found at that rank or at the one before."""
-    dtype, lanes = keys.dtype, _step(keys.dtype)
+    dtype, lanes = keys.dtype, step(keys.dtype)
     counter, above = Counter(dtype, lanes), Var(lang.const(dtype.highest, dtype, lanes))
     with vectors(keys, count) as (_, vector):
         is_reached = vector <= found.key
@@ -164,7 +164,7 @@ def _bracket(keys: Pointer, count: Val, rank: Val, floor: Val, ceiling: Val) -> 
 
 def _extremes(keys: Pointer, count: Val, ceiling: Val) -> tuple[Val, Val]:
     """The lowest key and the highest, but for padding above `ceiling`."""
-    low, high = (Var(lang.splat(keys[0], _step(keys.dtype))) for _ in range(2))
+    low, high = (Var(lang.splat(keys[0], step(keys.dtype))) for _ in range(2))
     with vectors(keys, count) as (_, vector):
         low.value = lang.lesser(low.value, vector)
         unpadded = lang.select(vector > ceiling, keys.dtype.lowest, vector)
@@ -201,7 +201,7 @@ def _narrow(keys: Pointer, total: Val, wanted: Val, work: Pointer, below: Pointe
             low.value, high.value = lowest, (lowest & highest) + ((lowest ^ highest) >> 1)
         target, before = work + side.value, count.value
         with lang.forever():  # twice, if the bracket misses
-            sieve = Sieve(low.value, high.value, target, _step(dtype))
+            sieve = Sieve(low.value, high.value, target, step(dtype))
             with vectors(current, before) as (_, vector):
                 sieve.add(vector)
             inner = rank.value - sieve.below.value

@@ -54,7 +54,7 @@ class Request:
         self.dtype, self.key_dtype = self.slices.dtype, keys.key_dtype(self.slices.dtype)
         self.lanes = task.machine.lanes(self.key_dtype)
         is_float = self.dtype.is_floating_point
-        self.missing_key = keys.nan_key(self.dtype) if is_float else keys.last_key(self.dtype)
+        self.missing_key = keys.missing_key(self.dtype)
         self.is_ambiguous = has_mask(task) and not is_float  # a valid element may have that key
         self.propagates = is_float and self.rule.nans is Nans.PROPAGATE
         self.skips = (is_float or has_mask(task)) and self.rule.nans is Nans.SKIP
@@ -103,7 +103,10 @@ class Request:
         """The ranks to pick from one row. Its first NaN ranks just after the valid elements."""
         count = self.count(frame, valid)
         ranks = self.ranks(count, point)
-        return [lang.select(valid < count, valid, r) for r in ranks] if self.propagates else ranks
+        if not self.propagates:
+            return ranks
+        has_nan = valid < count.to(valid.dtype)
+        return [lang.select(has_nan, valid, rank.to(valid.dtype)) for rank in ranks]
 
     def store(
         self,
