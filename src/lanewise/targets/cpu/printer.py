@@ -203,7 +203,11 @@ class _FunctionPrinter(InstructionPrinter):
         self.print_block(loop.bodies[0])
         if self.label and loop.op == "for":
             step = self.ref(loop.args[2])
-            self.variables[loop.number] = self.define(f"add nsw i64 {index}, {step}")
+            index = self.define(f"add nsw i64 {index}, {step}")
+            # LLVM rewrites only innermost loops, but would spend a tenth of its time on the others.
+            if not self.is_serial and any(i.op in ("for", "forever") for i in walk(loop.bodies[0])):
+                index = self.define(f"freeze i64 {index}")
+            self.variables[loop.number] = index
 
     def print_stretch(self, loop: Instruction, cells: list[Instruction]) -> None:
         """Many rounds for one payment, as a loop of their own."""
