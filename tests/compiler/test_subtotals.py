@@ -67,3 +67,17 @@ def test_a_sum_has_the_same_bits_however_much_work_is_fused_into_it(work):
     for length in LENGTHS:
         x = lw.asarray(rng.standard_normal((3, length), np.float32))
         assert_same(fused(x), work(x).sum(1).numpy())
+
+
+@pytest.mark.parametrize(("shape", "tiny"), [((66, 60_000), 2.0**-30), ((66, 6000, 9), 2.0**-27)])
+def test_a_sum_of_many_blocks_keeps_what_each_rounds_off(shape, tiny):
+    x = np.full(shape, tiny, np.float32)  # with too many rows to cut
+    x[:, :32], x[1, 0], x[2, :32] = 1, np.inf, 3e38
+    got = lw.sum(x, 1).numpy().reshape(66, -1)[:3, 0]
+    np.testing.assert_allclose(got, [32 + (shape[1] - 32) * tiny, np.inf, np.inf], 2.0**-22)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_softmax_takes_the_same_exponentials_as_exp(dtype, each_isa):
+    x = lw.asarray(np.append(np.linspace(-800, 0, 20_001), -np.inf).astype(dtype))
+    assert_same(x.softmax(0), tensor_jit(lambda x: x.exp() * (1 / x.exp().sum()))(x).numpy())

@@ -6,7 +6,7 @@ import torch
 
 import lanewise as lw
 from lanewise.kernels.scan import PART
-from tests.support import assert_same, fenced, forget_programs
+from tests.support import assert_same, fenced
 
 LONG = 5 * PART + 3
 SHAPES = [((50, 3), 1), ((9, 77), 1), ((2, LONG), 1), ((77, 3), 0), ((2, 19, 2103), 1)]
@@ -33,7 +33,6 @@ def test_a_sum_never_falls_and_ignores_the_threads(set_threads):
     weights = rng.random(70 * PART) ** 9 * (rng.random(70 * PART) < 0.1)
     for count in (1, 3):
         set_threads(count)
-        forget_programs()
         results.append(lw.cumsum(weights, 0).numpy())
     assert_same(*results)
     steps = np.diff(results[0])

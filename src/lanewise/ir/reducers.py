@@ -19,10 +19,10 @@ class Reducer(ABC):
     """Schedules combine states in any grouping, and across lanes in any order."""
 
     dtype: DType
-    rounds: ClassVar[bool] = False  # float errors build up, so states must combine pairwise
+    rounds: ClassVar[bool] = False  # float errors build up, unless what is rounded off is kept
 
     @property
-    def is_pairwise(self) -> bool:
+    def is_compensated(self) -> bool:
         return self.rounds and self.dtype.is_floating_point
 
     @abstractmethod

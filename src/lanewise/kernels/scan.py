@@ -97,10 +97,10 @@ class Scan:
         If the reducer rounds, what came `earlier` stays apart from the stretch's own total.
         """
         reducer, before = self.reducer, tuple(lang.splat(x, lanes) for x in earlier)
-        carry = Chain(reducer, lanes, () if reducer.is_pairwise else before)
+        carry = Chain(reducer, lanes, () if reducer.is_compensated else before)
 
         def in_all(state: State) -> State:
-            return reducer.absorb(before, state) if before and reducer.is_pairwise else state
+            return reducer.absorb(before, state) if before and reducer.is_compensated else state
 
         def advance(position: Val, mask: Val | None) -> None:
             point = row.at(self.along, position, lanes, mask)
@@ -139,7 +139,7 @@ def by_parts(scan: Scan) -> list[Launch]:
     length, reducer, machine = scan.along.extent, scan.reducer, scan.task.machine
     lanes, row_count = 2 * scan.lanes, sizes.product(scan.rows)
     size = PART * ceil_div(length, PART * _MAX_PARTS)
-    parts, is_shared = ceil_div(length, size), sizes.minimum(scan.task.threads - 1, 1)
+    parts, is_alone = ceil_div(length, size), temporary(bool_, 1)
 
     def row_at(frame: Frame, positions: list[Val]) -> tuple[Point, Val]:
         """And the place of its first total."""
@@ -151,32 +151,34 @@ def by_parts(scan: Scan) -> list[Launch]:
 
     with kernel("scan", machine) as adding:
         totals = [temporary(x.dtype, row_count * _MAX_PARTS) for x in reducer.identity()]
-        with adding.walk([*scan.rows, parts - 1], adding.begin, adding.end) as (*positions, part):
+        has_all = adding.end - adding.begin == adding.size(row_count * (parts - 1))
+        with lang.when(adding.begin == 0):
+            adding.pointer(is_alone)[0] = has_all
+        items = adding.begin, lang.select(has_all, 0, adding.end)
+        with adding.walk([*scan.rows, parts - 1], *items) as (*positions, part):
             (row, place), start = row_at(adding, positions), part * adding.size(size)
-            total = Chain(reducer, 1 if reducer.is_pairwise else lanes)
+            total = Chain(reducer, 1 if reducer.is_compensated else lanes)
             with lang.loop(start, start + adding.size(size), lanes) as position:
                 own = scan.enter(row.at(scan.along, position, lanes))
-                total.add(_last_prefix(reducer, own) if reducer.is_pairwise else own)
+                total.add(_last_prefix(reducer, own) if reducer.is_compensated else own)
             for buffer, value in zip(totals, folded(reducer, total.state, 1)):
                 adding.pointer(buffer)[place + part] = value
 
-    starts = 1 + is_shared * (parts - 1)
     with kernel("scan", machine) as frame:
         scan.stream(frame)
-        with frame.walk([*scan.rows, starts], frame.begin, frame.end) as (*positions, first):
+        alone = frame.pointer(is_alone)[0]
+        with frame.walk([*scan.rows, parts], frame.begin, frame.end) as (*positions, first):
             (row, place), earlier = row_at(frame, positions), Chain(reducer, 1)
-            with lang.loop(0, first, brief=True) as part:
+            with lang.loop(0, lang.select(alone, 0, first), brief=True) as part:
                 earlier.add(tuple(frame.pointer(buffer)[place + part] for buffer in totals))
-            with lang.loop(first, first + frame.size(parts - starts + 1)) as part:
+            last = lang.select(alone, lang.select(first == 0, frame.size(parts), 0), first + 1)
+            with lang.loop(first, last) as part:
                 start = part * frame.size(size)
                 span = start, lang.lesser(start + frame.size(size), frame.size(length))
                 earlier.state = scan.run_along(row, span, lanes, earlier.state)
 
     cycles = size // scan.lanes * scan.cycles
-    return [
-        adding.launch(row_count * (starts - 1), cycles // 2),
-        frame.launch(row_count * starts, cycles * (parts - starts + 1)),
-    ]
+    return [adding.launch(row_count * (parts - 1), cycles), frame.launch(row_count * parts, cycles)]
 
 
 def across_rows(scan: Scan, lanes: int) -> list[Launch]:

@@ -8,10 +8,11 @@ from lanewise.ir.dtypes import DType, computed_in
 from lanewise.ir.reducers import Extreme
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, show
+from lanewise.kernels.math.exponential import exp_up_to_one
 from lanewise.ops.comparison import where
 from lanewise.ops.dims import drop_dims, reduced_dims
 from lanewise.ops.primitives import cast
-from lanewise.ops.promotion import floating
+from lanewise.ops.promotion import apply_floating, floating
 from lanewise.ops.reductions import keeping_dims, reduce, reduction_operator
 from lanewise.ops.statistics import require_floats
 from lanewise.ops.table import Naming, derivative, operator
@@ -33,11 +34,15 @@ def _peak(x: Value, dims: tuple[int, ...]) -> Value:
     return peak
 
 
+def _weights(shifted: Value) -> Value:
+    return apply_floating(exp_up_to_one, shifted)
+
+
 @operator(Naming.KEEPS, out=True)
 def softmax(input: Value, dim: Dims, dtype: DType | None = None) -> Value:
     """Return `exp(input)`, scaled to sum to 1 over `dim`. `dtype` converts the input first."""
     (x, dtype), dims = _working(input, dtype), reduced_dims(dim, input.ndim)
-    weights = (x - _peak(x, dims)).exp()
+    weights = _weights(x - _peak(x, dims))
     return cast(weights * (1 / weights.sum(dims, True)), dtype)
 
 
@@ -52,7 +57,7 @@ def log_softmax(input: Value, dim: Dims, dtype: DType | None = None) -> Value:
     """Return the logarithm of `softmax`, without its underflow."""
     (x, dtype), dims = _working(input, dtype), reduced_dims(dim, input.ndim)
     shifted = x - _peak(x, dims)
-    return cast(shifted - shifted.exp().sum(dims, True).log(), dtype)
+    return cast(shifted - _weights(shifted).sum(dims, True).log(), dtype)
 
 
 @derivative(log_softmax)

@@ -36,8 +36,8 @@ def total(
 ) -> Value:
     """Return the sum over `dim`, or over all dims.
 
-    Floats add pairwise, in at least float32. Integers and bools add as int64 (uint64 as itself).
-    `dtype` converts the input first.
+    Floats add in at least float32, with an error that does not grow with their number. Integers
+    and bools add as int64 (uint64 as itself). `dtype` converts the input first.
     """
     dtype = dtype or accumulated_type(input.dtype)
     dims = reduced_dims(dim, input.ndim)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from lanewise.ir import lang
-from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.lang import Val, Var
 from lanewise.ir.reducers import Reducer, State
+from lanewise.kernels.math.floats import INF
+from lanewise.kernels.math.pairs import exact_sum
 
-LEVELS = 48  # one for each bit of the number of blocks
 STEPS_PER_BLOCK = 32  # added one after another; part of the documented error bound
 
 
@@ -40,39 +41,30 @@ class Chain:
         self.state = self.reducer.absorb(self.state, state)
 
 
-class Accumulator(Chain):
-    """Elements combine in order within a block. If the reducer rounds, blocks combine pairwise.
+def settled(earlier: Val, block: Val) -> tuple[Val, Val]:
+    """The sum of two floats, and what it has lost to rounding."""
+    total = exact_sum(earlier, block)
+    return total.high, lang.select(abs(total.low) < INF, total.low, 0)
 
-    Finished blocks wait on a stack that works like a binary counter: two totals of equally many
-    blocks merge into one. So the error grows with the logarithm of the length.
+
+class Accumulator(Chain):
+    """A chain for each block. A float sum loses nothing from one block to the next.
+
+    Whatever is rounded off as a block joins those before it becomes the start of the next. So to
+    first order, the error does not grow with the length.
     """
 
     def __init__(self, reducer: Reducer, lanes: int) -> None:
         super().__init__(reducer, lanes)
-        self._stack: list[Pointer] = []
-        if reducer.is_pairwise:
-            self._stack = [lang.local(part.dtype, LEVELS * lanes) for part in self._identity]
-            self._blocks, self._top = Var(0), Var(0)
+        self._earlier: Var | None = Var(self._identity[0]) if reducer.is_compensated else None
 
     def end_block(self) -> None:
-        if not self._stack:
-            return
-        with lang.loop(0, lang.trailing_zeros(~self._blocks.value)):
-            self._absorb_top()
-        for stack, part in zip(self._stack, self.state):
-            (stack + self._top.value).store(part)
-        self._top.value += self.lanes
-        self._blocks.value += 1
-        self.state = self._identity
-
-    def _absorb_top(self) -> None:
-        self._top.value -= self.lanes
-        earlier = tuple((stack + self._top.value).load(self.lanes) for stack in self._stack)
-        self.state = self.reducer.combine(earlier, self.state)
+        """The last block need not be ended."""
+        if self._earlier:
+            self._earlier.value, lost = settled(self._earlier.value, *self.state)
+            self.state = (lost,)
 
     def total(self, lanes: int) -> State:
         """Everything added so far, with the lanes combined until `lanes` are left."""
-        if self._stack:
-            with lang.loop(0, self._top.value, self.lanes, brief=True):
-                self._absorb_top()
-        return folded(self.reducer, self.state, lanes)
+        state = (self._earlier.value + self.state[0],) if self._earlier else self.state
+        return folded(self.reducer, state, lanes)

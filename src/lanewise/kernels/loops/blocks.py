@@ -1,101 +1,139 @@
-"""A pass over a row, a block at a time, with lanes that run along the row."""
+"""A pass over a row, with lanes that run along the row.
+
+Whole groups of vectors go by blocks, whose subtotals join the accumulators. The few vectors that
+are left join them one by one, so a short row costs little more than its additions.
+"""
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Sequence
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import Val
-from lanewise.kernels.loops.body import Element, Indexed, cost, postorder
+from lanewise.kernels.loops.accumulator import Accumulator
+from lanewise.kernels.loops.body import Element, Expr, Indexed, cost, postorder
 from lanewise.kernels.loops.edges import sweep_row
 from lanewise.kernels.loops.nest import Axis, Nest
-from lanewise.kernels.loops.passes import Pass
+from lanewise.kernels.loops.passes import Pass, emit_step
 from lanewise.kernels.loops.point import Point
-from lanewise.kernels.loops.subtotals import CHAINS, subtotal_of
+from lanewise.kernels.loops.subtotals import CHAINS, VECTORS_PER_BLOCK, Rounding, subtotal_of
+from lanewise.kernels.loops.sweep import sweep
 
-_UNROLLED_COST = 160  # instructions in a step. Each takes about 50 microseconds to compile.
+_UNROLLED_PER_REGISTER = 4  # instructions. Each takes about 50 microseconds to compile.
+_MAX_GROUP = 128  # elements
+
+Prefetch = Callable[[Val, int], None]  # takes a step's position and lanes
+
+
+def _moving(roots: Iterable[Expr], inner: Sequence[Axis]) -> list[Expr]:
+    reduced = {member for axis in inner for member in axis.members}
+    return [*postorder(roots, lambda expr: reduced.isdisjoint(expr.variables))]
 
 
 def lanes_along(passes: Sequence[Pass], nest: Nest, inner: list[Axis], machine: Machine) -> int:
-    """As many as let the widest type that varies along a row fill a register."""
-    reduced, widths = {member for axis in inner for member in axis.members}, [1]
-    for work in passes:
-        subtotals = [subtotal_of(each, nest, inner[-1]) for each in work.reductions]
-        roots = [x for each in subtotals for x in each.sources]
-        roots += (x for effect in work.effects for x in effect.exprs)
-        varying = postorder(roots, lambda expr: reduced.isdisjoint(expr.variables))
-        widths += [*(x.dtype.itemsize for x in varying), *(each.itemsize for each in subtotals)]
-    return machine.vector_bytes // max(widths)
+    """Within a block: as many as let the widest type that varies along a row fill a register."""
+    subtotals = [subtotal_of(x, nest, inner[-1]) for work in passes for x in work.reductions]
+    roots = [x for each in subtotals for x in each.sources]
+    roots += (x for work in passes for effect in work.effects for x in effect.exprs)
+    widths = [x.dtype.itemsize for x in _moving(roots, inner)]
+    return machine.vector_bytes // max([1, *widths, *(each.itemsize for each in subtotals)])
 
 
 class Blocks:
-    """The running totals of a pass. Each block leaves its own in an accumulator."""
+    """The running totals of one pass. Its loops are `brief` if nothing may stop it."""
 
-    def __init__(self, work: Pass, nest: Nest, along: Axis, lanes: int) -> None:
-        self._work, self._nest, self._along, self._lanes = work, nest, along, lanes
-        self._subtotals = [subtotal_of(each, nest, along) for each in work.reductions]
-        self.accumulators = [each.accumulator(lanes) for each in self._subtotals]
-
-    def add(
-        self,
-        line: Point,
-        start: Val,
-        stop: Val,
-        prefetch: Callable[[Val, int], None] | None = None,
+    def __init__(
+        self, work: Pass, nest: Nest, inner: Sequence[Axis], lanes: int, *, brief: bool = False
     ) -> None:
-        """A block of up to `VECTORS_PER_BLOCK`. `prefetch` gets each step's position and lanes."""
-        work, lanes, vectors = self._work, self._lanes, self._vectors_per_step()
+        self._work, self._nest, self._along, self._lanes = work, nest, inner[-1], lanes
+        self._subtotals = [subtotal_of(each, nest, self._along) for each in work.reductions]
+        self._brief, self._inner = brief, inner
+        widest = max((x.dtype.itemsize for x in _moving(work.values, inner)), default=1)
+        self._last_lanes = min(lanes, lang.machine().vector_bytes // widest)
+        self.accumulators = [Accumulator(x.reducer, self._last_lanes) for x in work.reductions]
 
-        def step(line: Point, position: Val, mask: Val | None, count: int = 1) -> None:
-            if prefetch:
-                prefetch(position, count * lanes)
-            point = work.recall(line.at(self._along, position, count * lanes, mask))
-            for subtotal in self._subtotals:
-                subtotal.add(point, position - start >> lanes.bit_length() - 1, mask)
-            point.perform(work.effects)
+    def add(self, line: Point, start: Val, stop: Val, prefetch: Prefetch | None = None) -> None:
+        """A stretch of a line, which starts where a block does."""
+        vectors, rounds = (
+            self._vectors_per_step(),
+            any(type(x) is Rounding for x in self._subtotals),
+        )
+        group = self._lanes * (CHAINS if rounds else vectors)
+        if self._subtotals and group <= sizes.bounds(self._along.extent)[1]:
+            self._add_groups(line, start, stop & -group, vectors, prefetch)
+            start = stop & -group
 
-        for subtotal in self._subtotals:
-            subtotal.begin(lanes)
-        tail = start if vectors == 1 else stop - ((stop - start) & (vectors * lanes - 1))
-        if vectors > 1:
-            with lang.when(start < tail), ExitStack() as stack:
+        def step(line: Point, position: Val, mask: Val | None) -> None:
+            if prefetch and not self._subtotals:
+                prefetch(position, self._last_lanes)
+            point = line.at(self._along, position, self._last_lanes, mask)
+            emit_step(point, self._work, self.accumulators, mask)
+
+        if self._subtotals or self._brief:
+            # With mask registers a few masks cost less than another copy of the step.
+            cycles = self._work.cycles * (CHAINS if lang.machine().has_mask_registers else 1)
+            sweep(start, stop, self._last_lanes, functools.partial(step, line), cycles, brief=True)
+        else:
+            work, span = self._work, (start, stop)
+            sweep_row(line, self._along, span, self._last_lanes, work.values, step, work.cycles)
+
+    def _add_groups(
+        self, line: Point, first: Val, last: Val, vectors: int, prefetch: Prefetch | None
+    ) -> None:
+        work, lanes, length = self._work, self._lanes, VECTORS_PER_BLOCK * self._lanes
+        has_edges = any(x.conditions and not x.lookups for x in self._indexed())
+        with lang.loop(first, last, length, brief=self._brief) as start:
+
+            def step(line: Point, position: Val, mask: Val | None = None) -> None:
+                if prefetch:
+                    prefetch(position, vectors * lanes)
+                point = work.recall(line.at(self._along, position, vectors * lanes, mask))
                 for subtotal in self._subtotals:
-                    stack.enter_context(subtotal.widened(vectors))
-                with lang.loop(start, tail, vectors * lanes, brief=True) as position:
-                    step(line, position, None, vectors)
-        sweep_row(line, self._along, (tail, stop), lanes, work.values, step, vectors * work.cycles)
-        for subtotal, accumulator in zip(self._subtotals, self.accumulators):
-            subtotal.end(accumulator, line.at(self._along, start))
+                    subtotal.add(point, position - start >> lanes.bit_length() - 1)
+                point.perform(work.effects)
 
-    def break_if_decided(self) -> None:
-        """Leave the loop over the blocks once no other can change anything."""
-        votes = [each.decides(total) for each, total in zip(self._subtotals, self.accumulators)]
+            for subtotal in self._subtotals:
+                subtotal.begin(lanes, vectors)
+            stop = lang.lesser(start + length, last)
+            if has_edges and not self._brief:
+                sweep_row(line, self._along, (start, stop), lanes, work.values, step, work.cycles)
+            else:
+                with lang.loop(start, stop, vectors * lanes, brief=True) as position:
+                    step(line, position)
+            for subtotal, total in zip(self._subtotals, self.accumulators):
+                total.add(subtotal.end(total.lanes, line.at(self._along, start)))
+            self._end_block(stop < last)
+
+    def _end_block(self, has_more: Val) -> None:
+        if any(total.reducer.is_compensated for total in self.accumulators):
+            with lang.when(has_more):
+                for total in self.accumulators:
+                    total.end_block()
+        votes = [each.decides(x.state) for each, x in zip(self._subtotals, self.accumulators)]
         known = [vote for vote in votes if vote is not None]
-        if known and len(known) == len(votes) and not self._work.effects:
+        if len(known) == len(votes) and not self._work.effects:
             lang.break_if(functools.reduce(operator.and_, known))
+
+    def _indexed(self) -> list[Indexed]:
+        exprs = _moving([*self._work.values, *self._work.streams], self._inner[-1:])
+        return [x for x in exprs if isinstance(x, Indexed)]
 
     def _vectors_per_step(self) -> int:
         """Several, so that each operation has neighbours that need not wait for it."""
-        work = self._work
-        exprs = [*postorder([*work.values, *work.streams], work.is_given), *work.recalls.values()]
-        moving = [x for x in exprs if not x.variables.isdisjoint(self._along.members)]
-        if not work.reductions or not all(
-            self._is_plain(x) for x in moving if isinstance(x, Indexed)
-        ):
+        if not all(map(self._is_plain, self._indexed())):
             return 1
-        instructions = sum(map(cost, moving)) + 2 * len(work.reductions)
-        longest = sizes.bounds(self._along.extent)[1]
-        counts = (n for n in (CHAINS, 2) if n * self._lanes <= longest)
-        return next((n for n in counts if n * instructions <= _UNROLLED_COST), 1)
+        exprs = postorder(self._work.values, self._work.is_given)
+        instructions = sum(map(cost, exprs)) + 2 * len(self._subtotals)
+        budget = _UNROLLED_PER_REGISTER * lang.machine().registers
+        counts = (n for n in (CHAINS, 2) if n * self._lanes <= _MAX_GROUP)
+        return next((n for n in counts if n * instructions <= budget), 1)
 
     def _is_plain(self, expr: Indexed) -> bool:
         """Whether several vectors of it take no more code than one does."""
+        if expr.conditions or expr.lookups:
+            return False
         step = sizes.coefficient(self._nest.spell(expr.index), self._along.variable)
-        is_adjacent = isinstance(step, int) and abs(step) <= 1
-        return not (expr.conditions or expr.lookups) and (
-            is_adjacent or not isinstance(expr, Element)
-        )
+        return not isinstance(expr, Element) or (isinstance(step, int) and abs(step) <= 1)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from lanewise.ir.lang import Val
+from lanewise.ir.reducers import Sum
 from lanewise.kernels.loops.accumulator import Chain
 from lanewise.kernels.loops.body import (
     Body,
@@ -50,6 +52,11 @@ class Pass:
         if not self.values:
             return 0
         return cycles_per_vector([*self.values, *self.streams], self.is_given)
+
+    @property
+    def only_adds(self) -> bool:
+        sums = all(isinstance(each.reducer, Sum) for each in self.reductions)
+        return sums and all(isinstance(value, Element) for value in self.values)
 
     def is_given(self, expr: Expr) -> bool:
         return isinstance(expr, Result) or expr in self.recalls
@@ -102,9 +109,9 @@ def _keep_costliest(effect: Effect, work: Pass, earlier: list[Pass], body: Body)
                 later.recalls[kept] = target
 
 
-def emit_step(point: Point, work: Pass, chains: Sequence[Chain]) -> None:
-    """One element of each of the rows that the point's lanes run across."""
+def emit_step(point: Point, work: Pass, chains: Sequence[Chain], mask: Val | None = None) -> None:
+    """`mask` tells the lanes that count, if they run along the row."""
     work.recall(point)
     for reduction, chain in zip(work.reductions, chains):
-        chain.add(reduction.reducer.enter(*map(point.value, reduction.args)))
+        chain.add(reduction.reducer.enter(*map(point.value, reduction.args)), mask)
     point.perform(work.effects)

@@ -28,16 +28,18 @@ from lanewise.ir.launch import Launch
 from lanewise.ir.reducers import State
 from lanewise.kernels.frame import Frame, kernel, temporary
 from lanewise.kernels.loops.accumulator import STEPS_PER_BLOCK, Accumulator, Chain
-from lanewise.kernels.loops.blocks import Blocks
+from lanewise.kernels.loops.blocks import Blocks, Prefetch
 from lanewise.kernels.loops.body import Body, Expr
 from lanewise.kernels.loops.passes import Pass, emit_step
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.row_grid import MAX_BATCH, MAX_PARTS, RowGrid
+from lanewise.kernels.loops.streaming import stream_if_large
 from lanewise.kernels.loops.strip import Strip
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.loops.tile import TransposedTile, crossing
 
 _LONG_ROW = 128  # a tile of shorter ones stays in the first-level cache
+_VECTORS_AHEAD = 64
 _ROWS_AHEAD = 8  # the hardware does not prefetch across pages
 
 _Totals = Callable[[Point, Pass], list[State]]
@@ -46,6 +48,9 @@ _Totals = Callable[[Point, Pass], list[State]]
 class _Schedule(RowGrid):
     def emit(self, frame: Frame) -> None:
         origin = Point(frame, self.nest).prepare_effects(self.body.effects)
+        if self.row_lanes == 1:
+            read = [*self.body.values, *(x for each in self.passes for x in each.recalls.values())]
+            stream_if_large(frame, self.body.targets, read, self.inner[-1].extent)
         if self.has_batches:
             with lang.loop(frame.begin, frame.end, frame.size(self.batch)) as first:
                 self.emit_batch(origin, first)
@@ -129,30 +134,25 @@ class _Schedule(RowGrid):
         blocks_left = Var(last - first)
         with frame.walk(self.blocks, first, last) as (*positions, block):
             start = block * self.block
-            yield (
-                positions,
-                start,
-                lang.lesser(start + self.block, frame.size(self.inner[-1].extent)),
-            )
-            if any(total.reducer.is_pairwise for total in totals):
+            stop = lang.lesser(start + self.block, frame.size(self.inner[-1].extent))
+            yield positions, start, stop
+            has_more = sizes.bounds(self.block_count)[1] > 1
+            if has_more and any(total.reducer.is_compensated for total in totals):
                 blocks_left.value -= 1
-                with lang.when(blocks_left.value > 0):  # so a short row never touches a stack
+                with lang.when(blocks_left.value > 0):  # which spares a short row the work
                     for total in totals:
                         total.end_block()
 
     def emit_along(self, row: Point, work: Pass, part: Val) -> list[Accumulator]:
-        along = self.inner[-1]
-        blocks = Blocks(work, self.nest, along, self.inner_lanes)
-        with self.each_block(row.frame, part, blocks.accumulators) as (positions, start, stop):
-            line = row.at_each(self.inner[:-1], positions).prepare(work.values)
-            upcoming = self.next_batch(line, work)
-
-            def prefetch(position: Val, lanes: int) -> None:
-                if upcoming:
-                    upcoming.at(along, position, lanes).prefetch(self.streams, level=2)
-
-            blocks.add(line, start, stop, prefetch)
-            blocks.break_if_decided()
+        frame, blocks = row.frame, Blocks(work, self.nest, self.inner, self.inner_lanes)
+        if len(self.inner) == 1:
+            size = frame.size(self.blocks_per_part * self.block)
+            stop = lang.lesser((part + 1) * size, frame.size(self.inner[0].extent))
+            blocks.add(row, part * size, stop, self.prefetcher(row, work))
+        else:
+            with self.each_block(frame, part, blocks.accumulators) as (positions, start, stop):
+                line = row.at_each(self.inner[:-1], positions).prepare(work.values)
+                blocks.add(line, start, stop, self.prefetcher(line, work))
         return blocks.accumulators
 
     def emit_across(self, row: Point, work: Pass, part: Val) -> list[Accumulator]:
@@ -186,12 +186,25 @@ class _Schedule(RowGrid):
     def costliest_later_pass(self) -> Pass:
         return max(self.passes[1:], key=lambda each: each.cycles)
 
-    def next_batch(self, line: Point, work: Pass) -> Point | None:
-        """What the costliest later pass should fetch, since memory would idle while it runs."""
-        if not self.has_batches or work is not self.costliest_later_pass:
+    def prefetcher(self, line: Point, work: Pass) -> Prefetch | None:
+        """What a pass along rows should fetch, so that memory does not idle while it computes.
+
+        Of several, the costliest later one fetches the next batch. A lone one looks further along
+        its row, unless it is a plain sum, which keeps enough loads waiting by itself.
+        """
+        frame, along = line.frame, self.inner[-1]
+        if self.has_batches and work is self.costliest_later_pass:
+            down = self.outer[-1]
+            ahead, streams = 0, self.streams
+            line = line.at(down, line.position(down) + frame.size(self.batch))
+        elif not self.has_batches and work.reductions and not work.only_adds:
+            ahead, streams = _VECTORS_AHEAD * self.inner_lanes, work.streams
+        else:
             return None
-        down = self.outer[-1]
-        return line.at(down, line.position(down) + line.frame.size(self.batch))
+        streams = [x for x in streams if x.buffer not in frame.streamed]
+        return lambda at, lanes: line.at(along, at + ahead, lanes).prefetch(
+            streams, 1 if ahead else 2
+        )
 
     def emit_strip(self, origin: Point, positions: list[Val], number: Val, part: Val) -> None:
         frame, work, down, along = origin.frame, self.passes[0], self.outer[-1], self.inner[-1]
@@ -200,8 +213,7 @@ class _Schedule(RowGrid):
         plane, left = origin.at_each(self.outer[:-1], positions), positions[-1] * room
         width = lang.lesser(room, frame.size(down.extent) - left)
         strips = [
-            Strip(frame, each.reducer, self.places * wide, lanes, self.blocks_per_part)
-            for each in work.reductions
+            Strip(frame, x.reducer, self.places * wide, width, lanes) for x in work.reductions
         ]
         with lang.when(frame.setting("level") == 0), self.each_block(frame, part, strips) as block:
             others, first, stop = block
@@ -219,11 +231,9 @@ class _Schedule(RowGrid):
                 with lang.loop(0, width & -wide, wide, brief=True) as column:
                     add(column, None, wide)
                 sweep(width & -wide, width, lanes, add, self.vectors * work.cycles, brief=True)
-        for strip in strips:
-            strip.finish()
         with lang.loop(0, width, lanes) as column:
             row = plane.at(down, left + column, lanes, lang.first_lanes(width - column, lanes))
-            totals = [strip.load(column, lanes) for strip in strips]
+            totals = [strip.total(column) for strip in strips]
             slot = number * room + column >> lanes.bit_length() - 1
             self.emit_row(row, slot, part, lambda *_: totals)
 

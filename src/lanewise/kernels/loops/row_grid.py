@@ -71,9 +71,11 @@ class RowGrid:
         wanted = MAX_PARTS // sizes.maximum(self.row_count, 1)
         least = sizes.maximum(_MIN_VECTORS_PER_PART // steps // (self.vectors * self.places), 2)
         affordable = self.block_count // least
-        self.parts = sizes.maximum(sizes.minimum(wanted, affordable), 1)
+        most = sizes.maximum(sizes.minimum(wanted, affordable), 1)
+        self.blocks_per_part = sizes.maximum(ceil_div(self.block_count, most), 1)
+        needed = sizes.maximum(ceil_div(self.block_count, self.blocks_per_part), 1)  # none is empty
+        self.parts = most if sizes.identical(most, 1) else needed
         self.is_cut = sizes.minimum(self.parts - 1, 1)
-        self.blocks_per_part = ceil_div(self.block_count, self.parts)
 
         busy = [each for each in self.passes if each.values]
         self.has_batches = bool(self.outer) and not across and len(busy) > 1

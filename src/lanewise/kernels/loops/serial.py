@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import bool_, int64
+from lanewise.ir.dtypes import int64
 from lanewise.ir.kernel import Function
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Buffer, Launch
@@ -25,7 +25,6 @@ from lanewise.kernels.loops.indexing import Indexer, inside
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.passes import Pass, emit_step, plan_passes
 from lanewise.kernels.loops.point import Point
-from lanewise.kernels.loops.subtotals import VECTORS_PER_BLOCK
 from lanewise.kernels.loops.sweep import sweep
 
 _FEW = 4  # elements, which take less time one by one than a masked vector does
@@ -178,27 +177,28 @@ def _totals(row: Point, work: Pass, axes: list[Axis], lanes: int) -> list[State]
         return []
     *outer, along = axes
     length = row.frame.size(along.extent)
-    add: Callable[[Point, Val, Val], None]
     if lanes > 1:
-        blocks, block = Blocks(work, row.nest, along, lanes), VECTORS_PER_BLOCK * lanes
-        accumulators, add = blocks.accumulators, blocks.add
-    else:
-        accumulators = [Accumulator(each.reducer, row.lanes) for each in work.reductions]
-        block = STEPS_PER_BLOCK
+        blocks = Blocks(work, row.nest, axes, lanes, brief=True)
+        with _loops(row.at(None, 0), outer) as line:
+            blocks.add(line, lang.const(0), length)
+            for accumulator in blocks.accumulators if outer else ():
+                accumulator.end_block()
+        return [accumulator.total(1) for accumulator in blocks.accumulators]
+    accumulators = [Accumulator(each.reducer, row.lanes) for each in work.reductions]
+    is_one_block = not outer and (
+        sizes.bounds(along.extent)[1] <= STEPS_PER_BLOCK or _is_few(along)
+    )
+    with _loops(row.at(None, 0), outer) as line:
 
-        def add(line: Point, start: Val, stop: Val) -> None:
+        def add(start: Val, stop: Val) -> None:
             with lang.loop(start, stop, brief=True) as position:
                 emit_step(line.at(along, position), work, accumulators)
 
-    is_one_block = not outer and (sizes.bounds(along.extent)[1] <= block or _is_few(along))
-    with _loops(row.at(None, 0), outer) as line:
-        if is_one_block or not accumulators:
-            add(line, lang.const(0), length)
+        if is_one_block or not any(each.reducer.is_compensated for each in work.reductions):
+            add(lang.const(0), length)
         else:
-            with lang.loop(0, length, block, brief=True) as start:
-                stop = lang.lesser(start + block, length)
-                add(line, start, stop)
-                with lang.when(lang.const(True, bool_) if outer else stop < length):
-                    for accumulator in accumulators:
-                        accumulator.end_block()
+            with lang.loop(0, length, STEPS_PER_BLOCK, brief=True) as start:
+                add(start, lang.lesser(start + STEPS_PER_BLOCK, length))
+                for accumulator in accumulators:
+                    accumulator.end_block()
     return [accumulator.total(row.lanes) for accumulator in accumulators]

@@ -5,16 +5,12 @@ A block is short, so integers can add in a narrow type, and a position can be a 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-
 from lanewise.ir import lang, sizes
-from lanewise.ir.dtypes import SIGNED, UNSIGNED, DType, bool_, int16
+from lanewise.ir.dtypes import SIGNED, UNSIGNED, DType, bool_, int16, int32
 from lanewise.ir.lang import Val
 from lanewise.ir.reducers import Extreme, IndexedExtreme, Product, Reducer, State, Sum
 from lanewise.ir.sizes import Size
-from lanewise.kernels.loops.accumulator import STEPS_PER_BLOCK, Accumulator, Chain, folded
+from lanewise.kernels.loops.accumulator import STEPS_PER_BLOCK, Chain, folded
 from lanewise.kernels.loops.body import Apply, Expr, Position, Reduction
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import Point
@@ -25,77 +21,50 @@ VECTORS_PER_BLOCK = CHAINS * STEPS_PER_BLOCK  # at most 128, so that a byte can 
 
 
 class Subtotal:
-    """This one suits any reduction whose order does not matter.
+    """This one suits any reduction whose order does not matter."""
 
-    A block starts with steps of several vectors, and may go on with single ones.
-    """
+    itemsize = 1  # of the type that it needs, besides those of its sources
 
     def __init__(self, reduction: Reduction) -> None:
         self.reducer, self.sources = reduction.reducer, reduction.args  # which each step computes
-        self.itemsize = 1  # of the type that it needs, besides theirs
 
-    def accumulator(self, lanes: int) -> Accumulator:
-        """For the totals of the blocks."""
-        return Accumulator(self.reducer, lanes)
+    def begin(self, lanes: int, vectors: int) -> None:
+        """Each step will take this many vectors."""
+        self._lanes, self._chain = lanes, Chain(self._inner_reducer(lanes), lanes * vectors)
 
-    def begin(self, lanes: int) -> None:
-        self._lanes, self._chain = lanes, Chain(self._inner_reducer(lanes), lanes)
-
-    @contextmanager
-    def widened(self, vectors: int) -> Iterator[None]:
-        """For the steps that take this many vectors."""
-        narrow, self._chain = self._chain, Chain(self._chain.reducer, self._lanes * vectors)
-        yield
-        narrow.state = folded(narrow.reducer, self._chain.state, self._lanes)
-        self._chain = narrow
-
-    def add(self, point: Point, number: Val, mask: Val | None) -> None:
+    def add(self, point: Point, number: Val) -> None:
         """`number` counts the vectors of the block that come before this point."""
-        self._chain.add(self._entered(point, number), mask)
+        self._chain.add(self.reducer.enter(*map(point.value, self.sources)))
 
-    def end(self, total: Accumulator, first: Point) -> None:
-        """`first` is the block's first element."""
-        total.add(self._chain.state)
+    def end(self, lanes: int, first: Point) -> State:
+        """The state of the reduction's own reducer. `first` is the block's first element."""
+        return folded(self.reducer, self._chain.state, lanes)
 
-    def decides(self, total: Accumulator) -> Val | None:
+    def decides(self, total: State) -> Val | None:
         """Whether the rest of the row can be left unread, if that may ever be so."""
         return None
 
     def _inner_reducer(self, lanes: int) -> Reducer:
         return self.reducer
 
-    def _entered(self, point: Point, number: Val) -> State:
-        return self._chain.reducer.enter(*map(point.value, self.sources))
 
+class Rounding(Subtotal):
+    """Vector k joins chain k % CHAINS, however many a step takes, so fusing changes no bit."""
 
-class _Rounding(Subtotal):
-    """Vector k joins chain k % CHAINS, however many a step takes, so fusing changes no bit.
+    def begin(self, lanes: int, vectors: int) -> None:
+        self._lanes, self._queue = lanes, [Chain(self.reducer, lanes) for _ in range(CHAINS)]
 
-    The chains move up in a queue. Their total does not depend on which has ended in front.
-    """
-
-    def begin(self, lanes: int) -> None:
-        self._lanes, self._chains = lanes, [Chain(self.reducer, lanes) for _ in range(CHAINS)]
-
-    def add(self, point: Point, number: Val, mask: Val | None) -> None:
+    def add(self, point: Point, number: Val) -> None:
         (value,), count = map(point.value, self.sources), point.lanes // self._lanes
-        for k, chain in enumerate(self._chains[:count]):
-            chain.add((lang.shuffle(value, range(k * self._lanes, (k + 1) * self._lanes)),), mask)
-        states = [chain.state for chain in self._chains]
-        for chain, state in zip(self._chains, states[count:] + states[:count]):
+        for k, chain in enumerate(self._queue[:count]):
+            chain.add((lang.shuffle(value, range(k * self._lanes, (k + 1) * self._lanes)),))
+        states = [chain.state for chain in self._queue]
+        for chain, state in zip(self._queue, states[count:] + states[:count]):
             chain.state = state
 
-    @contextmanager
-    def widened(self, vectors: int) -> Iterator[None]:
-        yield
-
-    def end(self, total: Accumulator, first: Point) -> None:
-        a, b, c, d = (chain.state for chain in self._chains)
-        state = self.reducer.combine(self.reducer.combine(a, c), self.reducer.combine(b, d))
-        if self.reducer.is_pairwise:
-            total.state = state
-        else:
-            total.add(state)
+    def end(self, lanes: int, first: Point) -> State:
+        combine, (a, b, c, d) = self.reducer.combine, (chain.state for chain in self._queue)
+        return folded(self.reducer, combine(combine(a, c), combine(b, d)), lanes)
 
 
 def _filling(lanes: int, kinds: dict[int, DType]) -> DType:
@@ -103,98 +72,79 @@ def _filling(lanes: int, kinds: dict[int, DType]) -> DType:
     return kinds[8 * lang.machine().vector_bytes // lanes]
 
 
-class _SmallIntegers(Subtotal):
+class _Converted(Subtotal):
+    """Its inner reducer takes the one source in another type."""
+
+    def add(self, point: Point, number: Val) -> None:
+        self._chain.add((point.value(self.sources[0]).to(self._chain.reducer.dtype),))
+
+
+class _SmallIntegers(_Converted):
     """Adds bools as bytes, and other small integers at twice their width."""
 
     def __init__(self, reduction: Reduction, source: Expr) -> None:
         self.reducer, self.sources = reduction.reducer, (source,)
         self.itemsize = source.dtype.itemsize * (1 if source.dtype is bool_ else 2)
 
-    def accumulator(self, lanes: int) -> Accumulator:
-        return Accumulator(self.reducer, 1)
-
     def _inner_reducer(self, lanes: int) -> Reducer:
         return Sum(_filling(lanes, SIGNED if self.sources[0].dtype.kind == "int" else UNSIGNED))
 
-    def _entered(self, point: Point, number: Val) -> State:
-        return (point.value(self.sources[0]).to(self._chain.reducer.dtype),)
-
-    def end(self, total: Accumulator, first: Point) -> None:
-        (sums,) = self._chain.state
-        kinds = SIGNED if sums.dtype.kind == "int" else UNSIGNED
-        wide = sums.to(kinds[min(2 * sums.dtype.bits, 64)] if self.itemsize < 4 else kinds[64])
-        total.add((cast(lang.fold_lanes(Val.__add__, wide), self.reducer.dtype),))
+    def end(self, lanes: int, first: Point) -> State:
+        (sums,) = folded(self._chain.reducer, self._chain.state, self._lanes)
+        if sums.dtype.bits < 32:
+            (sums,) = folded(Sum(int32), (sums.to(int32),), lanes)
+        return folded(self.reducer, (cast(sums, self.reducer.dtype),), lanes)
 
 
-class _Truth(Subtotal):
+class _Truth(_Converted):
     """`any` or `all`. Machines without mask registers are slow at keeping bools as they are."""
 
-    def __init__(self, reduction: Reduction) -> None:
-        super().__init__(reduction)
-        is_all = isinstance(self.reducer, Product) or self.reducer == Extreme(bool_, largest=False)
-        self._deciding = not is_all
-
-    def accumulator(self, lanes: int) -> Accumulator:
-        return Accumulator(self.reducer, 1)
+    @property
+    def _is_any(self) -> bool:
+        return self.reducer in (Sum(bool_), Extreme(bool_, largest=True))
 
     def _inner_reducer(self, lanes: int) -> Reducer:
-        return Extreme(_filling(lanes, UNSIGNED), largest=self._deciding)
+        return Extreme(_filling(lanes, UNSIGNED), largest=self._is_any)
 
-    def _entered(self, point: Point, number: Val) -> State:
-        return (point.value(self.sources[0]).to(self._chain.reducer.dtype),)
+    def end(self, lanes: int, first: Point) -> State:
+        return (folded(self._chain.reducer, self._chain.state, lanes)[0] != 0,)
 
-    def end(self, total: Accumulator, first: Point) -> None:
-        total.add(
-            ((lang.any_lane if self._deciding else lang.all_lanes)(self._chain.state[0] != 0),)
-        )
-
-    def decides(self, total: Accumulator) -> Val:
-        return total.state[0] == self._deciding
+    def decides(self, total: State) -> Val:
+        return lang.any_lane(total[0] if self._is_any else ~total[0])
 
 
 class _Located(Subtotal):
     """Each lane keeps its best element, and the number of the vector that this came in."""
 
-    def __init__(self, reduction: Reduction, reducer: IndexedExtreme, step: Size) -> None:
-        self.reducer, self.sources, self.itemsize = reducer, reduction.args[:1], 1
-        self._own, self._position, self._step = reducer, reduction.args[1], step
+    reducer: IndexedExtreme
 
-    def accumulator(self, lanes: int) -> Accumulator:
-        fitting = lang.machine().lanes(self._own.position_type)
-        return Accumulator(self.reducer, 1 if self._own.dtype is bool_ else min(lanes, fitting))
+    def __init__(self, reduction: Reduction, step: Size) -> None:
+        super().__init__(reduction)
+        self.sources, self._position, self._step = reduction.args[:1], reduction.args[1], step
 
     def _inner_reducer(self, lanes: int) -> IndexedExtreme:
-        dtype = _filling(lanes, UNSIGNED) if self._own.dtype is bool_ else self._own.dtype
-        return IndexedExtreme(dtype, self._own.largest, False, _filling(lanes, SIGNED), True)
+        dtype = _filling(lanes, UNSIGNED) if self.reducer.dtype is bool_ else self.reducer.dtype
+        return IndexedExtreme(dtype, self.reducer.largest, False, _filling(lanes, SIGNED), True)
 
-    def _entered(self, point: Point, number: Val) -> State:
+    def add(self, point: Point, number: Val) -> None:
         inner = self._inner_reducer(self._lanes)
         numbers = lang.splat(number.to(inner.position_type), point.lanes)
-        return point.value(self.sources[0]).to(inner.dtype), numbers
+        self._chain.add((point.value(self.sources[0]).to(inner.dtype), numbers))
 
-    @contextmanager
-    def widened(self, vectors: int) -> Iterator[None]:
-        with super().widened(vectors):
-            yield
-            values, numbers = self._chain.state
-            within_step = [lane // self._lanes for lane in range(numbers.lanes)]
-            self._chain.state = values, numbers + lang.vector(within_step, numbers.dtype)
+    def end(self, lanes: int, first: Point) -> State:
+        inner, (values, numbers) = self._chain.reducer, self._chain.state
+        numbers += lang.vector([k // self._lanes for k in range(numbers.lanes)], numbers.dtype)
+        values, numbers = folded(inner, (values, numbers), self._lanes)
+        numbers = numbers.to(int16) if numbers.dtype.itemsize == 1 else numbers
+        offsets = numbers * self._lanes + lang.iota(self._lanes, numbers.dtype)
+        values, offsets = folded(inner, (values, offsets), lanes)
+        start = first.value(self._position)
+        step = first.frame.size(self._step).to(start.dtype)
+        return values.to(self.reducer.dtype), start + offsets.to(start.dtype) * step
 
-    def end(self, total: Accumulator, first: Point) -> None:
-        values, numbers = self._chain.state
-        dtype = int16 if numbers.dtype.itemsize == 1 else numbers.dtype
-        offsets = numbers.to(dtype) * self._lanes + lang.iota(self._lanes, dtype)
-        reducer = replace(self._inner_reducer(self._lanes), position_type=dtype)
-        values, offsets = folded(reducer, (values, offsets), total.lanes)
-        dtype = self._own.position_type
-        step = first.frame.size(self._step).to(dtype)
-        total.add(
-            (values.to(self._own.dtype), first.value(self._position) + offsets.to(dtype) * step)
-        )
-
-    def decides(self, total: Accumulator) -> Val | None:
-        is_truth = self._own.dtype is bool_ and self._own.is_ordered
-        return total.state[0] == self._own.largest if is_truth else None
+    def decides(self, total: State) -> Val | None:
+        is_truth = self.reducer.dtype is bool_ and self.reducer.is_ordered
+        return lang.any_lane(total[0] == self.reducer.largest) if is_truth else None
 
 
 def subtotal_of(reduction: Reduction, nest: Nest, along: Axis) -> Subtotal:
@@ -203,7 +153,7 @@ def subtotal_of(reduction: Reduction, nest: Nest, along: Axis) -> Subtotal:
         if isinstance(operand, Position) and not reducer.last:
             step = sizes.coefficient(nest.spell(operand.index), along.variable)
             if step is not None and not sizes.variables_of(step) and sizes.bounds(step)[0] >= 0:
-                return _Located(reduction, reducer, step)
+                return _Located(reduction, step)
         return Subtotal(reduction)
     if reducer.dtype is bool_:
         return _Truth(reduction)
@@ -213,4 +163,4 @@ def subtotal_of(reduction: Reduction, nest: Nest, along: Axis) -> Subtotal:
         if source.dtype.itemsize <= 2 and not source.dtype.is_floating_point:
             return _SmallIntegers(reduction, source)
     rounds = isinstance(reducer, Sum | Product) and reducer.dtype.is_floating_point
-    return (_Rounding if rounds else Subtotal)(reduction)
+    return (Rounding if rounds else Subtotal)(reduction)

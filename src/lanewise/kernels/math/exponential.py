@@ -73,6 +73,18 @@ def exp(x: Val) -> Val:
     )
 
 
+def exp_up_to_one(x: Val) -> Val:
+    """`exp` with the same bits, for an x that is not positive."""
+    vanishes, lift = x < by_width(x, -104, -746), 0 if lang.can_scale(x) else format_of(x).bias - 1
+    x = lang.select(vanishes, 0, x)
+    n = Exponent.nearest(x, float(1 / LN2), biases=1, offset=lift)
+    r = remainder(x, n)
+    near_one = fma(slope(r), r, 1)
+    return lang.select(
+        vanishes, 0, near_one * n.power() * 2.0**-lift if lift else n.scale(near_one)
+    )
+
+
 def exp_of_negated(size: Val) -> Val:
     """exp(-size) for a size that is not negative, where one fixed factor reaches the subnormals."""
     x, lift = -lang.lesser(by_width(size, 150, 1200), size), format_of(size).bias - 1

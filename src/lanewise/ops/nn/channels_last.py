@@ -16,7 +16,7 @@ def strides(shape: Shape) -> Shape:
 
 
 def can_pool(x: Value, grid: Grid) -> bool:
-    """Pooling takes the layout as it finds it. Large windows are better summed pairwise."""
+    """Pooling takes the layout as it finds it. Large windows are better summed in blocks."""
     is_batch = x.dtype.is_floating_point and x.ndim == grid.rank + 2
     if not (is_batch and sizes.identical(x.strides[1], 1)):
         return False

@@ -572,8 +572,8 @@ def sub(input: TensorLike | builtins.float, other: TensorLike | builtins.float, 
 def sum(input: TensorLike, dim: builtins.int | str | Sequence[builtins.int | str] | None = None, keepdim: builtins.bool = False, *, dtype: DTypeLike | None = None, out: TensorLike | None = None) -> Tensor:
     """Return the sum over `dim`, or over all dims.
 
-    Floats add pairwise, in at least float32. Integers and bools add as int64 (uint64 as itself).
-    `dtype` converts the input first."""
+    Floats add in at least float32, with an error that does not grow with their number. Integers
+    and bools add as int64 (uint64 as itself). `dtype` converts the input first."""
 def t(input: TensorLike) -> Tensor:
     """Return the transpose of a matrix as a view. A vector or a scalar stays as it is."""
 def take_along_dim(input: TensorLike, indices: TensorLike, dim: builtins.int | str, *, out: TensorLike | None = None) -> Tensor:
