@@ -23,6 +23,7 @@ from lanewise.kernels.loops.subtotals import CHAINS, VECTORS_PER_BLOCK, Rounding
 from lanewise.kernels.loops.sweep import sweep
 
 _UNROLLED_PER_REGISTER = 4  # instructions. Each takes about 50 microseconds to compile.
+_VECTORS_PER_STRETCH = 512  # between two chances to stop a pass that only stores
 _MAX_GROUP = 128  # elements
 
 Prefetch = Callable[[Val, int], None]  # takes a step's position and lanes
@@ -57,28 +58,28 @@ class Blocks:
 
     def add(self, line: Point, start: Val, stop: Val, prefetch: Prefetch | None = None) -> None:
         """A stretch of a line, which starts where a block does."""
-        vectors, rounds = (
-            self._vectors_per_step(),
-            any(type(x) is Rounding for x in self._subtotals),
-        )
-        group = self._lanes * (CHAINS if rounds else vectors)
-        if self._subtotals and group <= sizes.bounds(self._along.extent)[1]:
-            self._add_groups(line, start, stop & -group, vectors, prefetch)
-            start = stop & -group
+        work, lanes = self._work, self._last_lanes
 
         def step(line: Point, position: Val, mask: Val | None) -> None:
-            if prefetch and not self._subtotals:
-                prefetch(position, self._last_lanes)
-            point = line.at(self._along, position, self._last_lanes, mask)
-            emit_step(point, self._work, self.accumulators, mask)
+            if prefetch and not work.reductions:
+                prefetch(position, lanes)
+            emit_step(line.at(self._along, position, lanes, mask), work, self.accumulators, mask)
 
-        if self._subtotals or self._brief:
-            # With mask registers a few masks cost less than another copy of the step.
-            cycles = self._work.cycles * (CHAINS if lang.machine().has_mask_registers else 1)
-            sweep(start, stop, self._last_lanes, functools.partial(step, line), cycles, brief=True)
-        else:
-            work, span = self._work, (start, stop)
-            sweep_row(line, self._along, span, self._last_lanes, work.values, step, work.cycles)
+        if not work.reductions:
+            length = _VECTORS_PER_STRETCH * lanes
+            with lang.loop(start, stop, length, brief=self._brief) as first:
+                span = first, lang.lesser(first + length, stop)
+                sweep_row(line, self._along, span, lanes, work.values, step, work.cycles)
+            return
+        vectors = self._vectors_per_step()
+        rounds = any(isinstance(each, Rounding) for each in self._subtotals)
+        group = self._lanes * (CHAINS if rounds else vectors)
+        if group <= sizes.bounds(self._along.extent)[1]:
+            self._add_groups(line, start, stop & -group, vectors, prefetch)
+            start = stop & -group
+        # With mask registers, a few masks cost less than another copy of the step.
+        cycles = work.cycles * (CHAINS if lang.machine().has_mask_registers else 1)
+        sweep(start, stop, lanes, functools.partial(step, line), cycles, brief=True)
 
     def _add_groups(
         self, line: Point, first: Val, last: Val, vectors: int, prefetch: Prefetch | None
@@ -98,7 +99,7 @@ class Blocks:
             for subtotal in self._subtotals:
                 subtotal.begin(lanes, vectors)
             stop = lang.lesser(start + length, last)
-            if has_edges and not self._brief:
+            if has_edges:
                 sweep_row(line, self._along, (start, stop), lanes, work.values, step, work.cycles)
             else:
                 with lang.loop(start, stop, vectors * lanes, brief=True) as position:
