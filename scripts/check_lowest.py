@@ -37,7 +37,11 @@ def main() -> None:
     cuda = [*lowest("cuda"), "pytest"]
     run_tests("lowest-cuda", cuda, cuda_tests, LANEWISE_TEST_DEVICE="emulated-cuda")
     tools = [line for line in EXTRAS["test"] if not line.startswith(("lanewise[", "torch=="))]
-    rest = [*lowest("torch", "opencl", "xarray", "cluster", "examples"), *EXTRAS["cuda"], *tools]
+    rest = [
+        *lowest("torch", "opencl", "xarray", "pandas", "cluster", "examples"),
+        *EXTRAS["cuda"],
+        *tools,
+    ]
     run_tests("lowest", rest, sys.argv[1:] or ["-n", "auto"])
 
 

@@ -19,7 +19,8 @@ INTRODUCTION = """\
 <!-- Written by `make stubs` from the operator table and the docstrings. Do not edit. -->
 # API reference
 
-What this page lists is public, and so are the modules `lanewise.numpy`, `lanewise.xarray` and
+What this page lists is public, and so are the modules `lanewise.numpy`, `lanewise.xarray`,
+`lanewise.pandas` and
 `lanewise.torch` as their own pages describe them. Every other module, and every name that starts
 with `_`, is internal.
 
