@@ -5,7 +5,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-huge test-install test-lowest lint run digits composite sentences bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports accuracy conformance order stand-ins xarray arm-loops gpu-check stubs coefficients format
+.PHONY: test test-huge test-install test-lowest lint run digits composite percentiles sentences bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports accuracy conformance order stand-ins xarray arm-loops gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -44,6 +44,9 @@ build/minilm/model.lw: examples/export_minilm.py | $(VENV)/.test
 
 composite: $(VENV)/.cluster
 	$(BIN)/python examples/composite.py
+
+percentiles: $(VENV)/.cluster
+	$(BIN)/python -m examples.percentiles
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(SUITES)

@@ -78,6 +78,52 @@ def _in_memory() -> Iterator[Row]:
     )
 
 
+def _groups() -> Iterator[Row]:
+    """Beside pandas, which a user with such a table would turn to."""
+    rng, length = np.random.default_rng(0), 1_500_000
+    for count in 70, 200_000:
+        labels = {"label": ("row", rng.integers(0, count, length))}
+        data = xr.DataArray(rng.standard_normal(length), labels, "row", "value")
+        peer = partial(_by_pandas, data.to_dataframe())
+        check = partial(np.testing.assert_array_equal, desired=peer())
+        yield race(
+            f"`median` of {count:,} groups", partial(_by_label, data), {"pandas": peer}, check
+        )
+    year = _daily(365, 64)
+    weights = xr.DataArray(rng.random(365), dims="time")
+    yield _row(
+        "weighted `quantile(0.9)` over time",
+        lambda x: x.weighted(weights).quantile(0.9, dim="time"),
+        year,
+        "xarray",
+    )
+
+
+def _by_label(data: xr.DataArray) -> xr.DataArray:
+    return data.lw.groupby("label").median()
+
+
+def _by_pandas(frame: Any) -> Any:
+    return frame.groupby("label").value.median()
+
+
+def _on_threads() -> Iterator[Row]:
+    """The peer is the same call in memory, so a fifth means five times its time."""
+
+    def work(data: xr.DataArray) -> xr.DataArray:
+        windows = data.rolling(time=5, center=True).construct("window")
+        return windows.lw.groupby("time.dayofyear").quantile(0.9, ["time", "window"]).compute()
+
+    decade = _daily(3650, 40)
+    for sizes in {"time": 365}, {"time": 365, "y": 20, "x": 20}:
+        yield race(
+            f"day-of-year `quantile(0.9)` over five days, in chunks of {sizes}",
+            partial(work, decade.chunk(sizes)),
+            {"in memory": partial(work, decade)},
+            partial(xr.testing.assert_identical, work(decade)),
+        )
+
+
 def _on_a_cluster() -> Iterator[Row]:
     """The chunks are in the workers' memory. Each has three months of a quarter of the map."""
     with mock.patch.dict(os.environ), tempfile.TemporaryDirectory() as folder:
@@ -93,4 +139,6 @@ def _on_a_cluster() -> Iterator[Row]:
 
 def main() -> None:
     report("xarray, in memory", _in_memory())
+    report("xarray, many groups and weights", _groups())
+    report("xarray, on Dask's threads", _on_threads())
     report("xarray, on two worker processes", _on_a_cluster())

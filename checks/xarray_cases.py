@@ -7,10 +7,13 @@ import math
 import sys
 import warnings
 from contextlib import contextmanager
+from functools import partial
 from unittest import mock
 
+import astropy.stats
 import dask
 import numpy as np
+import scipy.stats
 import xarray as xr
 from xarray.groupers import BinGrouper, SeasonGrouper, SeasonResampler, TimeResampler, UniqueGrouper
 
@@ -108,6 +111,11 @@ def dataset(rng, array, text=True):
     return xr.Dataset(variables, attrs={"title": "survey"})
 
 
+def held(source, chunks):
+    """In these chunks if there are any, with its coordinates in memory."""
+    return source if chunks is None else source.chunk(chunks).assign_coords(source.coords)
+
+
 def slow_mode(array, axis=None, skipna=None, nodata=None):
     """A reducer for xarray's `reduce`."""
     axes = range(array.ndim) if axis is None else np.atleast_1d(axis).astype(int).tolist()
@@ -143,6 +151,9 @@ def _grouping(rng, source):
         ("groupby", {"group": sites}, (None, ("time", "x"))),
         ("groupby", {"group": "zone"}, (None, ...)),
         ("groupby", {"latitude": bins}, (None, ...)),
+        ("groupby_bins", {"group": "latitude", "bins": 4, "right": False}, (None, ...)),
+        ("groupby_bins", {"group": "zone", "bins": [0, 10, 25], "include_lowest": True}, (None,)),
+        ("groupby_bins", {"group": "orbit", "bins": [0, 1, 2, 9], "labels": [*"cba"]}, along_time),
         ("groupby", {"group": ["time.year", "time.month"]}, along_time),
         ("groupby", {"orbit": UniqueGrouper(), "y": BinGrouper([-1, 40, 50, 200])}, (None, ...)),
         ("groupby", {"time": TimeResampler("MS"), "orbit": UniqueGrouper()}, (None,)),
@@ -297,6 +308,96 @@ def check(seed, dtypes=DTYPES, methods=METHODS):
         raise
 
 
+def assert_close(got, want):
+    """As `assert_same`, for sums, whose roundings depend on their order."""
+    computed = got.compute(scheduler="synchronous")
+    assert _dtypes(got) == _dtypes(computed)
+    xr.testing.assert_allclose(computed, want, rtol=1e-5, atol=1e-5)
+    is_array = isinstance(want, xr.DataArray)
+    data = computed.data if is_array else {key: computed[key].data for key in want.data_vars}
+    xr.testing.assert_identical(computed, want.copy(data=data))
+
+
+def _slice_by_slice(function):
+    """A reducer for xarray's `reduce`, from a function of the numbers of one slice."""
+
+    def reduce(array, axis):
+        axes = np.atleast_1d(range(array.ndim) if axis is None else axis).tolist()
+        moved = np.moveaxis(array, axes, range(-len(axes), 0)).astype("f8")
+        rows = moved.reshape(*moved.shape[: array.ndim - len(axes)], -1)
+        return np.apply_along_axis(
+            lambda x: function(x[x == x]) if any(x == x) else np.nan, -1, rows
+        )
+
+    return reduce
+
+
+_CLIP = {"sigma": 1.3, "maxiters": 2}
+ESTIMATORS = {
+    "median_abs_deviation": ({"scale": "normal"}, scipy.stats.median_abs_deviation),
+    "trim_mean": ({"proportiontocut": 0.2}, scipy.stats.trim_mean),
+    "iqr": ({"rng": (10, 80)}, scipy.stats.iqr),
+    "sigma_clipped_stats": (
+        _CLIP,
+        lambda x, **own: astropy.stats.sigma_clipped_stats(x, axis=0, **own)[2],
+    ),
+}
+ROBUST = (*ESTIMATORS, "sigma_clip", "rankdata", "weighted", "passes")
+
+
+@plain_xarray()
+def check_robust(seed, name=None, dtypes=("f8", "f4", "i2")):
+    """What xarray lacks is compared with SciPy and Astropy, by way of its `reduce`."""
+    rng = np.random.default_rng(seed)
+    name, source = name or _pick(rng, *ROBUST), cube(rng, _pick(rng, *dtypes))
+    source = source.copy(data=source.data * rng.integers(1, 99, source.shape).astype(source.dtype))
+    source = source.transpose(*rng.permutation(source.dims).tolist())
+    chunks = {dim: _pick(rng, -1, 1 + size // 3) for dim, size in source.sizes.items()}
+    is_lazy = name == "passes" or rng.random() < 0.5
+    ours = held(source, chunks if is_lazy else None).lw
+    dim = _pick(rng, "time", ("x", "y"), ("y", "x", "time"))
+    axes = source.get_axis_num(np.atleast_1d(dim).tolist())
+    with staying_lazy(), dask.config.set({"array.chunk-size": 8} if name == "passes" else {}):
+        if name in ESTIMATORS:
+            (options, function), subject = ESTIMATORS[name], source
+            if rng.random() < 0.5:
+                method, settings, (dim, *_) = _grouping(rng, source)
+                ours, subject = (getattr(x, method)(**settings) for x in (ours, source))
+            got = getattr(ours, name)(dim=dim, **options)
+            got = got[2] if name == "sigma_clipped_stats" else got
+            want = subject.reduce(_slice_by_slice(partial(function, **options)), dim)
+        elif name == "sigma_clip":
+            got = ours.sigma_clip(dim, **_CLIP)
+            want = source.where(~astropy.stats.sigma_clip(source.data, axis=axes, **_CLIP).mask)
+        elif name == "rankdata":
+            got, stacked = (
+                ours.rankdata(dim),
+                source.variable.stack(all=np.atleast_1d(dim).tolist()),
+            )
+            ranks = stacked.copy(
+                data=scipy.stats.rankdata(stacked.data, axis=-1, nan_policy="omit")
+            )
+            ranks = ranks.unstack(
+                all={own: source.sizes[own] for own in np.atleast_1d(dim).tolist()}
+            )
+            want = source.copy(data=ranks.transpose(*source.dims).data)
+        elif name == "weighted":
+            weights = _pick(rng, source.latitude, source.zone, source.orbit.fillna(0)[3:])
+            if rng.random() < 0.3:
+                source = dataset(rng, source, text=False).drop_vars("crs")
+                ours, dim = held(source, chunks if is_lazy else None).lw, weights.dims
+            options = {"q": _pick(rng, 0.3, [0, 0.5, 1]), "dim": dim, "skipna": rng.random() < 0.8}
+            got, want = (x.weighted(weights).quantile(**options) for x in (ours, source))
+        else:
+            options = {"q": _pick(rng, 0.3, [0, 0.52, 1]), "method": _pick(rng, *METHODS)}
+            got, want = ours.quantile(**options), source.quantile(**options)
+    try:
+        (assert_same if name == "passes" else assert_close)(got, want)
+    except Exception as error:
+        error.add_note(f"seed {seed}: {name} {dim} {is_lazy and chunks}")
+        raise
+
+
 def _without_objects(want):
     """Where xarray adds NaN to bools, they become objects. The door gives float32."""
     if isinstance(want, xr.DataArray):
@@ -309,4 +410,6 @@ if __name__ == "__main__":
     count, first = map(int, [*sys.argv[1:], 0][:2])
     for seed in range(first, first + count):
         check(seed)
+        if seed % 4 == 0:
+            check_robust(seed)
     print(f"{count} cases agree with xarray")

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from unittest import mock
 
+import dask
 import numpy as np
 import pytest
 import xarray as xr
@@ -11,7 +12,7 @@ from distributed import Client
 
 import lanewise as lw
 from checks.xarray_cases import cube, plain_xarray, slow_mode
-from examples import composite
+from examples import composite, percentiles
 from lanewise.python.regions import Region
 
 
@@ -28,6 +29,7 @@ def test_a_cluster(client, tmp_path):
     """One test, because each process that runs a part of it would start its own cluster."""
     _functions_and_programs_run_on_workers(client)
     _the_example_matches_xarray(tmp_path)
+    _passes_read_chunks_that_are_made_or_kept(client)
     _results_survive_the_death_of_a_worker(client, tmp_path / "killed")
 
 
@@ -64,6 +66,16 @@ def _the_example_matches_xarray(folder):
     stored = xr.open_zarr(folder / "cube.zarr", consolidated=False)
     with plain_xarray():
         composite.check(stored, composite.summarise(stored))
+
+
+def _passes_read_chunks_that_are_made_or_kept(client):
+    rain = percentiles.rainfall(2)
+    with dask.config.set({"array.chunk-size": "1MiB"}):
+        found = rain.lw.quantile(percentiles.Q, method="lower").values
+        percentiles.check(rain, found)
+        kept = client.persist(rain)
+        for source in kept, kept + 0:
+            assert np.array_equal(source.lw.quantile(percentiles.Q, method="lower"), found)
 
 
 def _results_survive_the_death_of_a_worker(client, marker):

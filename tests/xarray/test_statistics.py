@@ -8,10 +8,13 @@ from xarray.groupers import SeasonGrouper, UniqueGrouper
 
 import lanewise as lw
 from checks.xarray_cases import (
+    ROBUST,
     assert_same,
     check,
+    check_robust,
     cube,
     dataset,
+    held,
     plain_xarray,
     slow_mode,
     staying_lazy,
@@ -32,14 +35,15 @@ def rain():
     return cube(np.random.default_rng(0))
 
 
-def held(source, chunks):
-    return source if chunks is None else source.chunk(chunks).assign_coords(source.coords)
-
-
 @pytest.mark.parametrize("seed", range(32))
 def test_random_calls(seed):
     """`make xarray` runs many more, in every dtype."""
     check(seed, dtypes=["f4", "f4", "u1"], methods=["linear"])
+
+
+@pytest.mark.parametrize("name", ROBUST)
+def test_random_robust_statistics(name):
+    check_robust(ROBUST.index(name), name, dtypes=["f8"])
 
 
 @FORMS
@@ -61,6 +65,10 @@ def test_what_has_no_kernel_is_counted(rain, chunks):
     before = lw.counters()["fallbacks"]
     got = held(source, chunks).lw.resample(time="YS").quantile(0.5)
     assert_same(got, source.resample(time="YS").quantile(0.5))
+    assert lw.counters()["fallbacks"] == before
+    waves = rain.fillna(0) * 1j
+    got = held(waves, chunks).lw.resample(time="YS").median()
+    assert_same(got, waves.resample(time="YS").median())
     assert lw.counters()["fallbacks"] > before
     assert held(source, chunks).lw.median("time").start == source.start.quantile(0.5)
 
@@ -139,6 +147,18 @@ def test_groups_that_overlap_or_are_listed(rain, chunks):
     assert_same(ours.groupby(orbit=UniqueGrouper(labels=[2.0, 7.0, 0.0])).median(), want)
 
 
+@pytest.mark.parametrize("limit", ["1MB", 2000, 8], ids=["one task", "rechunked", "shuffled"])
+def test_percentiles_by_day_over_a_window(rain, limit):
+    def percentiles(source, door):
+        windows = source.rolling(time=5, center=True).construct("window")
+        return door(windows).groupby("time.day").quantile(0.9, ["time", "window"])
+
+    with dask.config.set({"array.chunk-size": limit}), staying_lazy():
+        got = percentiles(held(rain, {"time": (20, 9, 11), "x": (1, 5)}), lambda x: x.lw)
+    assert_same(got, percentiles(rain, lambda x: x))
+    assert any("overlap" in name for name in got.data.dask.layers) == (limit != "1MB")
+
+
 def test_groups_by_a_variable_and_by_a_multi_index(rain):
     source = rain.to_dataset().reset_coords("orbit")
     assert_same(source.lw.groupby("orbit").median(), source.groupby("orbit").median())
@@ -209,6 +229,14 @@ class Metres:
         (lambda x: x.lw.groupby("zone").median("x"), lw.UnsupportedError, "all of"),
         (lambda x: x.chunk().lw.groupby(zone=UniqueGrouper([0])), lw.UnsupportedError, "memory"),
         (lambda x: x.lw.resample(time="MS", skipna=False), lw.ArgumentError, "skipna"),
+        (lambda x: x.lw.groupby_bins("zone", [90, 99]), lw.ArgumentError, "falls within"),
+        (lambda x: x.lw.groupby(x.orbit * np.nan), lw.ArgumentError, "missing"),
+        (lambda x: x.lw.groupby(x.zone[1:]), lw.ArgumentError, "align"),
+        (lambda x: x.lw.weighted(x.orbit), lw.ArgumentError, "missing"),
+        (lambda x: x.lw.weighted(x.zone).quantile(0.5, dim="z"), lw.NamingError, "'z'"),
+        (lambda x: x.lw.sigma_clip("time", masked=True), lw.DTypeError, "masked is none of"),
+        (lambda x: x.lw.sigma_clip("time", cenfunc="mid"), lw.ArgumentError, "cenfunc"),
+        (lambda x: x.lw.rankdata("time", method="best"), lw.ArgumentError, "best"),
         (lambda x: x.lw.resample(time="often"), lw.ArgumentError, "often"),
         (lambda x: x.lw.coarsen(x=4), lw.ShapeError, "no multiple of 4"),
         (lambda x: x.lw.coarsen(x=2, side="top"), lw.ArgumentError, "side"),

@@ -35,6 +35,7 @@ from lanewise.ops.order import (  # noqa: F401
     clipping,
     groups,
     modes,
+    picks,
     quantiles,
     ranks,
     selection,

@@ -35,14 +35,19 @@ def _alone(function: Callable[..., Any], args: Any, kwargs: Any, *blocks: Any) -
         return function(*args, *blocks, **kwargs)
 
 
-def rechunked(array: Lazy, chunks: Mapping[int, Chunks]) -> Lazy:
-    """With these chunks on some axes. The others are cut only if blocks would grow too large."""
+def largest_block(array: Lazy) -> int:
+    """How many elements a task should hold at most."""
     import dask.config
     from dask.utils import parse_bytes
 
-    wanted = [chunks.get(axis, own) for axis, own in enumerate(array.chunks)]
     limit = parse_bytes(dask.config.get("array.chunk-size")) // array.itemsize
-    if math.prod(map(max, wanted)) > max(limit, math.prod(array.chunksize)):
+    return int(max(limit, math.prod(array.chunksize)))
+
+
+def rechunked(array: Lazy, chunks: Mapping[int, Chunks]) -> Lazy:
+    """With these chunks on some axes. The others are cut only if blocks would grow too large."""
+    wanted = [chunks.get(axis, own) for axis, own in enumerate(array.chunks)]
+    if math.prod(map(max, wanted)) > largest_block(array):
         return array.rechunk(tuple(chunks.get(axis, "auto") for axis in range(array.ndim)))
     return array.rechunk(tuple(wanted))
 
@@ -78,15 +83,25 @@ def map_blocks(
     chunks: Mapping[int, Chunks | None],
 ) -> Lazy:
     """`chunks` has those of the result on each axis that changes, or None if it goes."""
-    leading = [(size,) for size in statistic.leading.values()]
-    each = [chunks.get(axis, own) for axis, own in enumerate(arrays[0].chunks)]
-    kept = [*leading, *(sizes for sizes in each if sizes is not None)]
-    return arrays[0].map_blocks(
-        function,
-        *arrays[1:],
+    import dask.array
+
+    axes, rank = [*range(arrays[0].ndim)], arrays[0].ndim
+    leading = {rank + k: size for k, size in enumerate(statistic.leading.values())}
+    kept = [*leading, *(axis for axis in axes if chunks.get(axis, ()) is not None)]
+    return dask.array.blockwise(
+        partial(_on_whole_blocks, function),
+        kept,
+        *(part for array in arrays for part in (array, axes)),
         token=f"lanewise-{statistic.name}",
-        chunks=tuple(kept),
-        drop_axis=[axis for axis, sizes in enumerate(each) if sizes is None],
-        new_axis=[0] if leading else None,
+        new_axes=leading,
+        adjust_chunks={axis: own for axis, own in chunks.items() if own is not None},
+        align_arrays=False,
         meta=np.empty((0,) * len(kept), dtype),
     )
+
+
+def _on_whole_blocks(function: Callable[..., Any], *blocks: Any) -> Any:
+    """Each axis that goes wraps a block in a list. Dask would copy it in order to unwrap it."""
+    while isinstance(blocks[0], list):
+        blocks = tuple(only for (only,) in blocks)
+    return function(*blocks)

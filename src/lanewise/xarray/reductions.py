@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from lanewise.errors import NamingError
-from lanewise.xarray import chunks, objects
+from lanewise.xarray import chunks, objects, passes
 from lanewise.xarray.objects import Dims, Labelled
 from lanewise.xarray.statistic import QUANTILE, Statistic, has_kernels
 
@@ -62,9 +63,19 @@ def over_dims(
     return result_of(statistic, variable, kept, data, keep_attrs)
 
 
+def _takes_passes(statistic: Statistic, data: Any, axes: Sequence[int]) -> bool:
+    """Whether there is one slice, which is too large for a task."""
+    is_one = math.prod(data.shape[axis] for axis in axes) == data.size
+    has_ranks = statistic.is_native(data.dtype) and statistic.name != "mode"
+    return bool(is_one and has_ranks and data.size > chunks.largest_block(data))
+
+
 def _over_axes(statistic: Statistic, data: Any, axes: Sequence[int]) -> Any:
     if not chunks.is_lazy(data):
         return statistic(data, axes)
+    if _takes_passes(statistic, data, axes):
+        kept = [1] * (data.ndim - len(axes))
+        return passes.in_passes(statistic, data).reshape((*statistic.leading.values(), *kept))
     dtype, whole = statistic.dtype(data.dtype), chunks.whole_along(data, axes)
     function = chunks.task(statistic, axes=axes)
     return chunks.map_blocks(function, statistic, dtype, [whole], dict.fromkeys(axes))

@@ -1,4 +1,4 @@
-"""A median, quantile or mode with its settings, as a function of NumPy arrays."""
+"""A statistic with its settings, as a function of NumPy arrays."""
 
 from __future__ import annotations
 
@@ -12,11 +12,15 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+import lanewise.numpy
 from lanewise.errors import ArgumentError, DTypeError, NamingError, ShapeError
-from lanewise.numpy.translation import Operand, Translation, reduced
+from lanewise.numpy.groups import GroupBy, of_groups
+from lanewise.numpy.missing import NOT_A_TIME, Answer, Data
+from lanewise.numpy.missing import Statistic as Translation
+from lanewise.numpy.quantiles import quantiles_of
+from lanewise.numpy.translation import Operand, reduced
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
-from lanewise.tensor.api.internal import internal
 from lanewise.tensor.interop import meaning
 from lanewise.tensor.tensor import Tensor
 from lanewise.xarray.objects import Labelled, refusals, variables_of
@@ -24,8 +28,8 @@ from lanewise.xarray.objects import Labelled, refusals, variables_of
 NoData: TypeAlias = float | Mapping[Hashable, float | None] | None
 
 QUANTILE = "quantile"  # the dim or the coordinate that holds q
-_MEDIAN, _QUANTILE = internal("numpy_median", "median"), internal("numpy_quantile", "quantile")
-_NOT_A_TIME = np.iinfo(np.int64).min
+PARTS = "<statistic>"  # the dim of several statistics, until they are taken apart
+_OF_XARRAY = "median", "quantile"
 
 
 @dataclass(frozen=True)
@@ -36,10 +40,13 @@ class Statistic:
     q: float | tuple[float, ...] | None = None
     method: str = "linear"
     numeric_only: bool = True
+    options: tuple[tuple[str, Any], ...] = ()  # for its function in `lanewise.numpy`
 
     @property
     def leading(self) -> dict[Hashable, int]:
-        """The dim that several q put first in a result, and its size."""
+        """The dim that several q or several statistics put first in a result, and its size."""
+        if self.name == "sigma_clipped_stats":
+            return {PARTS: 3}
         return {QUANTILE: len(self.q)} if isinstance(self.q, tuple) else {}
 
     def check(self, source: Labelled) -> None:
@@ -65,43 +72,56 @@ class Statistic:
             return bool(self.skipna)
         return self.nodata is not None or dtype.kind in "cfmMO"
 
+    def missing(self, dtype: np.dtype[Any]) -> dict[str, Any]:
+        """The same, as the keywords of SciPy's functions."""
+        return {"nan_policy": "omit" if self.skips(dtype) else "propagate", "nodata": self.nodata}
+
+    def points_for(self, dtype: np.dtype[Any]) -> tuple[float | tuple[float, ...] | None, str]:
+        """`q` and its method. NumPy's `median` would add two dates, so that is a quantile."""
+        return 0.5 if self.q is None and dtype.kind == "M" else self.q, self.method
+
+    def is_native(self, dtype: np.dtype[Any]) -> bool:
+        """Whether it is a median, a quantile or a mode, and has kernels for this dtype."""
+        return self.name in _TRANSLATIONS and (has_kernels(dtype) or dtype.kind in "mM")
+
     def dtype(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         """The result's. Lazy data gets its errors from here, before anything is computed."""
-        if dtype.kind == "O" and self.name != "mode":
+        if dtype.kind == "O" and self.name in _OF_XARRAY:
             return dtype
-        return np.dtype(self(np.zeros((0, 2), dtype), [1]).dtype)
+        shape = (0 if self.name in _TRANSLATIONS else 2, 2)
+        return np.dtype(self(np.ones(shape, dtype), [1]).dtype)
 
-    def __call__(self, array: Array, axes: Sequence[int], members: Array | None = None) -> Array:
-        """Reduce `axes`. The first stays if `members` has a row of its positions for each group."""
-        skips = self.skips(array.dtype)
-        if has_kernels(array.dtype):
-            q = None if self.q is None else np.array(self.q)
-            settings = tuple(axes), self.name, self.method, skips, self.nodata
-            return np.asarray(_TRANSLATIONS[self.name](array, q, members, *settings))
-        if self.nodata is not None:
+    def __call__(self, array: Array, axes: Sequence[int], groups: GroupBy | None = None) -> Array:
+        """Reduce `axes`. If it `is_native`, `groups` of the first may take that one's place."""
+        is_time = array.dtype.kind in "mM"
+        if self.nodata is not None and not has_kernels(array.dtype):
             raise DTypeError(f"nodata is for real numbers, not {array.dtype}")
-        if self.name != "mode":
-            return self._by_xarray(array, axes, members)
-        if array.dtype.kind not in "mM":
-            raise DTypeError(f"the data must be bool, integers, floats or times, not {array.dtype}")
-        of_ticks = replace(self, nodata=_NOT_A_TIME if skips else None)
-        native = array.dtype.newbyteorder("=")
-        ticks = of_ticks(array.astype(native, copy=False).view(np.int64), axes, members)
-        return np.asarray(ticks.view(native))
+        if self.is_native(array.dtype):
+            q, method = self.points_for(array.dtype)
+            q_array = None if q is None or self.name == "mode" else np.array(q)
+            grouping = (None, 0) if groups is None else groups[1:]
+            settings = tuple(axes), self.name, method, self.skips(array.dtype)
+            translation = _TRANSLATIONS[self.name]
+            return np.asarray(translation(array, q_array, *grouping, *settings, nodata=self.nodata))
+        if self.name in _OF_XARRAY:
+            return self._by_xarray(array, axes)
+        if not has_kernels(array.dtype) and (not is_time or self.leading):
+            kinds = (
+                "bool, integers or floats" if self.leading else "bool, integers, floats or times"
+            )
+            raise DTypeError(f"the data must be {kinds}, not {array.dtype}")
+        missing = {"nodata": self.nodata} if self.leading else self.missing(array.dtype)
+        function = getattr(lanewise.numpy, self.name)
+        return np.asarray(function(array, axis=tuple(axes), **missing, **dict(self.options)))
 
-    def _by_xarray(self, array: Array, axes: Sequence[int], members: Array | None) -> Array:
-        """Times and complex numbers have no kernels, and often sit in a Dataset with what has."""
+    def _by_xarray(self, array: Array, axes: Sequence[int]) -> Array:
+        """Objects and complex numbers have no kernels, and often sit in a Dataset with what has."""
         totals.fallbacks += array.size > 0
-        if members is not None:
-            array, axes = array.take(members, axes[0]), _within_groups(axes)
         variable = xr.Variable([str(axis) for axis in range(array.ndim)], array)
         dims, skips = [str(axis) for axis in axes], self.skips(array.dtype)
-        if array.dtype.kind in "mM":  # skipping them is slow in NumPy, and fails on empty arrays
-            skips = skips and bool(np.isnat(array).any())
-        if self.q is None and array.dtype.kind != "M":
+        if self.q is None:
             return np.asarray(variable.median(dims, skipna=skips))
-        q = 0.5 if self.q is None else self.q  # its `median` would add two dates
-        return np.asarray(variable.quantile(q, dims, self.method, skipna=skips))
+        return np.asarray(variable.quantile(self.q, dims, self.method, skipna=skips))
 
 
 def has_kernels(dtype: Any) -> bool:
@@ -126,35 +146,39 @@ def points(q: ArrayLike) -> float | tuple[float, ...]:
     return tuple(given.tolist()) if given.ndim else float(given)
 
 
-def _within_groups(axes: Sequence[int]) -> tuple[int, ...]:
-    """The axes to reduce once the first has become two: groups, and their members."""
-    return tuple(axis + (axis >= axes[0]) for axis in axes)
+def _of_groups(
+    a: Data, q: Operand | None, codes: Tensor, size: int, axes: tuple[int, ...], *settings: Any
+) -> Answer:
+    name, method, skips = settings
+    moved = a.map(lambda x: x.movedim(axes, tuple(range(len(axes)))))
+    if name == "mode":
+        values, counts = of_groups("mode_of_groups", moved, codes, size, len(axes), skips)
+    else:
+        settings = len(axes), skips, q, method
+        values, counts = of_groups("quantile_of_groups", moved, codes, size, *settings)
+    place = sum(axis not in axes for axis in range(axes[0])) + getattr(q, "ndim", 0)
+    answer = a.answer(values, counts == 0 if a.has_gaps else None)
+    return answer.map(lambda x: x.movedim(0, place))
 
 
 def _reduce(
-    x: Tensor,
+    a: Data,
     q: Operand | None,
-    members: Operand | None,
+    codes: Tensor | None,
+    size: int,
     axes: tuple[int, ...],
     name: str,
     method: str,
     skips: bool,
-    nodata: float | None,
-) -> Any:
-    if members is not None:
-        x, axes = x[(*[slice(None)] * axes[0], members)], _within_groups(axes)
-    missing = {"skip_nan": skips, "nodata": nodata}
-    if name == "median":
-        return reduced(_MEDIAN, x, axes, False, **missing)
-    if name == "quantile":
-        return reduced(_quantile, x, axes, False, q=q, method=method, **missing)
-    if skips:
-        return reduced(Tensor.nanmode, x, axes, False, nodata=nodata).values
-    return reduced(Tensor.mode, x, axes, False).values
+) -> Answer:
+    if codes is not None:
+        return _of_groups(a, q, codes, size, axes, name, method, skips)
+    if name != "mode":
+        return quantiles_of(a, q, axes, method=method, skip_nan=skips)
+    if not skips:
+        return Answer(reduced(Tensor.mode, a.values, axes, False).values)
+    nodata = NOT_A_TIME if a.is_time else a.nodata
+    return Answer(reduced(Tensor.nanmode, a.values, axes, False, nodata=nodata).values)
 
 
-def _quantile(x: Tensor, dims: tuple[int, ...], q: Tensor, **options: Any) -> Any:
-    return _QUANTILE(x, q, dims, **options)
-
-
-_TRANSLATIONS = {name: Translation(_reduce, name) for name in ("median", "quantile", "mode")}
+_TRANSLATIONS = {name: Translation(_reduce, name) for name in (*_OF_XARRAY, "mode")}

@@ -93,7 +93,9 @@ class Members:
         self._starts = Vector(task, frame, 1 + has_mask(task))
         self._count = group_count(task)
         lanes = task.machine.lanes(self._key_dtype)
-        together = rows_are_adjacent(task) and 4 * self._slices.grid()[-1] >= max(lanes, 8)
+        *outer, line = self._slices.lines
+        together = rows_are_adjacent(task) or (bool(outer) and line.extent < lanes)
+        together = together and 4 * self._slices.grid()[-1] >= max(lanes, 8)
         self._lanes = lanes if together and longest <= LONGEST_TOGETHER else 1
         self._across = longest_across(lanes)
         self._strip = 1 if self._lanes == 1 else _STRIP * lanes
