@@ -202,7 +202,8 @@ def test_numpy_takes_what_has_no_kernels():
     before = lw.counters()["fallbacks"]
     assert lnp.unique(["b", "a", "b"]).tolist() == ["a", "b"]
     assert lnp.median([1j, 3j]) == 2j
-    assert lw.counters()["fallbacks"] == before + 2
+    assert lnp.rankdata(["b", "a", "b"]).tolist() == [2.5, 1, 2.5]
+    assert lw.counters()["fallbacks"] == before + 3
 
 
 def test_all_of_them_trace():

@@ -67,6 +67,7 @@ NOT_DIFFERENTIABLE = {
             "order_keys",
             "quantile_ranks",
             "quantile_of_keys",
+            "partition",
             "quantile_of_present",
             "ranks",
             "trimmed_mean",

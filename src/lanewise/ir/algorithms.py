@@ -118,6 +118,14 @@ class GroupedMode(Grouped):
 
 
 @dataclass(frozen=True, eq=False)
+class Partition(Algorithm):
+    """(elements, their slices' pivots): values and positions, the lower first and the higher last.
+
+    The slices of the outputs are contiguous.
+    """
+
+
+@dataclass(frozen=True, eq=False)
 class Rank(Algorithm):
     """(sorted elements, perhaps their mask, their origins): ranks by SciPy's method, put there."""
 

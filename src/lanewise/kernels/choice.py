@@ -281,6 +281,7 @@ ON_CPU: dict[type[Algorithm], Builder] = {
     algorithms.Distribute: _kernel("groups.distribution.by_counting"),
     algorithms.GroupedSelect: _kernel("groups.statistics.select"),
     algorithms.GroupedMode: _kernel("groups.statistics.mode"),
+    algorithms.Partition: _kernel("order.partition.about_pivots"),
     algorithms.Rank: _kernel("order.ranks.by_runs"),
     algorithms.SelectByWeight: _kernel("order.weighted.select_by_weight"),
     algorithms.Clip: _clip,

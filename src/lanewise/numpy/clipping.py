@@ -320,6 +320,7 @@ def sigma_clipped_stats(
     """
     rule = _rule((sigma, sigma_lower, sigma_upper), maxiters, cenfunc, stdfunc, axis, grow)
     statistic = _SIGMA_CLIPPED_STATS.uncompiled() if rule.calls_functions else _SIGMA_CLIPPED_STATS
+    mask = mask.filled(True) if isinstance(mask, np.ma.MaskedArray) else mask
     mean, middle, deviation, has_any = statistic(
         data, mask, mask_value, rule, std_ddof, axis, nodata=nodata
     )

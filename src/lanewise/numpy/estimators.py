@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from lanewise.errors import ArgumentError, DTypeError
 from lanewise.ir.dtypes import float32, float64
+from lanewise.kernels.quantiles import METHODS
 from lanewise.numpy.missing import Answer, Data, Statistic
 from lanewise.numpy.promotion import averaged_in, result_type
-from lanewise.numpy.quantiles import median, nanmedian, quantiles_of
+from lanewise.numpy.quantiles import median, nanmedian, quantile_of_present, quantiles_of
 from lanewise.numpy.translation import Axes, Operand, operator
 from lanewise.tensor.tensor import Tensor, asarray
 
@@ -24,16 +25,11 @@ _CENTERS: dict[Any, str] = {
 }
 
 
-def _slices(a: Data, axis: Axes, keepdims: bool) -> tuple[Data, tuple[int, ...], bool]:
-    """SciPy takes a number as a vector."""
-    return (a if a.values.ndim else a.map(lambda x: x.reshape(1))).along(axis, keepdims)
-
-
 def _scale(scale: Any, normal: float, name: str) -> Any:
     if not isinstance(scale, str):
         return scale
     if scale.lower() != "normal":
-        raise ArgumentError(f"{name}: {scale} is not a valid scale value; only 'normal' has a name")
+        raise ArgumentError(f"{scale} not a valid scale for `{name}`; give a number or 'normal'")
     return normal
 
 
@@ -84,7 +80,7 @@ def _deviation(
     a: Data, axis: Axes, center: Any, scale: Operand, nan_policy: str, keepdims: bool
 ) -> Answer:
     skip_nan = a.skips_nan(nan_policy, "median_abs_deviation")
-    a, dims, keepdims = _slices(a, axis, keepdims)
+    a, dims, keepdims = a.along_as_scipy(axis, keepdims)
     if center == "median":
         middle = quantiles_of(a, None, dims, True, skip_nan=skip_nan).values
     elif center == "mean":
@@ -93,7 +89,7 @@ def _deviation(
         middle = _called_center(center, a, dims, skip_nan)
     dtype = a.values.dtype if a.is_time else result_type(a.values, middle, 1.0)
     where = a.present(skip_nan)
-    spread, _ = operator("quantile_of_present")(
+    spread, _ = quantile_of_present(
         (a.values.to(dtype) - middle.to(dtype)).abs(), None, dims, keepdims,
         skip_nan=skip_nan or where is not None, where=where, is_time=a.is_time,
     )  # fmt: skip
@@ -145,8 +141,12 @@ def _iqr(
     operator("require")(~ends.isnan(), "iqr: `rng` must not contain NaNs.")
     message = "iqr: Elements of `rng` must be in the range [0, 100]."
     operator("require")((ends >= 0) & (ends <= 100), message)
+    if interpolation not in METHODS:
+        raise ArgumentError(
+            f"iqr: `method` must be one of {', '.join(METHODS)}, not {interpolation!r}"
+        )
     skip_nan = a.skips_nan(nan_policy, "iqr")
-    a, dims, keepdims = _slices(a, axis, keepdims)
+    a, dims, keepdims = a.along_as_scipy(axis, keepdims)
     dtype = a.values.dtype if a.is_time else averaged_in(a.values, None)
     q = (ends.to(float64) / 100).to(float32 if dtype is float32 else float64)
     numbers = a._replace(values=a.values.byte()) if a.values.dtype.kind == "bool" else a
@@ -183,7 +183,7 @@ def iqr(
 
 def _trim_mean(a: Data, cut: float, axis: Axes, nan_policy: str, keepdims: bool) -> Answer:
     skip_nan = a.skips_nan(nan_policy, "trim_mean")
-    a, dims, keepdims = _slices(a, axis, keepdims)
+    a, dims, keepdims = a.along_as_scipy(axis, keepdims)
     mean = trimmed_mean(a, cut, dims, keepdims, skip_nan)
     return a.answer(mean, _is_empty(a, dims, keepdims, skip_nan))
 

@@ -29,6 +29,7 @@ from lanewise.numpy.subclasses import Gives
 from lanewise.numpy.translation import (
     Axes,
     Axis,
+    AxisError,
     Translation,
     as_array,
     as_input,
@@ -76,6 +77,16 @@ class Data(NamedTuple):
         if dims := positions(axis, self.values):
             return self, dims, bool(keepdims)
         return self.map(lambda x: x.unsqueeze(0)), (0,), False
+
+    def along_as_scipy(self, axis: Axes, keepdims: Any) -> tuple[Data, tuple[int, ...], bool]:
+        """SciPy takes a number as a vector, and its users know its words for a bad axis."""
+        data = self if self.values.ndim else self.map(lambda x: x.reshape(1))
+        try:
+            return data.along(axis, keepdims)
+        except AxisError:
+            raise AxisError(f"`axis` is out of bounds: {axis} of {data.values.ndim} dims") from None
+        except ArgumentError:
+            raise ArgumentError(f"`axis` must contain only distinct axes, not {axis}") from None
 
     def flattened(self, axis: Axis | None) -> tuple[Data, int]:
         """The data and the dim to work along, where no axis means all the elements in a row."""

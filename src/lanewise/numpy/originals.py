@@ -19,14 +19,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _ARRAY_PARAMETERS = ("a", "ar", "q", "weights")
 
 
-def _has_no_kernels(item: Any) -> bool:
+def has_no_kernels(item: Any) -> bool:
     """Strings, objects, records, complex numbers and long doubles have none."""
+    if active_trace.get() is not None:
+        return False
     if isinstance(item, np.matrix | Fraction):
         return True
     if item is None or is_masked(item) or (not hasattr(item, "__len__") and not np.isscalar(item)):
         return False
     dtype = item.dtype if hasattr(item, "dtype") else np.asarray(item).dtype
     return isinstance(dtype, np.dtype) and (dtype.kind not in "biufmM" or dtype.itemsize > 8)
+
+
+def as_codes(item: Any) -> Any:
+    """Numbers that order as its elements do, with NaN for NaN."""
+    totals.fallbacks += 1
+    array = np.asarray(item)
+    is_number, codes = array == array, np.full(array.shape, np.nan)
+    codes[is_number] = np.unique(array[is_number], return_inverse=True)[1]
+    return codes
 
 
 def or_in_numpy(function: Function) -> Function:
@@ -40,7 +51,7 @@ def or_in_numpy(function: Function) -> Function:
         except DTypeError:
             arrays = [*args[:2], *(kwargs[key] for key in _ARRAY_PARAMETERS if key in kwargs)]
             is_own = kwargs.pop("nodata", None) is not None or any(map(is_masked, arrays))
-            if is_own or active_trace.get() is not None or not any(map(_has_no_kernels, arrays)):
+            if is_own or not any(map(has_no_kernels, arrays)):
                 raise
         totals.fallbacks += 1
         return original(*args, **kwargs)

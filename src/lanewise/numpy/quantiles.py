@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -12,7 +13,10 @@ from lanewise.numpy.missing import Answer, Data, Statistic
 from lanewise.numpy.originals import or_in_numpy
 from lanewise.numpy.subclasses import Gives
 from lanewise.numpy.translation import Axes, Operand, operator, positions
+from lanewise.tensor.api.internal import internal
 from lanewise.tensor.tensor import Tensor
+
+quantile_of_present: Callable[..., Any] = internal("quantile_of_present", "quantile")
 
 
 def quantiles_of(
@@ -27,7 +31,7 @@ def quantiles_of(
     a, dims, keepdims = a.along(axis, keepdims)
     skip_nan = skip_nan or a.nan_is_nodata
     where = a.present(skip_nan)
-    values, is_empty = operator("quantile_of_present")(
+    values, is_empty = quantile_of_present(
         a.values, q, dims, keepdims,
         method=method, skip_nan=skip_nan or where is not None, where=where, is_time=a.is_time,
     )  # fmt: skip

@@ -7,9 +7,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from lanewise.errors import ArgumentError
+from lanewise.errors import ArgumentError, DTypeError
 from lanewise.ir.dtypes import float64
 from lanewise.numpy.missing import Answer, Data, Statistic
+from lanewise.numpy.originals import as_codes, has_no_kernels
 from lanewise.numpy.subclasses import Gives
 from lanewise.numpy.translation import Axis, operator
 from lanewise.tensor.api.selection import as_size
@@ -64,4 +65,9 @@ def rankdata(
     values, and "ordinal" ranks by position. What is left out gets NaN. Ranks are float64 if they
     are averages or some are NaN, and otherwise int64.
     """
-    return _RANKDATA(a, method, axis, nan_policy, nodata=nodata)
+    try:
+        return _RANKDATA(a, method, axis, nan_policy, nodata=nodata)
+    except DTypeError:
+        if nodata is not None or not has_no_kernels(a):
+            raise
+    return _RANKDATA(as_codes(a), method, axis, nan_policy)

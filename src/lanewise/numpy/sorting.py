@@ -19,11 +19,16 @@ from lanewise.tensor.tensor import Tensor
 _KINDS = ("quicksort", "mergesort", "heapsort", "stable")
 
 
-def in_order(a: Data, dim: int) -> tuple[Data, Tensor]:
-    """The data sorted stably, and where it came from. NaNs come late, and what is masked last."""
+def in_order(a: Data, dim: int, ranks: Tensor | None = None) -> tuple[Data, Tensor]:
+    """The data sorted stably, and where it came from. NaNs come late, and what is masked last.
+
+    With `ranks` it need only be partitioned at those.
+    """
     keys = a.values - 1 if a.is_time else a.values  # NaT wraps around
     if a.mask is None:
-        values, origins = keys.sort(dim)
+        values, origins = (
+            keys.sort(dim) if ranks is None else operator("partition")(keys, ranks, dim)
+        )
         return a._replace(values=values + 1 if a.is_time else values), origins
     origins = keys.masked_fill(a.mask, 0).argsort(dim)
     origins = origins.gather(dim, a.mask.gather(dim, origins).argsort(dim))
@@ -64,10 +69,12 @@ def _partitioning(name: str, gives: Gives) -> Statistic:
             raise ArgumentError(f"{name}: kth must be an integer, or a vector of them")
         if not ranks.dtype.is_integer:
             raise DTypeError(f"{name}: kth must be an integer, not {ranks.dtype}")
+        ranks = ranks.rename(None).long()
         if a.values.numel() > 0:
-            is_inside = (ranks.long() >= -length) & (ranks.long() < length)
-            operator("require")(is_inside, f"{name}: kth is out of bounds")
-        ordered, origins = in_order(a, dim)
+            operator("require")(
+                (ranks >= -length) & (ranks < length), f"{name}: kth is out of bounds"
+            )
+        ordered, origins = in_order(a, dim, ranks.where(ranks >= 0, ranks + length))
         return Answer(origins) if gives is Gives.POSITIONS else Answer(*ordered[:2])
 
     return Statistic(translate, name, gives)
@@ -132,9 +139,7 @@ class ModeResult(NamedTuple):
 
 def _mode(a: Data, axis: Axes, nan_policy: str, keepdims: bool) -> ModeResult:
     skip_nan = a.skips_nan(nan_policy, "mode")
-    a, dims, keepdims = (a if a.values.ndim else a.map(lambda x: x.reshape(1))).along(
-        axis, keepdims
-    )
+    a, dims, keepdims = a.along_as_scipy(axis, keepdims)
     x, where = a.values, a.present(skip_nan)
     if x.numel() == 0:  # SciPy's counts are then floats too
         zeros = x.to(int64 if a.is_time else averaged_in(x, None)).sum(dims, keepdims)

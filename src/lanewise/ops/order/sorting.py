@@ -5,15 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise.errors import BoundsError
-from lanewise.ir.algorithms import Sort
+from lanewise.ir import layout
+from lanewise.ir.algorithms import Partition, Sort
 from lanewise.ir.dtypes import int64
-from lanewise.ir.sizes import Size, product
+from lanewise.ir.ranks import Nans, Rule
+from lanewise.ir.sizes import Size, identical, product
 from lanewise.ops import primitives
+from lanewise.ops.control import by_size
 from lanewise.ops.creation import zeros_like
 from lanewise.ops.dims import positions, require_size
 from lanewise.ops.order.common import ValuesIndices, along_slices
+from lanewise.ops.order.selection import select
 from lanewise.ops.table import Gradients, Naming, derivative, operator
 from lanewise.ops.value import Dim, Value
+
+_LONGEST_SORTED = 128  # by `partition`
 
 
 def _first(input: Value, dim: Dim, descending: bool, k: Size | None = None) -> ValuesIndices[Value]:
@@ -56,6 +62,27 @@ def topk(
     They are the first `k` that `sort` gives, whatever `sorted` says: ties go to the lower position.
     """
     return _first(input, dim, largest, k)
+
+
+@operator(Naming.KEEPS, public=False)
+def partition(input: Value, ranks: Value, dim: Dim = -1) -> ValuesIndices[Value]:
+    """As `sort`, but only the elements at `ranks` need be in place, with the lower before them."""
+    (dim,), order = positions(dim, input.ndim), layout.memory_order(input.ndim, input.strides)
+    is_contiguous = [d for d in order if not identical(input.shape[d], 1)][-1:] == [dim]
+
+    def by_sorting() -> ValuesIndices[Value]:
+        return _first(input, dim, False)
+
+    def about_pivots() -> list[Value]:
+        rank = primitives.cast(primitives.reshape(ranks, ()), int64)
+        pivots = select(Rule(Nans.LAST), input, (dim,), True, rank).values
+        results = [(dtype, input.shape[dim]) for dtype in (input.dtype, int64)]
+        extra = [primitives.broadcast_to(pivots, input.shape)]
+        return along_slices(Partition((dim,)), input, results, extra=extra)
+
+    if not is_contiguous or ranks.numel() != 1:
+        return by_sorting()
+    return ValuesIndices(*by_size(input.shape[dim] - _LONGEST_SORTED - 1, about_pivots, by_sorting))
 
 
 @derivative(sort)

@@ -79,7 +79,10 @@ def weighted_quantile(
     require_elements(input, dims)
     own = q.dtype if isinstance(q, Value) and q.dtype.is_floating_point else float64
     points = checked_points(q, own)
-    weights = primitives.broadcast_to(cast(weights, float64), input.shape)
+    # Weights that all slices share are checked only once.
+    spanned = tuple(size if d in dims else 1 for d, size in enumerate(input.shape))
+    weights = cast(weights, float64)
+    weights = primitives.broadcast_to(weights, primitives.broadcast_shape(weights.shape, spanned))
     is_negative, present = (weights < 0).any(dims, True), presence(input, where, None)
     weights = weights if present is None else choose(present, weights, 0)
     total, are_whole = weights.sum(dims, True), weights.eq(weights.floor()).all(dims, True)
@@ -94,7 +97,11 @@ def weighted_quantile(
         shape = (*(x.shape[d] for d in others), sizes.product(x.shape[d] for d in dims))
         return primitives.reshape(rearrange(x, [*others, *dims]), shape)
 
-    arguments = in_rows(input), in_rows(weights), primitives.reshape(points, (points.numel(),))
+    arguments = (
+        in_rows(input),
+        in_rows(primitives.broadcast_to(weights, input.shape)),
+        primitives.reshape(points, (points.numel(),)),
+    )
     margin = sizes.minimum(
         arguments[0].shape[-1] - _LONGEST_SORTED - 1, _MOST_SEARCHES - points.numel()
     )
