@@ -8,6 +8,7 @@ import scipy.stats
 
 import lanewise as lw
 import lanewise.numpy as lnp
+from tests.support.stand_ins import EVERY_CASE
 
 
 def masked(dtype, shape=(6, 5, 9)):
@@ -97,3 +98,17 @@ def test_a_date_can_be_nodata():
     assert lnp.median(days, nodata=days[1]) == np.datetime64("2020-01-03")
     with pytest.raises(lw.DTypeError, match="datetime64"):
         lnp.median(days, nodata=0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", *["float64", "int16", "uint64", "bool"] * EVERY_CASE])
+@pytest.mark.parametrize("length", range(1, 51) if EVERY_CASE else [17, 20, 49])
+def test_gaps_do_not_move_the_middle(dtype, length):
+    rng = np.random.default_rng(length)
+    data = rng.integers(-3, 4, (length, 75)).astype(dtype)
+    if data.dtype.kind == "f":
+        data = np.where(rng.random(data.shape) < 0.02, np.nan, np.where(data > 1, np.inf, data))
+    a = np.ma.array(data, mask=rng.random(data.shape) < np.linspace(0, 1, 75))
+    got = lnp.median(a, 0)
+    assert got.mask.tolist() == a.mask.all(0).tolist()
+    want = [np.median(column.compressed()) for column in a.T if column.count()]
+    np.testing.assert_array_equal(got.compressed(), want)

@@ -95,7 +95,7 @@ def _longest_to_sort(task: Task) -> int:
 
 def _select(task: Task) -> list[Launch]:
     from lanewise.kernels.order import slices
-    from lanewise.kernels.order.selection import across, long, many, overlap, request, rows
+    from lanewise.kernels.order.selection import across, long, many, middles, overlap, request, rows
 
     if overlap.is_median_filter(task):
         from lanewise.kernels.windows import unfolded
@@ -103,6 +103,8 @@ def _select(task: Task) -> list[Launch]:
         return unfolded.median_of_windows(task, _rank_filter)
     length, points, lanes = slices.slice_length(task), request.point_count(task), _lanes(task)
     if length <= ALWAYS_SHORT:
+        if middles.suits(task):
+            return middles.median_across(task)
         return across.select_across(task)
     if length <= _longest_to_sort(task) and 4 * slices.Slices(task).grid()[-1] >= lanes:
         return across.select_across(task)

@@ -33,9 +33,9 @@ def quantiles_of(
     where = a.present(skip_nan)
     values, is_empty = quantile_of_present(
         a.values, q, dims, keepdims,
-        method=method, skip_nan=skip_nan or where is not None, where=where, is_time=a.is_time,
+        method=method, skip_nan=skip_nan, where=where, is_time=a.is_time,
     )  # fmt: skip
-    if (is_spoilt := a.spoilt(dims, keepdims, skip_nan)) is not None:
+    if a.is_time and (is_spoilt := a.spoilt(dims, keepdims, skip_nan)) is not None:
         values, is_empty = values.masked_fill(is_spoilt, a.nan), is_empty & ~is_spoilt
     return a.answer(values, is_empty if a.has_gaps else None)
 

@@ -16,25 +16,31 @@ from typing import Any
 
 from lanewise.compiler.passes import planes
 from lanewise.ir import algorithms, layout, sizes
-from lanewise.ir.dtypes import computed_in, float32
+from lanewise.ir.dtypes import computed_in, float32, float64
 from lanewise.ir.graph import Composite, Value
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import MAX_FIELDS
 from lanewise.ir.layout import dense_strides
 from lanewise.ir.primitives import Algorithm, Pointwise, is_symbolic
+from lanewise.ir.ranks import Nans
 from lanewise.ir.reducers import Extreme, Sum
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size, equal_early, identical
-from lanewise.kernels.choice import MIN_DOT, is_thin, narrow_columns
+from lanewise.kernels.choice import ALWAYS_SHORT, MIN_DOT, is_thin, narrow_columns
 from lanewise.kernels.math import casts
+from lanewise.kernels.quantiles import MeanOfMiddles
 from lanewise.ops.contractions import as_sum, by_matmul
+from lanewise.ops.dims import reduced_dims
 from lanewise.ops.nn import channels_last
 from lanewise.ops.nn.attention import HEADS_TOGETHER, additive, scale_of
 from lanewise.ops.nn.channels_last import MIN_CHANNELS
 from lanewise.ops.nn.correlation import MAX_TERMS, for_each_output, is_channelwise
 from lanewise.ops.nn.patches import Grid
+from lanewise.ops.order.common import presence
+from lanewise.ops.order.selection import no_point, select_present
 from lanewise.ops.primitives import add_node, broadcast_shape, broadcast_to, cast, copy, reshape
 from lanewise.ops.promotion import filled, widened
+from lanewise.ops.value import Dims, Operand
 
 
 def _matrix_product(machine: Machine, input: Value, other: Value) -> Value | None:
@@ -258,11 +264,35 @@ def by_winograd(
     return _image(algorithm, [x, transformed, weight], outputs, counts)
 
 
+def _masked_median(
+    machine: Machine,
+    input: Value,
+    q: Operand | None,
+    dim: Dims,
+    keepdim: bool,
+    where: Value | None = None,
+    skip_nan: bool = False,
+    **options: Any,
+) -> tuple[Value, Value] | None:
+    """The kernel for short slices tells a NaN from what is masked, which spares a second pass."""
+    if q is not None or where is None or skip_nan or input.dtype not in (float32, float64):
+        return None
+    dims = reduced_dims(dim, input.ndim)
+    if not 0 < sizes.product(input.shape[d] for d in dims) <= ALWAYS_SHORT:
+        return None
+    rule, present = MeanOfMiddles(Nans.PROPAGATE, input.dtype), presence(input, where, None)
+    found, _, is_empty = select_present(
+        rule, input, dims, keepdim, no_point(), input.dtype, present
+    )
+    return found, copy(is_empty, found.strides)
+
+
 CPU_FORMS: dict[str, Callable[..., Any]] = {
     "matrix_product": _matrix_product,
     "attention": _attention,
     "reduce_patches": _reduce_patches,
     "correlation": _correlation,
+    "quantile_of_present": _masked_median,
 }
 # These come first for a call whose result is wanted as planes.
 PLANAR_FORMS: dict[str, Callable[..., Any]] = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import DType, int16, int32, int64
+from lanewise.ir.dtypes import DType, float64, int16, int32, int64
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Operand, Pointer, Val, Var
 from lanewise.kernels.order import bitonic, networks
@@ -14,6 +14,7 @@ _TABLE_LANES = 8  # up to here, one permutation from a table partitions a vector
 _PIVOT_SAMPLES = 9
 _SAMPLED_PIVOTS_PER_BIT = 2  # of the count, which is twice what even splits need
 _MAX_DEPTH = 64 * _SAMPLED_PIVOTS_PER_BIT + 64
+_LEAST_NORMAL, _NORMAL_FLOATS = 1 << 52, 2046 << 52  # as the bits of positive float64
 
 
 def word_dtype(bits: int, machine: Machine) -> DType:
@@ -71,18 +72,27 @@ def _pivot(words: Pointer, count: Val) -> Val:
     return networks.sort(sample)[_PIVOT_SAMPLES // 2]
 
 
-def _sort_by_network(source: Pointer, target: Pointer, count: Val, vectors: int) -> None:
+def _in_floats(dtype: DType, machine: Machine) -> bool:
+    """Only AVX-512 has a minimum of int64. Elsewhere a network takes words as positive floats."""
+    return dtype is int64 and not machine.has_mask_registers
+
+
+def _sort_by_network(source: Pointer, target: Pointer, count: Val, low: Val, vectors: int) -> None:
     """At most `vectors` vectors of words, by the smallest network that holds them."""
     machine = lang.machine()
     lanes, full = machine.lanes(source.dtype), vectors // 2 if vectors > 2 else 0
+    in_floats, shift = _in_floats(source.dtype, machine), _LEAST_NORMAL - low
 
     def run() -> None:
         limit = count.to(source.dtype)
         masks = [lang.iota(lanes, source.dtype) + i * lanes < limit for i in range(vectors)]
         loaded = [(source + i * lanes).load(lanes) for i in range(vectors)]
+        if in_floats:
+            loaded = [(words + shift).bitcast(float64) for words in loaded]
         for i in range(full, vectors):
-            loaded[i] = lang.select(masks[i], loaded[i], source.dtype.highest)
-        for i, words in enumerate(bitonic.sort(loaded)):
+            loaded[i] = lang.select(masks[i], loaded[i], loaded[i].dtype.highest)
+        for i, ordered in enumerate(bitonic.sort(loaded)):
+            words = ordered.signed_bits() - shift if in_floats else ordered
             place = target + i * lanes
             if i < full or machine.has_mask_registers:
                 place.store(words, None if i < full else masks[i])
@@ -94,7 +104,7 @@ def _sort_by_network(source: Pointer, target: Pointer, count: Val, vectors: int)
     with lang.when(count > full * lanes):
         run()
     with lang.otherwise():
-        _sort_by_network(source, target, count, full)
+        _sort_by_network(source, target, count, low, full)
 
 
 @functools.cache
@@ -115,11 +125,15 @@ def _sorter(dtype: DType, machine: Machine, vectors: int) -> Function:
         stack, top = lang.local(int64, _MAX_DEPTH * len(part)), Var(0)
         with lang.forever():
             with lang.forever():
-                lang.break_if((count.value <= vectors * lanes) | (low.value == high.value))
+                is_small = fits = count.value <= vectors * lanes
+                if _in_floats(dtype, machine):
+                    is_narrow = (high.value - low.value).unsigned_bits() < _NORMAL_FLOATS
+                    fits &= is_narrow | (count.value == 0)
+                lang.break_if(fits | (low.value == high.value))
                 source = words + side.value + start.value
                 middle = (low.value >> 1) + (high.value - 1 >> 1) + (low.value & 1)
                 sampled = lang.lesser(_pivot(source, count.value).to(int64), high.value - 1)
-                pivot = lang.select(patience.value > 0, sampled, middle)
+                pivot = lang.select((patience.value > 0) & ~is_small, sampled, middle)
                 side.value, patience.value = side.value ^ to_spare, patience.value - 1
                 target = words + side.value + start.value
                 lows = partition(source, target, count.value, pivot.to(dtype))
@@ -132,7 +146,7 @@ def _sorter(dtype: DType, machine: Machine, vectors: int) -> Function:
             with lang.when(low.value == high.value):
                 fill(target, count.value, low.value.to(dtype))
             with lang.otherwise():
-                _sort_by_network(target + side.value, target, count.value, vectors)
+                _sort_by_network(target + side.value, target, count.value, low.value, vectors)
             lang.break_if(top.value == 0)
             top.value -= len(part)
             for field, variable in enumerate(part):

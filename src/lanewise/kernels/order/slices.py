@@ -12,6 +12,7 @@ and its own sizes at those dims. A second input that is bool says which elements
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -154,6 +155,13 @@ class Row:
         *outer, last = self.coordinates
         return Row(self.slices, self.frame, [*outer, last + offset], lanes)
 
+    def whole_or_masked(self) -> Iterator[Row]:
+        """These rows once for each case that needs code, as `Point.whole_or_masked`."""
+        for point in self._flat.whole_or_masked():
+            case = copy.copy(self)
+            case._flat = point
+            yield case
+
     def _elements(self, point: Point) -> Elements:
         values, *present = map(point.value, self.slices.inputs)
         return Elements(values, present[0] if present else None)
@@ -167,10 +175,14 @@ class Row:
         return self._flat.at(self.slices.flat, position, lanes, mask).value(*self.slices.others)
 
     def prefetch(self, position: Operand, count: int = 1) -> None:
-        """Start to fetch what a load of `count` neighbouring elements reads. It need not exist."""
+        """Start to fetch what a load of `count` neighbouring elements reads. It need not exist.
+
+        A mask is left to the hardware: asking for each of its lines many times holds up the rest.
+        """
         point = self._flat.at(self.slices.flat, position)
         for expr in body.postorder(self.slices.inputs):
-            if isinstance(expr, Element) and not expr.lookups:
+            is_mask = expr.dtype is bool_ and self.slices.dtype.itemsize > 1
+            if isinstance(expr, Element) and not expr.lookups and not is_mask:
                 for offset in range(0, count, _LINE_BYTES // expr.dtype.itemsize):
                     (point.address(expr) + offset).prefetch()
 

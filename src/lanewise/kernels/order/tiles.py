@@ -106,17 +106,16 @@ class SliceTile:
             yield start, lang.lesser(start + _STREAMS, length)
 
     def _copy(self, rows: Row, span: tuple[Val, Val] | None) -> None:
-        frame, length = rows.frame, rows.frame.size(self.slices.length)
-
-        def step(position: Val, elements: Elements, mask: Val | None) -> None:
-            if span:  # the next span, which after the last is the next item's first
-                ahead = position + lang.lesser(length, _STREAMS)
-                offset = lang.select(ahead < length, 0, frame.size(self.per_item * self.lanes))
-                wrapped = lang.select(ahead < length, ahead, ahead - length)
-                rows.shifted(offset).prefetch(wrapped, self.lanes)
-            self[position] = elements
-
-        rows.scan(step, span=span)
+        if span is None:
+            return rows.scan(lambda position, elements, _: self.__setitem__(position, elements))
+        frame, (start, stop) = rows.frame, span
+        is_last = stop == frame.size(self.slices.length)  # the next span is the next item's first
+        ahead = rows.shifted(lang.select(is_last, frame.size(self.per_item * self.lanes), 0))
+        distance = lang.select(is_last, -start, _STREAMS)
+        for own in rows.whole_or_masked():
+            with lang.loop(start, lang.lesser(stop, start + _STREAMS), brief=True) as position:
+                ahead.prefetch(position + distance, self.lanes)
+                self[position] = own.load(position)
 
     def _is_plain(self) -> bool:
         """Whether wide elements lie in a line in memory, so that short loads of them are cheap."""

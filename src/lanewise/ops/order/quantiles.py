@@ -303,13 +303,16 @@ def quantile_of_present(
 ) -> tuple[Value, Value]:
     """`numpy_quantile`, or with no `q` `numpy_median`, and which slices have nothing left.
 
-    `where` goes with `skip_nan`. With `is_time`, the elements and the results are ticks.
+    Only what is true in `where` counts. With `is_time`, the elements and the results are ticks.
     """
-    dims = _numpy_dims(dim, input.ndim)
-    rule, points = quantile_rule(input, q, dims, method, skip_nan, is_time)
-    present = presence(input, where, None)
+    dims, present = _numpy_dims(dim, input.ndim), presence(input, where, None)
+    rule, points = quantile_rule(input, q, dims, method, skip_nan or where is not None, is_time)
     results, _, is_empty = select_present(rule, input, dims, keepdim, points, rule.dtype, present)
-    return results, is_empty
+    if present is None or skip_nan or not input.dtype.is_floating_point:
+        return results, is_empty
+    has_nan = (input.isnan() & present).any(dims, keepdim)
+    spoilt = results.masked_fill(has_nan, math.nan), is_empty & ~has_nan
+    return primitives.copy(spoilt[0], results.strides), primitives.copy(spoilt[1], results.strides)
 
 
 def quantile_rule(

@@ -39,8 +39,6 @@ def select_present(
     def lifted(x: Value) -> Value:
         return primitives.rearrange(x, [None, *range(x.ndim)])
 
-    if present is not None and input.dtype.is_floating_point:  # one plane is faster than two
-        input, present = input.masked_fill(~present, math.nan), None
     count, length = points.numel(), sizes.product(input.shape[dim] for dim in dims)
 
     def of_none() -> list[Value]:
