@@ -4,8 +4,10 @@ import inspect
 import itertools
 from functools import partial
 
+import astropy.stats
 import numpy as np
 import pytest
+import scipy.stats
 from scipy import stats
 
 import lanewise as lw
@@ -32,11 +34,21 @@ def cube(dtype=np.float32, shape=(4, 6, 5)):
     return x
 
 
-@pytest.mark.parametrize("name", [*MEDIANS, *QUANTILES, "sort", "argsort"])
+ORIGINALS = {
+    **dict.fromkeys([*MEDIANS, *QUANTILES, "sort", "argsort", "partition", "argpartition"], np),
+    **dict.fromkeys(["mode", "median_abs_deviation", "iqr", "trim_mean", "rankdata"], scipy.stats),
+    **dict.fromkeys(["sigma_clip", "sigma_clipped_stats"], astropy.stats),
+}
+
+
+@pytest.mark.parametrize("name", ORIGINALS)
 def test_signatures(name):
-    ours, theirs = (inspect.signature(getattr(module, name)).parameters for module in (lnp, np))
-    theirs = {key: p for key, p in theirs.items() if key != "interpolation"}  # gone in NumPy 2.4
-    assert [(p.name, p.kind) for p in ours.values()] == [(p.name, p.kind) for p in theirs.values()]
+    def parameters(module, but):
+        found = inspect.signature(getattr(module, name)).parameters.values()
+        return [(p.name, p.kind) for p in found if p.name not in but]
+
+    gone = ["interpolation"] if name in QUANTILES else []  # in NumPy 2.4
+    assert parameters(lnp, ["nodata"]) == parameters(ORIGINALS[name], gone)
 
 
 @pytest.mark.parametrize(

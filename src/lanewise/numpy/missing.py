@@ -33,6 +33,7 @@ from lanewise.numpy.translation import (
     Translation,
     as_array,
     as_input,
+    deliver,
     operator,
     position,
     positions,
@@ -252,6 +253,12 @@ def _write(result: Any, out: Any) -> Any:
     return out
 
 
+def _deliver(result: Any, out: Tensor) -> None:
+    """As in NumPy, a scalar also fits an `out` of one element."""
+    values = _unwrapped(result)
+    deliver(values.reshape(out.shape) if not values.ndim and out.numel() == 1 else values, out)
+
+
 class Statistic(Translation):
     """A translation whose first parameter is `Data`.
 
@@ -259,9 +266,7 @@ class Statistic(Translation):
     """
 
     def __init__(self, function: Callable[..., Any], name: str, gives: Gives = Gives.PLAIN) -> None:
-        super().__init__(function, name, gives=gives)
-        write = self._deliver
-        self._deliver = lambda result, out: write(_unwrapped(result), out)
+        super().__init__(function, name, _deliver, gives)
 
     def uncompiled(self) -> Statistic:
         """The same, run an operator at a time, so that it can hand data to a user's function."""

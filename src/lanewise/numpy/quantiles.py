@@ -48,7 +48,7 @@ def _median(name: str, skip_nan: bool) -> Statistic:
 
 
 def _fraction(name: str, percent: Operand) -> Operand:
-    message = f"{name}: percentiles must be from 0 to 100"
+    message = f"{name}: Percentiles must be in the range 0 to 100"
     if not isinstance(percent, Tensor):
         if not 0 <= percent <= 100:
             raise ArgumentError(f"{message}, not {percent}")
