@@ -5,7 +5,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-huge test-install test-lowest lint run digits composite percentiles sentences bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports accuracy conformance order stand-ins xarray arm-loops gpu-check stubs coefficients format
+.PHONY: test test-huge test-install test-lowest lint run digits stack composite percentiles sentences bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports accuracy conformance order stand-ins xarray arm-loops gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -28,6 +28,9 @@ lint: $(VENV)/.test
 
 run: $(VENV)/.examples
 	$(BIN)/python examples/photograph.py
+
+stack: $(VENV)/.examples
+	$(BIN)/python examples/stack.py
 
 digits: $(VENV)/.test
 	$(BIN)/python examples/digits.py
