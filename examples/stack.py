@@ -66,7 +66,7 @@ def main() -> None:
     start = time.perf_counter()
     clipped = stack(frames)
     print(f"Stacked {frames.shape} in {1000 * (time.perf_counter() - start):.0f} ms")
-    images = {"one frame": frames.data[0], "masked mean": frames.mean(0), "clipped": clipped}
+    images = {"one frame": frames.data[0], "masked mean": frames.mean(0).data, "clipped": clipped}
     for name, image in images.items():
         print(f"Error of {name}: {np.sqrt(np.mean((image - sky) ** 2)):.1f} counts")
     save_picture(options.output, list(images.values()))
