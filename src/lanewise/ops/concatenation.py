@@ -8,13 +8,17 @@ from collections.abc import Sequence
 from lanewise.errors import ShapeError
 from lanewise.ir import layout
 from lanewise.ir.dtypes import promote_types
-from lanewise.ir.sizes import equal_early, identical, show
+from lanewise.ir.lang import MAX_FIELDS
+from lanewise.ir.primitives import Concat
+from lanewise.ir.sizes import equal_early, hint, identical, show
 from lanewise.ops import primitives
 from lanewise.ops.dims import position
 from lanewise.ops.indexing import checked_index
 from lanewise.ops.table import Naming, operator
 from lanewise.ops.value import Dim, Value
 from lanewise.ops.views import indexed_dim
+
+_LONG_COLUMN = 1024
 
 
 @operator(Naming.UNIFIES, out=True)
@@ -36,7 +40,21 @@ def cat(tensors: Sequence[Value], dim: Dim = 0) -> Value:
             raise ShapeError(
                 f"shapes {show(first.shape)} and {show(x.shape)} differ outside dim {dim}"
             )
-    return primitives.concat([primitives.cast(x, dtype) for x in pieces], dim)
+    pieces = [primitives.cast(x, dtype) for x in pieces]
+    joined = primitives.concat(pieces, dim)
+    if not _are_many_columns(pieces, joined, dim):
+        return joined
+    order = [dim, *(d for d in layout.memory_order(joined.ndim, joined.strides) if d != dim)]
+    planes = dtype, joined.shape, layout.dense_strides(joined.shape, order)
+    return primitives.copy(primitives.add_node(Concat(dim), pieces, planes)[0], joined.strides)
+
+
+def _are_many_columns(pieces: list[Value], joined: Value, dim: int) -> bool:
+    """Whether to join them as rows, and transpose: each would pass over all of the result."""
+    is_many = len(pieces) > MAX_FIELDS and hint(pieces[0].numel()) >= _LONG_COLUMN
+    return (
+        is_many and identical(joined.strides[dim], 1) and identical(joined.shape[dim], len(pieces))
+    )
 
 
 @operator(Naming.KEEPS, out=True, along_dim=("index",))

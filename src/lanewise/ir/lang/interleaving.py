@@ -57,14 +57,14 @@ def store_together(first: Pointer, fields: Sequence[Val]) -> None:
             (first + (part * length + start)).store(shuffle(vector, range(part, part + width)))
 
 
-def load_transposed(rows: Pointer, pitch: Operand, lanes: int) -> list[Val]:
-    """The first `BYTE_SHUFFLE` bytes of `lanes` rows, as a vector for each position."""
-    width = BYTE_SHUFFLE // rows.dtype.itemsize
+def load_transposed(rows: Pointer, pitch: Operand, lanes: int, width: int = 0) -> list[Val]:
+    """The first elements of `lanes` rows, as a vector for each: `BYTE_SHUFFLE` bytes, or fewer."""
+    width = width or BYTE_SHUFFLE // rows.dtype.itemsize
     return transposed([(rows + row * pitch).load(width) for row in range(lanes)])
 
 
 def transposed(rows: Sequence[Val]) -> list[Val]:
-    """Rows of `BYTE_SHUFFLE` bytes, as a vector for each position."""
+    """Rows of at most `BYTE_SHUFFLE` bytes, as a vector for each position."""
     width = rows[0].lanes
     return _zipped([concatenate(*rows[first::width]) for first in range(width)], width)
 

@@ -21,7 +21,6 @@ from lanewise.kernels.loops.tile import TransposedTile, crossing
 _VECTORS_PER_ITEM = 128
 _CYCLES_PER_ROW = 8
 _TILE_HEIGHT, _TILE_WIDTH = 64, 64
-_ROWS_AHEAD = 4
 
 
 def schedule(body: Body, machine: Machine) -> list[Launch]:
@@ -109,7 +108,7 @@ def _by_tiles(
     body: Body, machine: Machine, nest: Nest, axes: list[Axis], down: Axis, elements: list[Element]
 ) -> Launch:
     outer, inner = [axis for axis in axes[:-1] if axis is not down], axes[-1]
-    lanes, cycles = lanes_for(body.exprs, machine), cycles_per_vector(body.exprs)
+    lanes, cycles = _lanes(body, machine, inner), cycles_per_vector(body.exprs)
     tiles = sizes.ceil_div(down.extent, _TILE_HEIGHT), sizes.ceil_div(inner.extent, _TILE_WIDTH)
     grid = [*(axis.extent for axis in outer), *tiles]
     streams = [expr for expr in postorder(body.exprs) if isinstance(expr, Element)]
@@ -120,15 +119,14 @@ def _by_tiles(
         with frame.walk(grid, frame.begin, frame.end) as (*positions, tile_row, tile_column):
             plane = origin.at_each(outer, positions).prepare_effects(body.effects)
             top, left = tile_row * _TILE_HEIGHT, tile_column * _TILE_WIDTH
-            tile.fill(plane, top, left)
-            right = lang.lesser(left + _TILE_WIDTH, frame.size(inner.extent))
-            with lang.loop(
-                top, lang.lesser(top + _TILE_HEIGHT, frame.size(down.extent)), brief=True
-            ) as y:
+            right = lang.lesser(left + _TILE_WIDTH, width := frame.size(inner.extent))
+            bottom = lang.lesser(top + _TILE_HEIGHT, frame.size(down.extent))
+            tile.fill(plane, top, left, lang.select(right < width, right, 0))
+            with lang.loop(top, bottom, brief=True) as y:
                 row = plane.at(down, y).prepare_effects(body.effects)
 
                 def step(x: Val, mask: Val | None) -> None:
-                    plane.at(down, y + _ROWS_AHEAD).at(inner, x, lanes).prefetch(streams, level=2)
+                    row.at(inner, x + _TILE_WIDTH, lanes).prefetch(streams, level=2)
                     point = row.at(inner, x, lanes, mask)
                     tile.supply(point, y - top, x - left).perform(body.effects)
 

@@ -12,8 +12,7 @@ from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import CACHE_LINE, Point
 
 _MAX_TILES = 4  # their memory should stay in the first-level cache
-_MAX_LINES = 16  # transposed at once
-_LINES_AHEAD = 32  # each lies in a page of its own, where the hardware does not prefetch
+_MAX_BLOCK = 8  # its side. A tile with a shorter one goes element by element.
 
 
 def crossing(exprs: Sequence[Expr], nest: Nest, lanes_along: Axis, other: Axis) -> list[Element]:
@@ -57,33 +56,39 @@ class TransposedTile:
         room = height * width
         self._copies = {element: lang.local(element.dtype, room) for element in elements}
 
-    def fill(self, point: Point, top: Val, left: Val) -> None:
-        """`point` has placed every axis but these two."""
+    def fill(self, point: Point, top: Val, left: Val, next_left: Val | None = None) -> None:
+        """`point` has placed every axis but these two. The next tile's elements start on their way.
+
+        That is the one below, unless `next_left` is further to the right.
+        """
         size = point.frame.size
         rows = lang.lesser(size(self.down.extent) - top, self.height)
         columns = lang.lesser(size(self.across.extent) - left, self.width)
         corner = point.at(self.down, top).at(self.across, left)
+        next_left = left if next_left is None else next_left
+        next_top = top + lang.select(next_left > left, 0, self.height)
+        upcoming = point.at(self.down, next_top).at(self.across, next_left)
         for element, copy in self._copies.items():
             pitch = sizes.coefficient(point.nest.spell(element.index), self.across.variable)
             assert pitch is not None
-            self._turn(corner.address(element), corner.evaluate(pitch), copy, rows, columns)
+            places = corner.address(element), upcoming.address(element), copy
+            self._turn(places, corner.evaluate(pitch), rows, columns)
 
-    def _turn(self, source: Pointer, pitch: Val, copy: Pointer, rows: Val, columns: Val) -> None:
+    def _turn(self, places: Sequence[Pointer], pitch: Val, rows: Val, columns: Val) -> None:
         """The last blocks overlap those before them, so that none needs a mask."""
-        bits = UNSIGNED[8 * source.dtype.itemsize]
-        source, copy = source.cast(bits), copy.cast(bits)
-        depth, line = lang.BYTE_SHUFFLE // bits.itemsize, CACHE_LINE // bits.itemsize
-        lanes = max(min(lang.machine().lanes(bits), _MAX_LINES, self.width), depth)
+        bits = UNSIGNED[8 * places[0].dtype.itemsize]
+        source, upcoming, copy = (pointer.cast(bits) for pointer in places)
+        depth = min(lang.BYTE_SHUFFLE // bits.itemsize, _MAX_BLOCK)
+        lanes, line = min(lang.machine().lanes(bits), _MAX_BLOCK), CACHE_LINE // bits.itemsize
         with lang.when((rows >= depth) & (columns >= lanes)):
             with lang.loop(0, columns, lanes, brief=True) as wanted:
                 column = lang.lesser(wanted, columns - lanes)
-                upcoming = source + (column + _LINES_AHEAD) * pitch
-                with lang.loop(0, lanes) as ahead:
-                    for offset in range(0, self.height, line):
-                        (upcoming + ahead * pitch + offset).prefetch(level=2)
+                with lang.loop(column, column + lanes, brief=True) as ahead:
+                    with lang.loop(0, rows, line, brief=True) as row:
+                        (upcoming + ahead * pitch + row).prefetch(level=2)
                 with lang.loop(0, rows, depth, brief=True) as wanted:
                     row = lang.lesser(wanted, rows - depth)
-                    block = lang.load_transposed(source + column * pitch + row, pitch, lanes)
+                    block = lang.load_transposed(source + column * pitch + row, pitch, lanes, depth)
                     for n, vector in enumerate(block):
                         (copy + (row * self.width + column) + n * self.width).store(vector)
         with lang.otherwise(), lang.loop(0, columns, brief=True) as column:
