@@ -107,6 +107,18 @@ def test_rows_that_end_in_an_overlapping_vector_or_start_with_a_head(name, each_
                 assert_same(jitted(a), ROWS[name](a))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_many_long_columns_are_joined_by_transposing(dtype):
+    def join(a):
+        return np.stack([a[k] + k for k in range(11)], -1), np.tile(a, (1, 2))
+
+    a = numbers((11, 1100), dtype)
+    for got, want in zip(lw.jit(join, strict=True)(a), join(a), strict=True):
+        assert_same(got, want)
+        assert got.strides == want.strides
+    assert "tiled" in [kernel.name for kernel in lw.explain(lw.jit(join), a).kernels]
+
+
 def test_no_element_is_updated_twice():
     def update(a):
         a[:, 1:] += a[:, :1]

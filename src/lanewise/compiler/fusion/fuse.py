@@ -217,7 +217,9 @@ class _Fuser:
             whole = self.memory[node.outputs[0]]
             for piece, place in pieces(node):
                 part = whole.part(piece.shape, sizes.dot(place.starts, whole.strides))
-                self._append(self._update(node, ir.Copy(), [piece], part), node)
+                group = self._update(node, ir.Copy(), [piece], part)
+                group.body.joined = whole.dtype.itemsize * sizes.product(whole.shape)
+                self._append(group, node)
         elif isinstance(node.op, ir.Reduce):
             self._place(node, node.inputs, node.inputs[0], partial(self._reduce, node))
         elif isinstance(node.op, ir.Check):

@@ -127,6 +127,7 @@ class Body:
     reduced: frozenset[Sym] = frozenset()
     effects: list[Effect] = field(default_factory=list)
     ordered: list[Sym] = field(default_factory=list)  # along these, stores may meet in an element
+    joined: Size = 0  # if it writes one piece of a result: the bytes of that result
 
     @property
     def exprs(self) -> list[Expr]:

@@ -110,7 +110,8 @@ def _without(body: Body, components: Sequence[Sym]) -> Body:
         for copy in copies
     }
     variables = [variable for variable in body.variables if variable not in gone]
-    return Body(variables, body.reduced - gone, [Effect(*each) for each in effects], body.ordered)
+    kept = [Effect(*each) for each in effects]
+    return replace(body, variables=variables, reduced=body.reduced - gone, effects=kept)
 
 
 def _key(expr: Expr) -> Hashable:

@@ -11,6 +11,7 @@ from lanewise.ir.lang import Val
 from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.body import Body, Element, cycles_per_vector, lanes_for, postorder
+from lanewise.kernels.loops.components import are_few
 from lanewise.kernels.loops.edges import sweep_row
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import CACHE_LINE, Point
@@ -58,24 +59,29 @@ def _may_overlap(body: Body) -> bool:
 
 def _by_stretches(body: Body, machine: Machine, nest: Nest, axes: list[Axis]) -> Launch:
     """An item is a stretch of a long row, or a band of short ones."""
-    outer, down, inner = axes[:-2], axes[-2] if axes[1:] else None, axes[-1] if axes else None
+    outer, inner = axes[:-1], axes[-1] if axes else None
+    is_low = len(outer) > 1 and are_few([outer[-1].extent])  # too low for a band
+    within = [outer.pop()] if is_low else []
+    down = outer.pop() if outer else None
     height, length = (axis.extent if axis else 1 for axis in (down, inner))
     lanes = _lanes(body, machine, inner) if inner else 1
     stretch, cycles = lanes * _VECTORS_PER_ITEM, _cycles(body, nest, inner)
     rows = sizes.maximum(stretch // sizes.maximum(length, lanes), 1) if down else 1
     heads = sizes.minimum(length // (2 * stretch), 1)
     parts = heads + sizes.ceil_div(length, stretch)
-    grid = [*(axis.extent for axis in outer), sizes.ceil_div(height, rows), parts]
+    grid = [*(axis.extent for axis in outer), sizes.ceil_div(height, rows)]
+    grid += [*(axis.extent for axis in within), parts]
     wide, may_overlap = interleaved_lanes(body.exprs, lanes), bool(down) and _may_overlap(body)
 
     def step(row: Point, position: Val, mask: Val | None, lanes: int = lanes) -> None:
         row.at(inner, position, lanes, mask).perform(body.effects)
 
     with kernel("elementwise", machine) as frame:
-        stream_if_large(frame, body.targets, body.values, length)
+        stream_if_large(frame, body.targets, body.values, length, body.joined)
         origin, size = Point(frame, nest).prepare_effects(body.effects), frame.size
-        with frame.walk(grid, frame.begin, frame.end) as (*positions, band, part):
-            plane = origin.at_each(outer, positions).prepare_effects(body.effects)
+        with frame.walk(grid, frame.begin, frame.end) as (*positions, part):
+            band = positions.pop(len(outer))
+            plane = origin.at_each([*outer, *within], positions).prepare_effects(body.effects)
             top = band * size(rows)
             bottom = lang.lesser(top + size(rows), size(height))
             head = _head(plane.at(down, top).at(inner, 0), body)

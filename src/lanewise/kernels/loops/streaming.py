@@ -14,17 +14,21 @@ _LONG_ROW = 1 << 14  # bytes. At its ends, lines are part streamed and part cach
 
 
 def stream_if_large(
-    frame: Frame, targets: Sequence[Element], values: Iterable[Expr], length: Size
+    frame: Frame, targets: Sequence[Element], values: Iterable[Expr], length: Size, joined: Size = 0
 ) -> None:
-    """For a kernel that stores `values` in `targets`, in rows of this length."""
+    """For a kernel that stores `values` in `targets`, in rows of this length.
+
+    If it writes one piece of a result, that has `joined` bytes.
+    """
     cache = lang.machine().cache_bytes
     read = [x for x in postorder(values) if isinstance(x, Element)]
     touched = {x.buffer: x for x in (*read, *targets)}.values()
     total = sum(x.dtype.itemsize * sizes.product(map(extent, x.variables)) for x in touched)
-    if not cache or sizes.bounds(total)[1] < cache:
+    if not cache or sizes.bounds(total + 2 * joined)[1] < cache:
         return
-    is_large = frame.size(total) >= cache * 3 // 2
+    is_large, is_piece = (frame.size(n) >= cache * 3 // 2 for n in (total, 2 * joined))
     for target in targets:
         if all(x.buffer.whole is not target.buffer.whole for x in read):  # or it is cached anyway
             row = frame.size(length) * target.dtype.itemsize
-            frame.streamed[target.buffer] = is_large & ((row & _LINE - 1 == 0) | (row >= _LONG_ROW))
+            is_long = (is_large | is_piece) & (row >= _LONG_ROW)
+            frame.streamed[target.buffer] = is_long | is_large & (row & _LINE - 1 == 0)
