@@ -26,6 +26,7 @@ _EXPORTS = {
     ],
     "lanewise.programs.loading": ["load"],
     "lanewise.programs.program": ["Program"],
+    "lanewise.programs.session": ["Session"],
     "lanewise.runtime.counters": ["counters"],
     "lanewise.runtime.gpu": ["empty_cache", "synchronize"],
     "lanewise.runtime.threads": ["get_num_threads", "set_num_threads"],

@@ -32,6 +32,7 @@ from lanewise.ir.dtypes import uint32 as uint32
 from lanewise.ir.dtypes import uint64 as uint64
 from lanewise.programs.loading import load as load
 from lanewise.programs.program import Program as Program
+from lanewise.programs.session import Session as Session
 from lanewise.runtime.counters import counters as counters
 from lanewise.runtime.gpu import empty_cache as empty_cache
 from lanewise.runtime.gpu import synchronize as synchronize

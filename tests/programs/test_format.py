@@ -76,8 +76,8 @@ def test_any_truncation_or_changed_byte_is_refused(tmp_path):
 
 
 def test_other_files_are_named_for_what_they_are(tmp_path):
-    assert "version 2, and this Lanewise reads up to 1" in refusal(
-        tmp_path, put_together(*parts(), version="2")
+    assert "version 3, and this Lanewise reads up to 2" in refusal(
+        tmp_path, put_together(*parts(), version="3")
     )
     assert "from_torch imports a .pt2" in refusal(tmp_path, b"PK\3\4" + bytes(99))
     assert "does not read ONNX" in refusal(tmp_path, b"\x08\x0a\x12\x07pytorch" + bytes(99))

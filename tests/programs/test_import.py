@@ -287,7 +287,7 @@ def test_all_that_is_missing_is_in_one_error():
         lw.from_torch(nn.Sequential(*layers), torch.rand(4, 3))
     caught.match(r"aten\.i0\.default, at test_import\.py:\d+ in 0")
     caught.match(r"_local_scalar_dense\.default .*depends on data\), at test_import\.py:\d+ in 3")
-    caught.match(r"(?s)dropout.*writes to inputs or buffers: 1\.running_mean.*model\.eval\(\)")
+    caught.match(r"(?s)dropout.*statistics: 1\.running_mean.*model\.eval\(\)")
 
 
 def test_what_is_not_a_model_is_refused(tmp_path):

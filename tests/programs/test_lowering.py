@@ -89,7 +89,7 @@ def test_the_pieces_together_do_what_the_model_does(function):
 
 
 def test_a_write_to_an_input_is_refused_through_any_view():
-    with pytest.raises(lw.UnsupportedError, match="writes to inputs or buffers: args_0"):
+    with pytest.raises(lw.UnsupportedError, match=r"writes to inputs.*: args_0"):
         lw.from_torch(Calls(lambda x: x.flatten()[1:].relu_() + 1), torch.ones(2, 3))
 
 

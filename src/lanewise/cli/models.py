@@ -14,7 +14,7 @@ import typer
 import lanewise as lw
 from lanewise.cli import files
 from lanewise.cli.progress import Progress
-from lanewise.explain.summary import printable
+from lanewise.explain.summary import counted, printable
 from lanewise.programs.atomic import replacing
 from lanewise.runtime import disk_cache
 
@@ -43,6 +43,9 @@ def import_model(
     for kind, types in (("input", program.inputs), ("output", program.outputs)):
         for name, (dtype, shape) in types.items():
             typer.echo(printable(f"{kind:6} {name}: {dtype}[{', '.join(map(str, shape))}]"))
+    if program.state:
+        size = sum(x.nbytes for x in program._variables.values())
+        typer.echo(f"state  {counted(len(program.state), 'tensor')}: {size / 1e6:.1f} MB")
     for name, (low, high, _) in program.dims.items():
         typer.echo(printable(f"dim    {name}: {low} {'or more' if high is None else f'to {high}'}"))
 
@@ -61,7 +64,7 @@ def run(
             raise lw.ArgumentError(f"an .npy file holds one array, and the outputs are: {names}")
         arrays = files.read_inputs(inputs or (), program)
         progress.stage = f"running {model.name}"
-        results = program.run(arrays)
+        results = program.start().run(arrays)
         progress.stage = f"writing {output.name}"
         files.write_outputs(output, results)
 
@@ -117,9 +120,11 @@ def explain(
 
 
 def _explained(program: lw.Program, arrays: dict[str, Any]) -> lw.Explanation:
+    session = program.start()
+
     @functools.wraps(program, ["__name__"], updated=())
     def flat(**inputs: Any) -> None:
-        program.run(inputs)
+        session.run(inputs)
 
     return lw.explain(flat, **arrays)
 

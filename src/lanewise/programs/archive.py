@@ -19,7 +19,7 @@ import numpy as np
 
 from lanewise.errors import FormatError
 from lanewise.ir import dtypes
-from lanewise.programs import limits, memory
+from lanewise.programs import limits, memory, versions
 from lanewise.programs.atomic import replacing
 from lanewise.programs.checksum import Checksum
 from lanewise.programs.fields import checked, field
@@ -28,7 +28,6 @@ from lanewise.runtime.records import ALIGNMENT
 
 T = TypeVar("T")
 
-VERSION = 1
 NO_ONNX = "Lanewise does not read ONNX; import the PyTorch model that it was exported from"
 
 # Every version starts like this, after the 8 bytes of the header's length.
@@ -58,6 +57,7 @@ class Archive:
             raise FormatError("its header is longer than the file")
         header = _parsed(contents[8:end].tobytes(), "the header")
         self.graph = _parsed(field(header.pop("__metadata__", None), "graph", str), "the graph")
+        versions.check(self.graph, _start(contents[:_HEAD].tobytes())[0])
         self.weights = _weights(header, contents[end:])
 
     @property
@@ -79,7 +79,8 @@ class Archive:
 
 def pack(graph: dict[str, Any], weights: Mapping[str, Array]) -> Archive:
     """The weights must be in C order."""
-    metadata = {"format": "lanewise", "version": str(VERSION), "checksum": _BLANK}
+    version = versions.earliest_for(graph)
+    metadata = {"format": "lanewise", "version": str(version), "checksum": _BLANK}
     header: dict[str, Any] = {"__metadata__": metadata | {"graph": _compact(graph)}}
     # safetensors allows no gaps, so those whose size would misalign the next one go last. Small
     # ones lie together, since reading one makes its neighbours resident too.
@@ -107,7 +108,7 @@ def reading(
     The checksum is of the private copy, so the file may change. `meanwhile` runs while it is made.
     """
     head = file.read(_HEAD)
-    stated = _stated_checksum(head)[1].decode()
+    stated = _start(head)[1][1].decode()
     copied = _in_background(partial(_copied, head, _chunks_of(file), size))
     meanwhile()
     contents, checksum = copied()
@@ -161,27 +162,28 @@ def _copied(head: bytes, rest: Iterable[Any], size: int) -> tuple[Array, Checksu
 
 
 def _signed(head: bytes, checksum: str) -> bytes:
-    start, end = _stated_checksum(head).span(1)
+    start, end = _start(head)[1].span(1)
     return head[:start] + checksum.encode() + head[end:]
 
 
-def _stated_checksum(head: bytes) -> re.Match[bytes]:
+def _start(head: bytes) -> tuple[int, re.Match[bytes]]:
+    """The version and the checksum that a file states."""
     start = _START.match(head, 8)
     if start is None:
         if is_onnx(head):
             raise FormatError(NO_ONNX)
         advice = "; lanewise.from_torch imports a .pt2 file" * head.startswith(b"PK")
         raise FormatError(f"it is not a saved Lanewise program, or its start is damaged{advice}")
-    if int(start[1]) > VERSION:
+    if (version := int(start[1])) > versions.LATEST:
         raise FormatError(
-            f"it has format version {int(start[1])}, and this Lanewise reads up to {VERSION}; "
+            f"it has format version {version}, and this Lanewise reads up to {versions.LATEST}; "
             "upgrade Lanewise"
         )
     _header_length(head)
     stated = _CHECKSUM.match(head, start.end())
-    if stated is None or int(start[1]) < 1:
+    if stated is None or version < 1:
         raise FormatError(_DAMAGED)
-    return stated
+    return version, stated
 
 
 def is_onnx(head: bytes) -> bool:

@@ -10,6 +10,7 @@ from lanewise.errors import FormatError
 HEADER_BYTES = 100_000_000  # as in safetensors
 NODES = 200_000
 PIECES = 10_000  # that one operator cuts a tensor into
+VARIABLES = 10_000  # tensors of the state
 RANK = 32
 ELEMENTS = 2**40  # of one tensor, and so of one dim
 DEPTH = 64  # of nested containers and expressions

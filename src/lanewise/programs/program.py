@@ -6,46 +6,48 @@ import contextlib
 import io
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lanewise import namespace
-from lanewise.errors import BoundsError, DTypeError, LanewiseError, ShapeError
-from lanewise.programs import archive, lossless, memory, structure, warming
+from lanewise.errors import ArgumentError, BoundsError, ShapeError
+from lanewise.programs import archive, memory, state, warming
 from lanewise.programs.archive import Archive
+from lanewise.programs.calling import Outputs, Runnable, prefixed
 from lanewise.programs.fields import field
 from lanewise.programs.interface import Dim, Interface, SavedType, TensorType
 from lanewise.programs.saved_variants import SavedVariants
+from lanewise.programs.session import Session
 from lanewise.runtime import gpu, module_cache, threads
-from lanewise.runtime.buffers import address_of, readable
+from lanewise.runtime.buffers import address_of
 from lanewise.runtime.cache_keys import key_of
 from lanewise.runtime.frozen import DerivedValues
 from lanewise.runtime.runner import runner
-from lanewise.tensor.interop import convert, meaning
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing.compiled import Compiled
-from lanewise.tracing.tensor_base import is_array
+from lanewise.tracing.tensor_base import active_trace
 
 # One for all programs, so that a jitted function which calls several shares their packed weights.
 _derived = DerivedValues(memory.release)
 _by_checksum: weakref.WeakValueDictionary[str, Program] = weakref.WeakValueDictionary()
 
 
-class Program:
+class Program(Runnable):
     """A model with its weights, from `from_torch` or `load`. Call it as you would the model.
 
     It takes arrays or tensors, and returns `Tensor`s in the model's output structure. It never
-    changes, so threads can share it, and it can be pickled or called under `jit`.
+    changes, so threads can share it, and it can be pickled or called under `jit`. If the model
+    writes to its buffers, call a session from `start` instead.
     """
 
     def __init__(self, contents: Archive) -> None:
         self._archive = contents
         self.__name__ = field(contents.graph, "name", str)
         self._interface = Interface(contents.graph)
+        self._variables = state.variables_of(contents.graph, contents.weights)
+        self._has_steps = False
         _validate_once(contents, self._interface)
         function = _Function(contents, self._interface)
         compiled = partial(Compiled, function, self.__name__, Tensor, is_operator=False)
@@ -70,36 +72,28 @@ class Program:
         """The `min`, the `max` (or None) and the `example` size of each dynamic dim."""
         return dict(self._interface.dims)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        with _prefixed(self.__name__):
-            outputs, numbers = self._call(self._interface.flatten(args, kwargs))
-        remaining = iter(numbers)
-        return structure.build(
-            self._archive.graph["returns"],
-            lambda tag, name: outputs[name] if tag == "output" else next(remaining),
-        )
+    @property
+    def state(self) -> dict[str, TensorType]:
+        """The same for each buffer that the model writes. A session has these to itself."""
+        return {name: TensorType(x.dtype, x.shape) for name, x in self._variables.items()}
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
-        """Call it with no nesting: from the names of `inputs` to those of `outputs`."""
-        with _prefixed(self.__name__):
-            wanted = self._interface.inputs
-            if not isinstance(inputs, Mapping) or set(inputs) != set(wanted):
-                given = list(inputs) if isinstance(inputs, Mapping) else type(inputs).__name__
-                raise DTypeError(f"the inputs must be a dict of {list(wanted)}, not {given}")
-            return self._call(inputs)[0]
+    def start(self) -> Session:
+        """Return a new session, whose state is what the model's buffers held at import."""
+        with prefixed(self.__name__):
+            return Session(self)
 
-    def _call(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Tensor], list[Any]]:
-        meaning.require_same_labels(inputs.values(), broadcasts=False)
-        tensors = [
-            lossless.on_host(name, _as_tensor(name, inputs[name]), saved.dtype)
-            for name, saved in self._interface.inputs.items()
-        ]
-        outputs, numbers = self._compiled.call(tuple(tensors), {})
+    def _call(self, tensors: tuple[Any, ...]) -> Outputs:
+        if self._variables:
+            raise ArgumentError(
+                "this program keeps state between calls, so call a session of it: "
+                "session = program.start()"
+            )
+        outputs, numbers = self._compiled.call(tensors, {})
         return outputs, numbers
 
     def input_shapes(self, /, **sizes: int) -> dict[str, tuple[int, ...]]:
         """The shape of each input for these sizes of dims. Other dims are as in the example."""
-        with _prefixed(self.__name__):
+        with prefixed(self.__name__):
             return self._interface.shapes_for(sizes)
 
     def warm(
@@ -113,16 +107,14 @@ class Program:
         from all over its range are tried. `progress(done, total)` is called after each try.
         """
         chosen = {name: list(listed) for name, listed in (sizes or {}).items()}
-        with _prefixed(self.__name__):
+        with prefixed(self.__name__):
             for name, listed in chosen.items():
                 for size in listed:
                     self._interface.check_size(name, size)
         tries, refusals = warming.sizes_to_try(self._interface.dims, chosen), []
         for done, dims in enumerate(tries, 1):
             try:
-                shapes, inputs = self.input_shapes(**dims), self._interface.inputs
-                arrays = [warming.stand_in(inputs[name].dtype, shapes[name]) for name in inputs]
-                self._compiled.compile_for(tuple(arrays))
+                self._compile_for(dims)
             except (ShapeError, BoundsError) as error:  # the model does not take these sizes
                 refusals.append(error)
             if progress is not None:
@@ -131,6 +123,20 @@ class Program:
             raise refusals[0]
         threads.ready()
         runner()
+
+    def _compile_for(self, dims: Mapping[str, int]) -> None:
+        shapes, inputs = self.input_shapes(**dims), self._interface.inputs
+        arrays = [warming.stand_in(inputs[name].dtype, shapes[name]) for name in inputs]
+        arrays += [warming.stand_in(x.dtype, x.shape) for x in self._variables.values()]
+        self._compiled.compile_for(tuple(arrays))
+
+    def _prepare_steps(self) -> None:
+        """Have the first call compile for those that follow, as single tokens follow a prompt."""
+        if not self._has_steps and self._variables and active_trace.get() is None:
+            for dims in warming.sizes_of_steps(self._interface.dims):
+                with contextlib.suppress(ShapeError, BoundsError):
+                    self._compile_for(dims)
+            self._has_steps = True
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically. It holds no machine code, so it loads on any CPU."""
@@ -179,32 +185,11 @@ class _Function:
             self._by_device[device] = copies
         return self._by_device[device]
 
-    def __call__(self, *tensors: Tensor) -> tuple[dict[str, Tensor], list[Any]]:
+    def __call__(self, *tensors: Tensor) -> Outputs:
         namespace.load(namespace.OPERATORS)
         from lanewise.programs.function import record
 
         return record(self._graph, self._interface, self._weights_on, _derived, tensors)
-
-
-def _as_tensor(name: str, item: Any) -> Any:
-    if isinstance(item, Tensor):
-        return item
-    item = lossless.from_python(item)
-    if not is_array(item):
-        raise DTypeError(f"{name} must be an array or a tensor, not {type(item).__name__}")
-    with _prefixed(name):
-        source = np.asarray(item) if isinstance(item, np.generic) else item
-        array = readable(convert.shared_array(source))
-        return array if type(array) is np.ndarray else Tensor._wrap(array, (None,) * array.ndim)
-
-
-@contextlib.contextmanager
-def _prefixed(name: str) -> Iterator[None]:
-    try:
-        yield
-    except LanewiseError as error:
-        error.args = (f"{name}: {error}",)
-        raise
 
 
 def _forget(addresses: list[int]) -> None:

@@ -22,9 +22,13 @@ class Replay:
     """One pass over the nodes, for dims that may be symbolic."""
 
     def __init__(
-        self, dims: Mapping[str, Size], inputs: dict[str, Value], weights: dict[str, Value]
+        self,
+        dims: Mapping[str, Size],
+        inputs: dict[str, Value],
+        weights: dict[str, Value],
+        state: dict[str, Value],
     ) -> None:
-        self._dims, self._inputs, self._weights = dims, inputs, weights
+        self._dims, self._inputs, self._weights, self._state = dims, inputs, weights, state
         self._results: list[Value] = []
 
     def run(self, nodes: list[Any]) -> None:
@@ -74,6 +78,8 @@ class Replay:
                 return named(self._weights, contents, tag)
             case "input":
                 return named(self._inputs, contents, tag)
+            case "state":
+                return named(self._state, contents, tag)
             case "dtype":
                 return named(DTYPES, contents, tag)
             case "ellipsis":

@@ -54,6 +54,7 @@ class Transcriber:
         self.dims: dict[str, Sym] = {}
         self._dims: dict[str, Any] = {}
         self._inputs: dict[str, Any] = {}
+        self._initial: dict[str, str | None] = {}  # the weight that each variable starts as
         self._conditions: list[Any] = []
         self._sources: dict[Value, dict[str, Any]] = {}
         self._calls: list[tuple[Node, str, dict[str, Any]]] = []
@@ -78,6 +79,12 @@ class Transcriber:
         self._sources[value] = {"weight": name}
         return value
 
+    def variable(self, name: str, dtype: DType, shape: Shape, initial: str | None) -> Value:
+        """A tensor of the state, which starts as the weight `initial`, or else as zeros."""
+        value = primitives.add_input(dtype, shape, layout.dense_strides(shape))
+        self._sources[value], self._initial[name] = {"state": name}, initial
+        return value
+
     def require(self, condition: Any) -> None:
         """Refuse calls in which this expression is false."""
         self._conditions += [condition] * (condition not in self._conditions)
@@ -94,10 +101,15 @@ class Transcriber:
             condition = self.encode(question)
             self.require(condition if question.hint else {"not": [condition]})
 
-    def finish(self, outputs: Mapping[str, Value]) -> tuple[dict[str, Any], set[str]]:
-        """Most fields of the saved graph, and the names of the weights that it reads."""
+    def finish(
+        self, outputs: Mapping[str, Value], state: Mapping[str, Value]
+    ) -> tuple[dict[str, Any], set[str]]:
+        """Most fields of the saved graph, and the names of the weights that it reads.
+
+        `state` has what each variable holds after a call.
+        """
         self.take()
-        needed: set[Value] = set(outputs.values())
+        needed: set[Value] = {*outputs.values(), *state.values()}
         live = []
         for node, name, arguments in reversed(self._calls):
             if not needed.isdisjoint(node.outputs) or any(_checks(node)):
@@ -117,6 +129,12 @@ class Transcriber:
         ]
         ends = {name: {"value": self.encode(x), **self._type(x)} for name, x in outputs.items()}
         fields = {"dims": self._dims, "inputs": self._inputs, "conditions": self._conditions}
+        if state:
+            fields["state"] = {
+                name: {**self._type(x), "initial": self._initial[name], "value": self.encode(x)}
+                for name, x in state.items()
+            }
+            weights.update(filter(None, self._initial.values()))
         return fields | {"nodes": nodes, "outputs": ends}, weights
 
     def _type(self, value: Value) -> dict[str, Any]:

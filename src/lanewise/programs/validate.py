@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from lanewise.errors import FormatError, LanewiseError
@@ -13,7 +12,7 @@ from lanewise.ir.primitives import View
 from lanewise.ir.sizes import hint
 from lanewise.ops import primitives
 from lanewise.ops.value import Value
-from lanewise.programs import limits, structure
+from lanewise.programs import limits, state, structure
 from lanewise.programs.expressions import evaluate
 from lanewise.programs.fields import field, named
 from lanewise.programs.interface import Interface, SavedType
@@ -57,32 +56,34 @@ def _stays_inside(node: Node, view: View) -> bool:
     return True
 
 
-def validate(graph: dict[str, Any], interface: Interface, weights: Mapping[str, Array]) -> None:
+def validate(graph: dict[str, Any], interface: Interface, weights: dict[str, Array]) -> None:
     nodes, outputs = field(graph, "nodes", list), field(graph, "outputs", dict)
     if len(nodes) > limits.NODES:
         raise FormatError(f"it has {len(nodes)} nodes, and the limit is {limits.NODES}")
     dims, shapes = interface.example, interface.shapes_for({})
     types = {name: (saved.dtype, shapes[name]) for name, saved in interface.inputs.items()}
     fixed = {name: (dtypes.FROM_NUMPY[x.dtype], x.shape) for name, x in weights.items()}
+    kept = {name: (x.dtype, x.shape) for name, x in state.variables_of(graph, weights).items()}
 
     def record() -> Replay:
-        inputs, constants = (
+        inputs, constants, variables = (
             {
                 name: primitives.add_input(dtype, shape, layout.dense_strides(shape))
                 for name, (dtype, shape) in group.items()
             }
-            for group in (types, fixed)
+            for group in (types, fixed, kept)
         )
-        replay = _CheckedReplay(dims, inputs, constants)
+        replay = _CheckedReplay(dims, inputs, constants, variables)
         replay.run(nodes)
         return replay
 
     replay = trace(Trace(field(graph, "name", str)), record).results
-    for name, entry in outputs.items():
-        value, saved = replay.decode(field(entry, "value", dict)), SavedType.of(entry)
-        stated = saved.dtype, saved.shape_for(dims)
-        if not isinstance(value, Value) or (value.dtype, value.shape) != stated:
-            raise FormatError(f"the output {name!r} is not a tensor of its stated type")
+    for kind, entries in (("output", outputs), ("state", graph.get("state", {}))):
+        for name, entry in entries.items():
+            value, saved = replay.decode(field(entry, "value", dict)), SavedType.of(entry)
+            stated = saved.dtype, saved.shape_for(dims)
+            if not isinstance(value, Value) or (value.dtype, value.shape) != stated:
+                raise FormatError(f"the {kind} {name!r} is not a tensor of its stated type")
     for tag, contents in structure.leaves(field(graph, "returns", dict)):
         if tag == "output":
             named(outputs, contents, tag)

@@ -26,6 +26,14 @@ def sizes_to_try(dims: Mapping[str, Dim], chosen: dict[str, list[int]]) -> list[
     return [dict(zip(lists, sizes)) for sizes in itertools.product(*lists.values())]
 
 
+def sizes_of_steps(dims: Mapping[str, Dim]) -> list[dict[str, int]]:
+    """For a program with state: a lone dim is taken to count steps, which come one or many."""
+    if len(dims) != 1:
+        return []
+    ((name, dim),) = dims.items()
+    return [{name: dim.example}, {name: 1}]
+
+
 def _spread(dim: Dim, count: int) -> list[int]:
     """Classes tend to end at powers of two, so this takes those and the sizes just past them."""
     low, high = max(dim.min, 1), max(_LONGEST, dim.example) if dim.max is None else dim.max

@@ -3,11 +3,13 @@
 PyTorch's `run_decompositions` would trace the whole model twice more, at several milliseconds for
 each node with symbolic sizes. But most calls need no rewrite, and a model repeats its layers. So
 the graph is cut into pieces, and only the first of each kind is traced. A piece is one call, or
-else all calls from the making of a tensor to the last write to it.
+else all calls from the making of a tensor to the last write to it. For a buffer, it starts at the
+first call that writes it or takes a view of it.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -39,7 +41,7 @@ def known_size() -> None:
 class Lowered(NamedTuple):
     graph: fx.Graph  # its first placeholders are those of the exported graph
     constants: dict[fx.Node, Any]  # the other ones: tensors that rewrites have made
-    written: list[int]  # the placeholders that the model writes to. The graph omits those writes.
+    written: list[int]  # the placeholders that the model writes to. The graph returns them last.
 
 
 def lower(module: fx.GraphModule) -> Lowered:
@@ -52,7 +54,9 @@ def lower(module: fx.GraphModule) -> Lowered:
             builder.splice(step) if isinstance(step, Piece) else builder.copy(step)
     placeholders = module.graph.find_nodes(op="placeholder")
     written = [k for k, node in enumerate(placeholders) if node in cutter.last_writes]
-    return Lowered(builder.finish(results), builder.constants, written)
+    return Lowered(
+        builder.finish([*results, *(placeholders[k] for k in written)]), builder.constants, written
+    )
 
 
 class _Cutter:
@@ -63,20 +67,29 @@ class _Cutter:
         self._alone = [
             None if _needs_no_rewrite(call) else self._piece(k, k) for k, call in enumerate(calls)
         ]
+        self._first_reaches: dict[fx.Node, int] = {}  # the first write to a node, or view of it
         self.last_writes = self._find_last_writes()
 
     def steps(self) -> Iterator[Call | Piece]:
         first = last = 0
+        reached: defaultdict[int, list[fx.Node]] = defaultdict(list)
+        for node in self.last_writes:
+            if node.op == "placeholder":
+                reached[self._first_reaches[node]].append(node)
         for k, call in enumerate(self._calls):
-            last = max(last, k, *(self.last_writes.get(node, k) for node in call.results))
+            last = max(last, k, *(self.last_writes.get(x, k) for x in call.results + reached[k]))
             if k == last:
-                yield self._piece(first, last) if first < last else self._alone[k] or call
+                written = [node for place in range(first, last + 1) for node in reached[place]]
+                is_alone = first == last and not written
+                yield self._alone[k] or call if is_alone else self._piece(first, last, written)
                 first = k + 1
 
-    def _piece(self, first: int, last: int) -> Piece:
+    def _piece(self, first: int, last: int, written: Iterable[fx.Node] = ()) -> Piece:
+        """The `written` placeholders are among its outputs, so later calls see what they hold."""
         calls = self._calls[first : last + 1]
         results = (node for call in calls for node in call.results)
-        return self._tracer.piece(calls, [x for x in results if self._last_uses.get(x, 0) > last])
+        used = [x for x in results if self._last_uses.get(x, 0) > last]
+        return self._tracer.piece(calls, [*used, *written])
 
     def _find_last_writes(self) -> dict[fx.Node, int]:
         """Only a trace tells which calls write or alias: `reshape` and `to` may or may not."""
@@ -87,6 +100,7 @@ class _Cutter:
             return {owner for node in nodes for owner in owners.get(node) or (node,)}
 
         for k, (call, piece) in enumerate(zip(self._calls, self._alone)):
+            written: set[fx.Node] = set()
             if piece is not None:
                 written = owners_of(piece.inputs[place] for place in piece.trace.written)
                 last_writes |= dict.fromkeys(written, k)
@@ -94,6 +108,8 @@ class _Cutter:
                     owners[node] = owners_of(piece.inputs[place] for place in places)
             elif private.is_view(call.node.target):
                 owners |= dict.fromkeys(call.results, owners_of(call.inputs[:1]))
+            for owner in written | owners_of(call.results):
+                self._first_reaches.setdefault(owner, k)
         return last_writes
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import fx
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind, OutputKind
+from torch.export.graph_signature import InputKind
 
 from lanewise.errors import ArgumentError, DTypeError, LanewiseError, UnsupportedError
 from lanewise.ops.value import Value
@@ -33,6 +33,7 @@ from lanewise.torch.export.dynamic import Dims
 from lanewise.torch.export.lowering import Lowered, known_size, lower
 from lanewise.torch.export.signature import Keys
 from lanewise.torch.export.small_sizes import SmallSizes
+from lanewise.torch.export.writes import Writes
 
 aten = torch.ops.aten
 
@@ -72,22 +73,23 @@ def _program(
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # it trips its own
             unwrapped = exported.run_decompositions({})  # which takes such weights apart
     lowered = lower(unwrapped.graph_module)
-    _refuse_what_is_missing(unwrapped, lowered)
-    importer = _Importer(unwrapped, lowered)
+    writes = Writes(unwrapped, lowered)
+    _refuse_what_is_missing(lowered, writes)
+    importer = _Importer(unwrapped, lowered, writes)
 
     def record() -> dict[str, Any]:
         return {"name": name, **importer.parameters(exported, dynamic_shapes)} | importer.body()
 
     graph = importer.transcriber.record(name, record)
     if small_sizes is not None:
-        graph["conditions"] += small_sizes.conditions(Interface(graph))
+        graph["conditions"] += small_sizes.conditions(Interface(graph), writes.buffers)
     try:
         return Program(archive.pack(graph, importer.weights))
     except LanewiseError as error:
         raise UnsupportedError(f"from_torch: the model cannot be saved: {error}") from error
 
 
-def _refuse_what_is_missing(exported: ExportedProgram, lowered: Lowered) -> None:
+def _refuse_what_is_missing(lowered: Lowered, writes: Writes) -> None:
     users: dict[str, dict[str, None]] = defaultdict(dict)
     for node in lowered.graph.nodes:
         is_free = node.target in (operator.getitem, known_size) or is_arithmetic(node)
@@ -95,13 +97,15 @@ def _refuse_what_is_missing(exported: ExportedProgram, lowered: Lowered) -> None
             missing += _DATA_DEPENDENT * (node.target is aten._local_scalar_dense.default)
             users[missing][_short_origin(node) or "the model itself"] = None
     lines = [f"{missing}, at {_some(list(origins))}" for missing, origins in sorted(users.items())]
-    inputs, outputs = exported.graph_signature.input_specs, exported.graph_signature.output_specs
-    written = [inputs[k].target or inputs[k].arg.name for k in lowered.written]
-    written += [str(spec.target) for spec in outputs if spec.kind is not OutputKind.USER_OUTPUT]
-    if written:
-        lines.append(f"writes to inputs or buffers: {_some(written)}")
+    if writes.to_inputs:
+        lines.append(f"writes to inputs, which only buffers can take: {_some(writes.to_inputs)}")
+    if writes.to_shared_memory:
+        lines.append(f"writes to buffers that share memory: {_some(writes.to_shared_memory)}")
+    if writes.to_statistics:
+        lines.append(f"updates of batch norm's statistics: {_some(writes.to_statistics)}")
     if lines:
-        is_training = written or any("dropout" in name or "bernoulli" in name for name in users)
+        is_random = any("dropout" in name or "bernoulli" in name for name in users)
+        is_training = writes.to_statistics or is_random
         raise UnsupportedError(
             "from_torch cannot convert:"
             + "".join(f"\n  {line}" for line in lines)
@@ -121,8 +125,8 @@ def _short_origin(node: fx.Node) -> str:
 
 
 class _Importer:
-    def __init__(self, exported: ExportedProgram, lowered: Lowered) -> None:
-        self._exported, self._graph = exported, lowered.graph
+    def __init__(self, exported: ExportedProgram, lowered: Lowered, writes: Writes) -> None:
+        self._exported, self._graph, self._writes = exported, lowered.graph, writes
         self.transcriber = Transcriber()
         self.weights: dict[str, Array] = {}
         self._by_sample: dict[Any, list[tuple[Array, Value]]] = defaultdict(list)
@@ -134,7 +138,7 @@ class _Importer:
         for node, spec in zip(placeholders, exported.graph_signature.input_specs):
             if spec.kind is InputKind.USER_INPUT:
                 self._inputs.append(node)
-            elif node.users:
+            elif node.users or spec.target in writes.buffers:
                 self._tensors[node] = spec.target, tensors[spec.target]
 
     def parameters(self, original: ExportedProgram, declared: Any) -> dict[str, Any]:
@@ -174,7 +178,9 @@ class _Importer:
         for node in self._graph.nodes:
             try:
                 if node in self._tensors:
-                    self._known[node] = self._weight(*self._tensors[node])
+                    name, tensor = self._tensors[node]
+                    source = self._variable if name in self._writes.buffers else self._weight
+                    self._known[node] = source(name, tensor)
                 elif node.target is known_size:
                     self._known[node] = self._dims.size_of(example(node))
                 elif node.op == "call_function":
@@ -184,7 +190,7 @@ class _Importer:
                 what = f"{private.name_of(node.target)}, at {_short_origin(node)}"
                 error.args = (f"from_torch cannot convert {what}: {error}",)
                 raise
-        results = iter(fx.node.map_arg(self._graph.output_node().args[0], self._known.get))
+        results = iter(fx.node.map_arg(self._writes.returned, self._known.get))
         outputs: dict[str, Value] = {}
 
         def leaf(keys: Keys) -> Any:
@@ -198,14 +204,23 @@ class _Importer:
             return encoded if isinstance(encoded, dict) else {"constant": encoded}
 
         returns = signature.tree_of(self._exported.call_spec.out_spec, ("output",), leaf)
-        fields, used = self.transcriber.finish(outputs)
+        state = {name: self._known[node] for name, node in self._writes.buffers.items()}
+        fields, used = self.transcriber.finish(outputs, state)
         self.weights = {name: array for name, array in self.weights.items() if name in used}
         return fields | {"returns": returns}
 
+    def _variable(self, name: str, tensor: Any) -> Value:
+        """One that starts as zeros, as a cache does, takes no room in the file."""
+        _require_plain(name, tensor)
+        array = convert.shared_array(tensor.detach().contiguous())
+        if has_contents := array.reshape(-1).view(np.uint8).any():
+            self.weights[name] = array
+        initial = name if has_contents else None
+        return self.transcriber.variable(name, FROM_TORCH[tensor.dtype], array.shape, initial)
+
     def _weight(self, name: str, tensor: Any) -> Any:
         """Weights that hold the same are stored once, even if one is the other's transpose."""
-        if not isinstance(tensor, torch.Tensor) or obstacle(tensor, gpus=False):
-            raise UnsupportedError(f"{name} is {obstacle(tensor, gpus=False) or 'not a tensor'}")
+        _require_plain(name, tensor)
         order = sorted(range(tensor.ndim), key=lambda dim: -tensor.stride(dim))
         order = sorted(order) if tensor.is_contiguous() else order
         array = convert.shared_array(tensor.detach().permute(order).contiguous())
@@ -218,6 +233,11 @@ class _Importer:
             value = self.transcriber.weight(name, FROM_TORCH[tensor.dtype], array.shape)
             alike.append((contents, value))
         return value if order == sorted(order) else value.permute(tuple(np.argsort(order).tolist()))
+
+
+def _require_plain(name: str, tensor: Any) -> None:
+    if not isinstance(tensor, torch.Tensor) or obstacle(tensor, gpus=False):
+        raise UnsupportedError(f"{name} is {obstacle(tensor, gpus=False) or 'not a tensor'}")
 
 
 def _constant(item: Any) -> Any:

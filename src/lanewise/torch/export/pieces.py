@@ -45,7 +45,7 @@ class Tracer:
         )
         key = (
             *((call.node.target, call.autocasts, *map(_path, call.results)) for call in calls),
-            repr((arguments, [own[node] for node in outputs])),
+            repr((arguments, [names[node] for node in outputs])),
             *(_type(example(node)) for node in inputs),
         )
         if key not in self._traces:

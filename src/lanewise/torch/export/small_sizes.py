@@ -12,7 +12,7 @@ import copy
 import functools
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -38,14 +38,19 @@ class SmallSizes:
         self, model: torch.nn.Module, exported: ExportedProgram, args: Any, kwargs: Any
     ) -> None:
         self._model = model
+        self._written: dict[str, torch.Tensor] = {}
         self._leaves, self._rebuild = private.flattened((args, kwargs or {}))
         self._graph, self._specs = exported.graph_module, exported.graph_signature.input_specs
         self._weights = exported.state_dict | exported.constants
         given = filter(torch.is_tensor, [*self._weights.values(), *self._leaves])
         self._dtypes = {x.dtype for x in given if x.is_floating_point()}
 
-    def conditions(self, interface: Interface) -> list[Any]:
-        """What a program must require, so that it refuses those sizes."""
+    def conditions(self, interface: Interface, written: Iterable[str]) -> list[Any]:
+        """What a program must require, so that it refuses those sizes.
+
+        What a call leaves in the `written` buffers is part of its answer.
+        """
+        self._written = {name: self._weights[name] for name in written}
         refused: list[dict[str, int]] = []
         with torch.no_grad(), torch.random.fork_rng([]), warnings.catch_warnings(action="ignore"):
             for sizes in _combinations(list(interface.dims)):
@@ -89,9 +94,12 @@ class SmallSizes:
         return torch.export.export(self._model, args, kwargs).module()(*args, **kwargs)
 
     def _of(self, function: Callable[..., Any], leaves: list[Any]) -> Outcome:
-        args, kwargs = self._rebuild([x.clone() if torch.is_tensor(x) else x for x in leaves])
-        with _unchanged(self._model), contextlib.suppress(Exception):
-            return private.flattened(function(*args, **kwargs))[0]
+        args, kwargs = self._rebuild(_copies(leaves))
+        written = self._written.values()
+        with _unchanged(self._model, written), _restored(written), contextlib.suppress(Exception):
+            results = _copies(private.flattened(function(*args, **kwargs))[0])
+            buffers = dict(self._model.named_buffers(remove_duplicate=False))
+            return results + _copies(buffers.get(name, x) for name, x in self._written.items())
         return None
 
     def _of_graph(self, leaves: list[Any]) -> Outcome:
@@ -100,8 +108,8 @@ class SmallSizes:
             next(given) if spec.kind is InputKind.USER_INPUT else self._weights[spec.target]
             for spec in self._specs
         ]
-        with contextlib.suppress(Exception):
-            return list(self._graph(*inputs))
+        with _restored(self._written.values()), contextlib.suppress(Exception):
+            return _copies([*self._graph(*inputs), *self._written.values()])
         return None
 
     def _agree(self, ours: Outcome, theirs: Outcome) -> bool:
@@ -119,6 +127,10 @@ class SmallSizes:
         tolerance = max(torch.finfo(dtype).eps for dtype in {a.dtype, *self._dtypes}) ** _DIGITS
         typical = b[b.isfinite() & (b != 0)].abs().median().nan_to_num().item()
         return bool(torch.allclose(a, b, tolerance, tolerance * typical, equal_nan=True))
+
+
+def _copies(leaves: Iterable[Any]) -> list[Any]:
+    return [x.clone() if torch.is_tensor(x) else x for x in leaves]
 
 
 def _combinations(dims: Sequence[str]) -> Iterator[dict[str, int]]:
@@ -141,15 +153,28 @@ def _at_random(x: torch.Tensor, scale: float) -> torch.Tensor:
 
 
 @contextlib.contextmanager
-def _unchanged(model: torch.nn.Module) -> Iterator[None]:
-    """Whatever a call assigns to the model's attributes, or writes to its buffers, is undone."""
+def _restored(tensors: Iterable[torch.Tensor]) -> Iterator[None]:
+    """For those that the model may also hold elsewhere, as a cache object does."""
+    before = [(tensor, tensor.clone()) for tensor in tensors]
+    try:
+        yield
+    finally:
+        with torch.inference_mode():  # which may write to a tensor that was made in either mode
+            for tensor, contents in before:
+                tensor.copy_(contents)
+
+
+@contextlib.contextmanager
+def _unchanged(model: torch.nn.Module, spared: Iterable[torch.Tensor]) -> Iterator[None]:
+    """Whatever a call assigns to the model's attributes, or writes to other buffers, is undone."""
+    kept = set(map(id, spared))
     before = [(vars(module), vars(module).copy()) for module in model.modules()]
     try:
         for state, _ in before:
             state |= {k: copy.copy(x) for k, x in state.items() if type(x) in _CONTAINERS}
         for module in model.modules():
             for name, buffer in module.named_buffers(recurse=False, remove_duplicate=False):
-                setattr(module, name, buffer.clone())
+                setattr(module, name, buffer if id(buffer) in kept else buffer.clone())
         yield
     finally:
         for state, saved in before:
