@@ -12,6 +12,7 @@ import lanewise as lw
 from lanewise.ir import dtypes
 from lanewise.ops import TABLE
 from lanewise.ops.table import Naming
+from lanewise.programs.calling import Runnable
 from lanewise.tensor.api.spellings import ALIASES
 from lanewise.tensor.api.surface import METHODS
 
@@ -90,7 +91,12 @@ def _notes(name: str) -> Iterator[str]:
 
 
 def _members(cls: type) -> dict[str, Any]:
-    return {name: item for name, item in sorted(vars(cls).items()) if not name.startswith("_")}
+    inherited = vars(Runnable) if issubclass(cls, Runnable) else {}
+    return {
+        name: item
+        for name, item in sorted({**inherited, **vars(cls)}.items())
+        if not name.startswith("_")
+    }
 
 
 def reference() -> str:

@@ -14,6 +14,7 @@ import numpy as np
 
 from lanewise.errors import LanewiseError
 from lanewise.ir import dtypes
+from lanewise.ir.quantised import BLOCK
 from lanewise.ops import TABLE
 from lanewise.ops.kinds import Kind, Kinds
 from lanewise.tensor.api.derive import derive
@@ -64,12 +65,19 @@ def _hints(side: int) -> dict[str, dict[str, Any]]:
     attention = dict.fromkeys(["query", "key", "value"], image) | {"mask": None}
     pooling = {"input": image, "rank": 2, "kernel": (3, 3), "stride": (2, 2), "padding": (1, 1)}
     loss = {"target": positions, "weight": None, "reduction": "mean"}
+    blocks = side, -(-side // BLOCK)
+    codes = (np.arange(side * blocks[1] * BLOCK) % 7).astype(np.int8).reshape(*blocks, BLOCK)
+    scales = np.full(blocks, 0.125, dtypes.bfloat16.dtype)
+    quantised = {"codes": asarray(codes), "scales": asarray(scales)}
     named = floats.rename("row", "column")
     return {
         **{name: {"key": key, "drawn": key} for name in ("rand", "randn", "randint")},
         "max_pool": pooling | {"dilation": (1, 1)},
         "average_pool": pooling | {"divisor": None},
         "attention": attention,
+        "cached_attention": attention | {"mask": mask[:half, :half]},
+        "dequantise": quantised | {"length": side},
+        "quantised_linear": quantised | {"input": floats, "bias": row},
         "attention_gradients": attention | {"grad": image},
         "adaptive_average_pool_gradient": {"size": (side, side)},
         "average_pool_gradient": {

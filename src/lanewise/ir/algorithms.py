@@ -367,3 +367,34 @@ class Attention(Algorithm):
     rereads: tuple[int, ...] = field(default=(0, 1, 2), kw_only=True)
 
     dtypes = float16, bfloat16, float32, float64
+
+
+@dataclass(frozen=True, eq=False)
+class CachedAttention(Attention):
+    """(..., a mask, starts, ends): the mask hides what is outside of a query's start and end."""
+
+    rereads: tuple[int, ...] = field(default=(0, 1, 2, 4), kw_only=True)
+
+
+@dataclass(frozen=True, eq=False)
+class QuantisedRows(Algorithm):
+    """A matrix in 8 bits with a scale for each block, as the target's products read it."""
+
+    bits: int  # of the weights that it is to meet
+    rereads: tuple[int, ...] = field(default=(0,), kw_only=True)
+
+    dtypes = (float32,)
+
+
+@dataclass(frozen=True, eq=False)
+class QuantisedPanels(Algorithm):
+    """(codes, scales): a quantised weight, laid out as the target's products read it."""
+
+
+@dataclass(frozen=True, eq=False)
+class QuantisedMatmul(Algorithm):
+    """`QuantisedRows` by `QuantisedPanels`, in float32."""
+
+    bits: int
+
+    row_dim = -1

@@ -27,6 +27,9 @@ class Machine:
     has_scale: bool = False  # multiplies by a power of two in one instruction
     has_popcount: bool = True  # counts the bits of a scalar in one instruction
     has_bfloat16_dot: bool = False  # and it is faster than multiplying float32
+    # Whether it sums the products of four bytes at once, "mixed" in sign or both "signed", or else
+    # those of "pairs" of bytes, which are mixed.
+    byte_dot: str | None = None
     cache_bytes: int = 0  # of all its last-level caches, if it has stores that go past them
     group_size: int = 0  # threads in a work-group. This and what follows are a GPU's.
     shared_bytes: int = 0  # of a work-group

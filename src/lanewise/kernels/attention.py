@@ -20,6 +20,7 @@ from lanewise.ir.dtypes import computed_in
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import ceil_div
+from lanewise.kernels.cached_attention import Reach
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.loops import tile as transposing
 from lanewise.kernels.loops.nest import Nest
@@ -168,6 +169,7 @@ def by_blocks(task: Task) -> list[Launch]:
     is_causal = task.algorithm_as(Attention).is_causal
     query, key, value = (stored(x, task, launches, narrow=True) for x in task.inputs[:3])
     mask = _Mask(task.inputs[4], task) if task.inputs[4:] else None
+    reach = Reach(task, launches) if task.inputs[5:] else None
     batches, heads, length, depth = task.inputs[0].shape
     _, shared_heads, keys, features = task.inputs[2].shape
     tile_rows, vectors = (4, 4) if machine.registers >= 32 else (6, 2)
@@ -207,7 +209,8 @@ def by_blocks(task: Task) -> list[Launch]:
             with bundles(top) as bundle:
                 bundle.begin(q)
             seen = lang.lesser(all_keys, bottom) if is_causal else all_keys
-            with lang.loop(0, seen, _KEYS) as left:
+            earliest, seen = reach.of(frame, top, bottom) if reach else (lang.const(0), seen)
+            with lang.loop(earliest & -_KEYS, seen, _KEYS) as left:
                 block = lang.lesser(seen - left, _KEYS)
                 fetch(near_keys, k.corner(left, 0), block, common.depth, tile)
                 fetch(near_values, v.corner(left, 0), block, common.features, tile)

@@ -271,6 +271,11 @@ def _matmul(task: Task) -> list[Launch]:
     return blocked.blocked(task)
 
 
+def _cached_attention(task: Task) -> list[Launch]:
+    is_lone = task.inputs[0].shape[2] == 1
+    return _kernel("cached_attention.one_query" if is_lone else "attention.by_blocks")(task)
+
+
 ON_CPU: dict[type[Algorithm], Builder] = {
     algorithms.Cumulative: _scan,
     algorithms.Compact: _kernel("compact.in_one_pass"),
@@ -302,6 +307,10 @@ ON_CPU: dict[type[Algorithm], Builder] = {
     algorithms.Depthwise: _kernel("convolution.depthwise.weighted"),
     algorithms.Pooling: _kernel("convolution.depthwise.pooled"),
     algorithms.Attention: _kernel("attention.by_blocks"),
+    algorithms.CachedAttention: _cached_attention,
+    algorithms.QuantisedRows: _kernel("quantised.operands.rows"),
+    algorithms.QuantisedPanels: _kernel("quantised.operands.panels"),
+    algorithms.QuantisedMatmul: _kernel("quantised.product.by_panels"),
 }
 # These serve OpenCL and CUDA alike. What is missing runs on the CPU, as a counted fallback.
 ON_GPU: dict[type[Algorithm], Builder] = {

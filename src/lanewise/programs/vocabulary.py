@@ -47,6 +47,7 @@ _FROM_THE_TABLE = """
     std std_mean sub subscript sum t take_at tan tanh tile to_columns topk transpose tril triu trunc
     unbind unflatten unfold unsqueeze var var_mean view view_as where with_diagonal with_subscript
     xlogy zeros zeros_like
+    cached_attention dequantise quantised_linear
 """
 
 

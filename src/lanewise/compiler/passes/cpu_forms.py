@@ -17,23 +17,27 @@ from typing import Any
 from lanewise.compiler.passes import planes
 from lanewise.ir import algorithms, layout, sizes
 from lanewise.ir.dtypes import computed_in, float32, float64
+from lanewise.ir.dtypes import DType, computed_in, float32, int32
 from lanewise.ir.graph import Composite, Value
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import MAX_FIELDS
 from lanewise.ir.layout import dense_strides
 from lanewise.ir.primitives import Algorithm, Pointwise, is_symbolic
 from lanewise.ir.ranks import Nans
+from lanewise.ir.quantised import BITS
 from lanewise.ir.reducers import Extreme, Sum
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size, equal_early, identical
 from lanewise.kernels.choice import ALWAYS_SHORT, MIN_DOT, is_thin, narrow_columns
 from lanewise.kernels.math import casts
 from lanewise.kernels.quantiles import MeanOfMiddles
+from lanewise.ops.comparison import where
 from lanewise.ops.contractions import as_sum, by_matmul
 from lanewise.ops.dims import reduced_dims
 from lanewise.ops.nn import channels_last
 from lanewise.ops.nn.attention import HEADS_TOGETHER, additive, scale_of
 from lanewise.ops.nn.channels_last import MIN_CHANNELS
+from lanewise.ops.nn.common import counting
 from lanewise.ops.nn.correlation import MAX_TERMS, for_each_output, is_channelwise
 from lanewise.ops.nn.patches import Grid
 from lanewise.ops.order.common import presence
@@ -92,22 +96,74 @@ def _attention(
     causal: bool,
     scale: Number | None,
 ) -> tuple[Value, Value] | None:
-    rows, keys = query.shape[:3], key.shape[2]
-    is_regular = key.shape[:2] == value.shape[:2] and key.shape[0] == query.shape[0]
-    if not is_regular or rows[2] == 1 or query.numel() == 0 or value.numel() == 0:
+    if not _is_regular(query, key, value) or query.shape[2] == 1:
         return None  # a single query's scores are few, and it would fill only one lane
+    masks = [] if mask is None else [_mask_of_scores(mask, query, key)]
+    return _attend(algorithms.Attention((2, 3), causal), query, key, value, scale, *masks)
+
+
+def _cached_attention(
+    machine: Machine, query: Value, key: Value, value: Value, mask: Value, scale: Number | None
+) -> Value | None:
+    """Layers that share a mask share its reach too, once the graph is simplified."""
+    if not _is_regular(query, key, value):
+        return None
+    added, keys = additive(mask, computed_in(query.dtype)), key.shape[2]
+    places = counting(keys, 3, 4)
+    is_seen = added.ne(-math.inf)
+    starts = where(is_seen, places, keys).amin((0, 1, 3))
+    ends = where(is_seen, places + 1, 0).amax((0, 1, 3))
+    reach = (broadcast_to(x, query.shape[2:3]) for x in (starts, ends))
+    algorithm, added = algorithms.CachedAttention((2, 3), False), _mask_of_scores(mask, query, key)
+    return _attend(algorithm, query, key, value, scale, added, *reach)[0]
+
+
+def _is_regular(query: Value, key: Value, value: Value) -> bool:
+    is_aligned = key.shape[:2] == value.shape[:2] and key.shape[0] == query.shape[0]
+    return is_aligned and query.numel() != 0 and value.numel() != 0
+
+
+def _mask_of_scores(mask: Value, query: Value, key: Value) -> Value:
+    added = _queries_last(additive(mask, computed_in(query.dtype)))
+    return broadcast_to(added, (*query.shape[:3], key.shape[2]))
+
+
+def _attend(
+    algorithm: Algorithm, query: Value, key: Value, value: Value, scale: Number | None, *rest: Value
+) -> tuple[Value, Value]:
     wide = computed_in(query.dtype)
-    inputs = [query, key, value, filled((), scale_of(query, scale), wide)]
-    if mask is not None:
-        inputs.append(broadcast_to(_queries_last(additive(mask, wide)), (*rows, keys)))
-    shape = (*rows, value.shape[3])
+    rows, shape = query.shape[:3], (*query.shape[:3], value.shape[3])
     result, logsumexp = add_node(
-        algorithms.Attention((2, 3), causal),
-        inputs,
+        algorithm,
+        [query, key, value, filled((), scale_of(query, scale), wide), *rest],
         (query.dtype, shape, dense_strides(shape, HEADS_TOGETHER)),
         (wide, rows, dense_strides(rows)),
     )
     return result, logsumexp
+
+
+def _quantised_linear(
+    machine: Machine, input: Value, codes: Value, scales: Value, bias: Value | None
+) -> Value | None:
+    """Layers that share an input share its rounding, and `freeze` cuts out the panels."""
+    from lanewise.kernels.quantised.scheme import ROW_WORDS, Scheme
+
+    def node(algorithm: Algorithm, inputs: Sequence[Value], dtype: DType, *shape: Size) -> Value:
+        return add_node(algorithm, inputs, (dtype, shape, dense_strides(shape)))[0]
+
+    if input.numel() == 0 or scales.numel() == 0:
+        return None
+    (*batches, length), (columns, blocks) = input.shape, scales.shape
+    scheme, rows = Scheme(machine, BITS[codes.dtype]), sizes.product(batches)
+    x = reshape(widened(input), (rows, length))
+    panels = sizes.ceil_div(columns, scheme.width), blocks, scheme.block_words
+    operands = [
+        node(algorithms.QuantisedRows((1,), scheme.bits), [x], int32, rows, blocks, ROW_WORDS),
+        node(algorithms.QuantisedPanels(()), [codes, scales], int32, *panels),
+    ]
+    product = node(algorithms.QuantisedMatmul((1,), scheme.bits), operands, float32, rows, columns)
+    product = reshape(product, (*batches, columns))
+    return cast(product if bias is None else product + cast(bias, float32), input.dtype)
 
 
 def _reduce_patches(
@@ -290,6 +346,8 @@ def _masked_median(
 CPU_FORMS: dict[str, Callable[..., Any]] = {
     "matrix_product": _matrix_product,
     "attention": _attention,
+    "cached_attention": _cached_attention,
+    "quantised_linear": _quantised_linear,
     "reduce_patches": _reduce_patches,
     "correlation": _correlation,
     "quantile_of_present": _masked_median,

@@ -8,6 +8,7 @@ with lang.function("double", machine) as kernel:
 """
 
 from lanewise.ir.lang.builder import at_entry, function, machine
+from lanewise.ir.lang.byte_products import dot_bytes, multiply_pairs, with_sign
 from lanewise.ir.lang.control import (
     Var,
     argument,
@@ -103,6 +104,7 @@ __all__ = [
     "const",
     "copysign",
     "count_lanes",
+    "dot_bytes",
     "dot_pairs",
     "each_lane",
     "fetch_code_anew",
@@ -128,6 +130,7 @@ __all__ = [
     "loop",
     "machine",
     "mask_bits",
+    "multiply_pairs",
     "otherwise",
     "partition",
     "pause",
@@ -153,4 +156,5 @@ __all__ = [
     "trunc",
     "vector",
     "when",
+    "with_sign",
 ]

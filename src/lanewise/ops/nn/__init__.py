@@ -8,5 +8,6 @@ from lanewise.ops.nn import (  # noqa: F401
     lookups,
     norms,
     pooling,
+    quantised,
     resampling,
 )

@@ -82,6 +82,14 @@ def attention(
 
 
 @layer
+def cached_attention(
+    query: Value, key: Value, value: Value, mask: Value, scale: Number | None
+) -> Value:
+    """`attention`, which need not read the keys and values that the mask hides at either end."""
+    return attention(query, key, value, mask, False, scale)[0]
+
+
+@layer
 def attention_gradients(
     grad: Value,
     query: Value,

@@ -46,6 +46,11 @@ _TAKES_POISON_FLAG = ("@abs", "@ctlz", "@cttz")
 _ONE_TABLE_SUFFIXES = {8: "qi", 16: "hi", 32: "si", 64: "di"}
 _TWO_TABLE_SUFFIXES = {8: "qi", 16: "hi", 32: "d", 64: "q"}
 
+_MULTIPLY_PAIRS = {  # by the bits of a result, and of the register
+    16: {128: "ssse3.pmadd.ub.sw.128", 256: "avx2.pmadd.ub.sw", 512: "avx512.pmaddubs.w.512"},
+    32: {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"},
+}
+
 
 class InstructionPrinter:
     """Has a method `print_<op>` for each instruction, which returns the name of its result."""
@@ -197,6 +202,20 @@ class InstructionPrinter:
             "x86.avx512bf16.dpbf16ps.512" if self.isa.is_x86 else "aarch64.neon.bfdot.v4f32.v8bf16"
         )
         return self.intrinsic(name, type_name(i.type), self.pair(total), *pairs)
+
+    def print_dot_bytes(self, i: Instruction) -> str:
+        x, y, total = map(self.pair, i.args)
+        on_x86 = f"x86.avx512.vpdpbusd.{32 * i.type.lanes}"
+        name = on_x86 if self.isa.is_x86 else "aarch64.neon.sdot.v4i32.v16i8"
+        return self.intrinsic(name, type_name(i.type), total, x, y)
+
+    def print_multiply_pairs(self, i: Instruction) -> str:
+        name = _MULTIPLY_PAIRS[i.type.dtype.bits][i.type.lanes * i.type.dtype.bits]
+        return self.intrinsic(f"x86.{name}", type_name(i.type), *map(self.pair, i.args))
+
+    def print_with_sign(self, i: Instruction) -> str:
+        name = "x86.avx2.psign.b" if i.type.lanes == 32 else "x86.ssse3.psign.b.128"
+        return self.intrinsic(name, type_name(i.type), *map(self.pair, i.args))
 
     def print_lane(self, i: Instruction) -> str:
         return self.define(f"extractelement {self.typed(*i.args)}")

@@ -29,11 +29,12 @@ class Isa:
 
 AVX512 = Machine(
     "avx512", 64, 32, 1, 4, 4, has_mask_registers=True, has_float16=True, permute_bytes=2,
-    has_scale=True,
+    has_scale=True, byte_dot="pairs",
 )  # fmt: skip
 AVX2 = Machine(
-    "avx2", 32, 16, 4, 4, None, has_mask_registers=False, has_float16=True, permute_bytes=4
-)
+    "avx2", 32, 16, 4, 4, None, has_mask_registers=False, has_float16=True, permute_bytes=4,
+    byte_dot="pairs",
+)  # fmt: skip
 GENERIC = Machine("generic", 16, 16, None, None, None, has_mask_registers=False, has_float16=True)
 NEON = replace(GENERIC, registers=32, has_popcount=False)
 
@@ -42,21 +43,24 @@ _USUAL_CACHE_BYTES = 32 << 20
 _GENERIC_X86 = ("sse4.2", "popcnt", "avx", "fma", "f16c")
 _AVX2 = (*_GENERIC_X86, "avx2", "bmi", "bmi2", "lzcnt")
 _AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd")
-_AVX512_EXTRAS = ("avx512vbmi", "avx512vbmi2", "avx512vpopcntdq", "avx512bitalg", "avx512bf16")
+_AVX512_EXTRAS = (
+    "avx512vbmi", "avx512vbmi2", "avx512vpopcntdq", "avx512bitalg", "avx512bf16", "avx512vnni",
+)  # fmt: skip
 
 # Targets that tests compile for whatever the host is.
 ZEN4 = Isa(
-    replace(AVX512, has_bfloat16_dot=True),
+    replace(AVX512, has_bfloat16_dot=True, byte_dot="mixed"),
     "x86_64-unknown-linux-gnu",
     "x86-64",
-    (*_AVX512, "avx512bf16"),
+    (*_AVX512, "avx512bf16", "avx512vnni"),
 )
 
 
 def aarch64(triple: str, features: tuple[str, ...] = ()) -> Isa:
     """Apple's bfloat16 dot product is no faster than its multiply-adds."""
     has_dot = "bf16" in features and "apple" not in triple
-    machine = replace(NEON, has_bfloat16_dot=has_dot)
+    byte_dot = "signed" if "dotprod" in features else None
+    machine = replace(NEON, has_bfloat16_dot=has_dot, byte_dot=byte_dot)
     return Isa(machine, triple, "generic", ("neon", *features))
 
 
@@ -97,7 +101,13 @@ def available() -> dict[str, Isa]:
     avx512 = replace(AVX512, compress_bytes=1, permute_bytes=1) if moves_bytes else AVX512
     # Only AMD has SSE4a. On Intel's CPUs the dot product is slower than two multiply-adds.
     avx512 = replace(avx512, has_bfloat16_dot=present.issuperset(("avx512bf16", "sse4a")))
-    candidates = [(avx512, _AVX512 + extras), (AVX2, _AVX2), (GENERIC, _GENERIC_X86)]
+    avx512 = replace(avx512, byte_dot="mixed") if "avx512vnni" in present else avx512
+    has_vnni = "avxvnni" in present
+    candidates = [
+        (avx512, _AVX512 + extras),
+        (replace(AVX2, byte_dot="mixed"), (*_AVX2, "avxvnni")) if has_vnni else (AVX2, _AVX2),
+        (replace(GENERIC, byte_dot="pairs"), _GENERIC_X86),
+    ]
     cache = cache_bytes()
     found = {
         machine.name: Isa(replace(machine, cache_bytes=cache), triple, "x86-64", features)

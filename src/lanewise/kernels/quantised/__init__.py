@@ -1,0 +1,1 @@
+"""Products by quantised weights, in integers."""

@@ -1,0 +1,108 @@
+"""A saved program's graph in a form that can be rewritten. docs/models.md has the format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+Fields: TypeAlias = dict[str, Any]  # a JSON object
+
+_ENDS = ("outputs", "state")  # the fields whose entries have a "value"
+
+
+@dataclass(eq=False)
+class Call:
+    """A node. Where the file has the number of a result, its arguments have a `Result`."""
+
+    operator: str
+    arguments: Fields
+    results: list[Fields]  # their types
+    origin: str
+
+    def before(self, operator: str, result: Fields, **arguments: Any) -> Result:
+        """A new call for the same line of the model. It joins the graph once it is read."""
+        return Result(Call(operator, arguments, [result], self.origin), 0)
+
+    def become(self, operator: str, **arguments: Any) -> None:
+        self.operator, self.arguments = operator, arguments
+
+
+class Result(NamedTuple):
+    call: Call
+    position: int
+
+
+def parts_of(argument: Any) -> Iterator[Any]:
+    """An argument, and all that is nested in it."""
+    yield argument
+    if isinstance(argument, list | dict):
+        for part in argument.values() if isinstance(argument, dict) else argument:
+            yield from parts_of(part)
+
+
+def made_by(argument: Any, *operators: str) -> Call | None:
+    is_match = isinstance(argument, Result) and argument.call.operator in operators
+    return argument.call if is_match else None
+
+
+class SavedGraph:
+    """The graph must be valid. It is left as it is."""
+
+    def __init__(self, fields: Fields) -> None:
+        self._fields, self.calls = fields, list[Call]()
+        results: list[Result] = []
+
+        def linked(item: Any) -> Any:
+            if isinstance(item, list):
+                return [*map(linked, item)]
+            return results[item["result"]] if isinstance(item, dict) and "result" in item else item
+
+        for node in fields["nodes"]:
+            arguments = {key: linked(item) for key, item in node["arguments"].items()}
+            self.calls.append(Call(node["operator"], arguments, node["results"], node["origin"]))
+            results += (Result(self.calls[-1], k) for k in range(len(node["results"])))
+        self.ends = {
+            kind: {name: x | {"value": linked(x["value"])} for name, x in fields[kind].items()}
+            for kind in _ENDS
+            if kind in fields
+        }
+        read = {part.call for _, part in self.reads() if isinstance(part, Result)}
+        self._checks = set(self.calls) - read  # they are there though nothing reads them
+
+    def reads(self) -> Iterator[tuple[Call | None, Any]]:
+        """Each part of an argument, with its call. None stands for the outputs and the state."""
+        for call in self.calls:
+            yield from ((call, part) for part in parts_of(call.arguments))
+        yield from ((None, part) for part in parts_of(self.ends))
+
+    def fields(self) -> Fields:
+        """As JSON again, without the calls that are no longer read."""
+        live = self._checks | {x.call for x in parts_of(self.ends) if isinstance(x, Result)}
+        pending = list(live)
+        while pending:
+            for part in parts_of(pending.pop().arguments):
+                if isinstance(part, Result) and part.call not in live:
+                    live.add(part.call)
+                    pending.append(part.call)
+        nodes: list[Fields] = []
+        numbers: dict[Result, int] = {}
+
+        def numbered(item: Any) -> Any:
+            if isinstance(item, Result):
+                if item not in numbers:
+                    add(item.call)
+                return {"result": numbers[item]}
+            if isinstance(item, dict):
+                return {key: numbered(part) for key, part in item.items()}
+            return [*map(numbered, item)] if isinstance(item, list) else item
+
+        def add(call: Call) -> None:
+            nodes.append(vars(call) | {"arguments": numbered(call.arguments)})
+            for position in range(len(call.results)):
+                numbers[Result(call, position)] = len(numbers)
+
+        for call in self.calls:
+            if call in live:
+                add(call)
+        return self._fields | numbered(self.ends) | {"nodes": nodes}
