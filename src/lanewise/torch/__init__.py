@@ -3,5 +3,6 @@
 from lanewise.torch.aten.custom import register_conversion
 from lanewise.torch.compile.dynamo import backend
 from lanewise.torch.eager import accelerate
+from lanewise.torch.generation import from_causal_lm
 
-__all__ = ["accelerate", "backend", "register_conversion"]
+__all__ = ["accelerate", "backend", "from_causal_lm", "register_conversion"]

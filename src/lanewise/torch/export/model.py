@@ -34,6 +34,7 @@ from lanewise.torch.export.lowering import Lowered, known_size, lower
 from lanewise.torch.export.signature import Keys
 from lanewise.torch.export.small_sizes import SmallSizes
 from lanewise.torch.export.writes import Writes
+from lanewise.transforms.caches import attend_to_caches
 
 aten = torch.ops.aten
 
@@ -45,10 +46,7 @@ _PLACES_SHOWN = 3  # for each missing operator
 def import_model(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Program:
     args = tuple(args) if isinstance(args, tuple | list) else (args,)
     if isinstance(model, torch.nn.Module):
-        exported = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
-        small_sizes = SmallSizes(model, exported, args, kwargs)
-        declared = signature.spread(dynamic_shapes, model.forward)
-        return _program(exported, type(model).__name__, declared, small_sizes)
+        return import_module(model, args, kwargs, dynamic_shapes, type(model).__name__)
     if not isinstance(model, ExportedProgram | str | os.PathLike):
         raise DTypeError(
             "from_torch: expected a torch.nn.Module, an ExportedProgram or a path, not "
@@ -60,6 +58,14 @@ def import_model(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Pro
         return _program(model, "model")
     with pt2.opened(Path(model)) as exported:
         return _program(exported, Path(model).stem)
+
+
+def import_module(
+    model: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any, name: str
+) -> Program:
+    exported = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
+    small_sizes = SmallSizes(model, exported, args, kwargs)
+    return _program(exported, name, signature.spread(dynamic_shapes, model.forward), small_sizes)
 
 
 def _program(
@@ -84,7 +90,7 @@ def _program(
     if small_sizes is not None:
         graph["conditions"] += small_sizes.conditions(Interface(graph), writes.buffers)
     try:
-        return Program(archive.pack(graph, importer.weights))
+        return Program(archive.pack(attend_to_caches(graph), importer.weights))
     except LanewiseError as error:
         raise UnsupportedError(f"from_torch: the model cannot be saved: {error}") from error
 
