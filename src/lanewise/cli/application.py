@@ -19,6 +19,7 @@ _PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 
 app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]}, **_PLAIN)
 app.command("import")(models.import_model)
+app.command()(models.quantize)
 app.command()(models.run)
 app.command()(models.warm)
 app.command()(models.explain)

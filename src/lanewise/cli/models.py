@@ -1,4 +1,4 @@
-"""The commands on saved programs: `import`, `run`, `warm` and `explain`."""
+"""The commands on saved programs: `import`, `quantize`, `run`, `warm` and `explain`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import importlib.util
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import typer
@@ -48,6 +48,24 @@ def import_model(
         typer.echo(f"state  {counted(len(program.state), 'tensor')}: {size / 1e6:.1f} MB")
     for name, (low, high, _) in program.dims.items():
         typer.echo(printable(f"dim    {name}: {low} {'or more' if high is None else f'to {high}'}"))
+
+
+def quantize(
+    model: Saved,
+    output: Annotated[Path, _output("SMALL.lw", "The program to write.")],
+    to: Annotated[Literal["int8", "int4"], typer.Option(help="The type of the weights.")],
+) -> None:
+    """Give a saved program's linear layers and embeddings weights of 8 or 4 bits."""
+    files.check_output(output, [model])
+    with Progress(f"reading {model.name}") as progress:
+        program = lw.load(model)
+        progress.stage = f"quantising {model.name}"
+        program = program.quantize(to, progress.advance)
+        progress.stage = f"writing {output.name}"
+        program.save(output)
+    before, after = (path.stat().st_size for path in (model, output))
+    sizes = f"{after / 1e6:.1f} MB, {after / before:.0%} of the {before / 1e6:.1f} MB"
+    typer.echo(printable(f"{output.name}: {sizes} of {model.name}"))
 
 
 def run(

@@ -29,6 +29,8 @@ from lanewise.tensor.tensor import Tensor
 from lanewise.tracing.compiled import Compiled
 from lanewise.tracing.tensor_base import active_trace
 
+_BITS = {"int8": 8, "int4": 4}
+
 # One for all programs, so that a jitted function which calls several shares their packed weights.
 _derived = DerivedValues(memory.release)
 _by_checksum: weakref.WeakValueDictionary[str, Program] = weakref.WeakValueDictionary()
@@ -137,6 +139,25 @@ class Program(Runnable):
                 with contextlib.suppress(ShapeError, BoundsError):
                     self._compile_for(dims)
             self._has_steps = True
+
+    def quantize(self, to: str, progress: Callable[[int, int], None] | None = None) -> Program:
+        """Return a program whose linear layers and embeddings have "int8" or "int4" weights.
+
+        It is smaller and faster, and its answers differ a little. `progress(done, total)` is
+        called after each matrix.
+        """
+        from lanewise.transforms.quantise import quantise
+
+        def advance(done: int, total: int) -> None:
+            memory.release(self._archive.contents)
+            if progress is not None:
+                progress(done, total)
+
+        with prefixed(self.__name__):
+            if not isinstance(to, str) or to not in _BITS:
+                raise ArgumentError(f'quantize takes "int8" or "int4", not {to!r}')
+            parts = quantise(self._archive.graph, self._archive.weights, _BITS[to], advance)
+            return Program(archive.pack(*parts))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically. It holds no machine code, so it loads on any CPU."""
