@@ -16,15 +16,14 @@ from typing import Any
 
 from lanewise.compiler.passes import planes
 from lanewise.ir import algorithms, layout, sizes
-from lanewise.ir.dtypes import computed_in, float32, float64
-from lanewise.ir.dtypes import DType, computed_in, float32, int32
+from lanewise.ir.dtypes import DType, computed_in, float32, float64, int32
 from lanewise.ir.graph import Composite, Value
 from lanewise.ir.kernel import Machine
 from lanewise.ir.lang import MAX_FIELDS
 from lanewise.ir.layout import dense_strides
 from lanewise.ir.primitives import Algorithm, Pointwise, is_symbolic
-from lanewise.ir.ranks import Nans
 from lanewise.ir.quantised import BITS
+from lanewise.ir.ranks import Nans
 from lanewise.ir.reducers import Extreme, Sum
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size, equal_early, identical
