@@ -112,3 +112,29 @@ def test_gaps_do_not_move_the_middle(dtype, length):
     assert got.mask.tolist() == a.mask.all(0).tolist()
     want = [np.median(column.compressed()) for column in a.T if column.count()]
     np.testing.assert_array_equal(got.compressed(), want)
+
+
+def test_masked_arrays_pass_through_jit():
+    def reduce(a, gain):
+        clipped = lnp.sigma_clip(a, 1.2 * gain, axis=0)
+        return clipped, lnp.median(clipped, 0), lnp.nanmedian(a) * gain
+
+    compiled, a = lw.jit(reduce), masked("float32")
+    a.fill_value = -1
+    for data in a, np.ma.array(a.data), a.data:
+        for got, want in zip(compiled(data, 1.0), reduce(data, 1.0), strict=True):
+            assert_same(got, want)
+            assert getattr(got, "fill_value", None) == getattr(want, "fill_value", None)
+
+
+@pytest.mark.falls_back
+def test_python_takes_what_else_is_done_with_a_masked_array():
+    def reduce(a):
+        for _ in range(len(a) - 4):
+            a = lnp.sort(a, 0)
+        median = lnp.median(a, 0)
+        return median.mean(0) + np.sum(median), isinstance(median, np.ndarray), lnp.median(a[:, 0])
+
+    got, want = (f(masked("uint8")) for f in (lw.jit(reduce), reduce))
+    assert_same(got[0], want[0])
+    assert got[1] is True and got[2] is np.ma.masked

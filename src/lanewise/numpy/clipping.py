@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from lanewise.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from lanewise.ir.dtypes import DType, bool_, float32, float64, int32, int64
+from lanewise.numpy.masked import Masked, masked_like
 from lanewise.numpy.missing import Answer, Data, Statistic, is_masked
 from lanewise.numpy.quantiles import median, nanmedian, quantiles_of
 from lanewise.numpy.translation import Axes, Operand, operator
@@ -207,13 +208,20 @@ _SIGMA_CLIP = Statistic(_sigma_clip, "sigma_clip")
 
 
 def _with_mask(data: Any, mask: Any, copy: bool) -> Any:
+    if type(data) is Masked:
+        return Masked(data.values.clone(), mask)
     if is_masked(data) and not np.ma.isMaskedArray(data):
         return data.from_unmasked(data.unmasked, mask, copy=copy)
     data = data if isinstance(data, np.ndarray) else np.ma.asanyarray(data)
-    result = np.ma.MaskedArray(np.ma.getdata(data).copy("K") if copy else np.ma.getdata(data), mask)
-    if np.ma.isMaskedArray(data):
-        result.fill_value = data.fill_value
-    return result
+    values = np.ma.getdata(data)
+    return masked_like(values.copy("K") if copy else values, mask, data)
+
+
+def _refuse_beyond_jit(data: Masked, rule: _Rule, masked: bool, copy: bool) -> None:
+    if not copy or not data.values.ndim:
+        raise UnsupportedError("sigma_clip: neither copy=False nor a single number is traced")
+    if data.mask is not None and rule.is_whole and not masked:
+        operator("require")(~data.mask.all(), "sigma_clip: all the data is masked")
 
 
 def sigma_clip(
@@ -239,12 +247,14 @@ def sigma_clip(
     `masked=False` it has NaN for what is rejected, or with no axis only what is left.
     """
     rule = _rule((sigma, sigma_lower, sigma_upper), maxiters, cenfunc, stdfunc, axis, grow)
-    if masked and (isinstance(data, Tensor) or active_trace.get() is not None):
+    if type(data) is Masked:
+        _refuse_beyond_jit(data, rule, bool(masked), bool(copy))
+    elif masked and (isinstance(data, Tensor) or active_trace.get() is not None):
         raise UnsupportedError("sigma_clip: a tensor has no mask; pass masked=False")
     statistic = _SIGMA_CLIP.uncompiled() if rule.calls_functions else _SIGMA_CLIP
     result, *bounds = statistic(data, rule, axis, bool(masked), bool(return_bounds), nodata=nodata)
     if masked:
-        result = _with_mask(data, np.asarray(result), bool(copy))
+        result = _with_mask(data, result, bool(copy))
     elif np.ma.isMaskedArray(data) and rule.is_whole and np.ma.getmaskarray(data).all():
         result = np.full(np.shape(data), math.nan)
     elif not copy and rule.readmits and isinstance(data, np.ndarray | Tensor):

@@ -15,6 +15,7 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir.dtypes import bool_
 from lanewise.numpy import groups, selections
 from lanewise.numpy.functions import FUNCTIONS, takes_tensors
+from lanewise.numpy.masked import Masked
 from lanewise.numpy.operands import (
     NumpyValue,
     as_array,
@@ -123,6 +124,8 @@ def call_function(function: Callable[..., Any], args: Sequence[Any], kwargs: dic
     given = [leaf for leaf in leaves if isinstance(leaf, NumpyValue)]
     writes = [x.tensor._alias.storage.writes for x in given]
     operands, options = tree.map_leaves(unveiled, (tuple(args), kwargs))
+    if function is lanewise.numpy.sigma_clip and args and is_array(args[0]):
+        operands = Masked(operands[0], None), *operands[1:]
     result = translation(*operands, **options)
     written = [x for x, n in zip(given, writes) if x.tensor._alias.storage.writes != n]
     target = kwargs["out"] if kwargs.get("out") is not None else next(iter(written), None)

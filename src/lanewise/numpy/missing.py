@@ -25,6 +25,7 @@ import numpy as np
 
 from lanewise.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from lanewise.numpy import subclasses
+from lanewise.numpy.masked import Masked, masked_like
 from lanewise.numpy.subclasses import Gives
 from lanewise.numpy.translation import (
     Axes,
@@ -185,7 +186,9 @@ class Form:
         mask: Any = None
         if type(a) in (list, tuple) and a and any(map(np.ma.isMaskedArray, a)):
             a = np.ma.stack(a)
-        if is_masked(a):
+        if type(a) is Masked:
+            a, mask = a.values, a.mask
+        elif is_masked(a):
             self._masked, mask = a, np.broadcast_to(a.mask, a.shape)
             a = a.unmasked if hasattr(a, "unmasked") else np.ma.getdata(a)
         self._source = a
@@ -235,8 +238,7 @@ class Form:
             return self._masked.from_unmasked(values, mask)
         if not mask.ndim:
             return np.ma.masked if mask else values
-        fill = self._masked.fill_value if values.dtype == self._masked.dtype else None
-        return np.ma.MaskedArray(values, mask, fill_value=fill)
+        return masked_like(values, mask, self._masked)
 
 
 def _write(result: Any, out: Any) -> Any:
@@ -279,6 +281,10 @@ class Statistic(Translation):
     def __call__(self, a: Any, *args: Any, nodata: Any = None, out: Any = None) -> Any:
         """Give arrays like `a`, unless that is a tensor or `jit` is tracing."""
         form = Form(a, nodata)
+        if type(a) is Masked:
+            if out is not None:
+                raise UnsupportedError(f"{self._name}: out is not traced for a masked array")
+            return _each(_as_masked, self.on_tensors(form.data, *args))
         if out is not None and form.is_numbers and not is_masked(out):
             if meaning.unit_of(a) is not None:
                 meaning.refuse_masks_and_units(a)
@@ -299,6 +305,15 @@ class Statistic(Translation):
 
 def _unwrapped(part: Any) -> Any:
     return part.values if isinstance(part, Answer) else part
+
+
+def _as_masked(part: Any) -> Any:
+    if not isinstance(part, Answer) or part.mask is None:
+        return _unwrapped(part)
+    if part.mask.ndim:
+        return Masked(part.values, part.mask)
+    operator("require")(~part.mask, "the result is `np.ma.masked`")
+    return part.values
 
 
 def _each(change: Callable[[Any], Any], result: Any) -> Any:

@@ -15,6 +15,8 @@ import numpy as np
 
 from lanewise.errors import UnsupportedError
 from lanewise.numpy import calls as numpy_calls
+from lanewise.numpy.function_calls import OWN_FUNCTIONS
+from lanewise.numpy.masked import Masked
 from lanewise.numpy.traced import Traced
 from lanewise.python import appending, builtin, containers, instances, library, native, numbers
 from lanewise.python.bytecode import BINARY
@@ -163,7 +165,29 @@ def _translated(reader: Reader, translate: Any, args: Sequence[Any], kwargs: dic
 
 
 def _in_numpy(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if function in OWN_FUNCTIONS and args and type_of(args[0]) in (Masked, np.ma.MaskedArray):
+        return _on_masked(reader, function, args, kwargs)
     return native.in_numpy(reader, functools.partial(numpy_calls.call, function), args, kwargs)
+
+
+def _on_masked(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The statistics of `lanewise.numpy` take a masked array as its data and its mask."""
+    source = args[0]
+    if type(source) is Masked:
+        parts = [source.values, source.mask]
+    else:
+        reader.open(source)  # guards its type
+        getters = np.ma.getdata, np.ma.getmaskarray
+        parts = [reader.outside.at(f(source.real), "{}({})", f, source.source) for f in getters]
+
+    def translate(own: Sequence[Any], named: dict[str, Any]) -> Any:
+        return numpy_calls.call(function, [Masked(*own[:2]), *own[2:]], named)
+
+    found = native.in_numpy(reader, translate, [*parts, *args[1:]], kwargs)
+    for item in [*reachable([found])]:
+        if type(item) is Masked:
+            item.source = source
+    return found
 
 
 def _are_numbers_that_vary(reader: Reader, args: Sequence[Any]) -> bool:

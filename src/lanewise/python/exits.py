@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lanewise.numpy.arrays import Array
+from lanewise.numpy.masked import Masked, masked_like
 from lanewise.numpy.traced import Traced
 from lanewise.python import instances
 from lanewise.python.machine import NULL, Frame
@@ -149,6 +150,8 @@ class _Writer:
             return self._call(_scalar, *parts)
         if kind is list:
             return self._list(item)
+        if kind is Masked:
+            return self._call(masked_like, *map(self.of, parts_of(item)))
         if kind is Rows:
             return f"[*{self._list(item.before)}, *{self._rows(item)}, *{self._list(item.last)}]"
         if isinstance(item, tuple):

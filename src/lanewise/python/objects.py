@@ -12,6 +12,7 @@ import numpy as np
 
 from lanewise.ir.dtypes import DType
 from lanewise.numpy.index_tricks import INDEX_TRICKS
+from lanewise.numpy.masked import Masked
 from lanewise.numpy.traced import Traced
 from lanewise.python.machine import NULL, Frame
 from lanewise.python.sources import Outside
@@ -169,6 +170,8 @@ def parts_of(item: Any) -> list[Any]:
         return [*item, *item.values()]
     if isinstance(item, slice):
         return [item.start, item.stop, item.step]
+    if isinstance(item, Masked):
+        return [item.values, item.mask, item.source]
     if isinstance(item, Closure):
         return [item.defaults, item.keywords, item.closure]
     if isinstance(item, Stream):

@@ -12,6 +12,7 @@ import numpy as np
 
 from lanewise.errors import UnsupportedError
 from lanewise.ir.graph import Value
+from lanewise.numpy.masked import Masked
 from lanewise.numpy.traced import Traced
 from lanewise.python import attributes, branches, calls, iteration, loops, native, operations
 from lanewise.python.appending import Appending
@@ -169,6 +170,8 @@ class Reader(Machine):
     def open(self, item: Any) -> Any:
         if type(item) in (Lost, Rows):
             raise item.refusal
+        if type(item) is Masked:
+            raise UnsupportedError("it looks into a masked array")
         return self.outside.open(item)
 
     def contents(self, item: Any) -> Any:
