@@ -21,16 +21,12 @@ SIDE = 2048  # of a day's map, which is one chunk
 Q = (0.5, 0.9, 0.999)
 
 
-def _day(block_id: tuple[int, ...]) -> np.ndarray:
-    """Half the places are dry, so half of all the elements tie."""
-    luck = np.random.PCG64(block_id).random_raw(SIDE * SIDE // 2).view(np.int32)
-    return np.square(luck.clip(0).astype(np.float32) * 2.0**-28).reshape(1, SIDE, SIDE)
-
-
 def rainfall(days: int) -> xr.DataArray:
-    chunks = (1,) * days, (SIDE,), (SIDE,)
-    data = dask.array.map_blocks(_day, chunks=chunks, meta=np.empty((0,) * 3, np.float32))
-    return xr.DataArray(data, dims=("time", "y", "x"), name="rain")
+    """One pattern, at each day's strength. Half the places are dry, so half the elements tie."""
+    rng = dask.array.random.default_rng(0)
+    pattern = rng.standard_normal((SIDE, SIDE), dtype=np.float32, chunks=-1).clip(0)
+    strength = rng.gamma(2, size=(days, 1, 1), chunks=1).astype(np.float32)
+    return xr.DataArray(strength * pattern, dims=("time", "y", "x"), name="rain")
 
 
 def _around(day: np.ndarray, found: np.ndarray) -> np.ndarray:

@@ -11,9 +11,9 @@ from lanewise.kernels.loops.body import cycles_per_vector, lanes_for
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
+from lanewise.kernels.loops.vector import BLOCK, visit
 from lanewise.kernels.task import Task
 
-_BLOCK = 256  # bins are found for so many elements in vectors, and then added to one by one
 _MOST_PARTS = 16
 _LEAST_PART = 1 << 14
 _ELEMENTS_PER_BIN = 8  # of a part, which repays clearing and merging its own bins
@@ -34,14 +34,14 @@ def by_parts(task: Task) -> list[Launch]:
 
     with kernel("tally", task.machine) as frame:
         origin = Point(frame, nest).prepare(exprs)
-        staged = [lang.local(expr.dtype, _BLOCK) for expr in exprs]
+        staged = [lang.local(expr.dtype, BLOCK) for expr in exprs]
         with lang.loop(frame.begin, frame.end) as part:
             own, spare = frame.pointer(totals) + part * frame.size(pitch), frame.size(count)
             with lang.loop(0, spare + 1) as place:
                 own[place] = 0
             end = lang.lesser((part + 1) * frame.size(share), frame.size(length))
-            with lang.loop(part * frame.size(share), end, _BLOCK) as start:
-                stop = lang.lesser(start + _BLOCK, end)
+            with lang.loop(part * frame.size(share), end, BLOCK) as start:
+                stop = lang.lesser(start + BLOCK, end)
 
                 def stage(position: Val, mask: Val | None) -> None:
                     point = origin.at(nest.axis([variable]), position, lanes, mask)
@@ -49,10 +49,13 @@ def by_parts(task: Task) -> list[Launch]:
                         (memory + (position - start)).store(point.value(expr))
 
                 sweep(start, stop, lanes, stage, cycles, brief=True)
-                with lang.loop(0, stop - start, brief=True) as k:
-                    found = staged[0][k].to(int64).unsigned_bits()
-                    place = lang.lesser(found, spare.unsigned_bits())
-                    own[place] += staged[1][k] if len(staged) > 1 else 1
+
+                def add(_: Val, found: Val, weight: lang.Operand = 1) -> None:
+                    own[lang.lesser(found.to(int64).unsigned_bits(), spare.unsigned_bits())] += (
+                        weight
+                    )
+
+                visit(stop - start, add, *staged)
     counting = frame.launch(parts, count + share * (2 + cycles // lanes))
 
     with kernel("merge_tallies", task.machine) as frame, lang.loop(frame.begin, frame.end) as place:
