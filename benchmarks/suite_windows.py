@@ -1,4 +1,4 @@
-"""Median filters and moving medians, beside OpenCV, SciPy and Bottleneck."""
+"""Rank filters and moving medians, beside OpenCV, SciPy and Bottleneck."""
 
 from __future__ import annotations
 
@@ -30,6 +30,58 @@ def beside_opencv() -> Iterator[Row]:
                 ours = partial(lnp.median_filter, x, size, mode="nearest", axes=(0, 1))
                 name = f"{size} x {size}, 512 x 512 {kind} {dtype}"
                 yield _against(name, ours, x, OpenCV=partial(cv2.medianBlur, x, size))
+
+
+def large_beside_opencv() -> Iterator[Row]:
+    """OpenCV has these sizes only for bytes, so wider elements race its time on those."""
+    x = cv2.resize(data.camera(), (1500, 1100))
+    for size in (3, 5, 7, 11, 21, 41, 101, 201):
+        ours = partial(lnp.median_filter, x, size, mode="nearest")
+        name = f"{size} x {size}, 1100 x 1500 uint8"
+        yield _against(name, ours, x, OpenCV=partial(cv2.medianBlur, x, size))
+    wide = x * np.uint16(256) + np.random.default_rng(0).integers(0, 256, x.shape, np.uint16)
+    for size in (11, 41):
+        ours, theirs = (
+            partial(lnp.median_filter, wide, size, mode="nearest"),
+            partial(cv2.medianBlur, x, size),
+        )
+
+        def check(result: Any, theirs: Callable[[], Any] = theirs) -> None:
+            np.testing.assert_array_equal(result >> 8, theirs())
+
+        name = f"{size} x {size}, 1100 x 1500 uint16"
+        yield race(name, ours, {"OpenCV on uint8": theirs}, check, wide.copy)
+
+
+def other_ranks() -> Iterator[Row]:
+    x = np.random.default_rng(0).standard_normal((500, 700), np.float32)
+    rows, columns = np.ogrid[-7:8, -7:8]
+    for kind, what, options in [
+        ("percentile", "7 x 7", {"percentile": 25, "size": 7}),
+        ("minimum", "5 x 5", {"size": 5}),
+        ("minimum", "101 x 101", {"size": 101}),
+        ("maximum", "disk of radius 7", {"footprint": rows**2 + columns**2 <= 49}),
+    ]:
+        ours, theirs = (partial(getattr(m, f"{kind}_filter"), x, **options) for m in (lnp, ndimage))
+        yield _against(f"{kind}, {what}, 500 x 700 float32", ours, x, SciPy=theirs)
+
+
+def with_gaps() -> Iterator[Row]:
+    """SciPy has no such filter, so it sorts every window with NumPy."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((128, 192), np.float32)
+    x[rng.random(x.shape) < 0.01] = np.nan
+
+    def upper_middle(windows: np.ndarray, axis: Any) -> Any:
+        ordered = np.sort(windows.reshape(*windows.shape[: -len(axis)], -1))
+        return np.take_along_axis(ordered, (ordered == ordered).sum(-1, keepdims=True) // 2, -1)[
+            ..., 0
+        ]
+
+    for size in (3, 7, 15):
+        ours = partial(lnp.median_filter, x, size, nan_policy="omit")
+        theirs = partial(ndimage.vectorized_filter, x, upper_middle, size=size)
+        yield _against(f"{size} x {size}, 128 x 192 float32, 1% NaN", ours, x, SciPy=theirs)
 
 
 def beside_scipy() -> Iterator[Row]:
@@ -68,5 +120,8 @@ def beside_bottleneck() -> Iterator[Row]:
 
 def main() -> None:
     report("Small median filters", beside_opencv())
+    report("Large median filters", large_beside_opencv())
+    report("Percentile, minimum and maximum filters", other_ranks())
+    report("Median filters that omit NaNs", with_gaps())
     report("Other median filters", beside_scipy())
     report("Moving medians", beside_bottleneck())

@@ -270,6 +270,11 @@ class Statistic(Translation):
     def __init__(self, function: Callable[..., Any], name: str, gives: Gives = Gives.PLAIN) -> None:
         super().__init__(function, name, _deliver, gives)
 
+    def _record(self, a: Any, *args: Any, **kwargs: Any) -> Any:
+        if type(a) is Data:
+            return super()._record(a, *args, **kwargs)
+        return _each(_unwrapped, super()._record(Data(a), *args, **kwargs))
+
     def uncompiled(self) -> Statistic:
         """The same, run an operator at a time, so that it can hand data to a user's function."""
         if active_trace.get() is not None:
@@ -280,6 +285,9 @@ class Statistic(Translation):
 
     def __call__(self, a: Any, *args: Any, nodata: Any = None, out: Any = None) -> Any:
         """Give arrays like `a`, unless that is a tensor or `jit` is tracing."""
+        is_plain = type(a) is np.ndarray and a.dtype.kind not in "mM" and nodata is None
+        if is_plain and out is None and active_trace.get() is None:  # it is spared the wrapping
+            return _each(as_array, self.on_tensors(a, *args))
         form = Form(a, nodata)
         if type(a) is Masked:
             if out is not None:

@@ -119,6 +119,8 @@ def _as_size(item: Any) -> Any:
 
 def _setting(item: Any) -> Any:
     """A shape or some axes may come as an array, which must not turn into a tensor."""
+    if item is None or type(item) in (int, str, float):
+        return item
     if type(item) is range:
         return list(item)
     if type(item) in (list, tuple):

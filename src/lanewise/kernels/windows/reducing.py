@@ -20,13 +20,13 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import ceil_div, maximum
 from lanewise.kernels.frame import kernel
-from lanewise.kernels.order import keys
+from lanewise.kernels.order import keys, quicksort
 from lanewise.kernels.task import Task
 from lanewise.kernels.windows.tiles import ImageTile, Tiling, cover, even_part
 from lanewise.kernels.windows.window import mask_of
 
 _TILE_ROWS = 24
-_TILE_BYTES = 4096  # of a row
+_ROW_BYTES = 4096  # of a tile, less its margin
 _VECTORS_TOGETHER = 4  # that share the reading of a footprint's list
 
 
@@ -91,7 +91,7 @@ def over_box(task: Task) -> list[Launch]:
     tiling = Tiling(task, for_lanes=True, encode=reduction.encode)
     key, lanes, height = reduction.key, reduction.lanes, tiling.across.extent
     rows = even_part(tiling.rows, maximum(_TILE_ROWS, 4 * height))
-    columns = even_part(tiling.columns, _TILE_BYTES // key.itemsize + 4 * tiling.margin, lanes)
+    columns = even_part(tiling.columns, _ROW_BYTES // key.itemsize + 4 * tiling.margin, lanes)
     pitch = (ceil_div(columns + tiling.margin, lanes) + 1) * lanes
     plane_pitch = (rows + height - 1) * pitch
 
@@ -113,14 +113,15 @@ def over_box(task: Task) -> list[Launch]:
                 with lang.loop(1, size(height)) as back:  # each row becomes its block's end
                     own = line(stop - 1 - back)
                     reduction.merge(own, length, own, line(stop - back))
+                quicksort.fill(start, size(pitch), lang.const(reduction.neutral, key))
                 with lang.loop(first, lang.lesser(stop, tile.rows)) as row:
                     with lang.when(row > first):  # `start` is that of the next block
                         last = line(row + size(height - 1))
-                        with lang.when(row > first + 1):
-                            reduction.merge(start, length, start, last)
-                        with lang.otherwise():
-                            reduction.merge(start, length, last)
-                        reduction.merge(line(row), length, line(row), start)
+                        with lang.loop(0, length, lanes) as i:
+                            known = reduction.combine(*((x + i).load(lanes) for x in (start, last)))
+                            (start + i).store(known)
+                            own = line(row) + i
+                            own.store(reduction.combine(own.load(lanes), known))
                     width, spacing = size(tiling.line.extent), size(tiling.channels)
                     done = _along_row(reduction, line(row), spare, length, width, spacing)
                     reduction.store_row(tile, row, done)
@@ -149,7 +150,7 @@ def over_footprint(task: Task) -> list[Launch]:
     levels = pieces[-1, 0].item() + 1
     firsts = np.searchsorted(pieces[:, 0], range(levels + 1)).tolist()
     rows = even_part(tiling.rows, maximum(_TILE_ROWS, 2 * height))
-    columns = even_part(tiling.columns, _TILE_BYTES // 4 // key.itemsize + tiling.margin, lanes)
+    columns = even_part(tiling.columns, _ROW_BYTES // 4 // key.itemsize + tiling.margin, lanes)
     pitch = columns + ceil_div(tiling.margin, reduction.lanes) * reduction.lanes
     plane_pitch = (rows + height - 1) * pitch
 

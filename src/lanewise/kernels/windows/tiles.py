@@ -175,15 +175,15 @@ class ImageTile:
         stop = first + self._width + size(tiling.margin)
         line, lanes = scratch + -first, lang.machine().lanes(scratch.dtype)
 
-        def copy(position: Val, mask: Val) -> None:
-            found = tiling.encode(point.at(axis, position, lanes, mask).value(tiling.source))
-            (line + position).store(lang.select(exists, found, self._fill), mask)
-
         # An array that comes padded has its border inside it, where vectors would load slowly.
         inset = size(ceil_div(tiling.line.length - tiling.line.outputs, 2)) * channels
         low = lang.lesser(lang.greater(first, inset), stop)
         high = lang.greater(lang.lesser(stop, size(axis.extent) - inset), low)
-        cover(low, high, lanes, copy)
+        high = lang.select(high - low < lanes, low, high)  # so that no vector needs a mask
+        with lang.loop(low, high, lanes) as start:
+            position = lang.lesser(start, high - lanes)
+            found = tiling.encode(point.at(axis, position, lanes).value(tiling.source))
+            (line + position).store(lang.select(exists, found, self._fill))
         with lang.loop(first, low + stop - high) as count:
             position = lang.select(count < low, count, count - low + high)
             pixel, channel = position, lang.const(0)

@@ -13,7 +13,7 @@ from lanewise.ops.value import Operand, Value
 
 window_operator = operator(Naming.KEEPS, public=False)
 
-_LARGEST_JOINT_BOX = 1024  # beyond it, a tile's margins cost more than a second pass does
+_LARGEST_JOINT_BOX = 1 << 17  # a tile of a larger one takes too much memory
 
 
 def over_windows(
