@@ -81,6 +81,21 @@ def only_some_rounds(a, n):
 
 
 @compiled
+def some_rounds_while_a_number_changes_type(a, n):
+    kept, level = [], 0
+    for i in range(n):
+        level = level / 2 + a[i % 5]
+        if level > 1:
+            kept.append((i, level))
+    return kept, level
+
+
+@compiled
+def some_of_a_few_rounds(a, n):
+    return [i for i in range(3) if a[i] * n > -2]
+
+
+@compiled
 def none_in_a_short_call(a, n):
     found = [i for i in range(n) for j in range(i) if i * j > 50 and (i + j) % 3]
     return np.array(found), len(found)

@@ -67,6 +67,11 @@ class Appending:
         return bool(self._appends)
 
     @property
+    def is_conditional(self) -> bool:
+        """Whether it is appended to inside a branch or another loop."""
+        return any(body is not self._body for _, body in self._appends)
+
+    @property
     def holds(self) -> list[Any]:
         """What the loops and branches in the rest of a round must know that the list has too."""
         return [self._kept.item] if self._kept and not self._has_ended else []

@@ -219,9 +219,14 @@ class _Loop:
         frame.last, frame.next = self._first, self._first + 1
         frame.stack.append(iteration.element(reader, self._items.items, position))
 
+    @property
+    def _can_part_with_rounds(self) -> bool:
+        """Whether a round could be read on its own, outside the loop."""
+        return not (self._may_skip or any(x.is_conditional for x in self._appendings.values()))
+
     def _is_better_unrolled(self, before: Tally) -> bool:
         reader, count = self._reader, self._count
-        if not isinstance(count, int) or len(self._depths) > 1:
+        if not isinstance(count, int) or len(self._depths) > 1 or not self._can_part_with_rounds:
             return False
         arrays, tensors = reader.tally.arrays - before.arrays, reader.tally.tensors - before.tensors
         has_loops = any(
@@ -236,7 +241,7 @@ class _Loop:
     def _wider(self, forms: Forms) -> Forms | None:
         """The forms to read the round with next; the same if they do; None to peel a round."""
         script, wider = self._reader.script, dict(forms)
-        can_peel = self._construct not in script.peeled and not self._may_skip
+        can_peel = self._construct not in script.peeled and self._can_part_with_rounds
         for slot, form in forms.items():
             end = self._ends.get(slot)
             if end is None or (isinstance(form, Same) and merging.is_same(form.item, end.item)):
