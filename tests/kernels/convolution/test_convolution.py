@@ -83,6 +83,7 @@ FORWARD = {
     "grouped": ((2, 10, 9, 8), (14, 5, 3, 2), settings((2, 1), (0, 4), (1, 2), 2)),
     "depthwise": ((2, 75, 6, 67), (75, 1, 3, 5), settings((2, 1), (1, 5), (1, 2), 75)),
     "small groups": ((1, 36, 5, 14), (36, 4, 3, 3), settings(1, 1, 1, 9)),
+    "groups of a vector": ((1, 32, 3, 9), (32, 8, 3, 3), settings(1, 1, 1, 4)),
     "few channels": ((1, 9, 400), (9, 1, 10), settings(3, 2, 2, 9)),
 }
 OTHERS = {
@@ -94,6 +95,7 @@ OTHERS = {
     "multiplier": ((1, 6, 7, 7), (18, 1, 3, 3), settings(1, 1, 1, 6)),
     "transposed": ((2, 10, 4, 5), (10, 9, 3, 4), settings((2, 3), 1, 1, 2, True, 1)),
     "transposed and cropped": ((1, 9, 12), (9, 5, 3), settings(1, 4, 1, 1, True)),
+    "transposed in phases": ((2, 6, 4, 5), (6, 5, 4, 3), settings((2, 3), (5, 1), 1, 2, True, 1)),
     "transposed depthwise": ((1, 8, 4, 5), (8, 1, 4, 4), settings(2, 1, 1, 8, True)),
 }
 
@@ -144,6 +146,16 @@ def test_planes_are_never_transposed(case, each_isa):
 @pytest.mark.parametrize("case", OTHER_PLANAR)
 def test_other_planes(case):
     assert_keeps_planes(*OTHER_PLANAR[case], np.float64 if case == "grouped" else np.float32)
+
+
+@pytest.mark.parametrize("weight", [(3, 1, 5, 5), (2, 9, 3, 3)])
+def test_few_outputs_of_interleaved_channels_go_by_planes(weight):
+    rng, groups = np.random.default_rng(0), 3 if weight[1] == 1 else 1
+    x, w = last(normal(rng, 2, groups * weight[1], 9, 37)), normal(rng, *weight)
+    how = settings(1, 2, 1, groups)
+    (got,), kernels = run(lambda x, w: convolution(x, w, None, *how), x, w)
+    assert_convolves(got, x, w, how)
+    assert "planar convolution" in kernels()
 
 
 def test_pointwise_on_planes_is_a_product():

@@ -2,8 +2,8 @@
 
 This is the half of the choice that changes the graph. `kernels.choice` then picks the kernel.
 
-A form gets the arguments that the operator has checked, and returns the same types and layouts, or
-None to leave the call as it is. Gradients and GPUs always use the expansion.
+A form gets the arguments that the operator has checked, and returns the same types, or None to
+leave the call as it is. Gradients and GPUs always use the expansion.
 """
 
 from __future__ import annotations
@@ -201,14 +201,15 @@ def _correlation(
         return None
     if groups == 1 and (points := _winograd_points(machine, x, weight, grid, counts)):
         return by_winograd(x, weight, grid, counts, points)
-    is_depthwise, outputs = is_channelwise(weight, groups), weight.shape[0]
-    has_planes = is_depthwise and outputs < MIN_CHANNELS
-    if to_planes or has_planes:
+    outputs = weight.shape[0]
+    if to_planes or outputs < MIN_CHANNELS:
         found = planes.correlation(machine, x, weight, grid, counts, groups)
         if found is not None:
-            return found if has_planes else copy(found, channels_last.strides(found.shape))
-    if is_depthwise:
-        return None if has_planes else _depthwise(for_each_output(x, outputs), weight, grid, counts)
+            return found
+    if is_channelwise(weight, groups):
+        if outputs < MIN_CHANNELS:
+            return None
+        return _depthwise(for_each_output(x, outputs), weight, grid, counts)
     is_short = groups > 1 and sizes.product(weight.shape[1:]) <= MAX_TERMS
     if is_short and _groups_fit_lanes(machine, x, weight):
         return _depthwise(x, weight, grid, counts)

@@ -12,6 +12,8 @@ from lanewise.compiler.passes.rewriter import Rewriter
 from lanewise.ir.graph import Composite, Graph, Node, Origin, Value
 from lanewise.ir.kernel import Machine
 from lanewise.ir.scope import Undecided
+from lanewise.ir.sizes import all_identical
+from lanewise.ops.primitives import copy
 from lanewise.ops.table import values_in
 from lanewise.targets.target import Target
 
@@ -47,8 +49,14 @@ def _expansion(
     if form is not None and graph.device == "cpu" and not _is_looked_into(call, read):
         with suppress(Undecided), Graph(graph.scope).recording() as own:
             if results := tuple(values_in(form(machine, **call.arguments))):
-                return own.nodes, results
+                laid_out = tuple(map(_laid_out_as, results, call.results))
+                return own.nodes, laid_out
     return call.nodes, call.results
+
+
+def _laid_out_as(result: Value, traced: Value) -> Value:
+    """The copy is inlined, and so costs nothing where no reader needs that layout."""
+    return result if all_identical(result.strides, traced.strides) else copy(result, traced.strides)
 
 
 def _is_looked_into(call: Composite, read: set[Value]) -> bool:

@@ -8,11 +8,13 @@ from collections import defaultdict
 from lanewise.ir import algorithms, sizes
 from lanewise.ir.graph import Composite, Graph, Node, Value
 from lanewise.ir.kernel import Machine
+from lanewise.ir.lang import MAX_FIELDS
 from lanewise.ir.layout import dense_strides
 from lanewise.ir.primitives import Algorithm, Reduce
 from lanewise.ir.sizes import Shape, Size, all_identical, identical
 from lanewise.ops.contractions import by_matmul
-from lanewise.ops.nn.correlation import MAX_TERMS
+from lanewise.ops.nn.channels_last import MIN_CHANNELS
+from lanewise.ops.nn.correlation import MAX_TERMS, has_even_phases, phases_of
 from lanewise.ops.nn.patches import Grid
 from lanewise.ops.primitives import add_node, reshape
 from lanewise.ops.promotion import widened
@@ -20,7 +22,6 @@ from lanewise.ops.promotion import widened
 _MIN_PIXELS = 32  # of a plane
 _MIN_MATRIX = 160  # pixels of a plane that is a right operand as it lies
 _MAX_PLANES = 512  # that the kernel copies for one item
-_MAX_SPREAD = 8
 _TRANSPOSING = 64  # multiply-adds that take as long as transposing does, for each output
 
 
@@ -56,20 +57,21 @@ def _are_planes(x: Value) -> bool:
 
 
 def _can_take(x: Value, weight: Value) -> bool:
-    is_image = x.dtype.is_floating_point and x.ndim <= 4 and _are_planes(x)
+    is_image = x.dtype.is_floating_point and x.ndim <= 4
     return is_image and x.numel() > 0 and weight.numel() > 0
 
 
 def correlation(
     machine: Machine, x: Value, weight: Value, grid: Grid, counts: Shape, groups: Size
 ) -> Value | None:
-    if not _can_take(x, weight):
+    """So few outputs that they would leave lanes idle are worth transposing for."""
+    if not (_can_take(x, weight) and (_are_planes(x) or weight.shape[0] < MIN_CHANNELS)):
         return None
     (batch, channels, *size), outputs, pixels = x.shape, weight.shape[0], sizes.product(counts)
     shape = groups, 1, outputs // groups, sizes.product(weight.shape[1:])
     terms, ones = reshape(widened(weight), shape), (1,) * grid.rank
     if grid[:3] == (ones, ones, (0,) * grid.rank) and counts == (*size,) and shape[3] > 1:
-        if pixels < _MIN_MATRIX:
+        if pixels < _MIN_MATRIX or not _are_planes(x):
             return None
         planes = reshape(widened(x), (batch, groups, channels // groups, pixels))
         return reshape(by_matmul(terms.transpose(0, 1), planes), (batch, outputs, *counts))
@@ -79,23 +81,15 @@ def correlation(
 def spread(
     machine: Machine, y: Value, weight: Value, grid: Grid, size: Shape, groups: Size
 ) -> Value | None:
-    """Each phase of the stride is a correlation with every stride-th tap, if all have as many."""
-    rank, ones = grid.rank, (1,) * grid.rank
-    if not _can_take(y, weight) or grid.stride == ones or grid.dilation != ones:
+    if not (_can_take(y, weight) and has_even_phases(grid)):
         return None
-    if any(n % stride != 0 or stride > _MAX_SPREAD for n, stride in zip(grid.kernel, grid.stride)):
+    if not _are_planes(y) and groups * weight.shape[1] > 2 * MIN_CHANNELS:
         return None
-    factors = tuple(map(operator.index, grid.stride))
-    taps = tuple(map(operator.floordiv, grid.kernel, factors))
-    channels, outputs = weight.shape[0] // groups, weight.shape[1]
-    split = groups, channels, outputs, *(n for pair in zip(taps, factors) for n in pair)
-    tap_dims, phase_dims = (range(first, len(split), 2) for first in (3, 4))
-    mirrored = reshape(widened(weight), split).flip((*tap_dims,))
-    shape = groups, sizes.product(factors), outputs, channels * sizes.product(taps)
-    terms = reshape(mirrored.permute((0, *phase_dims, 2, 1, *tap_dims)), shape)
-    padding = tuple(taps[d] - 1 - grid.padding[d] // factors[d] for d in range(rank))
-    crop = tuple(map(operator.mod, grid.padding, factors))
-    return _by_planes(machine, y, terms, Grid(taps, ones, padding, ones), size, factors, crop)
+    if max(grid.stride) == 1 or max(grid.stride) > MAX_FIELDS:
+        return None
+    terms, own, crop = phases_of(widened(weight), grid, groups)
+    flat = reshape(terms, (*terms.shape[:3], sizes.product(terms.shape[3:])))
+    return _by_planes(machine, y, flat, own, size, tuple(map(operator.index, grid.stride)), crop)
 
 
 def _by_planes(

@@ -148,8 +148,8 @@ class _Stencil:
                     (weights.at(first_tap + t, left) + v).load(lanes) for t in taps if weights
                 ]
                 for pixel, readers in zip(pixels, self.readers.values()):
-                    x = (pixel + v).load(lanes)
-                    if group > 1:
+                    x = (pixel + v + member).load() if group == lanes else (pixel + v).load(lanes)
+                    if 1 < group < lanes:
                         x = lang.permute(x, (lang.iota(lanes, int32) & -group) + member.to(int32))
                     for k, tap in readers:
                         total = totals[k, v]

@@ -77,6 +77,7 @@ class _Copies:
     def fill(self, image: Stored, sample: Val, group: Val, rows: _Part, columns: _Part) -> None:
         how, size, lanes = self._how, self._frame.passed, self._tile.lanes
         channels, stride = size(self._channels), operator.index(how.stride[1])
+        step = operator.index(image.strides[3]) if _is_close(image.strides[3]) else None
         phases = [lang.const(1) if identical(n, 1) else size(n) for n in how.phases]
         height, width, zero = (
             size(self._size[0]),
@@ -89,6 +90,7 @@ class _Copies:
             lang.loop(0, phases[1]) as across,
         ):
             source = image.matrix(self._frame, {0: sample, 1: group * channels + channel})
+            source = source if step is None else source._replace(across=lang.const(step))
             plane = self.planes + ((channel * phases[0] + down) * phases[1] + across) * self._plane
             left = columns.first * stride + across - size(how.padding[1])
             start, stop = (
@@ -107,6 +109,11 @@ class _Copies:
                 _copy(line + start, first, end - start, source.across * stride, lanes)
                 with lang.loop(end, self.pitch, lanes, brief=True) as x:
                     (line + x).store(zero)
+
+
+def _is_close(stride: Size) -> bool:
+    """Whether a plane's pixels can be picked from whole vectors, as interleaved colours can."""
+    return 0 < stride <= lang.MAX_FIELDS
 
 
 def _copy(target: Pointer, source: Pointer, count: Val, stride: Val, lanes: int) -> None:
@@ -145,13 +152,8 @@ def _products(machine: Machine, tile: Tile) -> Function:
 
 def _interleave(target: Pointer, rows: list[Pointer], count: Val, lanes: int) -> None:
     """Deal out `count` elements of each row in turn."""
-    ways = len(rows)
     with lang.loop(0, count, lanes, brief=True) as x:
-        vectors = [(row + x).load(lanes) for row in rows]
-        joined = lang.concatenate(*(vectors * 2)[: 1 << (ways - 1).bit_length()])
-        for first in range(0, ways * lanes, lanes):
-            order = (n % ways * lanes + n // ways for n in range(first, first + lanes))
-            (target + x * ways + first).store(lang.shuffle(joined, order))
+        (target + x * len(rows)).store_fields([(row + x).load(lanes) for row in rows], None)
 
 
 def _even(total: Size, most: Size) -> Size:
@@ -208,20 +210,30 @@ def _finish(
         )
     (top, height, above), (left, width, before) = spans
     lines, whole = frame.scratch(dtype, high * wide * room), size(how.size[1])
-    with lang.loop(0, height, brief=True) as y:
-        source = sums.at((y + above) % high, (y + above) // high * pitch + before)
+
+    def line(y: Val) -> Pointer:
+        return sums.at((y + above) % high, (y + above) // high * pitch + before)
+
+    closes_up = (width == whole) & (width < _MIN_WIDTH)  # so that only the last row has a tail
+    with lang.when(closes_up), lang.loop(0, height, brief=True) as y:
         with lang.loop(0, width, lanes, brief=True) as x:
-            (lines + y * width + x).store((source + x).load(lanes))
-    together = lang.select(width == whole, height, 1)
+            (lines + y * width + x).store((line(y) + x).load(lanes))
+    together = lang.select(closes_up, lang.greater(height, 1), 1)
     with lang.loop(0, height, together, brief=True) as y:
+        row_start = lang.select(closes_up, lines.address(), line(y).address())
         corner, extent = (row, (top + y) * whole + left), (lang.const(1), together * width)
-        task.epilogue.run(frame, lines + y * width, lang.MAX_MASK_LANES, corner, extent)
+        task.epilogue.run(
+            frame, lang.pointer_to(row_start, dtype), lang.MAX_MASK_LANES, corner, extent
+        )
 
 
 def by_planes(task: Task) -> list[Launch]:
     launches: list[Launch] = []
     how, dtype = task.algorithm_as(PlanarConvolution), task.inputs[0].dtype
-    image = stored(task.inputs[0], task, launches, narrow=True)
+    if _is_close(task.inputs[0].strides[3]):
+        image = stored(task.inputs[0], task, launches, narrow=True)
+    else:
+        image = stored_along(3, task.inputs[0], task, launches)
     weights = stored_along(3, task.inputs[1], task, launches)
     groups, phases, outputs, length = task.inputs[1].shape
     rows = min(range(1, 7), key=lambda n: ceil_div(sizes.hint(outputs), n) * (2 * n + 1))

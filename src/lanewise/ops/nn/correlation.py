@@ -99,6 +99,8 @@ def spreading(
         padding = tuple(reach - p for reach, p in zip(grid.reach, grid.padding))
         mirrored = _merged(by_group, 0).flip(last_dims(grid.rank))
         return correlate(y, mirrored, Grid(grid.kernel, ones, padding, grid.dilation), size, groups)
+    if has_even_phases(grid):
+        return _by_phases(y, weight, grid, size, groups)
     # Spacing `y` out would multiply mostly zeros, so each of its pixels is made into a patch.
     taps = by_group.movedim((1, 2), (-2, -1))
     pointwise = reshape(taps, (sizes.product(taps.shape[:-1]), taps.shape[-1], *ones))
@@ -108,6 +110,45 @@ def spreading(
     if grid.dilation != ones:
         return _merged(grid.overlap_add(patches, size), 1)
     return _add_by_phases(patches, grid, size)
+
+
+def has_even_phases(grid: Grid) -> bool:
+    """Whether each element within a stride of an adjoint's result gets as many taps."""
+    are_multiples = all(n % stride == 0 for n, stride in zip(grid.kernel, grid.stride))
+    return are_multiples and all(apart == 1 for apart in grid.dilation)
+
+
+def phases_of(weight: Value, grid: Grid, groups: Size) -> tuple[Value, Grid, Shape]:
+    """An adjoint as a correlation for each phase of the stride, with every stride-th tap.
+
+    It gives their weights, as (groups, phases, outputs, channels, *taps), and their grid. Last is
+    how many phases of the first patch lie before the result.
+    """
+    ones, taps = (1,) * grid.rank, tuple(map(operator.floordiv, grid.kernel, grid.stride))
+    channels, outputs = weight.shape[0] // groups, weight.shape[1]
+    split = groups, channels, outputs, *(n for pair in zip(taps, grid.stride) for n in pair)
+    tap_dims, phase_dims = ((*range(first, len(split), 2),) for first in (3, 4))
+    ordered = reshape(weight, split).flip(tap_dims).permute((0, *phase_dims, 2, 1, *tap_dims))
+    terms = reshape(ordered, (groups, sizes.product(grid.stride), outputs, channels, *taps))
+    padding = tuple(n - 1 - p // stride for n, p, stride in zip(taps, grid.padding, grid.stride))
+    return (
+        terms,
+        Grid(taps, ones, padding, ones),
+        tuple(map(operator.mod, grid.padding, grid.stride)),
+    )
+
+
+def _by_phases(y: Value, weight: Value, grid: Grid, size: Shape, groups: Size) -> Value:
+    (terms, own, crop), rank = phases_of(weight, grid, groups), grid.rank
+    cells = tuple(sizes.ceil_div(n + c, stride) for n, c, stride in zip(size, crop, grid.stride))
+    together = reshape(terms, (sizes.product(terms.shape[:3]), *terms.shape[3:]))
+    apart = y.shape[0], groups, *grid.stride, weight.shape[1], *cells
+    phases = reshape(correlate(y, together, own, cells, groups), apart)
+    pixel_dims = (dim for d in range(rank) for dim in (3 + rank + d, 2 + d))
+    whole = y.shape[0], *map(operator.mul, cells, grid.stride), groups * weight.shape[1]
+    image = reshape(phases.permute((0, *pixel_dims, 1, 2 + rank)), whole).movedim(-1, 1)
+    result = primitives.window(image, {2 + d: (crop[d], size[d], 1) for d in range(rank)})
+    return primitives.copy(result, channels_last.strides(result.shape))
 
 
 def _add_by_phases(patches: Value, grid: Grid, size: Shape) -> Value:
