@@ -334,3 +334,12 @@ def test_a_users_conversion_replaces_a_rewrite_too():
     finally:
         del CONVERSIONS["addbmm.default"]
         decompositions.cache_clear()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_one_row_of_a_half_type_has_the_bits_that_it_has_among_others(dtype):
+    torch.manual_seed(0)
+    model, x = nn.Linear(300, 75).to(dtype), torch.randn(7, 300).to(dtype)
+    program = lw.from_torch(model, x, None, ({0: Dim("rows")},))
+    torch.testing.assert_close(torch.from_dlpack(program(x[:1])), model(x[:1]))
+    assert program(x[:1]).tolist() == program(x).tolist()[:1]

@@ -252,9 +252,11 @@ def narrow_columns(machine: Machine, dtype: DType) -> int:
 
 
 def _matmul(task: Task) -> list[Launch]:
-    from lanewise.kernels.matmul import blocked, narrow, thin
+    from lanewise.kernels.matmul import blocked, narrow, one_row, thin
 
     algorithm, (a, b) = task.algorithm_as(algorithms.Matmul), task.inputs
+    if algorithm.is_packed and b.dtype.is_half and sizes.all_identical(a.shape[:-1], (1,)):
+        return one_row.widening(task)
     if algorithm.is_packed or algorithm.in_pairs or not a.dtype.is_floating_point:
         return blocked.blocked(task)
     assert task.epilogue is not None
