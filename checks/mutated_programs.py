@@ -21,6 +21,7 @@ from lanewise.programs import vocabulary
 from tests.support.saved_programs import (
     ROWS,
     VERSION_1,
+    VERSION_2,
     dense_layers,
     put_together,
     random_floats,
@@ -31,7 +32,7 @@ _NUMBERS = [0, 1, -1, 2, 3, -2, 7, 64, 2**31, 2**40, 2**63, -(2**63), 10**30, 0.
 _ODDITIES = [
     *_NUMBERS, None, True, False, "", "float16", "bool", "\ud800", "%s\n", [], [[]], {}, math.nan,
     math.inf, {"special": "nan"}, {"dim": "nothing"}, {"ellipsis": None}, {"result": 0},
-    {"slice": [None, None, -1]}, {"dtype": "int8"},
+    {"slice": [None, None, -1]}, {"dtype": "int8"}, {"state": "count"}, {"state": "keys_0"},
 ]  # fmt: skip
 _FUNCTIONS = ["add", "sub", "mul", "floordiv", "mod", "pow", "truediv", "max", "lt", "and"]
 _LARGEST_RUN = 10**6  # elements
@@ -46,7 +47,8 @@ def _places(item):
 
 def _mutate(rng, parts):
     places = list(_places(parts))
-    inside = rng.choice([parts, parts[1]["nodes"], rng.choice(parts[1]["nodes"])["arguments"]])
+    nodes, state = parts[1]["nodes"], parts[1].get("state", parts)
+    inside = rng.choice([parts, state, nodes, rng.choice(nodes)["arguments"]])
     container, key = rng.choice(list(_places(inside)) or places)
     other, other_key = rng.choice(places)
     match rng.randrange(7):
@@ -113,7 +115,16 @@ _WEIGHTS = {
     "number": random_floats(),
     "empty": random_floats(0, 6),
     "mask": random_floats(3, 6) > 0,
+    "codes": np.full((3, 1, 32), -128, np.int8),
+    "nibbles": np.full((3, 1, 16), 255, np.uint8),
+    "scales": random_floats(3, 1).astype(lw.bfloat16.dtype),
 }
+
+
+_CODES = {
+    "int64": "I64", "float32": "F32", "bool": "BOOL", "int8": "I8", "uint8": "U8", "bfloat16": "BF16",
+}  # fmt: skip
+_LIKELY = {"codes": ["codes", "nibbles"], "scales": ["scales"]}  # chance would seldom find these
 
 
 def _one_call(rng, folder):
@@ -121,7 +132,7 @@ def _one_call(rng, folder):
     _, graph, _ = dense_layers([_WEIGHTS["matrix"]])
     header, position = {}, 0
     for name, x in _WEIGHTS.items():
-        code = {"i": "I64", "f": "F32", "b": "BOOL"}[x.dtype.kind]
+        code = _CODES[x.dtype.name]
         span = [position, position := position + x.nbytes]
         header[name] = {"dtype": code, "shape": list(x.shape), "data_offsets": span}
     data = b"".join(x.tobytes() for x in _WEIGHTS.values())
@@ -131,6 +142,8 @@ def _one_call(rng, folder):
     graph |= {"nodes": [node], "outputs": {}, "returns": {"constant": None}}
     for _ in range(30):  # the refusal of no results tells what they should be
         node["arguments"] = {key: _argument(rng, rng.choice(kinds[key]).value) for key in kinds}
+        for key in sorted(_LIKELY.keys() & kinds.keys()) * (rng.random() < 0.8):
+            node["arguments"][key] = {"weight": rng.choice(_LIKELY[key])}
         found = _load(folder, put_together(header, graph, data))
         if isinstance(found, str) and ": gives " in found:
             types = found.partition(": gives ")[2].partition(", where")[0][:-1].split("), ")
@@ -161,17 +174,23 @@ def try_seed(seed, folder, run=True):
     if seed % 4:
         contents = _one_call(rng, folder)
     else:
-        *parts, data = take_apart(VERSION_1.read_bytes())
+        version, path = ("2", VERSION_2) if seed % 8 else ("1", VERSION_1)
+        *parts, data = take_apart(path.read_bytes())
         _mutate(rng, parts)
-        contents = put_together(parts[0] if isinstance(parts[0], dict) else {}, parts[1], data)
+        header = parts[0] if isinstance(parts[0], dict) else {}
+        contents = put_together(header, parts[1], data, version)
     program = _load(folder, contents)
     if isinstance(program, str):
         return "refused"
     shapes = program.input_shapes()
-    if not (run and _is_small(contents)) or sum(map(math.prod, shapes.values())) > _LARGEST_RUN:
+    given = [*shapes.values(), *(x.shape for x in program.state.values())]
+    if not (run and _is_small(contents)) or sum(map(math.prod, given)) > _LARGEST_RUN:
         return "loaded"
     try:
-        program.run({k: np.ones(shapes[k], x.dtype.dtype) for k, x in program.inputs.items()})
+        inputs = {k: np.ones(shapes[k], x.dtype.dtype) for k, x in program.inputs.items()}
+        program.start().run(inputs)
+        if seed % 4 == 0:
+            program.quantize(rng.choice(["int8", "int4"]))
     except (lw.LanewiseError, MemoryError):
         return "raised"
     return "ran"

@@ -13,6 +13,7 @@ import torch
 from tests.support import run_python
 from tests.support.saved_programs import (
     ROWS,
+    VERSION_2,
     dense_layers,
     floats,
     node,
@@ -117,3 +118,24 @@ def test_explain_finds_inputs_that_index_a_single_row(cli):
     }
     Path("table.lw").write_bytes(put_together(header, graph, data))
     assert "= index_select(" in cli("explain table.lw").out
+
+
+def test_quantize_reports_the_size(cli, refuses):
+    weights, x = [random_floats(64, 256)], random_floats(2, 256, seed=1)
+    Path("wide.lw").write_bytes(put_together(*dense_layers(weights)))
+    refuses("quantize wide.lw -o wide.lw --to int8", "is an input")
+    refuses("quantize wide.lw -o small.lw --to int3", "int3", code=2)
+    assert re.search(r"small.lw: .* MB, 2\d% of", cli("quantize wide.lw -o small.lw --to int8").out)
+    refuses("quantize small.lw -o again.lw --to int4", "quantised already")
+    np.save("x.npy", x)
+    assert cli("run small.lw x.npy -o y.npy").code == 0
+    np.testing.assert_allclose(np.load("y.npy"), np.tanh(x @ weights[0].T), atol=0.01)
+
+
+def test_a_program_with_state_runs_from_its_start(cli):
+    Path("m.lw").write_bytes(VERSION_2.read_bytes())
+    with np.load(VERSION_2.with_suffix(".npz")) as recorded:
+        np.save("ids.npy", recorded["ids"])
+        assert cli("run m.lw ids.npy -o y.npy").code == 0
+        np.testing.assert_allclose(np.load("y.npy"), recorded["logits"][:, -1], atol=0.05)
+    assert "quantised_matmul" in cli("explain m.lw --size length=1").out

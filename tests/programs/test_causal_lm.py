@@ -1,5 +1,6 @@
 """Hugging Face's decoders with their caches, as tiny random models, against their own answers."""
 
+import copy
 import functools
 import os
 
@@ -127,3 +128,11 @@ def test_a_whisper_decoder_imports_with_its_cache():
 
     module = executorch.Seq2SeqLMDecoderExportableModuleWithStaticCache(model, 16, 1)
     follows(lw.from_torch(module, (), call(0, 1)[0]), call, [(0, 1), (1, 2), (2, 3)])
+
+
+def test_a_model_in_bfloat16_gives_float32_logits():
+    model = copy.deepcopy(model_of("gpt2")).bfloat16()
+    session, logits = from_causal_lm(model, 8).start(), model(IDS[:, :5]).logits.float().numpy()
+    for start, end in [(0, 3), (3, 4), (4, 5)]:
+        found = np.asarray(session(IDS[:, start:end]))
+        np.testing.assert_allclose(found, logits[:, end - 1], atol=0.1, strict=True)

@@ -13,6 +13,7 @@ from lanewise.programs import vocabulary
 from tests.support.saved_programs import (
     ROWS,
     VERSION_1,
+    VERSION_2,
     dense_layers,
     floats,
     node,
@@ -118,6 +119,44 @@ def test_an_invalid_graph_is_refused_though_its_checksum_is_right(tmp_path, mess
     header, graph, data = parts()
     graph["nodes"] = INVALID_NODES[message]
     assert message in refusal(tmp_path, put_together(header, graph, data))
+
+
+def test_a_version_2_file_gives_the_answers_that_pytorch_gave():
+    """A Llama of one layer in int4, whose weights need no rounding. Its activations do."""
+    session = lw.load(VERSION_2).start()
+    with np.load(HERE / "version2.npz") as recorded:
+        for start, end in [(0, 3), (3, 4), (4, 5)]:
+            logits = session(recorded["ids"][:, start:end])
+            np.testing.assert_allclose(logits, recorded["logits"][:, end - 1], atol=0.05)
+
+
+TOTAL = floats(4, 6) | {"initial": "w0", "value": {"state": "total"}}
+INVALID_STATES = {
+    "'state' must be of type dict": [TOTAL],
+    "the limit is 10000": dict.fromkeys(map(str, range(10_001)), TOTAL),
+    "a size of the state must be of type int": {"total": TOTAL | floats(ROWS, 6)},
+    "past 2**40 elements": {"total": TOTAL | floats(2**41)},
+    "no weight 'w9'": {"total": TOTAL | {"initial": "w9"}},
+    "starts as a weight of another type": {"total": TOTAL | floats(6, 4)},
+    "no state 'total'": {"other": TOTAL},
+    "'total' is not a tensor of its stated type": {"total": TOTAL | {"value": X}},
+}
+
+
+@pytest.mark.parametrize("message", INVALID_STATES)
+def test_an_invalid_state_is_refused(tmp_path, message):
+    header, graph, data = parts()
+    graph["state"] = INVALID_STATES[message]
+    assert message in refusal(tmp_path, put_together(header, graph, data, "2"))
+    assert "format version 1 cannot hold" in refusal(tmp_path, put_together(header, graph, data))
+
+
+def test_a_state_keeps_its_shape_at_every_size(tmp_path):
+    header, graph, data = parts()
+    graph["state"] = {"total": floats(3, 6) | {"initial": None, "value": X}}
+    (tmp_path / "m.lw").write_bytes(put_together(header, graph, data, "2"))
+    with pytest.raises(lw.ShapeError, match=r"total cannot take the shape \(5, 6\)"):
+        lw.load(tmp_path / "m.lw").start()(random_floats(5, 6))
 
 
 def test_weights_must_fill_the_data_exactly(tmp_path):

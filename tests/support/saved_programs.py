@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 VERSION_1 = Path(__file__).parents[1] / "programs" / "version1.lw"
+VERSION_2 = VERSION_1.with_name("version2.lw")
 ROWS = {"dim": "rows"}
 
 
