@@ -2,10 +2,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+DEPLOYED := build/deployed/$(notdir $(BIN))/python
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-huge test-install test-lowest lint run digits stack composite percentiles sentences bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports accuracy conformance order stand-ins xarray arm-loops gpu-check stubs coefficients format
+.PHONY: test test-huge test-install test-lowest lint run digits stack composite percentiles sentences chat deployed bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports accuracy conformance order stand-ins xarray arm-loops gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -35,15 +36,19 @@ stack: $(VENV)/.examples
 digits: $(VENV)/.test
 	$(BIN)/python examples/digits.py
 
-# Saves MiniLM, and runs it in a second environment that has no PyTorch.
-sentences: build/minilm/model.lw
-	$(PYTHON) -m venv build/deployed
-	build/deployed/$(notdir $(BIN))/python -m pip install --quiet . "tokenizers<1"
-	build/deployed/$(notdir $(BIN))/python examples/sentences.py build/minilm
+# These two save a model, and run it in a second environment that has no PyTorch.
+sentences: build/minilm/model.lw deployed
+	$(DEPLOYED) examples/sentences.py build/minilm
 
-build/minilm/model.lw: examples/export_minilm.py | $(VENV)/.test
-	$(BIN)/python -m pip install --quiet transformers
-	$(BIN)/python examples/export_minilm.py build/minilm
+chat: build/chat/model.lw deployed
+	$(DEPLOYED) examples/chat.py build/chat
+
+deployed:
+	$(PYTHON) -m venv build/deployed
+	$(DEPLOYED) -m pip install --quiet . "tokenizers>=0.21,<1"
+
+build/%/model.lw: examples/export_%.py | $(VENV)/.test
+	$(BIN)/python $< $(@D)
 
 composite: $(VENV)/.cluster
 	$(BIN)/python examples/composite.py
