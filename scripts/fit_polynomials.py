@@ -151,10 +151,53 @@ def gamma_fits(bits: int) -> Iterator[Fit]:
         lambda z: (mp.digamma(1 / sqrt(z)) + log(z) / 2 + sqrt(z) / 2) / z, lambda z: z / 2,
         (0, 8**-2), 0.1,
     )
+
+
+def tail_fits(bits: int) -> Iterator[Fit]:
+    def scaled(t: mpf) -> mpf:
+        x = 3 * (1 + t) / (1 - t)
+        return mp.erfc(x) * mp.exp(x**2) * (1 + 2 * x)
+
+    yield Fit(
+        "ERFCX", "erfcx(x) = (1 + P((x - 3) / (x + 3))) / (1 + 2 x)",
+        lambda t: scaled(t) - 1, lambda t: 1 / scaled(t), (-1, 1), 0.3,
+    )
+
+    def quantile(t: mpf) -> mpf:
+        s = mp.exp(t + 2)
+        logarithm = mp.log(2 / (1 + mp.sqrt(-mp.expm1(-(s**2))))) - s**2 - mp.log(4)
+        return mp.findroot(lambda x: mp.log(mp.ncdf(-x)) - logarithm, s * mp.sqrt(2)) / s
+
+    yield Fit(
+        "NDTRI_TAIL", "ndtri(p) = -s P(log(s) - 2), with s**2 = -log(4 p (1 - p))",
+        quantile, lambda t: 1 / mp.sqrt(2), (-1.09, 0.32 if bits == 32 else 1.31), 0.5,
+    )
+
+
+def bessel_fits(bits: int) -> Iterator[Fit]:
+    for n, formula in enumerate(["1 + x**2 P(x**2)", "x (1/2 + x**2 P(x**2))"]):
+
+        def near(z: mpf, n: int = n) -> mpf:
+            return mp.besseli(n, mp.sqrt(z)) / mp.sqrt(z) ** n
+
+        def far(t: mpf, n: int = n) -> mpf:
+            x = 16 / (1 + t)
+            return mp.besseli(n, x) * mp.exp(-x) * mp.sqrt(x)
+
+        yield Fit(
+            f"I{n}", f"i{n}(x) = {formula}",
+            lambda z, n=n: (near(z) - 0.5**n) / z, lambda z: z / near(z), (0, 64), 0.2,
+        )
+        yield Fit(
+            f"I{n}_TAIL", f"i{n}(x) = exp(x) P(16 / x - 1) / sqrt(x)",
+            far, lambda t: 1 / far(t), (-1, 1), 0.5,
+        )
 # fmt: on
 
 
-FAMILIES = exponential_fits, trigonometric_fits, error_function_fits, gamma_fits
+FAMILIES = (
+    exponential_fits, trigonometric_fits, error_function_fits, gamma_fits, tail_fits, bessel_fits,
+)  # fmt: skip
 
 
 def digamma_root() -> mpf:

@@ -3,6 +3,7 @@
 from lanewise.ops import (  # noqa: F401
     activations,
     arithmetic,
+    binning,
     bitwise,
     blends,
     checks,
@@ -14,6 +15,8 @@ from lanewise.ops import (  # noqa: F401
     detaching,
     exponential,
     extremes,
+    float_bits,
+    fourier,
     indexing,
     nn,
     normalisation,

@@ -21,7 +21,7 @@ class Block:
     Closing makes an input of each parameter, in place of the node that made it.
     """
 
-    nodes: list[Node] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=lambda: type(current_graph().nodes)())
     parameters: list[Value] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
 

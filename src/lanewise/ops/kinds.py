@@ -28,6 +28,7 @@ class Kind(enum.Enum):
     NONE = "None"
     SUBSCRIPT = "tuple[Any, ...]"
     ORIGINS = "tuple[int | None, ...]"
+    BODY = "Body"  # of a loop or a branch in a saved graph
 
 
 Kinds: TypeAlias = tuple[Kind, ...]

@@ -7,12 +7,14 @@ from lanewise.ir import layout, sizes
 from lanewise.ir.algorithms import Cumulative
 from lanewise.ir.dtypes import DType, bool_, float64, int64
 from lanewise.ir.reducers import Product, Reducer, Sum
+from lanewise.kernels.math.logarithm import LogSum
 from lanewise.ops import primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.dims import position
 from lanewise.ops.extremes import indexed_extreme, positions_along
 from lanewise.ops.order.common import ValuesIndices
 from lanewise.ops.primitives import cast
+from lanewise.ops.promotion import require_floats
 from lanewise.ops.reductions import accumulated_type
 from lanewise.ops.table import Naming, derivative, operator
 from lanewise.ops.value import Dim, Value
@@ -88,6 +90,22 @@ def _(grad: Value, result: Value, input: Value, dim: Dim, **_: object) -> tuple[
     others = _sum_from_end(terms * a * b, dim) / where(is_zero, 1, input)
     at_zeros = where(first, _sum_from_end(terms * b, dim), _sum_from_end(terms * a, dim))
     return (where(first | second, at_zeros, others),)
+
+
+@operator(Naming.KEEPS, public=False)
+def logcumsumexp(input: Value, dim: Dim) -> Value:
+    """Return the logarithm of the running sum of exponentials, without overflow."""
+    dtype = require_floats(input.dtype)
+    return _scan(LogSum(float64), dim, [cast(input, float64)], [dtype])[0]
+
+
+@derivative(logcumsumexp)
+def _(grad: Value, result: Value, input: Value, dim: Dim) -> tuple[Value]:
+    """Logarithms are of positive numbers only, so the gradient's two signs go apart."""
+    grad = primitives.broadcast_to(grad, input.shape)
+    terms = (_reversed(part.relu().log() - result, dim) for part in (grad, -grad))
+    gains, losses = ((_reversed(logcumsumexp(x, dim), dim) + input).exp() for x in terms)
+    return (gains - losses,)
 
 
 def _running_extreme(input: Value, dim: Dim, largest: bool) -> ValuesIndices[Value]:

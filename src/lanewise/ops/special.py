@@ -1,4 +1,4 @@
-"""The error, gamma and logistic functions. Integers and bools become float32."""
+"""The error, Bessel, gamma and logistic functions. Integers and bools become float32."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 
 from lanewise.errors import ArgumentError
 from lanewise.ir.scope import Number
-from lanewise.kernels.math import activations, error_function, gamma, logarithm
+from lanewise.kernels.math import activations, bessel, error_function, gamma, logarithm
 from lanewise.ops.comparison import where
 from lanewise.ops.primitives import cast
 from lanewise.ops.promotion import apply, apply_floating, floating, widened
@@ -48,6 +48,44 @@ def normal_density(x: Value) -> Value:
 def normal_cdf(input: Value) -> Value:
     """Return the standard normal distribution function, as accurately as `gelu` needs it."""
     return apply_floating(error_function.normal_cdf, input)
+
+
+@slope(lambda x, y: 2 * x * y - _ERF_SLOPE)
+@operator(Naming.UNIFIES, public=False)
+def erfcx(input: Value) -> Value:
+    """Return `exp(input ** 2) * erfc(input)`, which does not underflow."""
+    return apply_floating(error_function.erfcx, input)
+
+
+@slope(lambda x, y: normal_density(y), inverse=True)
+@operator(Naming.UNIFIES, public=False)
+def ndtri(input: Value) -> Value:
+    """Return the inverse of the standard normal distribution function."""
+    return apply_floating(error_function.ndtri, input)
+
+
+@slope(lambda x, y: math.sqrt(math.pi / 2) * erfcx(x * -math.sqrt(0.5)), inverse=True)
+@operator(Naming.UNIFIES, public=False)
+def log_ndtr(input: Value) -> Value:
+    """Return the logarithm of the standard normal distribution function."""
+    dtype = floating(input.dtype)
+    x = widened(input, dtype)
+    t = x * math.sqrt(0.5)
+    return cast(where(x < -1, (erfcx(-t) / 2).log() - t * t, (erfc(t) / -2).log1p()), dtype)
+
+
+@slope(lambda x, y: x.i1())
+@operator(Naming.UNIFIES, public=False)
+def i0(input: Value) -> Value:
+    """Return the modified Bessel function of the first kind, of order 0."""
+    return apply_floating(bessel.i0, input)
+
+
+@slope(lambda x, y: where(x.eq(0), 0.5, x.i0() - y / x))
+@operator(Naming.UNIFIES, public=False)
+def i1(input: Value) -> Value:
+    """Return that of order 1."""
+    return apply_floating(bessel.i1, input)
 
 
 @slope(lambda x, y: x.digamma())

@@ -10,14 +10,16 @@ from lanewise.kernels.math.coefficients import (
     ERF,
     ERF_TAIL,
     ERFC,
+    ERFCX,
     ERFINV,
     ERFINV_TAIL,
     LN2,
+    NDTRI_TAIL,
     NORMAL_STEP,
     NORMAL_TAIL,
     SQRT_PI,
 )
-from lanewise.kernels.math.exponential import Exponent, exp2_normal, remainder, slope
+from lanewise.kernels.math.exponential import Exponent, exp2_normal, exp_in_reach, remainder, slope
 from lanewise.kernels.math.floats import by_width, horner, polynomial, repair, split
 from lanewise.kernels.math.logarithm import log
 from lanewise.kernels.math.pairs import exact_product
@@ -42,6 +44,28 @@ def erfc(x: Val) -> Val:
     r = remainder(-square.high, n, small)
     tail = n.scale(fma(inverse * r, slope(r), inverse))
     return select(x < 0, 2 - tail, tail)
+
+
+def erfcx(x: Val) -> Val:
+    size = abs(x)
+    bounded = lang.lesser(by_width(x, 1e9, 1e18), size)  # from where the ratio rounds to 1
+    tail = fma(polynomial((bounded - 3) / (bounded + 3), ERFCX), 0.5, 0.5) / (size + 0.5)
+    reach = lang.lesser(by_width(x, 10, 27), size)
+    square = exact_product(reach, reach)
+    return select(x < 0, exp_in_reach(square.high, square.low, doublings=1) - tail, tail)
+
+
+def ndtri(p: Val) -> Val:
+    """sqrt(2) erfinv(2 p - 1), but a small p is not rounded away."""
+    x, w = fma(p, 2, -1), -log(4 * p * (1 - p))
+    central = x * math.sqrt(2) * fma(w, polynomial(w - 3, ERFINV), float(SQRT_PI / 2))
+
+    def tail() -> list[Val]:
+        root = lang.sqrt(w)
+        factor = polynomial(lang.lesser(log(root) - 2, by_width(p, 0.32, 1.31)), NDTRI_TAIL)
+        return [lang.copysign(root * factor, x)]
+
+    return repair(w > 6.25, [central], tail)[0]
 
 
 def erfinv(x: Val) -> Val:

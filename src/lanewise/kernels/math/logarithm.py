@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from fractions import Fraction
 
 from lanewise.ir import lang
 from lanewise.ir.lang import Val, fma, select
+from lanewise.ir.reducers import Reducer, State
 from lanewise.kernels.math.coefficients import LN2, LN10, LOG, LOG_PAIR
 from lanewise.kernels.math.exponential import exp_of_negated
 from lanewise.kernels.math.floats import INF, NAN, bits_of, format_of, polynomial, repair, split
@@ -126,6 +128,17 @@ def log_pair(x: Val) -> Pair:
 def log_add_exp(a: Val, b: Val) -> Val:
     gap = select(a == b, 0, abs(a - b))  # equal infinities have no difference
     return lang.greater(a, b) + log1p_of_fraction(exp_of_negated(gap))
+
+
+@dataclass(frozen=True)
+class LogSum(Reducer):
+    """The logarithm of the sum of the elements' exponentials."""
+
+    def identity(self) -> State:
+        return (lang.const(-math.inf, self.dtype),)
+
+    def combine(self, a: State, b: State) -> State:
+        return (log_add_exp(a[0], b[0]),)
 
 
 def logit(x: Val) -> Val:

@@ -5,9 +5,13 @@ from lanewise.ops.nn import (  # noqa: F401
     attention,
     convolution,
     distances,
+    experts,
+    filtering,
     lookups,
     norms,
     pooling,
     quantised,
+    recurrent,
     resampling,
+    volumes,
 )
