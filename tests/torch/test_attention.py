@@ -14,6 +14,7 @@ from lanewise.compiler.cache import executable_for
 from lanewise.ir.graph import Graph
 from lanewise.ops import TABLE, primitives
 from tests.support import assert_same, counting, fenced
+from tests.support.backend import assert_like_eager, compiled, randn
 
 
 def attention(*arguments):
@@ -118,3 +119,22 @@ def test_a_block_of_a_transformer_takes_few_launches():
         found = torch.compile(block, backend="lanewise", options={"strict": True})(*arguments)
     torch.testing.assert_close(found, block(*arguments))
     assert grown["launches"] == 3  # two products, and the attention with its mask
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_gradients_at_every_edge_of_a_block(causal, each_isa):
+    def function(q, k, v, mask):
+        mask = None if causal else mask
+        return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, enable_gqa=True)
+
+    q, k, v = (torch.tensor(x).requires_grad_() for x in operands(75, 133, depth=19))
+    mask = randn(2, 1, 75, 133) < 0.5
+    mask[0, ..., :70], mask[1, :, 0] = False, False
+    assert_like_eager(function, q, k, v, mask)
+
+
+def test_the_backward_pass_takes_linear_memory():
+    q, k, v = (randn(1, 2, 2000, 8, seed=seed).requires_grad_() for seed in range(3))
+    run = compiled(lambda *tensors: F.scaled_dot_product_attention(*tensors, is_causal=True))
+    kernels = lw.explain(lambda: run(q, k, v).sum().backward()).kernels
+    assert sum(kernel.bytes_written for kernel in kernels) < 2000 * 2000  # a quarter of one head's

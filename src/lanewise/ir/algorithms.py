@@ -377,6 +377,21 @@ class CachedAttention(Attention):
 
 
 @dataclass(frozen=True, eq=False)
+class AttentionGradient(Algorithm):
+    """The gradient of the queries, or those of the keys and values for each head of queries.
+
+    It takes (query, the result's gradient, key, value, logsumexp, each query's product of the
+    result and its gradient, scale, perhaps a mask to add). With `of_keys`, the mask is transposed.
+    """
+
+    is_causal: bool
+    of_keys: bool
+    rereads: tuple[int, ...] = field(default=(0, 1, 2, 3, 4, 5), kw_only=True)
+
+    dtypes = float32, float64
+
+
+@dataclass(frozen=True, eq=False)
 class QuantisedRows(Algorithm):
     """A matrix in 8 bits with a scale for each block, as the target's products read it."""
 

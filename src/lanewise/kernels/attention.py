@@ -33,12 +33,12 @@ from lanewise.kernels.matmul.packing import fetch, pack, packed_length, room_for
 from lanewise.kernels.matmul.tile import Tile, Totals
 from lanewise.kernels.task import Source, Task
 
-_KEYS = 64  # of a block, whose scores stay in the first-level cache; a multiple of any tile's width
+BLOCK = 64  # keys, whose scores stay in the first-level cache; a multiple of any tile's width
 _MAX_BUNDLES = 4  # of an item. They take turns at each block, which is then read only once.
 _ENOUGH_ITEMS = 16
 
 
-class _Mask:
+class Mask:
     """An additive mask, computed a block at a time from whatever it is made of."""
 
     def __init__(self, source: Source, task: Task) -> None:
@@ -52,7 +52,7 @@ class _Mask:
     ) -> Callable[[Val], Val]:
         """A function that gives the mask of a bundle for the block's n-th key."""
         crossing = transposing.crossing([self._expr], self._nest, self._query, self._key)
-        tile = transposing.TransposedTile(crossing, self._key, _KEYS, self._query, width)
+        tile = transposing.TransposedTile(crossing, self._key, BLOCK, self._query, width)
         plane = Point(frame, self._nest).at_each(self._batch, batch)
         tile.fill(plane, key, query)
         present = lang.first_lanes(frame.size(self._query.extent) - query, width)
@@ -92,11 +92,11 @@ class _Bundle:
         """Take in a block of keys and values, which starts at key number `left`."""
         tile, scores, depth, features, _, is_causal = self.common
         keys = lang.lesser(keys, self.first + self.width - left) if is_causal else keys
-        with _products(k, keys, self.queries, depth, scores, tile) as rows:
+        with products(k, keys, self.queries, depth, scores, tile) as rows:
             for place, row in rows:
                 place.store(row)
         decay = self._weigh(left, keys, mask)
-        with _products(v.transposed(), features, scores, keys, self.values, tile) as rows:
+        with products(v.transposed(), features, scores, keys, self.values, tile) as rows:
             for place, row in rows:
                 place.store(lang.fma(place.load(self.width), decay, row))
 
@@ -123,27 +123,51 @@ class _Bundle:
         return decay
 
     def store(self, result: Matrix) -> None:
-        tile, features, lanes = self.common.tile, self.common.features, self.common.tile.lanes
-        rows = lang.local(tile.dtype, lanes * lanes)
-        with lang.loop(0, self.count, lanes, brief=True) as query:
-            inverse = 1 / _unless_zero((self.total + query).load(lanes))
-            with lang.loop(0, features, lanes) as feature:
-                corner = self.values + (feature * self.width + query)
-                square = [(corner + n * self.width).load(lanes) * inverse for n in range(lanes)]
-                for n, row in enumerate(transposing.transpose(square)):
-                    (rows + n * lanes).store(row)
-                present = lang.first_lanes(features - feature, lanes)
-                with lang.loop(0, lang.lesser(self.count - query, lanes), brief=True) as row:
-                    target = result.at(self.first + query + row, feature)
-                    target.store(cast((rows + row * lanes).load(lanes), target.dtype), present)
+        tile, features = self.common.tile, self.common.features
+
+        def inverse(query: Val) -> Val:
+            return 1 / _unless_zero((self.total + query).load(tile.lanes))
+
+        store_columns(
+            result.corner(self.first, 0), self.values, self.count, features, tile, inverse
+        )
 
     def store_logsumexp(self, start: Pointer) -> None:
         found = _shift(self.peak.load(self.width)) + log(_unless_zero(self.total.load(self.width)))
         (start + self.first).store(found, lang.first_lanes(self.count, self.width))
 
 
+def store_columns(
+    result: Matrix,
+    memory: Pointer,
+    count: Val,
+    features: Val,
+    tile: Tile,
+    factor_of: Callable[[Val], Val | int] = lambda token: 1,
+) -> None:
+    """Write the first lanes of a bundle's rows as the rows of a result."""
+    lanes = tile.lanes
+    rows = lang.local(tile.dtype, lanes * lanes)
+    with lang.loop(0, count, lanes, brief=True) as token:
+        factor = factor_of(token)
+        with lang.loop(0, features, lanes) as feature:
+            corner = memory + (feature * tile.width + token)
+            square = [(corner + n * tile.width).load(lanes) * factor for n in range(lanes)]
+            for n, row in enumerate(transposing.transpose(square)):
+                (rows + n * lanes).store(row)
+            present = lang.first_lanes(features - feature, lanes)
+            with lang.loop(0, lang.lesser(count - token, lanes), brief=True) as row:
+                target = result.at(token + row, feature)
+                target.store(cast((rows + row * lanes).load(lanes), target.dtype), present)
+
+
+def tile_for(task: Task) -> Tile:
+    machine, dtype = task.machine, computed_in(task.inputs[0].dtype)
+    return Tile(dtype, *((4, 4) if machine.registers >= 32 else (6, 2)), machine.lanes(dtype))
+
+
 @contextmanager
-def _products(
+def products(
     a: Matrix, height: Val, right: Pointer, depth: Val, result: Pointer, tile: Tile
 ) -> Iterator[list[tuple[Pointer, Val]]]:
     """Loop over the tiles of a product, yielding each row and its place. The last may overhang."""
@@ -168,12 +192,11 @@ def by_blocks(task: Task) -> list[Launch]:
     machine, dtype = task.machine, computed_in(task.inputs[0].dtype)
     is_causal = task.algorithm_as(Attention).is_causal
     query, key, value = (stored(x, task, launches, narrow=True) for x in task.inputs[:3])
-    mask = _Mask(task.inputs[4], task) if task.inputs[4:] else None
+    mask = Mask(task.inputs[4], task) if task.inputs[4:] else None
     reach = Reach(task, launches) if task.inputs[5:] else None
     batches, heads, length, depth = task.inputs[0].shape
     _, shared_heads, keys, features = task.inputs[2].shape
-    tile_rows, vectors = (4, 4) if machine.registers >= 32 else (6, 2)
-    tile = Tile(dtype, tile_rows, vectors, machine.lanes(dtype))
+    tile = tile_for(task)
     width, result, logsumexp = tile.width, *task.outputs
 
     wanted = batches * heads * ceil_div(length, width) // _ENOUGH_ITEMS
@@ -182,9 +205,9 @@ def by_blocks(task: Task) -> list[Launch]:
     query_rows, value_rows = packed_length(depth, tile), packed_length(features + tile.rows, tile)
 
     with kernel("attention", machine) as frame, frame.passing_literals():
-        scores = frame.scratch(dtype, (_KEYS + tile.rows) * width)
+        scores = frame.scratch(dtype, (BLOCK + tile.rows) * width)
         state = frame.scratch(dtype, _MAX_BUNDLES * (query_rows + value_rows + 2) * width)
-        near_keys, near_values = (room_for(frame, _KEYS, n, tile) for n in (depth, features))
+        near_keys, near_values = (room_for(frame, BLOCK, n, tile) for n in (depth, features))
         scale = Point(frame, Nest([])).value(task.inputs[3].at(()))
         common = _Common(
             tile, scores, frame.passed(depth), frame.passed(features), scale, is_causal
@@ -210,8 +233,8 @@ def by_blocks(task: Task) -> list[Launch]:
                 bundle.begin(q)
             seen = lang.lesser(all_keys, bottom) if is_causal else all_keys
             earliest, seen = reach.of(frame, top, bottom) if reach else (lang.const(0), seen)
-            with lang.loop(earliest & -_KEYS, seen, _KEYS) as left:
-                block = lang.lesser(seen - left, _KEYS)
+            with lang.loop(earliest & -BLOCK, seen, BLOCK) as left:
+                block = lang.lesser(seen - left, BLOCK)
                 fetch(near_keys, k.corner(left, 0), block, common.depth, tile)
                 fetch(near_values, v.corner(left, 0), block, common.features, tile)
                 with bundles(lang.greater(top, left) if is_causal else top) as bundle:

@@ -309,6 +309,7 @@ ON_CPU: dict[type[Algorithm], Builder] = {
     algorithms.Depthwise: _kernel("convolution.depthwise.weighted"),
     algorithms.Pooling: _kernel("convolution.depthwise.pooled"),
     algorithms.Attention: _kernel("attention.by_blocks"),
+    algorithms.AttentionGradient: _kernel("attention_gradient.by_blocks"),
     algorithms.CachedAttention: _cached_attention,
     algorithms.QuantisedRows: _kernel("quantised.operands.rows"),
     algorithms.QuantisedPanels: _kernel("quantised.operands.panels"),

@@ -34,7 +34,7 @@ from lanewise.ops.comparison import where
 from lanewise.ops.contractions import as_sum, by_matmul
 from lanewise.ops.dims import reduced_dims
 from lanewise.ops.nn import channels_last
-from lanewise.ops.nn.attention import HEADS_TOGETHER, additive, scale_of
+from lanewise.ops.nn.attention import HEADS_TOGETHER, additive, heads_together, scale_of, unshared
 from lanewise.ops.nn.channels_last import MIN_CHANNELS
 from lanewise.ops.nn.common import counting
 from lanewise.ops.nn.correlation import MAX_TERMS, for_each_output, is_channelwise
@@ -95,8 +95,8 @@ def _attention(
     causal: bool,
     scale: Number | None,
 ) -> tuple[Value, Value] | None:
-    if not _is_regular(query, key, value) or query.shape[2] == 1:
-        return None  # a single query's scores are few, and it would fill only one lane
+    if not _suits_blocks(query, key, value):
+        return None
     masks = [] if mask is None else [_mask_of_scores(mask, query, key)]
     return _attend(algorithms.Attention((2, 3), causal), query, key, value, scale, *masks)
 
@@ -120,6 +120,11 @@ def _cached_attention(
 def _is_regular(query: Value, key: Value, value: Value) -> bool:
     is_aligned = key.shape[:2] == value.shape[:2] and key.shape[0] == query.shape[0]
     return is_aligned and query.numel() != 0 and value.numel() != 0
+
+
+def _suits_blocks(query: Value, key: Value, value: Value) -> bool:
+    """A single query's scores are few, and it would fill only one lane."""
+    return _is_regular(query, key, value) and query.shape[2] != 1
 
 
 def _mask_of_scores(mask: Value, query: Value, key: Value) -> Value:
@@ -163,6 +168,44 @@ def _quantised_linear(
     product = node(algorithms.QuantisedMatmul((1,), scheme.bits), operands, float32, rows, columns)
     product = reshape(product, (*batches, columns))
     return cast(product if bias is None else product + cast(bias, float32), input.dtype)
+
+
+def _attention_gradients(
+    machine: Machine,
+    grad: Value,
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None,
+    causal: bool,
+    scale: Number | None,
+    result: Value,
+    logsumexp: Value,
+) -> tuple[Value, ...] | None:
+    if not _suits_blocks(query, key, value):
+        return None
+    rows, keys = query.shape[:3], key.shape[2]
+    q, g, k, v = map(widened, (query, grad, key, value))
+    factor = filled((), scale_of(query, scale), q.dtype)
+    inputs = [q, g, k, v, logsumexp, (g * widened(result)).sum(-1), factor]
+    masks: list[list[Value]] = [[], []]
+    if mask is not None:
+        added = additive(mask, q.dtype)
+        by_queries, by_keys = (
+            broadcast_to(x, (*rows, keys)) for x in (_queries_last(added), added)
+        )
+        masks = [[by_queries], [by_keys.transpose(2, 3)]]
+    shapes = [q.shape], [(*rows[:2], *x.shape[2:]) for x in (k, v)]
+    (of_q,), (of_k, of_v) = (
+        add_node(
+            algorithms.AttentionGradient((2, 3), causal, of_keys),
+            inputs + masks[of_keys],
+            *((q.dtype, shape, dense_strides(shape, HEADS_TOGETHER)) for shape in shapes[of_keys]),
+        )
+        for of_keys in (False, True)
+    )
+    found = cast(of_q, query.dtype), unshared(of_k, key), unshared(of_v, value)
+    return tuple(map(heads_together, found))
 
 
 def _reduce_patches(
@@ -348,6 +391,7 @@ CPU_FORMS: dict[str, Callable[..., Any]] = {
     "attention": _attention,
     "cached_attention": _cached_attention,
     "quantised_linear": _quantised_linear,
+    "attention_gradients": _attention_gradients,
     "reduce_patches": _reduce_patches,
     "correlation": _correlation,
     "quantile_of_present": _masked_median,

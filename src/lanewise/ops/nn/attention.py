@@ -18,6 +18,10 @@ from lanewise.ops.value import Dim, Value
 HEADS_TOGETHER = (0, 2, 1, 3)  # the order in memory that lets a token's heads merge without a copy
 
 
+def heads_together(x: Value) -> Value:
+    return copy(x, dense_strides(x.shape, HEADS_TOGETHER))
+
+
 def _shared(x: Value, heads: Size) -> Value:
     """Keys or values, with each of their heads repeated for the queries' heads that share it."""
     batch, own, *rest = x.shape
@@ -27,6 +31,14 @@ def _shared(x: Value, heads: Size) -> Value:
         raise ShapeError(f"{heads} heads of queries cannot share {own} heads of keys")
     repeated = broadcast_to(widened(x).unsqueeze(2), (batch, own, heads // own, *rest))
     return reshape(repeated, (batch, heads, *rest))
+
+
+def unshared(total: Value, x: Value) -> Value:
+    """The gradient of keys or values, from that for each head of queries."""
+    batch, own, *rest = x.shape
+    if own != total.shape[1]:
+        total = reshape(total, (batch, own, total.shape[1] // own, *rest)).sum(2)
+    return cast(total, x.dtype)
 
 
 def scale_of(query: Value, scale: Number | None) -> Number:
@@ -76,8 +88,7 @@ def attention(
     heads = query.shape[1]
     scores = _scores(widened(query), _shared(key, heads), mask, causal, scale_of(query, scale))
     weights, logsumexp = _softmax_and_logsumexp(scores, -1)
-    result = weights.matmul(_shared(value, heads))
-    result = copy(result, dense_strides(result.shape, HEADS_TOGETHER))
+    result = heads_together(weights.matmul(_shared(value, heads)))
     return cast(result, query.dtype), logsumexp.squeeze(-1)
 
 
@@ -98,20 +109,23 @@ def attention_gradients(
     mask: Value | None,
     causal: bool,
     scale: Number | None,
+    result: Value,
+    logsumexp: Value,
 ) -> tuple[Value, ...]:
-    """The gradients of `attention` for its query, key and value."""
+    """The gradients of `attention` for its query, key and value.
+
+    With the two results that it gave, the CPU's kernels need to store no scores.
+    """
     heads, scale = query.shape[1], scale_of(query, scale)
     grad, q, k, v = widened(grad), widened(query), _shared(key, heads), _shared(value, heads)
     weights = safe_softmax(_scores(q, k, mask, causal, scale), -1)
     of_weights = grad.matmul(v.transpose(-1, -2))
     of_scores = weights * (of_weights - (of_weights * weights).sum(-1, True)) * scale
-
-    def unshared(total: Value, x: Value) -> Value:
-        batch, own, *rest = x.shape
-        return cast(reshape(total, (batch, own, heads // own, *rest)).sum(2), x.dtype)
-
-    return (
-        cast(of_scores.matmul(k), query.dtype),
-        unshared(of_scores.transpose(-1, -2).matmul(q), key),
-        unshared(weights.transpose(-1, -2).matmul(grad), value),
+    return tuple(
+        heads_together(x)
+        for x in (
+            cast(of_scores.matmul(k), query.dtype),
+            unshared(of_scores.transpose(-1, -2).matmul(q), key),
+            unshared(weights.transpose(-1, -2).matmul(grad), value),
+        )
     )
