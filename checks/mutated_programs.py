@@ -22,6 +22,7 @@ from tests.support.saved_programs import (
     ROWS,
     VERSION_1,
     VERSION_2,
+    controlled,
     dense_layers,
     put_together,
     random_floats,
@@ -82,7 +83,11 @@ def _argument(rng, kind):
     def dim():
         return rng.randrange(-3, 4)
 
+    def body():
+        return {"body": {"nodes": [], "results": several(lambda: {"result": rng.randrange(3)})}}
+
     makers = {
+        "Body": body,
         "Value": tensor,
         "Operand": rng.choice([tensor, tensor, lambda: rng.choice(_NUMBERS)]),
         "Sequence[Value]": lambda: several(tensor),
@@ -165,6 +170,8 @@ def _load(folder, contents):
 
 
 def _is_small(contents):
+    if b"while_loop" in contents:  # which may never end
+        return False
     shapes = [x["shape"] for node in take_apart(contents)[1]["nodes"] for x in node["results"]]
     return all(math.prod(n for n in s if n and type(n) is int) < _LARGEST_RUN for s in shapes)
 
@@ -176,6 +183,8 @@ def try_seed(seed, folder, run=True):
     else:
         version, path = ("2", VERSION_2) if seed % 8 else ("1", VERSION_1)
         *parts, data = take_apart(path.read_bytes())
+        if seed % 12 == 8:
+            version, (*parts, data) = "2", controlled(loops=rng.random() < 0.5)
         _mutate(rng, parts)
         header = parts[0] if isinstance(parts[0], dict) else {}
         contents = put_together(header, parts[1], data, version)

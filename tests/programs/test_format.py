@@ -1,5 +1,7 @@
 """What format version 1 promises. A failure here means that saved files would stop working."""
 
+import functools
+import operator
 from collections import Counter
 from pathlib import Path
 
@@ -14,7 +16,9 @@ from tests.support.saved_programs import (
     ROWS,
     VERSION_1,
     VERSION_2,
+    controlled,
     dense_layers,
+    dense_reference,
     floats,
     node,
     put_together,
@@ -170,3 +174,44 @@ def test_mutated_files_are_refused_or_else_work(tmp_path):
     """`make fuzz-loader` tries many more."""
     outcomes = Counter(try_seed(seed, tmp_path, run=seed % 8 == 1) for seed in range(200))
     assert min(outcomes["refused"], outcomes["loaded"], outcomes["ran"]) >= 5
+
+
+def test_loops_branches_and_sizes_from_data_as_the_page_describes_them(tmp_path):
+    (tmp_path / "m.lw").write_bytes(put_together(*controlled(loops=True), version="2"))
+    x = random_floats(5, 6, seed=1)
+    expected = -dense_reference([random_floats(4, 6)], x).cumsum(0)
+    np.testing.assert_allclose(lw.load(tmp_path / "m.lw")(x), expected, atol=1e-6)
+    assert "format version 1 cannot hold" in refusal(tmp_path, put_together(*controlled(False)))
+
+
+def nested(depth):
+    inner = [nested(depth - 1)] if depth else []
+    body = {"body": {"nodes": inner, "results": []}}
+    empty = {"body": {"nodes": [], "results": []}}
+    return node(
+        "cond", predicate={"result": 0}, operands=[{"result": 0}], then=body, otherwise=empty
+    )
+
+
+BODY_OF_SCAN = ("nodes", 3, "arguments", "body", "body")
+INVALID_CONTROL = {
+    "where float32(4,) is needed": ((*BODY_OF_SCAN, "results"), []),
+    "no input 'x'": ((*BODY_OF_SCAN, "results", 0), X),
+    "sequences of one length": (("nodes", 3, "arguments", "sequences"), []),
+    "must be a 0-d bool": (("nodes", 5, "arguments", "predicate"), X),
+    "must be of kind Body": (("nodes", 5, "arguments", "then"), X),
+    "must be a 0-d int64": (("nodes", 7, "arguments", "input"), X),
+    "a dim 'rows' already": (("nodes", 7, "dim"), "rows"),
+    "must carry its condition": (("nodes", 9, "arguments", "carried"), []),
+    "more than 8 deep": (("nodes", 9), nested(9)),
+}
+
+
+@pytest.mark.parametrize("message", INVALID_CONTROL)
+def test_invalid_loops_and_branches_are_refused(tmp_path, message):
+    header, graph, data = controlled(loops=True)
+    (*path, key), replacement = INVALID_CONTROL[message]
+    functools.reduce(operator.getitem, path, graph)[key] = replacement
+    if "deep" in message:
+        replacement["arguments"] |= {"predicate": {"result": 5}, "operands": [{"result": 5}]}
+    assert message in refusal(tmp_path, put_together(header, graph, data, "2"))

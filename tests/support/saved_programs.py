@@ -60,6 +60,44 @@ def dense_layers(weights):
     return header, graph, b"".join(weight.tobytes() for weight in weights)
 
 
+def controlled(loops):
+    """The parts of a file with a scan, a branch, a size from data and, if it `loops`, a loop."""
+
+    def result(number):
+        return {"result": number}
+
+    def body(nodes, *numbers):
+        return {"body": {"nodes": nodes, "results": [*map(result, numbers)]}}
+
+    header, graph, data = dense_layers([random_floats(4, 6)])
+    row, rows, truth = floats(4), floats(ROWS, 4), {"dtype": "bool", "shape": []}
+    total = body([node("add", row, input=result(0), other=result(1), alpha=None)], 2, 2)
+    negated = body([node("neg", rows, input=result(0))], 1)
+    once = body([node("logical_not", truth, input=result(1))], 0, 2)
+    start = {"carried": [result(2)], "sequences": [result(1)], "operands": [], "reverse": False}
+    bodies = {"then": negated, "otherwise": body([], 0)}
+    graph["nodes"] += [
+        node("zeros", row, size=[4], dtype=None),
+        node("scan", row, rows, **start, body=total),
+        node("any", truth, input=result(3), dim=None, keepdim=False),
+        node("cond", rows, predicate=result(5), operands=[result(4)], **bodies),
+        node("count_nonzero", {"dtype": "int64", "shape": []}, input=result(3), dim=None),
+        node("measure", input=result(7), is_count=True, example=2) | {"dim": "u0"},
+        node(
+            "narrow",
+            floats(ROWS, {"dim": "u0"}),
+            input=result(6),
+            dim=1,
+            start=0,
+            length={"dim": "u0"},
+        ),
+    ]
+    loop = node("while_loop", row, truth, carried=[result(3), result(5)], operands=[], body=once)
+    graph["nodes"] += [loop] * loops
+    graph["outputs"]["y"] = {"value": result(8), **floats(ROWS, {"dim": "u0"})}
+    return header, graph, data
+
+
 def dense_reference(weights, x):
     for weight in weights:
         x = np.tanh(x.astype(np.float64) @ weight.T)

@@ -22,6 +22,10 @@ def _floordiv(a: Any, b: Any) -> Any:
     return unwrap(wrap(a) // wrap(b)) if b else 0
 
 
+def _mod(a: Any, b: Any) -> Any:
+    return unwrap(wrap(a) % wrap(b)) if b else a
+
+
 def _power(base: Any, exponent: Any) -> Any:
     math.pow(example(base), example(exponent))  # refuses what is huge or complex, and is quick
     return unwrap(wrap(base) ** wrap(exponent))
@@ -43,6 +47,7 @@ _ROUNDING = (math.floor, math.ceil, math.trunc, round)
 _BINARY: dict[str, Callable[..., Any]] = {
     **{name: as_in_python(getattr(operator, f"__{name}__")) for name in _INFIX},
     "floordiv": _floordiv,
+    "mod": _mod,
     "pow": _power,
     "and": lambda a, b: bool(a) and bool(b),
     "or": lambda a, b: bool(a) or bool(b),
@@ -133,7 +138,7 @@ def encode(number: Number, dims: Mapping[Atom, str]) -> Any:
 def _encode_atom(atom: Atom, dims: Mapping[Atom, str]) -> Any:
     arguments = [encode(argument, dims) for argument in atom.args]
     match atom.kind:
-        case "symbol":
+        case "symbol" | "late":
             return {"dim": dims[atom]}
         case "host":
             return arguments[0]

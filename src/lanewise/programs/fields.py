@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import reprlib
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from lanewise.errors import FormatError
@@ -34,3 +35,13 @@ def named(table: dict[str, T], name: Any, what: str) -> T:
     if type(name) is not str or name not in table:
         raise FormatError(f"there is no {what} {reprlib.repr(name)}")
     return table[name]
+
+
+def every_node(nodes: list[Any]) -> Iterator[Any]:
+    """Those of a graph and of the bodies in it, in no order."""
+    pending = nodes.copy()
+    while pending:
+        yield (node := pending.pop())
+        for argument in field(node, "arguments", dict).values():
+            if type(argument) is dict and "body" in argument:
+                pending += field(argument["body"], "nodes", list)

@@ -62,7 +62,7 @@ def record(
             raise ShapeError(f"the state {name} cannot take the shape {sizes.show(value.shape)}")
         alias.write(value)
     others = (leaf for leaf in structure.leaves(graph["returns"]) if leaf[0] != "output")
-    return outputs, [wrap(evaluate(dict([leaf]), dims)) for leaf in others]
+    return outputs, [wrap(evaluate(dict([leaf]), replay.dims)) for leaf in others]
 
 
 def _fixed(name: str, x: Value, shape: list[int]) -> Value:

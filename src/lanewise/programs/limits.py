@@ -14,6 +14,7 @@ VARIABLES = 10_000  # tensors of the state
 RANK = 32
 ELEMENTS = 2**40  # of one tensor, and so of one dim
 DEPTH = 64  # of nested containers and expressions
+BODIES = 8  # of loops and branches, inside each other
 TERMS = 256  # of a size, as a polynomial
 
 

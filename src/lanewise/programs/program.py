@@ -128,8 +128,9 @@ class Program(Runnable):
 
     def _compile_for(self, dims: Mapping[str, int]) -> None:
         shapes, inputs = self.input_shapes(**dims), self._interface.inputs
-        arrays = [warming.stand_in(inputs[name].dtype, shapes[name]) for name in inputs]
-        arrays += [warming.stand_in(x.dtype, x.shape) for x in self._variables.values()]
+        make = warming.maker_for(self._archive.graph)
+        arrays = [make(inputs[name].dtype, shapes[name]) for name in inputs]
+        arrays += [make(x.dtype, x.shape) for x in self._variables.values()]
         self._compiled.compile_for(tuple(arrays))
 
     def _prepare_steps(self) -> None:
@@ -209,7 +210,10 @@ class _Function:
     def __call__(self, *tensors: Tensor) -> Outputs:
         namespace.load(namespace.OPERATORS)
         from lanewise.programs.function import record
+        from lanewise.tracing.immediate import Immediate
 
+        if active_trace.get() is None:  # a loop could not be compiled, so Python takes its rounds
+            return Immediate(self, "a program", Tensor, is_operator=False).unrolled(tensors, {})  # type: ignore[no-any-return]
         return record(self._graph, self._interface, self._weights_on, _derived, tensors)
 
 

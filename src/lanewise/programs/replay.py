@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from lanewise.errors import FormatError, LanewiseError, ShapeError
@@ -19,7 +20,7 @@ from lanewise.programs.vocabulary import OPERATORS, check_call
 
 
 class Replay:
-    """One pass over the nodes, for dims that may be symbolic."""
+    """One pass over the nodes of a graph or of a body, for dims that may be symbolic."""
 
     def __init__(
         self,
@@ -28,8 +29,10 @@ class Replay:
         weights: dict[str, Value],
         state: dict[str, Value],
     ) -> None:
-        self._dims, self._inputs, self._weights, self._state = dims, inputs, weights, state
+        self.dims = dict(dims)  # and those that come from data, once they have been measured
+        self._inputs, self._weights, self._state = inputs, weights, state
         self._results: list[Value] = []
+        self._depth = 0
 
     def run(self, nodes: list[Any]) -> None:
         for number, node in enumerate(nodes):
@@ -42,6 +45,8 @@ class Replay:
                 arguments = field(node, "arguments", dict)
                 returned = self.call(name, {key: self.decode(x) for key, x in arguments.items()})
                 self._keep(list(values_in(returned)), field(node, "results", list))
+                if name == "measure":
+                    self._define(field(node, "dim", str), returned)
             except LanewiseError as error:
                 error.args = (f"node {number}, {name}{origin and f' at {origin}'}: {error}",)
                 raise
@@ -50,9 +55,23 @@ class Replay:
         check_call(name, arguments)  # in every trace, since only some kinds may be symbolic
         return OPERATORS[name](**arguments)
 
+    def _define(self, name: str, size: Size) -> None:
+        if name in self.dims:
+            raise FormatError(f"there is a dim {name!r} already")
+        self.dims[name] = size
+
+    def _body(self, body: Any, /, *parameters: Value) -> list[Value]:
+        """It sees no tensor but its parameters, which are its first results."""
+        inner = type(self)(self.dims, {}, {}, {})
+        inner._results, inner._depth = list(parameters), self._depth + 1
+        if inner._depth > limits.BODIES:
+            raise FormatError(f"it nests loops and branches more than {limits.BODIES} deep")
+        inner.run(field(body, "nodes", list))
+        return [checked(inner.decode(x), Value, "a result") for x in field(body, "results", list)]
+
     def _keep(self, results: list[Value], entries: list[Any]) -> None:
         """Later nodes were written for the stated shapes, so no other may pass."""
-        stated = [(t.dtype, t.shape_for(self._dims)) for t in map(SavedType.of, entries)]
+        stated = [(t.dtype, t.shape_for(self.dims)) for t in map(SavedType.of, entries)]
         found = [(value.dtype, value.shape) for value in results]
         if found != stated:
             ours, theirs = (
@@ -82,10 +101,12 @@ class Replay:
                 return named(self._state, contents, tag)
             case "dtype":
                 return named(DTYPES, contents, tag)
+            case "body":
+                return partial(self._body, contents)
             case "ellipsis":
                 return ...
             case "slice":
                 if len(checked(contents, list, tag)) != 3:
                     raise FormatError("a slice must have a start, a stop and a step")
                 return slice(*self.decode(contents, depth + 1))
-        return evaluate(item, self._dims)
+        return evaluate(item, self.dims)

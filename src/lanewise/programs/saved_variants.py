@@ -11,7 +11,7 @@ import itertools
 import marshal
 import pickle
 import types
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -48,12 +48,17 @@ class SavedVariants(CallCache[Outcome, Bound]):
         self._contents, self._derived, self._trace = contents, derived, trace
 
     def _admit_new(
-        self, kind: Hashable, numbers: Sequence[int | float], make: Callable[[], Variant[Outcome]]
+        self,
+        kind: Hashable,
+        numbers: Sequence[int | float],
+        make: Callable[[], Variant[Outcome]],
+        failed: Collection[Variant[Outcome]],
     ) -> Admission[Outcome]:
         key = key_of("variants", self._contents.checksum, target_of("cpu"), kind)
         saved: list[tuple[str, bytes]] = module_cache.fetch(key) or []
+        unfit = {variant.compiled.key for variant in failed}
         for module, data in saved:
-            if (admission := self._opened(module, data, numbers)) is not None:
+            if module not in unfit and (admission := self._opened(module, data, numbers)):
                 return admission
         variant = make()
         if variant.compiled.key is not None and variant.compiled.device == "cpu":
@@ -82,11 +87,12 @@ class SavedVariants(CallCache[Outcome, Bound]):
 
 
 def _graph_of(trace: Callable[[Any], Closed[Outcome]], arguments: list[Any]) -> Graph:
-    """Trace again at the first sizes, on arrays that have no memory."""
+    """Trace again at the first sizes, on zeros, which take memory only if they are read."""
     tensors = []
     for dtype, shape, strides in arguments:
         layout = tuple(map(hint, shape)), tuple(hint(step) * dtype.itemsize for step in strides)
-        array = buffers.view(np.empty(1, dtype.dtype), *layout, 0)
+        reach = sum(max(hint(n) - 1, 0) * abs(hint(step)) for n, step in zip(shape, strides))
+        array = buffers.view(np.zeros(2 * reach + 1, dtype.dtype)[reach:], *layout, 0)
         tensors.append(Tensor._wrap(array, (None,) * array.ndim))
     return trace((tuple(tensors), {})).graph
 

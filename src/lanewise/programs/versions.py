@@ -9,10 +9,23 @@ from lanewise.errors import FormatError
 
 LATEST = 2
 
+
+def _calls(*operators: str) -> Callable[[dict[str, Any]], bool]:
+    def is_in(graph: dict[str, Any]) -> bool:
+        nodes = graph.get("nodes")
+        return type(nodes) is list and any(
+            type(node) is dict and node.get("operator") in operators for node in nodes
+        )
+
+    return is_in
+
+
 # What version 1 lacks: the version that added it, and whether a graph has it. The graph may be
 # any JSON object, since it is asked before it is validated.
 _ADDITIONS: dict[str, tuple[int, Callable[[dict[str, Any]], bool]]] = {
     "state": (2, lambda graph: "state" in graph),
+    "a loop or a branch": (2, _calls("cond", "scan", "while_loop")),
+    "a size that comes from data": (2, _calls("measure")),
 }
 
 

@@ -22,7 +22,7 @@ from lanewise.ops.kinds import Kind, Kinds, kinds_in
 from lanewise.ops.promotion import as_value
 from lanewise.ops.table import Operator
 from lanewise.ops.value import Value
-from lanewise.programs import limits
+from lanewise.programs import control, limits
 
 _FROM_THE_TABLE = """
     abs acos acosh adaptive_average_pool adaptive_max_pool add addcdiv addcmul addmm all amax amin
@@ -47,7 +47,8 @@ _FROM_THE_TABLE = """
     std std_mean sub subscript sum t take_at tan tanh tile to_columns topk transpose tril triu trunc
     unbind unflatten unfold unsqueeze var var_mean view view_as where with_diagonal with_subscript
     xlogy zeros zeros_like
-    cached_attention dequantise quantised_linear
+    bits_as cached_attention dequantise erfcx fourier frexp grouped_product gru histc i0 i1 log_ndtr
+    logcumsumexp lstm ndtri nextafter quantised_linear resize_filtered rnn sample_volume
 """
 
 
@@ -56,9 +57,14 @@ def scalar(number: Number, dtype: DType) -> Value:
     return as_value(number, dtype)
 
 
+CONTROL: dict[str, Callable[..., Any]] = {
+    function.__name__: function
+    for function in (control.cond, control.measure, control.scan, control.while_loop)
+}
 OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: TABLE[name] for name in _FROM_THE_TABLE.split()},
     "scalar": scalar,
+    **CONTROL,
 }
 
 
@@ -88,6 +94,7 @@ _KINDS: dict[Kind, Callable[[Any], bool]] = {
     Kind.NONE: _is_a(type(None)),
     Kind.SUBSCRIPT: _is_a(tuple),
     Kind.ORIGINS: _tuple_of(int, type(None)),
+    Kind.BODY: _is_a(functools.partial),
 }
 
 

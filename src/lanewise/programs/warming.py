@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from lanewise.ir.dtypes import DType
+from lanewise.programs.fields import every_node
 from lanewise.programs.interface import Dim
 from lanewise.runtime import buffers
 from lanewise.runtime.buffers import Array
@@ -40,6 +42,13 @@ def _spread(dim: Dim, count: int) -> list[int]:
     ladder = {2**k + extra for k in range(high.bit_length()) for extra in (0, 1)} | {high}
     sizes = sorted(size for size in ladder if low < size <= high)
     return list(dict.fromkeys([dim.example, low, *sizes[:: -(-len(sizes) // max(count, 1)) or 1]]))
+
+
+def maker_for(graph: dict[str, Any]) -> Callable[[DType, tuple[int, ...]], Array]:
+    """What makes the inputs of a try. A trace may run up to a size that comes from data."""
+    if any(node["operator"] == "measure" for node in every_node(graph["nodes"])):
+        return lambda dtype, shape: np.zeros(shape, dtype.dtype)
+    return stand_in
 
 
 def stand_in(dtype: DType, shape: tuple[int, ...]) -> Array:

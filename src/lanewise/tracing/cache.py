@@ -119,14 +119,18 @@ class CallCache(Generic[Results, Bound]):
         for variant in tuple(self._variants.get(kind, ())):
             if variant not in failed and (admission := variant.admit(numbers)) is not None:
                 return admission
-        admission = self._admit_new(kind, numbers, make)
+        admission = self._admit_new(kind, numbers, make, failed)
         if kind not in self._variants:
             _remember(self._variants, kind, deque(maxlen=_MAX_VARIANTS), _MAX_CLASSES)
         self._variants.get(kind, deque()).appendleft(admission.variant)
         return admission
 
     def _admit_new(
-        self, kind: Hashable, numbers: Sequence[int | float], make: Callable[[], Variant[Results]]
+        self,
+        kind: Hashable,
+        numbers: Sequence[int | float],
+        make: Callable[[], Variant[Results]],
+        failed: Collection[Variant[Results]],
     ) -> Admission[Results]:
         return make().as_traced()
 

@@ -61,6 +61,9 @@ class Immediate(Compiled):
         return recording
 
     def _uncompiled(self, args: Any, kwargs: Any) -> Any:
+        return self.unrolled(args, kwargs)
+
+    def unrolled(self, args: Any, kwargs: Any) -> Any:
         """The function cannot do without a graph, so Python runs only its loops and branches."""
         self._unrolls = True
         self._cache.clear()

@@ -55,7 +55,7 @@ class LateSizes:
     def size_of(self, value: Value, *, is_count: bool = False) -> Size:
         """`value` is a 0-d integer. A count is never negative."""
         if is_count:
-            return self._measured(value, low=0)
+            return self.measured(value, is_count=True)
         return self._polynomial(value, _MAX_DEPTH)
 
     def _polynomial(self, item: Any, depth: int) -> Size:
@@ -72,15 +72,16 @@ class LateSizes:
             if isinstance(op, Composite) and op.name in _POLYNOMIAL and len(op.arguments) == 2:
                 a, b = (self._polynomial(op.arguments[x], depth - 1) for x in ("input", "other"))
                 return _POLYNOMIAL[op.name](a, b)
-        return self._measured(item, low=int(int64.lowest))
+        return self.measured(item, is_count=False)
 
-    def _measured(self, value: Value, low: int) -> Sym:
+    def measured(self, value: Value, *, is_count: bool, nominal: int = _NOMINAL) -> Sym:
+        """A symbol for a 0-d integer. `nominal` stands for it where there is no data."""
         self._merge_equal_shapes()
         key = self._class_of(value)
         symbol = self._symbols.get(key)
         if symbol is None or not all(body.is_open for body in self.measurements[symbol].bodies):
-            scope = self._recording.graph.scope
-            symbol = self._symbols[key] = scope.late_symbol(_NOMINAL, low, int64.highest)
+            scope, low = self._recording.graph.scope, 0 if is_count else int64.lowest
+            symbol = self._symbols[key] = scope.late_symbol(nominal, low, int64.highest)
             value = primitives.cast(value, int64)
             self.measurements[symbol] = self.where(value)
             control.measure(value, symbol)

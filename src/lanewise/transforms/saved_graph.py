@@ -19,6 +19,7 @@ class Call:
     arguments: Fields
     results: list[Fields]  # their types
     origin: str
+    dim: str | None = None  # what a `measure` calls its size
 
     def before(self, operator: str, result: Fields, **arguments: Any) -> Result:
         """A new call for the same line of the model. It joins the graph once it is read."""
@@ -60,7 +61,8 @@ class SavedGraph:
 
         for node in fields["nodes"]:
             arguments = {key: linked(item) for key, item in node["arguments"].items()}
-            self.calls.append(Call(node["operator"], arguments, node["results"], node["origin"]))
+            rest = node["results"], node["origin"], node.get("dim")
+            self.calls.append(Call(node["operator"], arguments, *rest))
             results += (Result(self.calls[-1], k) for k in range(len(node["results"])))
         self.ends = {
             kind: {name: x | {"value": linked(x["value"])} for name, x in fields[kind].items()}
@@ -98,7 +100,8 @@ class SavedGraph:
             return [*map(numbered, item)] if isinstance(item, list) else item
 
         def add(call: Call) -> None:
-            nodes.append(vars(call) | {"arguments": numbered(call.arguments)})
+            entry = vars(call) | {"arguments": numbered(call.arguments)}
+            nodes.append({key: item for key, item in entry.items() if item is not None})
             for position in range(len(call.results)):
                 numbers[Result(call, position)] = len(numbers)
 
