@@ -52,10 +52,10 @@ def test_import_and_run(cli, refuses):
 def test_import_refuses_in_one_line(refuses, dense, monkeypatch):
     class Unusual(torch.nn.Module):
         def forward(self, x):
-            return torch.fft.rfft(x).abs()
+            return torch.special.airy_ai(torch.special.i0e(x))
 
     torch.export.save(torch.export.export(Unusual(), (torch.ones(4),)), "unusual.pt2")
-    refuses("import unusual.pt2 -o model.lw", "; aten.abs")
+    refuses("import unusual.pt2 -o model.lw", "; aten.special_i0e")
     refuses("import dense.lw -o model.lw", "cannot read dense.lw as an exported model")
     refuses("import absent.pt2 -o model.lw", "absent.pt2: No such file")
     monkeypatch.setitem(sys.modules, "torch", None)

@@ -17,7 +17,7 @@ class Spectral(nn.Module):
     def forward(self, x):
         y = self.blocks[0](x)
         torch._dynamo.graph_break()
-        spectrum = torch.fft.rfft(y * 2).abs()
+        spectrum = torch.special.airy_ai(torch.special.i0e(y * 2))
         return spectrum + 1
 
 
@@ -32,9 +32,9 @@ def test_lines_modules_fallbacks_and_breaks():
         assert (line.module, line.text) == ("blocks.0.0", "y = self.blocks[0](x)")
         assert "graph breaks" in second.reason and "fallback" in third.reason
         names = [fallback.name.split()[0] for fallback in explanation.fallbacks]
-        assert names == ["aten._fft_r2c.default", "aten.abs.default"]
+        assert names == ["aten.special_i0e.default", "aten.special_airy_ai.default"]
         assert sum(f.calls for f in explanation.fallbacks) == lw.counters()["fallbacks"] - before
-        assert explanation.fallbacks[0].line.text == "spectrum = torch.fft.rfft(y * 2).abs()"
+        assert explanation.fallbacks[0].line.text.startswith("spectrum = torch.special.airy_ai(")
         (graph_break,) = explanation.graph_breaks
         assert graph_break.line.text == "torch._dynamo.graph_break()"
         assert "\n" not in graph_break.reason

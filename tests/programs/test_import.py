@@ -194,8 +194,8 @@ def test_interpolation_is_eagers_whether_or_not_a_size_changes():
     for image in (x, torch.rand(1, 2, 13, 20)):
         same(program(image), function(image))
     same(lw.from_torch(Calls(function), (image,), dynamic_shapes=dims)(x), function(x))
-    with pytest.raises(lw.UnsupportedError, match="interpolate_uint8"):
-        lw.from_torch(Calls(function), torch.ones(1, 1, 2, 2, dtype=torch.uint8))
+    pixels = (image * 255).byte()
+    same(lw.from_torch(Calls(function), pixels)(pixels), function(pixels))
 
 
 def with_dynamic_dims(function, example):
@@ -282,12 +282,29 @@ def test_changing_the_model_changes_no_program():
 
 
 def test_all_that_is_missing_is_in_one_error():
-    layers = Calls(torch.i0), nn.BatchNorm1d(3), nn.Dropout(), Calls(lambda x: x.nonzero())
+    layers = Calls(torch.special.i0e), nn.BatchNorm1d(3), nn.Dropout(), Calls(torch.rand_like)
     with pytest.raises(lw.UnsupportedError) as caught:
         lw.from_torch(nn.Sequential(*layers), torch.rand(4, 3))
-    caught.match(r"aten\.i0\.default, at test_import\.py:\d+ in 0")
-    caught.match(r"_local_scalar_dense\.default .*depends on data\), at test_import\.py:\d+ in 3")
+    caught.match(r"aten\.special_i0e\.default, at test_import\.py:\d+ in 0")
+    caught.match(r"rand_like\.default, at test_import\.py:\d+ in 3")
     caught.match(r"(?s)dropout.*statistics: 1\.running_mean.*model\.eval\(\)")
+
+
+class DynamicCache:
+    pass
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_known_failures_of_the_export_say_what_to_do():
+    quantised = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(3, 2)))
+    for model, advice in [
+        (Calls(lambda x: (x, DynamicCache())), "use_cache=False"),
+        (Calls(lambda x: (x, object())), "tuples, lists or dicts"),
+        (Calls(lambda x: x if x.sum() > 0 else -x), "torch.cond"),
+        (quantised, "0 was quantised by PyTorch.* in floats"),
+    ]:
+        with pytest.raises(lw.UnsupportedError, match=advice):
+            lw.from_torch(model, torch.ones(2, 3))
 
 
 def test_what_is_not_a_model_is_refused(tmp_path):

@@ -31,20 +31,20 @@ def test_views_padding_and_reductions():
 
 def test_what_is_missing_runs_in_pytorch_and_is_counted(caplog):
     def f(x):
-        return torch.fft.ifft(torch.fft.fft(x * 2)).real + torch.linalg.inv(x - 1)
+        return torch.special.airy_ai(x * 2) + torch.linalg.inv(x - 1)
 
     logging.getLogger("lanewise.torch").setLevel(logging.INFO)
     run = compiled(f, strict=False)
     assert_like_eager(f, randn(4, 4), run=run)
     with counting() as grown:
         run(randn(4, 4))
-    assert grown["fallbacks"] >= 3 and grown["launches"] >= 2
-    assert "aten._fft_r2c" in caplog.text and "aten.linalg_inv_ex" in caplog.text
+    assert grown["fallbacks"] >= 2 and grown["launches"] >= 2
+    assert "aten.special_airy_ai" in caplog.text and "aten.linalg_inv_ex" in caplog.text
 
 
 def test_strict_lists_every_missing_operator():
-    run = compiled(lambda x: torch.fft.fft(x) * 2 + torch.rand_like(x))
-    with pytest.raises(Exception, match=r"_fft_r2c.*aten.mul.Tensor \(complex64\).*rand") as caught:
+    run = compiled(lambda x: torch.fft.fft(x).tan() + torch.rand_like(x))
+    with pytest.raises(Exception, match=r"rand_like.*aten.tan.default \(complex\)") as caught:
         run(randn(4))
     assert isinstance(caught.value.inner_exception, lw.UnsupportedError)
 

@@ -146,8 +146,8 @@ def test_weight_norm(dim):
 def test_activations_are_saved_with_their_channels_last(leaves_the_region):
     def f(x, w):
         y = torch.nn.functional.conv2d(x, w, stride=2, padding=1)
-        # PyTorch runs the gradient of logcumsumexp, on a view that needs the traced strides.
-        return y.view(2, -1).logcumsumexp(1) if leaves_the_region else y.sin()
+        # PyTorch runs the gradient of i0e, on a view that needs the traced strides.
+        return torch.special.i0e(y.view(2, -1)) if leaves_the_region else y.sin()
 
     layouts = []
     args = randn(2, 3, 6, 7).requires_grad_(), randn(9, 3, 3, 3, seed=1).requires_grad_()

@@ -15,11 +15,18 @@ Compiler = Callable[[fx.GraphModule], Callable[..., Any]]
 
 Overload: TypeAlias = "torch._ops.OpOverload"
 
+_DIVISIBLE = 240
+
 LIBRARY: str = torch._C.__file__  # which links to the OpenMP that eager's operators run on
 
 
 def is_overload(target: Any) -> bool:
     return isinstance(target, torch._ops.OpOverload)
+
+
+def has_bodies(target: Any) -> bool:
+    """Whether it takes graphs as arguments, as `cond` does."""
+    return isinstance(target, torch._ops.HigherOrderOperator)
 
 
 class Parameter(NamedTuple):
@@ -88,6 +95,14 @@ def example_of(size: Any) -> int:
     if size.node.hint is not None:
         return int(size.node.hint)
     return int(expression.xreplace(dict.fromkeys(expression.free_symbols, 8)))
+
+
+def typical(size: Any) -> int:
+    """For an integer from data: a value that it may have, and that most shapes can be made of."""
+    if follows_from_inputs(size):
+        return max(example_of(size), 0)
+    allowed = size.node.shape_env.bound_sympy(size.node.expr)
+    return int(max(min(max(allowed.lower, _DIVISIBLE), allowed.upper), 0))
 
 
 def is_whole_storage(x: torch.Tensor) -> bool:
@@ -295,6 +310,12 @@ def is_tracked(*items: Any) -> bool:
     return torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in items)
 
 
+def below_autograd() -> contextlib.AbstractContextManager[None]:
+    """Where a loop or a branch would trace its bodies, to differentiate them, it only runs them."""
+    context: contextlib.AbstractContextManager[None] = torch._C._AutoDispatchBelowAutograd()
+    return context
+
+
 def composite_kernel(op: Overload) -> Callable[..., Any]:
     """PyTorch's definition of an operator in terms of others, as a kernel that takes keys."""
     key = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -372,6 +393,30 @@ def lowering(
         torch.no_grad(),
     ):
         yield
+
+
+@contextlib.contextmanager
+def traced_as(stand_ins: Mapping[Overload, Callable[..., Any]]) -> Iterator[None]:
+    """Have tracers find the results of operators that are made of others by these functions."""
+    from torch._decomp import decomposition_table
+    from torch._guards import detect_fake_mode
+
+    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    originals = {op: op.py_kernels[key] for op in stand_ins}
+
+    def either(op: Overload, *args: Any) -> Any:
+        return (stand_ins if detect_fake_mode(args) else originals)[op](*args)
+
+    def install(kernels: Mapping[Overload, Callable[..., Any]]) -> None:
+        for op, kernel in kernels.items():
+            op.py_kernels[key] = decomposition_table[op] = kernel
+            forget_kernels(op)
+
+    install({op: functools.partial(either, op) for op in stand_ins})
+    try:
+        yield
+    finally:
+        install(originals)
 
 
 def pure_graph(

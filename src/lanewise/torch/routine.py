@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import torch
 
-from lanewise.errors import LanewiseError, UnsupportedError, WriteError
+from lanewise.errors import GuardFailed, LanewiseError, UnsupportedError, WriteError
 from lanewise.ir.dtypes import DType
 from lanewise.ir.graph import Graph, current_graph
 from lanewise.ir.sizes import Shape
@@ -25,7 +25,7 @@ from lanewise.runtime.gpu import canonical
 from lanewise.torch import frozen, private
 from lanewise.torch.aten.dtypes import FROM_TORCH, TO_TORCH
 from lanewise.tracing import layout_classes
-from lanewise.tracing.cache import Admission, CallCache, Variant
+from lanewise.tracing.cache import SIZES_DIFFER, Admission, CallCache, Variant
 from lanewise.tracing.trace import Trace, trace
 
 Ints: TypeAlias = tuple[int, ...]
@@ -113,8 +113,8 @@ class Routine(ABC):
                         memory[slot] = place
                 plan.launch(memory, torch.get_num_threads(), private.LIBRARY)
                 return results
-            except LanewiseError as error:
-                problem = str(error)
+            except (LanewiseError, GuardFailed) as error:
+                problem = str(error) or SIZES_DIFFER
             return self.hand_over(args, problem)
 
         return routine

@@ -18,8 +18,14 @@ def handed_over(name: str, origin: str, run: Callable[[], Any], *, is_pure: bool
     """Return `run()`, which PyTorch computes."""
     if (watcher := watching.get()) is None:
         return run()
-    watcher.preserve(torch.default_generator, _saved_generator)
+    keep_generator()
     return watcher.fall_back(name, origin, run, is_pure=is_pure)
+
+
+def keep_generator() -> None:
+    """A watcher repeats a call, and must leave the random stream as one call would."""
+    if (watcher := watching.get()) is not None:
+        watcher.preserve(torch.default_generator, _saved_generator)
 
 
 def fallback(node: fx.Node, name: str) -> Callable[..., Any]:

@@ -27,7 +27,7 @@ def register_conversion(op: Any) -> Callable[[Function], Function]:
     if not overloads:
         raise DTypeError(
             "register_conversion: expected an operator of torch.ops that does not write to its "
-            f"arguments, such as torch.ops.aten.i0.default, not {op!r}"
+            f"arguments, such as torch.ops.aten.igamma.default, not {op!r}"
         )
 
     def register(function: Function) -> Function:

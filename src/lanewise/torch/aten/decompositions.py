@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from lanewise.torch import private
-from lanewise.torch.aten import corrections, tensor_lists
+from lanewise.torch.aten import corrections, selections, tensor_lists
 from lanewise.torch.aten.conversions import conversion_of
 from lanewise.torch.aten.dtypes import obstacle
 
@@ -42,40 +42,6 @@ _THEIRS = """
     upsample_trilinear3d upsample_bicubic2d
     linspace logspace hann_window
 """
-
-
-def _count(x: torch.Tensor) -> Any:
-    count = torch.count_nonzero(x).item()
-    private.assume(count >= 0)
-    return count
-
-
-def _nonzero(x: torch.Tensor) -> Any:
-    """One program counts, and the next is told the size of its result.
-
-    The tracer knows that all selections by one mask have one size, so they must share the count.
-    """
-    count = private.once_for(x, _count)
-    return torch.nonzero_static(x, size=count).t().contiguous().t()  # as eager lays it out
-
-
-def _masked_select(x: torch.Tensor, mask: torch.Tensor) -> Any:
-    x, mask = (part.reshape(-1) for part in torch.broadcast_tensors(x, mask))
-    return x.index_select(0, _nonzero(mask)[:, 0])
-
-
-def _index(x: torch.Tensor, indices: Sequence[torch.Tensor | None]) -> Any:
-    """A mask stands for the indices at which it is true."""
-    plain: list[torch.Tensor | None] = []
-    for index in indices:
-        if index is None or index.dtype not in (torch.bool, torch.uint8):
-            plain.append(index)
-        elif index.ndim and index.shape == x.shape[len(plain) : len(plain) + index.ndim]:
-            plain += _nonzero(index).unbind(1)
-        else:
-            return NotImplemented
-    is_changed = any(new is not old for new, old in zip(plain, indices))
-    return aten.index.Tensor(x, plain) if is_changed else NotImplemented
 
 
 def _addbmm(x: Any, left: Any, right: Any, *, beta: Any = 1, alpha: Any = 1) -> Any:
@@ -139,14 +105,12 @@ def _where_kernels_apply(rewrite: Callable[..., Any]) -> Callable[..., Any]:
 @functools.cache
 def decompositions() -> dict[private.Overload, Callable[..., Any]]:
     table: dict[private.Overload, Callable[..., Any]] = {
-        aten.nonzero.default: _nonzero,
-        aten.masked_select.default: _masked_select,
-        aten.index.Tensor: _index,
         aten.addbmm.default: _addbmm,
         aten.embedding_renorm.default: _embedding_renorm,
         aten._weight_norm_interface_backward.default: _weight_norm_backward,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
         **corrections.REWRITES,
+        **selections.REWRITES,
         **tensor_lists.rewrites(),
     }
     for name in _THEIRS.split():

@@ -24,7 +24,7 @@ def memory_orders(graph: fx.Graph) -> dict[fx.Node, list[int]]:
     moving: dict[fx.Node, tuple[int, ...]] = {}  # strides, with 0 for a dim of size 1
     for node in graph.nodes:
         fake = example(node)
-        if not isinstance(fake, torch.Tensor) or obstacle(fake):
+        if not isinstance(fake, torch.Tensor) or obstacle(fake, pairs=True):
             continue
         steps, shape = (tuple(map(private.example_of, x)) for x in (fake.stride(), fake.shape))
         order = sorted(range(fake.ndim), key=lambda dim: (-steps[dim], shape[dim] == 1))

@@ -7,6 +7,7 @@ views that leave it, which makes their strides, offsets and aliasing eager's by 
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Collection
@@ -19,8 +20,8 @@ from lanewise.torch import fallbacks, private, watched
 from lanewise.torch.aten import strides
 from lanewise.torch.aten.conversions import conversion_of
 from lanewise.torch.aten.dtypes import obstacle
-from lanewise.torch.aten.interpret import example, is_arithmetic, refusal
-from lanewise.torch.compile import saved
+from lanewise.torch.aten.interpret import body_of, example, is_arithmetic, refusal
+from lanewise.torch.compile import bodies, dropout, saved
 from lanewise.torch.compile.placement import CPU, device_of, is_left_to_libraries
 from lanewise.torch.compile.region import Region, is_write
 
@@ -43,6 +44,7 @@ def compile_aten(
 
     `frozen` has the positions, in Dynamo's graph, of the inputs that will not change.
     """
+    dropout.draw_ahead(module.graph)
     inputs = module.graph.find_nodes(op="placeholder")
     weights = {node for node in inputs if private.position_in_dynamo(node) in frozen}
     weights -= {node.args[0] for node in module.graph.nodes if private.mutates(node.target)}
@@ -115,6 +117,8 @@ class _Partition:
     def _is_free(self, node: fx.Node) -> bool:
         if node.target is operator.getitem:
             return node.args[0] in self._repeated
+        if node.op == "get_attr":
+            return body_of(node) is not None
         if is_arithmetic(node):
             return node.target not in _ROUNDING
         return private.is_view(node.target) and refusal(node) is None
@@ -122,6 +126,8 @@ class _Partition:
     def _is_compiled(self, node: fx.Node, waits: bool) -> bool:
         if node.target is operator.getitem:
             return waits
+        if bodies.is_control(node):
+            return bodies.fits_a_region(node)
         if _is_bookkeeping(node) or is_left_to_libraries(node):
             return False
         missing = None if is_write(node) and obstacle(example(node.args)) is None else refusal(node)
@@ -162,6 +168,9 @@ class _Partition:
             self._copies[node] = self._graph.node_copy(node, self._as_traced)
             if node in self.missing:
                 self._copies[node].target = watched.fallback(node, self.missing[node])
+            elif bodies.is_control(node):
+                compiler = functools.partial(compile_aten, strict=self._strict)
+                self._copies[node].target = bodies.in_python(node, compiler)
         return self._copies[node]
 
     def _as_traced(self, node: fx.Node) -> fx.Node:

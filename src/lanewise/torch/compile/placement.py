@@ -12,11 +12,12 @@ from lanewise.torch.aten.interpret import example
 
 CPU = torch.device("cpu")
 
-# cuBLAS, cuDNN and PyTorch's attention use tensor cores, which Lanewise's kernels do not.
+# cuBLAS, cuDNN and PyTorch's attention use tensor cores, which Lanewise's kernels do not, and
+# cuFFT keeps a transform in shared memory.
 _IN_LIBRARIES = (
     "aten.mm.", "aten.bmm.", "aten.mv.", "aten.dot.", "aten.vdot.", "aten.addmm.",
     "aten._addmm_activation.", "aten._int_mm.", "aten._scaled_mm.", "aten.convolution.",
-    "aten.convolution_backward.", "aten._scaled_dot_product_",
+    "aten.convolution_backward.", "aten._scaled_dot_product_", "aten._fft_",
 )  # fmt: skip
 
 

@@ -16,18 +16,21 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
+from lanewise.errors import UnsupportedError
 from lanewise.torch import private
-from lanewise.torch.aten import resizing
+from lanewise.torch.aten import control, resizing
 from lanewise.torch.aten.conversions import conversion_of
 from lanewise.torch.aten.decompositions import decompositions
-from lanewise.torch.aten.interpret import example, is_arithmetic
+from lanewise.torch.aten.interpret import ITEMS, body_of, example, is_arithmetic
 from lanewise.torch.export.calls import Call, attribute_of, calls_of, parts_of
 from lanewise.torch.export.pieces import Piece, Tracer
 
 aten = torch.ops.aten
 
-# The types are checked by the inputs' own, and a comparison of sizes is a condition already.
-_NOTHING_TO_DO = (aten._assert_tensor_metadata.default, aten._assert_scalar.default)
+_ASSERTIONS = (
+    aten._assert_tensor_metadata.default, aten._assert_scalar.default,
+    aten.sym_constrain_range.default, aten.sym_constrain_range_for_size.default,
+)  # fmt: skip
 _MEASURES = (
     aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default, aten.sym_storage_offset.default,
 )  # fmt: skip
@@ -47,16 +50,7 @@ class Lowered(NamedTuple):
 def lower(module: fx.GraphModule) -> Lowered:
     rewrites = decompositions()
     with resizing.following_eager(module), private.lowering(module, rewrites, conversion_of):
-        calls, results = calls_of(module.graph)
-        cutter = _Cutter(calls, results, Tracer(rewrites))
-        builder = _Builder(module.graph)
-        for step in cutter.steps():
-            builder.splice(step) if isinstance(step, Piece) else builder.copy(step)
-    placeholders = module.graph.find_nodes(op="placeholder")
-    written = [k for k, node in enumerate(placeholders) if node in cutter.last_writes]
-    return Lowered(
-        builder.finish([*results, *(placeholders[k] for k in written)]), builder.constants, written
-    )
+        return _Builder(module.graph, Tracer(rewrites)).build()
 
 
 class _Cutter:
@@ -115,28 +109,62 @@ class _Cutter:
 
 def _needs_no_rewrite(call: Call) -> bool:
     target = call.node.target
-    if target in (*_NOTHING_TO_DO, *_MEASURES) or is_arithmetic(call.node):
+    if target in (*_ASSERTIONS, *_MEASURES, *ITEMS) or is_arithmetic(call.node):
         return True
     casts = torch.is_autocast_enabled("cpu") or any(block[2] for block in call.autocasts)
     is_rewritten = casts or target in decompositions() or private.dissolves(target)
-    return bool(conversion_of(target)) and not is_rewritten
+    return bool(conversion_of(target) or control.recorder_of(target)) and not is_rewritten
+
+
+def _is_settled(assertion: fx.Node) -> bool:
+    """The inputs' types are checked, and what is known of their sizes is a condition already."""
+    is_of_number = assertion.target is aten._assert_scalar.default
+    return not is_of_number or private.follows_from_inputs(example(assertion.args[0]))
 
 
 class _Builder:
-    def __init__(self, original: fx.Graph) -> None:
+    """A body of a loop or a branch gets a builder of its own. Constants go to the `outermost`."""
+
+    def __init__(self, original: fx.Graph, tracer: Tracer, outermost: _Builder | None = None):
+        self._original, self._tracer, self._outermost = original, tracer, outermost or self
         self._graph = fx.Graph()
-        self.constants: dict[fx.Node, Any] = {}
+        self._constants: dict[fx.Node, Any] = {}
         self._made: dict[fx.Node, Any] = {}
         for node in original.find_nodes(op="placeholder"):
             self._made[node] = self._graph.placeholder(node.name)
             self._made[node].meta = node.meta.copy()
 
-    def copy(self, call: Call) -> None:
+    def build(self) -> Lowered:
+        calls, results = calls_of(self._original)
+        cutter = _Cutter(calls, results, self._tracer)
+        for step in cutter.steps():
+            self._splice(step) if isinstance(step, Piece) else self._copy(step)
+        placeholders = self._original.find_nodes(op="placeholder")
+        written = [k for k, node in enumerate(placeholders) if node in cutter.last_writes]
+        if written and self._outermost is not self:
+            raise UnsupportedError("from_torch: a loop or a branch writes to its operands")
+        results = [*results, *(placeholders[k] for k in written)] if written else results
+        self._graph.output(fx.node.map_arg(results, self._made.__getitem__))
+        for node in reversed(self._graph.nodes):  # PyTorch's own pass refuses outer constants
+            if not (node.users or node.is_impure() or _may_act(node)):
+                self._graph.erase_node(node)
+        return Lowered(self._graph, self._constants, written)
+
+    def _attribute(self, node: fx.Node) -> Any:
+        if (body := body_of(node)) is not None:
+            return _Builder(body, self._tracer, self._outermost).build().graph
+        constants = self._outermost._constants
+        placeholder = self._outermost._graph.placeholder(f"constant_{len(constants)}")
+        placeholder.meta["val"], constants[placeholder] = example(node), attribute_of(node)
+        return placeholder
+
+    def _copy(self, call: Call) -> None:
+        self._made |= {x: self._attribute(x) for x in call.inputs if x.op == "get_attr"}
         self._add(call.node, call.args, call.kwargs, self._made, call.node)
         for part in parts_of(call.node):
             self._add(part, part.args, {}, self._made, call.node)
 
-    def splice(self, piece: Piece) -> None:
+    def _splice(self, piece: Piece) -> None:
         graph = piece.trace.graph
         inputs = [self._made[node] for node in piece.inputs]
         made = dict(zip(graph.find_nodes(op="placeholder"), inputs))
@@ -144,9 +172,7 @@ class _Builder:
             if node.op == "placeholder":
                 made.setdefault(node, None)  # the token of `with_effects`, which is refused
             elif node.op == "get_attr":
-                made[node] = self._graph.placeholder(f"constant_{len(self.constants)}")
-                made[node].meta["val"] = example(node)
-                self.constants[made[node]] = attribute_of(node)
+                made[node] = self._attribute(node)
             elif node.op == "call_function":
                 self._add(node, node.args, node.kwargs, made, piece.calls[source].node)
         results = fx.node.map_arg(graph.output_node().args[0], made.__getitem__)
@@ -156,7 +182,7 @@ class _Builder:
         self, node: fx.Node, args: Any, kwargs: Any, made: dict[fx.Node, Any], origin: fx.Node
     ) -> None:
         target = node.target
-        if target in _NOTHING_TO_DO:
+        if target in _ASSERTIONS and _is_settled(node):
             return
         if target in _MEASURES and private.follows_from_inputs(example(node)):
             target, args = known_size, ()
@@ -168,9 +194,7 @@ class _Builder:
         if "val" in node.meta:
             new.meta["val"] = node.meta["val"]
 
-    def finish(self, results: Any) -> fx.Graph:
-        self._graph.output(fx.node.map_arg(results, self._made.__getitem__))
-        self._graph.eliminate_dead_code(
-            lambda node: node.is_impure() or private.name_of(node.target) == "with_effects"
-        )
-        return self._graph
+
+def _may_act(node: fx.Node) -> bool:
+    """An operator with effects is to be refused, and a body may hold an assertion."""
+    return private.name_of(node.target) == "with_effects" or bool(control.recorder_of(node.target))

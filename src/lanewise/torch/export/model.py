@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import os
 import warnings
 from collections import defaultdict
@@ -25,10 +24,13 @@ from lanewise.programs.transcribe import Transcriber
 from lanewise.runtime.buffers import Array
 from lanewise.tensor.interop import convert
 from lanewise.torch import private
-from lanewise.torch.aten.dtypes import FROM_TORCH, obstacle
-from lanewise.torch.aten.interpret import example, is_arithmetic, record, refusal
+from lanewise.torch.aten.conversions.complex_numbers import Complex, from_pairs
+from lanewise.torch.aten.conversions.recurrent import kept_whole
+from lanewise.torch.aten.dtypes import FROM_TORCH, is_complex, obstacle
+from lanewise.torch.aten.interpret import example, needs_conversion, nodes_within, record, refusal
 from lanewise.torch.aten.origins import origin_of
 from lanewise.torch.export import pt2, signature
+from lanewise.torch.export.advice import advising
 from lanewise.torch.export.dynamic import Dims
 from lanewise.torch.export.lowering import Lowered, known_size, lower
 from lanewise.torch.export.signature import Keys
@@ -36,13 +38,11 @@ from lanewise.torch.export.small_sizes import SmallSizes
 from lanewise.torch.export.writes import Writes
 from lanewise.transforms.caches import attend_to_caches
 
-aten = torch.ops.aten
-
-_DATA_DEPENDENT = " (a number or a size that depends on data)"
 _SAMPLES = 256  # elements of a weight, which tell most weights apart
 _PLACES_SHOWN = 3  # for each missing operator
 
 
+@kept_whole()
 def import_model(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Program:
     args = tuple(args) if isinstance(args, tuple | list) else (args,)
     if isinstance(model, torch.nn.Module):
@@ -63,7 +63,8 @@ def import_model(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Pro
 def import_module(
     model: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any, name: str
 ) -> Program:
-    exported = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
+    with advising(model):
+        exported = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
     small_sizes = SmallSizes(model, exported, args, kwargs)
     return _program(exported, name, signature.spread(dynamic_shapes, model.forward), small_sizes)
 
@@ -97,10 +98,8 @@ def _program(
 
 def _refuse_what_is_missing(lowered: Lowered, writes: Writes) -> None:
     users: dict[str, dict[str, None]] = defaultdict(dict)
-    for node in lowered.graph.nodes:
-        is_free = node.target in (operator.getitem, known_size) or is_arithmetic(node)
-        if node.op == "call_function" and not is_free and (missing := refusal(node)):
-            missing += _DATA_DEPENDENT * (node.target is aten._local_scalar_dense.default)
+    for node in (inner for outer in lowered.graph.nodes for inner in nodes_within(outer)):
+        if node.target is not known_size and needs_conversion(node) and (missing := refusal(node)):
             users[missing][_short_origin(node) or "the model itself"] = None
     lines = [f"{missing}, at {_some(list(origins))}" for missing, origins in sorted(users.items())]
     if writes.to_inputs:
@@ -183,13 +182,13 @@ class _Importer:
     def body(self) -> dict[str, Any]:
         for node in self._graph.nodes:
             try:
+                sized = (inner for inner in nodes_within(node) if inner.target is known_size)
+                self._known |= {inner: self._dims.size_of(example(inner)) for inner in sized}
                 if node in self._tensors:
                     name, tensor = self._tensors[node]
                     source = self._variable if name in self._writes.buffers else self._weight
                     self._known[node] = source(name, tensor)
-                elif node.target is known_size:
-                    self._known[node] = self._dims.size_of(example(node))
-                elif node.op == "call_function":
+                elif node.op == "call_function" and node not in self._known:
                     self._known[node] = record(node, self._known)
                 self.transcriber.take(_short_origin(node))
             except LanewiseError as error:
@@ -201,6 +200,10 @@ class _Importer:
 
         def leaf(keys: Keys) -> Any:
             result = next(results)
+            if isinstance(result, Complex):
+                raise UnsupportedError(
+                    f"from_torch: {'.'.join(map(str, keys))} is complex; return its view_as_real"
+                )
             if isinstance(result, Value):
                 is_named = len(keys) > 1 and isinstance(keys[1], str)
                 name = signature.name_for(keys[is_named:], outputs)
@@ -226,6 +229,8 @@ class _Importer:
 
     def _weight(self, name: str, tensor: Any) -> Any:
         """Weights that hold the same are stored once, even if one is the other's transpose."""
+        if is_complex(tensor):
+            return from_pairs(self._weight(name, torch.view_as_real(tensor.resolve_conj())))
         _require_plain(name, tensor)
         order = sorted(range(tensor.ndim), key=lambda dim: -tensor.stride(dim))
         order = sorted(order) if tensor.is_contiguous() else order

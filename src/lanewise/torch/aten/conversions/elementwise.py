@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ from lanewise.tracing.symbolic import pinned, wrap
 same(
     """
     abs neg sign signbit floor ceil trunc frac round round.decimals isnan isinf nan_to_num
-    maximum minimum fmax fmin hypot logaddexp lerp addcmul addcdiv
+    maximum minimum fmax fmin hypot logaddexp lerp addcmul addcdiv frexp.Tensor nextafter
     bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift
     logical_and logical_or logical_xor logical_not
     relu leaky_relu hardsigmoid hardswish softplus silu mish gelu
@@ -51,9 +52,13 @@ _PROMOTING = """
     mul floor_divide remainder fmod pow copysign atan2 xlogy
     exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal sigmoid logit
     sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc erfinv lgamma digamma
+    i0
 """
 for _name in _PROMOTING.split():
     converts(_name)(_promoting(_name))
+for _name in ("erfcx", "ndtri", "log_ndtr", "i1"):
+    converts(f"special_{_name}")(_promoting(_name))
+converts("special_modified_bessel_i0")(_promoting("i0"))
 converts("div true_divide div.Tensor_mode div.Scalar_mode")(_promoting("div"))
 
 
@@ -155,6 +160,12 @@ def hardtanh(x: Value, low: Number, high: Number) -> Any:
 @converts("polygamma")
 def polygamma(order: int, x: Value, *, result_dtype: DType) -> Any:
     return x.cast(result_dtype).polygamma(order)
+
+
+@converts("angle")
+def angle(x: Value, *, result_dtype: DType) -> Any:
+    x = x.cast(result_dtype)
+    return x.isnan().where(x, (x < 0).cast(result_dtype) * math.pi)
 
 
 @converts("where.self")

@@ -10,7 +10,7 @@ import torch
 from lanewise.errors import DTypeError
 from lanewise.ir.dtypes import bool_, int32, int64
 from lanewise.ir.scope import Number
-from lanewise.ir.sizes import Size
+from lanewise.ir.sizes import Size, equal_early
 from lanewise.ops import TABLE, primitives
 from lanewise.ops.value import Operand, Value
 from lanewise.torch.aten.conversions.elementwise import filler
@@ -37,7 +37,9 @@ def _wide(index: Value, *, or_int32: bool = True) -> Value:
 
 @converts("gather")
 def gather(x: Value, dim: int, index: Value, *, sparse_grad: bool) -> Any:
-    return x.new_zeros(index.shape) if index.numel() == 0 else x.gather(dim, _wide(index))
+    return (
+        x.new_zeros(index.shape) if equal_early(index.numel(), 0) else x.gather(dim, _wide(index))
+    )
 
 
 @converts("index_select")

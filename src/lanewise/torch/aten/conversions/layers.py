@@ -10,7 +10,17 @@ from lanewise.ir.graph import current_graph
 from lanewise.ir.scope import Number
 from lanewise.ir.sizes import Shape, Size
 from lanewise.ops import TABLE
-from lanewise.ops.nn import attention, convolution, distances, lookups, norms, pooling, resampling
+from lanewise.ops.nn import (
+    attention,
+    convolution,
+    distances,
+    filtering,
+    lookups,
+    norms,
+    pooling,
+    resampling,
+    volumes,
+)
 from lanewise.ops.promotion import widened
 from lanewise.ops.value import Value
 from lanewise.torch.aten.conversions.table import converts, same
@@ -21,6 +31,19 @@ converts("im2col")(convolution.to_columns)
 converts("col2im")(convolution.from_columns)
 converts("_pdist_forward")(distances.pair_distances)
 converts("_cdist_forward")(lambda a, b, p, mode: distances.cross_distances(a, b, p))
+
+
+converts("transformers::grouped_mm_fallback")(TABLE["grouped_product"])
+
+
+def _groups_otherwise(arguments: dict[str, Any]) -> str | None:
+    is_usual = (arguments["self"].ndim, arguments["mat2"].ndim) == (2, 3)
+    return None if is_usual and arguments["bias"] is None else "other than of rows"
+
+
+@converts("_grouped_mm", unless=_groups_otherwise)
+def grouped_product(x: Value, weights: Value, ends: Value, *unused: Any) -> Any:
+    return x.grouped_product(weights, ends)
 
 
 @converts("convolution_backward")
@@ -75,8 +98,8 @@ def flash_attention(
 
 @converts("_scaled_dot_product_flash_attention_for_cpu_backward", unless=_drops_out)
 def flash_attention_backward(*args: Any, attn_mask: Value | None, scale: Number | None) -> Any:
-    grad, q, k, v, _, _, _, causal = args
-    return attention.attention_gradients(grad, q, k, v, attn_mask, causal, scale)
+    grad, q, k, v, *results, _, causal = args
+    return attention.attention_gradients(grad, q, k, v, attn_mask, causal, scale, *results)
 
 
 @converts("_safe_softmax")
@@ -194,3 +217,52 @@ def _along_each_dim(resample: Callable[..., Value]) -> Callable[..., Value]:
 
 converts("lanewise::interpolate_linear")(_along_each_dim(resampling.resample))
 converts("lanewise::interpolate_gradient")(_along_each_dim(resampling.resample_gradient))
+
+
+def _filtered(x: Value, size: Shape, scales: Any, *settings: bool) -> Value:
+    """The width goes first, which shows in how uint8 is rounded."""
+    x = x if x.dtype.is_integer else widened(x)
+    for k in (1, 0):
+        x = filtering.resize_filtered(x, 2 + k, size[k], scales and scales[k], *settings)
+    return x
+
+
+@converts("lanewise::interpolate_uint8")
+def interpolate_uint8(x: Value, size: Shape, scales: Any, mode: str, align_corners: bool) -> Value:
+    return _filtered(x, size, scales, align_corners, mode == "bicubic", False)
+
+
+def _declare_antialiased(name: str, cubic: bool) -> None:
+    @converts(name)
+    def resize(x: Value, size: Shape, align_corners: bool, *scales: Any) -> Value:
+        return _filtered(x, size, scales, align_corners, cubic, True)
+
+    @converts(f"{name}_backward")
+    def backward(grad: Value, _: Shape, size: Shape, align_corners: bool, *scales: Any) -> Value:
+        grad = widened(grad)
+        for k in (0, 1):
+            settings = size[2 + k], scales[k], align_corners, cubic
+            grad = filtering.resize_filtered_gradient(grad, 2 + k, *settings)
+        return grad
+
+
+_declare_antialiased("_upsample_bilinear2d_aa", cubic=False)
+_declare_antialiased("_upsample_bicubic2d_aa", cubic=True)
+
+
+@converts("grid_sampler_3d")
+def sample_volume(x: Value, grid: Value, mode: int, padding: int, align_corners: bool) -> Value:
+    border = ("zeros", "border", "reflection")[padding]
+    return volumes.sample_volume(x, grid, mode == 1, border, align_corners)
+
+
+@converts("_trilinear")
+def trilinear(*args: Any) -> Any:
+    """What `bilinear` and its gradients are: three tensors, the dims that each lacks, and a sum."""
+    tensors, lacking, summed = args[:3], args[3:6], args[6]
+    rank = tensors[0].ndim + len(lacking[0])
+    *terms, result = (
+        "".join(chr(ord("a") + dim) for dim in range(rank) if dim not in dims)
+        for dims in (*lacking, summed)
+    )
+    return TABLE["einsum"](f"{','.join(terms)}->{result}", tensors)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType
 from lanewise.ops.promotion import as_value, refuse_bool
 from lanewise.ops.value import Operand, Value
@@ -23,7 +24,7 @@ RANKS_IN_FLOAT64 = _RANKS.quantile(0.3, interpolation="higher").item() == 151
 def _declare_median(name: str) -> None:
     @converts(f"{name}.default {name}.dim")
     def median(x: Value, *along: Any) -> Any:
-        if not along and x.numel() == 0:
+        if not along and sizes.equal_early(x.numel(), 0):
             return as_value(math.nan, x.dtype)
         refuse_bool(x.dtype)
         return getattr(x, name)(*along)

@@ -17,6 +17,7 @@ same(
     amax amin max.default max.dim min.default min.dim argmax argmin
     any.default any.dim any.dims all.default all.dim all.dims
     count_nonzero.default count_nonzero.dim_IntList cumsum cumprod cummax cummin
+    logcumsumexp histc
     """
 )
 converts("_softmax")(lambda x, dim, to_float: x.cast(float32 if to_float else x.dtype).softmax(dim))

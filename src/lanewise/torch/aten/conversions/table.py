@@ -13,12 +13,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from lanewise.ops import TABLE
 from lanewise.torch import private
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# From the arguments by name, with example tensors: what is not covered about them, if any.
+Unless: TypeAlias = Callable[[dict[str, Any]], str | None]
 
 # These overloads of an operator differ only in whether an argument is a tensor or a number.
 _PLAIN = {
@@ -31,27 +33,34 @@ _PLAIN = {
 class Conversion:
     function: Callable[..., Any]
     wants_dtype: bool
-    # From the arguments by name, with example tensors: what is not covered about them, if any.
-    unless: Callable[[dict[str, Any]], str | None] | None
+    unless: Unless | None
     is_users: bool = False
 
 
 CONVERSIONS: dict[str, Conversion] = {}
+COMPLEX: dict[str, Conversion] = {}  # for the calls in which an argument or a result is complex
 
 
-def converts(
-    names: str, unless: Callable[[dict[str, Any]], str | None] | None = None
-) -> Callable[[Function], Function]:
-    """Declare a conversion for some "operator.overload"s. A bare name means the plain overloads."""
+def declarer(table: dict[str, Conversion]) -> Declarer:
+    def converts(names: str, unless: Unless | None = None) -> Callable[[Function], Function]:
+        def declare(function: Function) -> Function:
+            wants_dtype = "result_dtype" in inspect.signature(function).parameters
+            for name in names.split():
+                assert name not in table, f"{name} is converted twice"
+                table[name] = Conversion(function, wants_dtype, unless)
+            return function
 
-    def declare(function: Function) -> Function:
-        wants_dtype = "result_dtype" in inspect.signature(function).parameters
-        for name in names.split():
-            assert name not in CONVERSIONS, f"{name} is converted twice"
-            CONVERSIONS[name] = Conversion(function, wants_dtype, unless)
-        return function
+        return declare
 
-    return declare
+    return converts
+
+
+class Declarer(Protocol):
+    def __call__(self, names: str, unless: Unless | None = None) -> Callable[[Function], Function]:
+        """Declare a conversion of "operator.overload"s. A bare name means the plain overloads."""
+
+
+converts = declarer(CONVERSIONS)
 
 
 def same(names: str) -> None:
@@ -65,8 +74,8 @@ def key_of(op: private.Overload) -> str:
     return private.name_of(op).replace(".", "::", 1).removeprefix("aten::")
 
 
-def conversion_of(target: Any) -> Conversion | None:
+def conversion_of(target: Any, table: dict[str, Conversion] = CONVERSIONS) -> Conversion | None:
     if not private.is_overload(target):
         return None
     name, _, overload = (key := key_of(target)).partition(".")
-    return CONVERSIONS.get(key) or (CONVERSIONS.get(name) if overload in _PLAIN else None)
+    return table.get(key) or (table.get(name) if overload in _PLAIN else None)
