@@ -6,7 +6,7 @@ DEPLOYED := build/deployed/$(notdir $(BIN))/python
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-huge test-install test-lowest lint run digits stack composite percentiles sentences chat deployed bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports accuracy conformance order stand-ins xarray arm-loops gpu-check stubs coefficients format
+.PHONY: test test-huge test-install test-lowest lint run digits stack composite percentiles sentences chat deployed bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports architectures accuracy conformance order stand-ins xarray arm-loops gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -88,6 +88,12 @@ fuzz-loader: $(VENV)/.test
 
 imports: $(VENV)/.test
 	$(BIN)/python -m checks.imported_operators
+
+# timm goes without torchvision, which would choose its own build of PyTorch.
+architectures: $(VENV)/.test
+	$(BIN)/python -m pip install --quiet transformers
+	$(BIN)/python -m pip install --quiet --no-deps --target build/timm --upgrade timm
+	PYTHONPATH=build/timm $(BIN)/python -m checks.architectures $(NAMES)
 
 accuracy: $(VENV)/.test
 	$(BIN)/python -m checks.accuracy $(FUNCTIONS)
