@@ -207,3 +207,15 @@ def test_mistakes():
         groups.quantile(np.ones((2, 2)), 50)
     with pytest.raises(lw.DTypeError, match="cannot be put in order"):
         lnp.groupby(np.array(["a", datetime.date.max]))
+
+
+@pytest.mark.parametrize("count", [3, 5000, 10**9])
+def test_threads_number_scattered_labels_together(set_threads, count):
+    set_threads(3)
+    labels = np.random.default_rng(0).integers(0, count, 100_001) / 7
+    labels[:40_000:2], labels[-1] = np.nan, -1  # the parts have other labels
+    groups, is_label = lnp.groupby(labels), ~np.isnan(labels)
+    keys, codes = np.unique(labels[is_label], return_inverse=True)
+    np.testing.assert_array_equal(groups.keys, keys)
+    np.testing.assert_array_equal(groups.codes[is_label], codes)
+    assert (groups.codes[~is_label] == -1).all()
