@@ -161,3 +161,17 @@ def test_mistakes(call, error, message):
     with pytest.raises(error, match=message) as raised:
         call()
     assert isinstance(raised.value, lw.LanewiseError)
+
+
+def test_a_footprint_may_change_between_calls_of_jit():
+    def opened(image, footprint):
+        eroded = lnp.minimum_filter(image, footprint=footprint)
+        return lnp.maximum_filter(eroded, footprint=np.eye(3))
+
+    compiled, rng = lw.jit(opened), np.random.default_rng(0)
+    image, footprint = rng.integers(0, 99, (12, 20), np.uint8), rng.random((7, 9)) < 0.1
+    for _ in range(3):
+        footprint[-1, -1] ^= True
+        eroded = ndimage.minimum_filter(image, footprint=footprint)
+        want = ndimage.maximum_filter(eroded, footprint=np.eye(3))
+        np.testing.assert_array_equal(compiled(image, footprint), want)

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lanewise.errors import ArgumentError, DTypeError, ShapeError
-from lanewise.ir.dtypes import DType, as_dtype
+from lanewise.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from lanewise.ir.dtypes import DType, as_dtype, bool_
 from lanewise.numpy.missing import Answer, Data, Statistic
 from lanewise.numpy.translation import Axes, AxisError, operator, position
+from lanewise.runtime.buffers import Array
+from lanewise.tensor.api.selection import as_size
 from lanewise.tensor.tensor import Tensor
+from lanewise.tracing.symbolic import pinned
+from lanewise.tracing.tensor_base import active_trace
 
+_WORD_BITS, _MOST_WORDS = 60, 17  # of a traced footprint
 _BORDERS = {
     "reflect": "symmetric", "grid-mirror": "symmetric", "mirror": "reflect",
     "nearest": "replicate", "wrap": "circular", "grid-wrap": "circular",
@@ -80,6 +86,21 @@ def _ticks(cval: Any, time: np.dtype[Any]) -> Any:
     if not np.can_cast(cval.dtype, time, "same_kind"):
         raise DTypeError(f"cval must be a {time.type.__name__}, not {cval!r}")
     return np.array(cval, time.newbyteorder("=")).view(np.int64).item()
+
+
+def _flags(footprint: Any) -> Array:
+    """A footprint is part of a kernel's code, so a traced one is read as sizes, and guarded."""
+    if not isinstance(footprint, Tensor) or active_trace.get() is None:
+        return np.asarray(footprint, np.bool_)
+    shape = tuple(map(pinned, footprint.shape))
+    count = math.prod(shape)
+    if count > _WORD_BITS * _MOST_WORDS:
+        raise UnsupportedError(f"a footprint of {count} elements is too large to be guarded")
+    bits = footprint.rename(None).reshape(count).to(bool_).long().pad((0, -count % _WORD_BITS))
+    places = operator("arange")(_WORD_BITS, device=bits.device)
+    words = (bits.reshape(-1, _WORD_BITS) << places).sum(1).unbind(0)
+    known = np.array([pinned(as_size(word, "a footprint")) for word in words], np.int64)
+    return (known[:, None] >> np.arange(_WORD_BITS) & 1 != 0).ravel()[:count].reshape(shape)
 
 
 class Filter:
@@ -198,7 +219,7 @@ class Filter:
         if footprint is not None:
             if size is not None:
                 warnings.warn("ignoring size because footprint is set", UserWarning, stacklevel=3)
-            mask = np.asarray(footprint, np.bool_)
+            mask = _flags(footprint)
             size, footprint = mask.shape, mask.tobytes()
         elif size is None:
             raise DTypeError("a filter needs a size or a footprint")
