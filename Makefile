@@ -6,10 +6,27 @@ DEPLOYED := build/deployed/$(notdir $(BIN))/python
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-huge test-install test-lowest lint run digits stack composite percentiles sentences chat deployed bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports architectures accuracy conformance order stand-ins xarray arm-loops gpu-check stubs coefficients format
+.PHONY: test test-platforms test-arm test-windows gpu-simulators emulators test-huge test-install test-lowest lint run digits stack composite percentiles sentences chat deployed bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports architectures accuracy conformance order stand-ins xarray arm-loops gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
+
+PORTABLE_TESTS := -m pytest -q -p no:cacheprovider $(or $(TESTS),@scripts/platforms/tests.txt)
+test-platforms: test-arm test-windows
+
+# A CPU with every optional feature that kernels use, and one with none. QEMU's SVE is slow.
+test-arm: emulators
+	QEMU_CPU=max,sve=off,pauth=off scripts/platforms/arm-python $(PORTABLE_TESTS)
+	QEMU_CPU=cortex-a72 scripts/platforms/arm-python $(PORTABLE_TESTS) -k "feature or half or bfloat or quantised"
+
+test-windows: emulators
+	scripts/platforms/windows-python $(PORTABLE_TESTS)
+
+emulators:
+	scripts/install_packages.sh qemu-user wine wine64
+
+gpu-simulators:
+	scripts/install_packages.sh pocl-opencl-icd oclgrind g++
 
 test-huge: $(VENV)/.test
 	LANEWISE_TEST_HUGE=1 $(BIN)/python -m pytest -q tests/runtime/test_memory.py

@@ -33,7 +33,7 @@ jobs:
       - run: python -m pip install --editable ".[test]"
       - name: Install OpenCL for the CPU
         if: runner.os == 'Linux'
-        run: scripts/install_gpu_tools.sh
+        run: make gpu-simulators
       - name: Lint
         if: matrix.python == '3.11'
         run: ruff check . && ruff format --check . && mypy && lint-imports

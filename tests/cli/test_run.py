@@ -126,7 +126,8 @@ def test_damaged_files(refuses):
 
 def test_an_input_is_never_the_output(refuses):
     os.link("x.npy", "hard.npy"), os.symlink("dense.lw", "soft.npz")
-    for output in ("x.npy", "./x.npy", "hard.npy", "soft.npz"):
+    # Wine makes no symbolic links, and says nothing.
+    for output in filter(os.path.exists, ("x.npy", "./x.npy", "hard.npy", "soft.npz")):
         refuses(f"run dense.lw x.npy -o {output}", "is an input")
 
 

@@ -36,7 +36,7 @@ def run_kernel(frame, items, cycles, buffer, array):
 
 
 ONE_ITEM = {
-    "sum": lambda x: x.sum(),
+    "sum": lambda x: x.expand(8, -1).sum(),
     "softmax": lambda x: x[None].softmax(1),
     "cumsum": lambda x: x.cumsum(0),
     "sort": lambda x: x.sort().values,
