@@ -82,6 +82,14 @@ def test_a_handler_that_raises_ends_hours_of_work_and_nothing_is_written(work, c
     assert lw.sum(np.ones(1 << 20, np.int32)).item() == 1 << 20
 
 
+def test_a_signal_that_comes_between_two_looks_is_heard_before_anything_is_written(set_threads):
+    set_threads(1)
+    function, total = tensor_jit(lambda x, y: y.add_(x.sin().sum())), np.zeros(3, np.float32)
+    with signals(signal.default_int_handler, jump=0), pytest.raises(KeyboardInterrupt):
+        function(ROW, total)
+    assert not total.any()
+
+
 def test_writes_that_have_begun_are_finished(set_threads):
     set_threads(1)
     function, first, second = tensor_jit(lambda a, b: (a.sin_(), b.cos_())), ROW * 0 + 1, ROW * 0

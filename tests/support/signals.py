@@ -12,14 +12,14 @@ from lanewise.targets.cpu import isa
 
 
 @contextmanager
-def signals(handler):
+def signals(handler, jump=1):
     """Send SIGINT whenever native code reads the time. Yields the count of those readings."""
     readings = ctypes.c_int64()
     with lang.function("clock", isa.host().machine) as clock:
         time = lang.pointer_argument(int64)
         count = lang.pointer_to(lang.const(ctypes.addressof(readings)), int64)
         count[0] += 1
-        time[0], time[1] = count[0], 0
+        time[0], time[1] = 1 + count[0] * jump, 0
         with lang.when(count[0] % 3 == 2):  # just before a look, and never just after one
             lang.call(lang.const(c_function("PyErr_SetInterrupt")), returns=int32)
     words = (ctypes.c_int64 * Interpreter.WORDS).from_address(interrupts.interpreter_address())

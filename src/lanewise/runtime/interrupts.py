@@ -85,15 +85,25 @@ def _run_handlers(job: Pointer, interpreter: Pointer) -> None:
     job[Job.FLOAT_MODE] = lang.swap_float_mode(0)
 
 
-def _listen(job: Pointer) -> None:
+def _is_main(interpreter: Pointer) -> Val:
     """Only the main thread has handlers. Another that took the GIL at exit would die mid-job."""
+    ident = int32 if ctypes.sizeof(ctypes.c_ulong) == 4 else int64
+    thread = lang.call(interpreter[Interpreter.THREAD_IDENT], returns=ident)
+    return thread == interpreter[Interpreter.MAIN_THREAD].to(ident)
+
+
+def listen_at_once(job: Pointer) -> None:
+    """Run the handlers of pending signals, unless the call is too short to free the GIL."""
+    interpreter = lang.pointer_to(job[Job.INTERPRETER], int64)
+    with lang.when(job[Job.THREAD_STATE] != 0), lang.when(_is_main(interpreter)):
+        _run_handlers(job, interpreter)
+
+
+def _listen(job: Pointer) -> None:
     interpreter = lang.pointer_to(job[Job.INTERPRETER], int64)
     with lang.when(job[Job.THREAD_STATE] == 0):  # the call is longer than it was thought to be
         job[Job.THREAD_STATE] = lang.call(interpreter[Interpreter.SAVE_THREAD])
-    ident = int32 if ctypes.sizeof(ctypes.c_ulong) == 4 else int64
-    thread = lang.call(interpreter[Interpreter.THREAD_IDENT], returns=ident)
-    is_main = thread == interpreter[Interpreter.MAIN_THREAD].to(ident)
-    with lang.when(is_main & (job[Job.COMMITS] == 0)):
+    with lang.when(_is_main(interpreter) & (job[Job.COMMITS] == 0)):
         now = _microseconds(interpreter)
         job[Job.LOOKED_AT] = last = lang.select(job[Job.LOOKED_AT] == 0, now, job[Job.LOOKED_AT])
         with lang.when(abs(now - last) >= PATIENCE_MICROSECONDS):  # the clock may be set back
