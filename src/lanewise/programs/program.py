@@ -32,7 +32,7 @@ from lanewise.tracing.tensor_base import active_trace
 _BITS = {"int8": 8, "int4": 4}
 
 # One for all programs, so that a jitted function which calls several shares their packed weights.
-_derived = DerivedValues(memory.release)
+_derived = DerivedValues(memory.release, together=True)
 _by_checksum: weakref.WeakValueDictionary[str, Program] = weakref.WeakValueDictionary()
 
 
@@ -52,7 +52,9 @@ class Program(Runnable):
         self._has_steps = False
         _validate_once(contents, self._interface)
         function = _Function(contents, self._interface)
-        compiled = partial(Compiled, function, self.__name__, Tensor, is_operator=False)
+        compiled = partial(
+            Compiled, function, self.__name__, Tensor, is_operator=False, owns_destinations=True
+        )
         self._compiled = compiled(cache=SavedVariants(contents, _derived, compiled().trace))
         addresses = [address_of(array) for array in contents.weights.values()]
         weakref.finalize(contents.contents, _forget, addresses).atexit = False

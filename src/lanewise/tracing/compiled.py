@@ -58,7 +58,10 @@ KEY_FORMS = {
 
 
 class Compiled:
-    """With `is_operator`, an input that overlaps a destination is copied rather than refused."""
+    """With `is_operator`, an input that overlaps a destination is copied rather than refused.
+
+    A caller that `owns_destinations` vouches that none does, which spares each call the search.
+    """
 
     def __init__(
         self,
@@ -67,9 +70,11 @@ class Compiled:
         cls: type[TensorBase],
         *,
         is_operator: bool,
+        owns_destinations: bool = False,
         cache: CallCache[Outcome, Bound] | None = None,
     ) -> None:
         self._function, self._name, self._cls, self._is_operator = function, name, cls, is_operator
+        self._owns_destinations = owns_destinations
         self._cache: CallCache[Outcome, Bound] = cache or CallCache()
         self._calls = self._cache.calls
 
@@ -108,7 +113,7 @@ class Compiled:
                 call, arrays = self._prepare(exact, args, kwargs, tensors, (), failed)
             if call.updates and not self._is_operator:
                 self._refuse_repeats(call, tensors)
-            if call.written and self._conflicts(call, arrays):
+            if call.written and not self._owns_destinations and self._conflicts(call, arrays):
                 same_as = _first_identical(tensors)
                 exact = (*key, ("same", *same_as))
                 call, arrays = self._prepare(exact, args, kwargs, tensors, same_as, failed)
