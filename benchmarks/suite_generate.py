@@ -47,19 +47,21 @@ where the chart says it is. To work out how far away it can be seen, take the sq
 height in metres and multiply by 3.6, which gives the distance in kilometres. For this tower, whose
 lamp is 49 metres above the sea, that comes to about 25.""".replace("\n", " ")
 
-# Prints the process's peak memory, and each token's time from the second on.
-_PROCESS = """
-import json, re, sys, time
+# Prints the peak memory less that of the cache, which it fills, and the time of each later token.
+_PROCESS = f"""
+import json, math, re, sys, time
 import lanewise
 
-session, times = lanewise.load(sys.argv[1]).start(), []
-session([[*range(100, 116)]])
-for token in range(1000, 40_000, 400):
+program, times = lanewise.load(sys.argv[1]), []
+session = program.start()
+session([[*range(100, 100 + {_OPENING})]])
+for token in range({_ROOM - _OPENING}):
     start = time.perf_counter()
-    session([[token]])
+    session([[97 * token]])
     times.append(time.perf_counter() - start)
 peak = 1024 * int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
-print(json.dumps([peak, times]))
+cache = sum(x.dtype.itemsize * math.prod(x.shape) for x in program.state.values())
+print(json.dumps([peak - cache, times]))
 """
 
 
@@ -128,9 +130,8 @@ def accuracy(step: Step, ids: list[int], wanted: Any) -> tuple[float, float]:
     step(ids[:_OPENING])
     found = np.array([np.array(step([token]), np.float64).ravel() for token in ids[_OPENING:]])
     p, q = (torch.tensor(x).double().log_softmax(1) for x in (wanted[_OPENING:], found))
-    return (p.exp() * (p - q)).sum(1).mean().item(), (
-        p.argmax(1) == q.argmax(1)
-    ).double().mean().item()
+    divergences, is_same = (p.exp() * (p - q)).sum(1), p.argmax(1) == q.argmax(1)
+    return divergences.mean().item(), is_same.double().mean().item()
 
 
 def _seconds(step: Step, tokens: list[int]) -> float:
@@ -158,15 +159,18 @@ def _bandwidth() -> float:
     return 4 * len(x) / min(measure({"lanewise": x.sum, "torch": shared.sum}).values())
 
 
+def _heading(*columns: str) -> None:
+    print(f"\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+
+
 def generation() -> None:
     (ids, wanted), bandwidth = reference(), _bandwidth()
     has_peer = importlib.util.find_spec("llama_cpp") is not None
-    print(f"\n### SmolLM2-135M\n\nA plain read takes {bandwidth / 1e9:.1f} GB/s.", end=" ")
-    print("" if has_peer else f"There is no peer. {llama_cpp_peer.__doc__}")
-    print(
-        "\n| Weights | MB | Prompt, tokens/s | Decoding | Share of a read | Divergence | Same token |"
-    )
-    print(f"{'|---' * 7}|")
+    print("\n### SmolLM2-135M\n")
+    print(f"In tokens a second. A plain read takes {bandwidth / 1e9:.1f} GB/s.")
+    if not has_peer:
+        print(f"There is no peer. {llama_cpp_peer.__doc__}")
+    _heading("Weights", "MB", "Prompt", "Decoding", "Share of a read", "Divergence", "Same token")
     for ours, theirs in PEERS.items():
         files = {f"Lanewise {ours}": our_file(ours)}
         files |= {f"llama.cpp {theirs}": their_file(theirs)} if has_peer else {}
@@ -182,13 +186,14 @@ def generation() -> None:
 
 
 def new_processes() -> None:
-    print("\n### In a new process, with kernels on disk\n")
-    print("| Weights | Peak memory less the file, MB | Median token | Slowest |\n|---|---|---|---|")
+    print("\n### In a new process, with kernels on disk")
+    _heading("Weights", "Peak MB less the file and the cache", "Median token", "Slowest")
     for kind in PEERS:
         path = our_file(kind)
-        peak, times = json.loads(subprocess.check_output([sys.executable, "-c", _PROCESS, path]))
+        report = subprocess.check_output([sys.executable, "-c", _PROCESS, path])
+        beyond, times = json.loads(report)
         usual, slowest = duration(statistics.median(times)), duration(max(times))
-        print(f"| {kind} | {(peak - path.stat().st_size) / 1e6:.0f} | {usual} | {slowest} |")
+        print(f"| {kind} | {(beyond - path.stat().st_size) / 1e6:.0f} | {usual} | {slowest} |")
 
 
 def _encoders(workload: Workload) -> dict[str, Callable[..., Any]]:
@@ -217,10 +222,8 @@ def _encoders(workload: Workload) -> dict[str, Callable[..., Any]]:
 
 
 def encoding() -> None:
-    print("\n### MiniLM in int8\n\nErrors are relative to the norm of the float32 result.\n")
-    print(
-        "| Tokens | Lanewise | ONNX Runtime | Ratio | Error | ONNX Runtime's |\n" + "|---" * 6 + "|"
-    )
+    print("\n### MiniLM in int8\n\nErrors are relative to the norm of the float32 result.")
+    _heading("Tokens", "Lanewise", "ONNX Runtime", "Ratio", "Error", "ONNX Runtime's")
     for batch, length in [(1, 32), (8, 128)]:
         name = f"minilm-{batch}x{length}"
         workload = replace(WORKLOADS["minilm"], name=name, batch=batch, lengths=(length,))
@@ -230,12 +233,8 @@ def encoding() -> None:
             (torch.from_dlpack(run()) - wanted).norm() / wanted.norm() for run in calls.values()
         ]
         ours, theirs = measure(calls, 2).values()
-        cells = [
-            duration(ours),
-            duration(theirs),
-            f"{theirs / ours:.2f}",
-            *(f"{e:.1%}" for e in errors),
-        ]
+        cells = [duration(ours), duration(theirs), f"{theirs / ours:.2f}"]
+        cells += [f"{error:.1%}" for error in errors]
         print(f"| {batch} by {length} | {' | '.join(cells)} |", flush=True)
 
 

@@ -127,7 +127,8 @@ _WEIGHTS = {
 
 
 _CODES = {
-    "int64": "I64", "float32": "F32", "bool": "BOOL", "int8": "I8", "uint8": "U8", "bfloat16": "BF16",
+    "int64": "I64", "float32": "F32", "bool": "BOOL", "int8": "I8", "uint8": "U8",
+    "bfloat16": "BF16",
 }  # fmt: skip
 _LIKELY = {"codes": ["codes", "nibbles"], "scales": ["scales"]}  # chance would seldom find these
 

@@ -51,7 +51,7 @@ def test_tokens_in_any_pieces_give_the_logits_of_the_whole(kind):
     session, logits = program_of(kind).start(), model_of(kind)(IDS).logits.numpy()
     close(session(IDS[:, :5]), logits[:, 4])
     compiles, start = lw.counters()["compiles"], 5
-    for end in (6, 7, 9, 10, 70, 71, 79, 80):
+    for end in (6, 7, 9, 10, 66, 67, 79, 80):
         close(session(IDS[:, start:end]), logits[:, end - 1])
         start = end
     assert lw.counters()["compiles"] == compiles

@@ -64,7 +64,8 @@ class _Generator(torch.nn.Module):
 
         # One token shows what each layer keeps, which no field of a configuration does for all.
         cache = cache_utils.DynamicCache(config=model.config)
-        self.vocabulary = self._logits(torch.zeros(1, 1, dtype=torch.int64), cache).shape[-1]
+        token = int(getattr(model.config, "pad_token_id", None) == 0)  # padding would be warned of
+        self.vocabulary = self._logits(torch.tensor([[token]]), cache).shape[-1]
         self._layers = len(cache.layers)
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
         for k, layer in enumerate(cache.layers):
