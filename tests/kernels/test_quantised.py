@@ -19,9 +19,11 @@ linear, dequantise = (derive(lw.Tensor, TABLE[name]) for name in ("quantised_lin
 
 
 def dot_by_definition(x, y, total):
-    x = x.bitcast(lw.uint8) if lang.machine().byte_dot == "mixed" else x
-    products = x.to(lw.int32) * y.to(lw.int32)
-    return sum((lang.shuffle(products, range(k, x.lanes, 4)) for k in range(4)), total)
+    x = x.bitcast(lw.uint32 if lang.machine().byte_dot == "mixed" else lw.int32)
+    for shift in (0, 8, 16, 24):
+        a, b = ((words << shift >> 24).bitcast(lw.int32) for words in (x, y.bitcast(lw.int32)))
+        total += a * b
+    return total
 
 
 @pytest.fixture(params=["host", "mixed 64", "signed 16", "none 16"])
@@ -65,10 +67,20 @@ def test_products_are_within_half_a_step_of_each_activation(each_scheme, bits):
         assert (np.abs(found - x @ matrix.T)[1:] <= 2.5 * spread[1:]).all()
         np.testing.assert_allclose(found[0], x[0] @ matrix.T, rtol=0.004)
 
-        # These need no rounding: each block has one element of 127, and the others are small.
-        x = np.random.default_rng(0).integers(-40, 41, (rows, length)).astype(np.float32)
-        x[:, ::32] = -127
-        np.testing.assert_allclose(linear(x, codes, scales, None), x @ matrix.T, 1e-6, 0.02)
+        # These need no rounding: neighbours have opposite signs, and a block has one magnitude.
+        rng = np.random.default_rng(0)
+        signs = np.kron(rng.choice([-1, 1], (rows, 80)), [1, -1])
+        x = (signs * rng.integers(1, 9, (rows, 5)).repeat(32, 1))[:, :length].astype(np.float32)
+        np.testing.assert_allclose(linear(x, codes, scales, None), x @ matrix.T, 1e-5, 0.02)
+
+
+def test_no_sum_of_int16_overflows(each_scheme):
+    """The extreme weights meet activations of one sign, some of which round up together."""
+    codes, scales, matrix = weight(8, 35, 96)
+    x = np.random.default_rng(0).uniform(1, 1.03, (103, 96)).astype(np.float32)
+    x[::2] *= -1
+    found = np.asarray(linear(x, codes, scales, None))
+    assert (np.abs(found - x @ matrix.T) <= 0.02 * np.abs(x) @ np.abs(matrix).T).all()
 
 
 def test_zeros_tiny_numbers_and_nans_stay_in_their_rows():

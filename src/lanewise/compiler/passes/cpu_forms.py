@@ -150,7 +150,7 @@ def _quantised_linear(
     machine: Machine, input: Value, codes: Value, scales: Value, bias: Value | None
 ) -> Value | None:
     """Layers that share an input share its rounding, and `freeze` cuts out the panels."""
-    from lanewise.kernels.quantised.scheme import ROW_WORDS, Scheme
+    from lanewise.kernels.quantised.scheme import Scheme
 
     def node(algorithm: Algorithm, inputs: Sequence[Value], dtype: DType, *shape: Size) -> Value:
         return add_node(algorithm, inputs, (dtype, shape, dense_strides(shape)))[0]
@@ -161,8 +161,9 @@ def _quantised_linear(
     scheme, rows = Scheme(machine, BITS[codes.dtype]), sizes.product(batches)
     x = reshape(widened(input), (rows, length))
     panels = sizes.ceil_div(columns, scheme.width), blocks, scheme.block_words
+    rounded = rows, blocks, scheme.row_words
     operands = [
-        node(algorithms.QuantisedRows((1,), scheme.bits), [x], int32, rows, blocks, ROW_WORDS),
+        node(algorithms.QuantisedRows((1,), scheme.bits), [x], int32, *rounded),
         node(algorithms.QuantisedPanels(()), [codes, scales], int32, *panels),
     ]
     product = node(algorithms.QuantisedMatmul((1,), scheme.bits), operands, float32, rows, columns)

@@ -8,7 +8,7 @@ with lang.function("double", machine) as kernel:
 """
 
 from lanewise.ir.lang.builder import at_entry, function, machine
-from lanewise.ir.lang.byte_products import dot_bytes, multiply_pairs, with_sign
+from lanewise.ir.lang.byte_products import dot_bytes, multiply_pairs
 from lanewise.ir.lang.control import (
     Var,
     argument,
@@ -156,5 +156,4 @@ __all__ = [
     "trunc",
     "vector",
     "when",
-    "with_sign",
 ]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from lanewise.ir.dtypes import SIGNED, int8, uint8
+from lanewise.ir.dtypes import SIGNED, uint8
 from lanewise.ir.kernel import Type
 from lanewise.ir.lang.builder import current, machine
-from lanewise.ir.lang.values import Val, select
+from lanewise.ir.lang.values import Val
 
 
 def dot_bytes(x: Val, y: Val, total: Val) -> Val:
@@ -27,10 +27,3 @@ def multiply_pairs(x: Val, y: Val) -> Val:
     a, b = x.bitcast(wide), y.bitcast(wide)
     low, high = (a & 255, a >> 8 & 255) if x.dtype is uint8 else (a << bits >> bits, a >> bits)
     return low * (b << bits >> bits) + high * (b >> bits)
-
-
-def with_sign(x: Val, sign: Val) -> Val:
-    """`x * sign(sign)` for registers of int8, except that where `sign` is 0 it may be anything."""
-    if machine().byte_dot == "pairs" and not machine().has_mask_registers:
-        return current().pure(Val, "with_sign", Type(int8, x.lanes), x, sign)
-    return select(sign < 0, -x, x)

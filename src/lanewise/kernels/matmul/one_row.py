@@ -28,14 +28,14 @@ def widening(task: Task) -> list[Launch]:
     left, right = stored_along(1, task.inputs[0], task, launches), Right.of(task, columns, launches)
     tile, lanes = right.tile, right.tile.lanes
     abreast, panels = max(_CHAINS // tile.vectors, 1), ceil_div(columns, tile.width)
-    width = abreast * tile.width
+    width, items = abreast * tile.width, ceil_div(panels, abreast)
 
     with kernel("matmul", task.machine) as frame:
         sums, zero = lang.local(tile.dtype, width), lang.const(0, tile.dtype, lanes)
         all_k, n, count = map(frame.passed, (length, columns, panels))
         row = left.start(frame, {})
         run = lang.select(all_k > LONGEST, DEPTH, LONGEST)
-        with lang.loop(frame.begin, frame.end) as item:
+        with frame.stream(frame.passed(items)) as item:
             numbers = (lang.lesser(item * abreast + k, count - 1) for k in range(abreast))
             lines = [right.lines(frame, {}, number) for number in numbers]
             places = [(b, column) for b in lines for column in range(0, tile.width, lanes)]
@@ -55,4 +55,4 @@ def widening(task: Task) -> list[Launch]:
                     )
             size = lang.const(1), lang.lesser(n - item * width, width)
             task.epilogue.run(frame, sums, width, (lang.const(0), item * width), size)
-    return [*launches, frame.launch(ceil_div(panels, abreast), length * width // 2)]
+    return [*launches, frame.launch(items, length * width // 2)]

@@ -6,39 +6,55 @@ import operator
 
 from lanewise.ir import lang
 from lanewise.ir.algorithms import QuantisedRows
-from lanewise.ir.dtypes import float32, int8, int32, uint16
+from lanewise.ir.dtypes import float32, int8, int16, int32, uint16
 from lanewise.ir.lang import Pointer, Val
 from lanewise.ir.launch import Launch
 from lanewise.ir.quantised import BITS, BLOCK
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.matmul.operands import stored_along
-from lanewise.kernels.quantised.scheme import ROW_WORDS, SCALE, START, VECTORS, Scheme
+from lanewise.kernels.quantised.scheme import MULTIPLIERS, SCALE, START, VECTORS, Scheme
 from lanewise.kernels.task import Task
 
 _LARGEST_CODE = 127
-_LARGEST_FOUR = 253  # rounding adds up to 2, and 255 * 128 fits an int16
+# Of a four's elements of either sign. Rounding adds up to 2, and 128 * 255 fits an int16.
+# It divides by 4, so that equal elements need no rounding.
+_LARGEST_SUM = 124
+_LARGEST_MULTIPLIER = 1024
 _LEAST_SCALE = 1 << 23  # the bits of the least normal float32, whose inverse is finite
 
 
-def _scale(x: Val, scheme: Scheme) -> Val:
-    """Magnitudes are compared by their bits, so that a NaN wins, and spreads to the results."""
-    low, high = lang.halves(abs(x))
-    bounds = lang.greater(low.signed_bits(), high.signed_bits()).bitcast(float32)
-    least = (bounds * (1 / _LARGEST_CODE)).signed_bits()
-    if scheme.bounds_fours:
-        twos = lang.fma(low, 1 / _LARGEST_FOUR, high * (1 / _LARGEST_FOUR))
-        fours = twos + lang.shuffle(twos, (lane ^ 1 for lane in range(twos.lanes)))
-        least = lang.greater(least, fours.signed_bits())
-    return lang.greater(lang.fold_lanes(lang.greater, least), _LEAST_SCALE).bitcast(float32)
+def _largest(scales: Val) -> Val:
+    """They are compared by their bits, so that a NaN wins, and spreads to the results."""
+    bits = lang.fold_lanes(lang.greater, scales.signed_bits())
+    return lang.greater(bits, _LEAST_SCALE).bitcast(float32)
+
+
+def _sums_of_fours(x: Val) -> Val:
+    twos = operator.add(*lang.halves(x))
+    evens, odds = (lang.shuffle(twos, range(first, twos.lanes, 2)) for first in (0, 1))
+    total: Val = evens + odds
+    return total
 
 
 def _store_block(x: Val, block: Pointer, scheme: Scheme) -> None:
-    scale = _scale(x, scheme)
-    codes = lang.round_even(x * (1 / scale)).to(int32)
-    block.cast(int8).store(codes.to(int8))
+    if scheme.has_multipliers:
+        small = x * (0.5 / _LARGEST_SUM / _LARGEST_MULTIPLIER)  # so that no sum overflows
+        least = _sums_of_fours(abs(small)) + abs(_sums_of_fours(small))
+        inverse = 1 / (scale := _largest(least))
+        # This rounds up, but not a product that is whole except for its own rounding.
+        fours = lang.round_even(lang.fma(least * inverse, _LARGEST_MULTIPLIER, 0.499))
+        fours = lang.greater(fours, 1)
+        (block + MULTIPLIERS).cast(int16).store(fours.to(int32).to(int16))
+        spread = [element // 2 % fours.lanes for element in range(BLOCK)]
+        codes = lang.round_even(x * lang.shuffle(inverse / fours, spread))
+        terms = _sums_of_fours(codes) * fours
+    else:
+        scale = _largest(abs(x) * (1 / _LARGEST_CODE))
+        terms = codes = lang.round_even(x * (1 / scale))
+    block.cast(int8).store(codes.to(int32).to(int8))
     block[SCALE] = scale.signed_bits()
-    block[START] = lang.fold_lanes(operator.add, codes) * -scheme.zero
+    block[START] = lang.fold_lanes(operator.add, terms.to(int32)) * -scheme.zero
 
 
 def rows(task: Task) -> list[Launch]:
@@ -49,10 +65,10 @@ def rows(task: Task) -> list[Launch]:
     with kernel("quantised_rows", task.machine) as frame:
         with lang.loop(frame.begin, frame.end) as row:
             elements = source.start(frame, {0: row})
-            blocks = frame.pointer(output) + row * frame.passed(output.shape[1] * ROW_WORDS)
+            blocks = frame.pointer(output) + row * frame.passed(output.shape[1] * scheme.row_words)
 
             def step(k: Val, mask: Val | None) -> None:
-                block = blocks + (k >> BLOCK.bit_length() - 1) * ROW_WORDS
+                block = blocks + (k >> BLOCK.bit_length() - 1) * scheme.row_words
                 _store_block((elements + k).load(BLOCK, mask), block, scheme)
 
             sweep(lang.const(0), frame.passed(length), BLOCK, step)

@@ -14,7 +14,7 @@ from lanewise.ir.sizes import ceil_div, identical
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.matmul.operands import stored
 from lanewise.kernels.quantised import tile
-from lanewise.kernels.quantised.scheme import ROW_WORDS, Scheme
+from lanewise.kernels.quantised.scheme import Scheme
 from lanewise.kernels.task import Task
 
 _MAX_ROWS = 96  # of an item. They stay in the second-level cache from one panel to the next.
@@ -28,26 +28,26 @@ def by_panels(task: Task) -> list[Launch]:
     (rows, blocks, _), panels = task.inputs[0].shape, task.inputs[1].shape[0]
     most, width = 1 if identical(rows, 1) else tile.most_rows(scheme), scheme.width
     run = ceil_div(ceil_div(rows, ceil_div(rows, _MAX_ROWS)), most) * most
+    items = ceil_div(rows, run) * panels
 
     with kernel("quantised_matmul", task.machine) as frame:
         sums = lang.local(float32, most * width)
         m, n, depth, height, across = map(
             frame.passed, (rows, epilogue.shape[-1], blocks, run, panels)
         )
-        with lang.loop(frame.begin, frame.end) as item:
+        with frame.stream(frame.passed(items)) as item:
             top, number = (
                 (lang.const(0), item) if most == 1 else (item // across * height, item % across)
             )
             panel, column = right.start(frame, {0: number}), number * width
             with lang.loop(top, bottom := lang.lesser(top + height, m), most) as row:
                 count, first = lang.lesser(bottom - row, most), left.start(frame, {0: row})
-                starts = [
-                    first + lang.lesser(k, count - 1) * depth * ROW_WORDS for k in range(most)
-                ]
+                pitch = depth * scheme.row_words
+                starts = [first + lang.lesser(k, count - 1) * pitch for k in range(most)]
                 tile.multiply(scheme, starts, count, panel, depth, sums)
                 size = count, lang.lesser(n - column, width)
                 epilogue.run(frame, sums, width, (row, column), size)
 
     # Memory delivers about four bytes in a cycle, and a row takes 32 or so for each block.
     cycles = blocks * (scheme.block_words + 32 * sizes.minimum(rows, run))
-    return [*launches, frame.launch(ceil_div(rows, run) * panels, cycles)]
+    return [*launches, frame.launch(items, cycles)]

@@ -5,7 +5,7 @@ meets a vector that has the same four elements of one weight row, or column of t
 lane. So no sum ever crosses lanes.
 
 | A block of    | Its words                                                                    |
-| activations   | 8 of int8, the scale as float32, and what its sums start from                |
+| activations   | 8 of int8, the float32 scale, what its sums start from, and any multipliers  |
 | a panel       | for each word of codes a vector from each half, then one of bfloat16 scales  |
 """
 
@@ -17,7 +17,7 @@ from lanewise.ir.kernel import Machine
 from lanewise.ir.quantised import BLOCK, NIBBLE_ZERO
 
 STEPS = BLOCK // 4  # words of int8 in a block
-SCALE, START, ROW_WORDS = STEPS, STEPS + 1, STEPS + 2
+SCALE, START, MULTIPLIERS = STEPS, STEPS + 1, STEPS + 2
 VECTORS = 2  # across a panel, whose scales then fill one
 
 
@@ -53,13 +53,20 @@ class Scheme(NamedTuple):
         """The code of a weight of 0 in a panel. A sum starts from minus what this adds to it."""
         if self.bits == 4:
             return NIBBLE_ZERO
-        return 128 if self.machine.byte_dot == "mixed" else 0
+        return 0 if self.machine.byte_dot == "signed" else 128
 
     @property
-    def bounds_fours(self) -> bool:
-        """Whether activations are scaled so that four products by int8 fit an int16.
+    def has_multipliers(self) -> bool:
+        """Whether each four activations have a scale of their own: an int16 times the block's.
 
-        Widening a sum takes a multiplication too, so this spares a quarter of them. It costs
-        little precision, since four elements are seldom much more than twice the largest.
+        Without a dot product, sums start as int16, and four products by a code must fit one.
+        That leaves them 6 to 8 bits each. But widening a sum is a multiplication anyway, and
+        takes their multiplier for nothing. So an outlier costs only three other elements.
+        The four are elements 2j and 2j + 1 of each half of the block.
         """
         return self.bits == 8 and not self.has_dot
+
+    @property
+    def row_words(self) -> int:
+        """Those of a row of activations in one block."""
+        return MULTIPLIERS + STEPS // 2 * self.has_multipliers

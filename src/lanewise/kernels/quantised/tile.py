@@ -12,60 +12,82 @@ from lanewise.ir import lang
 from lanewise.ir.dtypes import float32, int8, int16, int32, uint8, uint32
 from lanewise.ir.kernel import Function
 from lanewise.ir.lang import Pointer, Val, Var
-from lanewise.kernels.quantised.scheme import ROW_WORDS, SCALE, START, STEPS, VECTORS, Scheme
+from lanewise.kernels.quantised.scheme import MULTIPLIERS, SCALE, START, STEPS, VECTORS, Scheme
 
 _HALF = STEPS // 2
 _LINE_WORDS = 16  # of a cache line
-_WORDS_AHEAD = 512  # panels lie end to end, so this runs on into the next
+_WORDS_AHEAD = 256  # panels lie end to end, so this runs on into the next
 
 
 def most_rows(scheme: Scheme) -> int:
     """As many as leave registers for the operands."""
-    return 6 if scheme.machine.registers >= 32 else 4
+    return 6 if scheme.machine.registers >= 32 and scheme.lanes > _HALF else 4
 
 
-def _weights(block: Pointer, step: int, vector: int, scheme: Scheme) -> tuple[Val, Val]:
+def _weights(block: Pointer, step: lang.Operand, vector: int, scheme: Scheme) -> tuple[Val, Val]:
     """The bytes of one vector for `step`, and for the step that is half a block on."""
-
-    def words(number: int) -> Val:
-        return (block + (number * scheme.width + vector * scheme.lanes)).load(scheme.lanes)
-
+    words = block + step * scheme.width + vector * scheme.lanes
+    first = words.load(scheme.lanes)
     if scheme.bits == 8:
-        return words(step).bitcast(int8), words(step + _HALF).bitcast(int8)
-    both = words(step).bitcast(uint32)
+        return first.bitcast(int8), (words + _HALF * scheme.width).load(scheme.lanes).bitcast(int8)
+    both = first.bitcast(uint32)
     return (both & 0x0F0F0F0F).bitcast(int8), (both >> 4 & 0x0F0F0F0F).bitcast(int8)
 
 
-def _pair_products(weights: Val, activations: Val, scheme: Scheme) -> Val:
-    if scheme.bits == 8:  # only one factor may be signed
-        weights, activations = abs(weights), lang.with_sign(activations, weights)
-    return lang.multiply_pairs(weights.bitcast(uint8), activations)
+def _activations(half: Pointer, step: lang.Operand, scheme: Scheme) -> Val:
+    """One word in every lane. Arm's dot product can pick it from a register."""
+    if scheme.machine.byte_dot == "signed":
+        assert isinstance(step, int)
+        return lang.shuffle(half.load(_HALF), [step] * scheme.lanes).bitcast(int8)
+    return lang.splat(half[step], scheme.lanes).bitcast(int8)
 
 
-def _widened(sums: Val) -> Val:
-    return lang.multiply_pairs(sums, sums.like(1))
+def _add_step(
+    sums: list[list[Var]],
+    rows: Sequence[Pointer],
+    block: Pointer,
+    step: lang.Operand,
+    scheme: Scheme,
+) -> None:
+    weights = [_weights(block, step, vector, scheme) for vector in range(VECTORS)]
+    for row, own in zip(rows, sums):
+        activations = [_activations(half, step, scheme) for half in (row, row + _HALF)]
+        for total, pair in zip(own, weights):
+            if scheme.has_dot:
+                for w, x in zip(pair, activations):
+                    total.value = lang.dot_bytes(w, x, total.value)
+                continue
+            low, high = (
+                lang.multiply_pairs(w.bitcast(uint8), x) for w, x in zip(pair, activations)
+            )
+            if scheme.has_multipliers:
+                multipliers = lang.splat((row + MULTIPLIERS)[step], scheme.lanes)
+                total.value += lang.multiply_pairs(low + high, multipliers.bitcast(int16))
+            else:
+                total.value += low + high
 
 
 def _block_sums(rows: Sequence[Pointer], block: Pointer, scheme: Scheme) -> list[list[Val]]:
     """The int32 sums of one block, for each row and vector."""
     lanes, is_narrow = scheme.lanes, scheme.bits == 4 and not scheme.has_dot
-    starts = [lang.splat(x[START] if scheme.zero else lang.const(0, int32), lanes) for x in rows]
-    firsts = [lang.const(0, int16, 2 * lanes)] * len(rows) if is_narrow else starts
-    sums = [[first] * VECTORS for first in firsts]
-    for step in range(_HALF):
-        weights = [_weights(block, step, vector, scheme) for vector in range(VECTORS)]
-        for row, own in zip(rows, sums):
-            activations = [lang.splat(row[k], lanes).bitcast(int8) for k in (step, step + _HALF)]
-            for vector, pair in enumerate(weights):
-                if scheme.has_dot:
-                    for w, x in zip(pair, activations):
-                        own[vector] = lang.dot_bytes(w, x, own[vector])
-                else:
-                    low, high = (_pair_products(w, x, scheme) for w, x in zip(pair, activations))
-                    own[vector] += low + high if is_narrow else _widened(low + high)
-    if is_narrow:  # 16 products of a nibble and a byte fit an int16
-        return [[start + _widened(x) for x in own] for start, own in zip(starts, sums)]
-    return sums
+
+    def start(row: Pointer) -> Val:
+        return lang.splat(row[START] if scheme.zero else lang.const(0, int32), lanes)
+
+    zero = lang.const(0, int16, 2 * lanes)
+    sums = [[Var(zero if is_narrow else start(row)) for _ in range(VECTORS)] for row in rows]
+    if scheme.has_dot or len(rows) == 1:
+        for step in range(_HALF):
+            _add_step(sums, rows, block, step, scheme)
+    else:  # unrolled, LLVM would take the rows one by one, and spill all of the weights
+        with lang.loop(0, _HALF, brief=True) as number:
+            _add_step(sums, rows, block, number, scheme)
+    if not is_narrow:
+        return [[total.value for total in own] for own in sums]
+    return [  # 16 products of a nibble and a byte fit an int16
+        [start(row) + lang.multiply_pairs(total.value, zero.like(1)) for total in own]
+        for row, own in zip(rows, sums)
+    ]
 
 
 def multiply(
@@ -91,7 +113,7 @@ def _routine(scheme: Scheme, most: int) -> Function:
                     block = panel + number * scheme.block_words
                     for line in range(0, scheme.block_words, _LINE_WORDS):
                         (block + (_WORDS_AHEAD + line)).prefetch()
-                    rows = [start + number * ROW_WORDS for start in starts[:count]]
+                    rows = [start + number * scheme.row_words for start in starts[:count]]
                     _add_block(totals, rows, block, scheme)
                 for y, row in enumerate(totals):
                     for x, total in enumerate(row):

@@ -213,10 +213,6 @@ class InstructionPrinter:
         name = _MULTIPLY_PAIRS[i.type.dtype.bits][i.type.lanes * i.type.dtype.bits]
         return self.intrinsic(f"x86.{name}", type_name(i.type), *map(self.pair, i.args))
 
-    def print_with_sign(self, i: Instruction) -> str:
-        name = "x86.avx2.psign.b" if i.type.lanes == 32 else "x86.ssse3.psign.b.128"
-        return self.intrinsic(name, type_name(i.type), *map(self.pair, i.args))
-
     def print_lane(self, i: Instruction) -> str:
         return self.define(f"extractelement {self.typed(*i.args)}")
 
