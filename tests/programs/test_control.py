@@ -109,6 +109,7 @@ def test_an_assertion_on_data_is_checked_in_each_call(tmp_path):
 NETWORKS = {
     "lstm": lambda: nn.LSTM(5, 6, 2, bidirectional=True, proj_size=3),
     "gru": lambda: nn.GRU(5, 6, batch_first=True),
+    "wide": lambda: nn.LSTM(5, 150, bias=False, dtype=torch.float64),  # its sums have two runs
     "rnn": lambda: nn.RNN(5, 6, nonlinearity="relu", bias=False),
 }
 
@@ -118,6 +119,7 @@ NETWORKS = {
 def test_recurrent_networks_take_any_length(name, tmp_path):
     torch.manual_seed(0)
     model, dims = NETWORKS[name](), {0: Dim("outer"), 1: Dim("inner")}
-    program = reloaded(model, (randn(4, 3, 5),), [dims], tmp_path)
-    for x in (randn(9, 2, 5), randn(1, 1, 5)):
+    x, *others = (randn(*n, 5).to(model.weight_ih_l0) for n in [(4, 3), (9, 53), (53, 2), (1, 1)])
+    program = reloaded(model, (x,), [dims], tmp_path)
+    for x in others:
         same(program(x), model(x))

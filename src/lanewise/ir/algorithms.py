@@ -392,6 +392,19 @@ class AttentionGradient(Algorithm):
 
 
 @dataclass(frozen=True, eq=False)
+class RecurrentStep(Algorithm):
+    """(the input's share of the gates, hidden state, last state, bias, panels): the next states.
+
+    The panels are the hidden state's weights, as (groups of units, panels, terms, a tile's width).
+    """
+
+    gates: int  # 4 for an LSTM, and 3 for a GRU
+    rereads: tuple[int, ...] = field(default=(1, 3, 4), kw_only=True)
+
+    dtypes = float32, float64
+
+
+@dataclass(frozen=True, eq=False)
 class QuantisedRows(Algorithm):
     """A matrix in 8 bits with a scale for each block, as the target's products read it."""
 

@@ -311,6 +311,7 @@ ON_CPU: dict[type[Algorithm], Builder] = {
     algorithms.Attention: _kernel("attention.by_blocks"),
     algorithms.AttentionGradient: _kernel("attention_gradient.by_blocks"),
     algorithms.CachedAttention: _cached_attention,
+    algorithms.RecurrentStep: _kernel("recurrent.step"),
     algorithms.QuantisedRows: _kernel("quantised.operands.rows"),
     algorithms.QuantisedPanels: _kernel("quantised.operands.panels"),
     algorithms.QuantisedMatmul: _kernel("quantised.product.by_panels"),

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from lanewise.compiler.passes import planes
+from lanewise.compiler.passes import planes, recurrent_forms
 from lanewise.ir import algorithms, layout, sizes
 from lanewise.ir.dtypes import DType, computed_in, float32, float64, int32
 from lanewise.ir.graph import Composite, Value
@@ -393,6 +393,8 @@ CPU_FORMS: dict[str, Callable[..., Any]] = {
     "cached_attention": _cached_attention,
     "quantised_linear": _quantised_linear,
     "attention_gradients": _attention_gradients,
+    "lstm": recurrent_forms.lstm,
+    "gru": recurrent_forms.gru,
     "reduce_patches": _reduce_patches,
     "correlation": _correlation,
     "quantile_of_present": _masked_median,

@@ -19,7 +19,7 @@ from lanewise.ops.promotion import require_floats, widened
 from lanewise.ops.value import Value
 
 
-def _over_time(
+def over_time(
     step: Callable[..., Sequence[Value]], x: Value, states: Sequence[Value], reverse: bool
 ) -> tuple[Value, ...]:
     """`step(x[t], *states)` gives the next states. Half types are carried in float32."""
@@ -41,7 +41,7 @@ def _over_time(
     return tuple(cast(result, dtype) for result in (outputs, *lasts))
 
 
-def _projected(x: Value, weight: Value, *biases: Value | None) -> Value:
+def projected(x: Value, weight: Value, *biases: Value | None) -> Value:
     given = [widened(bias) for bias in biases if bias is not None]
     return linear(widened(x), widened(weight), sum(given[1:], given[0]) if given else None)
 
@@ -65,11 +65,11 @@ def rnn(
     """Elman's, with `relu` if it is `rectified` and else `tanh`."""
 
     def step(x: Value, h: Value) -> list[Value]:
-        total = x + _projected(h, hidden_weight)
+        total = x + projected(h, hidden_weight)
         return [total.relu() if rectified else total.tanh()]
 
-    steps = _projected(input, input_weight, input_bias, hidden_bias)
-    return _over_time(step, steps, [hidden], reverse)
+    steps = projected(input, input_weight, input_bias, hidden_bias)
+    return over_time(step, steps, [hidden], reverse)
 
 
 @layer
@@ -85,12 +85,12 @@ def gru(
     """A gated recurrent unit."""
 
     def step(x: Value, h: Value) -> list[Value]:
-        given, own = _gates(x, 3), _gates(_projected(h, hidden_weight, hidden_bias), 3)
+        given, own = _gates(x, 3), _gates(projected(h, hidden_weight, hidden_bias), 3)
         reset, update = ((a + b).sigmoid() for a, b in zip(given[:2], own))
         new = (given[2] + reset * own[2]).tanh()
         return [new + update * (h - new)]
 
-    return _over_time(step, _projected(input, input_weight, input_bias), [hidden], reverse)
+    return over_time(step, projected(input, input_weight, input_bias), [hidden], reverse)
 
 
 @layer
@@ -108,10 +108,10 @@ def lstm(
     """A long short-term memory. A `projection` is the weight that narrows its hidden state."""
 
     def step(x: Value, h: Value, c: Value) -> list[Value]:
-        admit, keep, new, show = _gates(x + _projected(h, hidden_weight), 4)
+        admit, keep, new, show = _gates(x + projected(h, hidden_weight), 4)
         c = keep.sigmoid() * c + admit.sigmoid() * new.tanh()
         h = show.sigmoid() * c.tanh()
-        return [h if projection is None else _projected(h, projection), c]
+        return [h if projection is None else projected(h, projection), c]
 
-    steps = _projected(input, input_weight, input_bias, hidden_bias)
-    return _over_time(step, steps, [hidden, cell], reverse)
+    steps = projected(input, input_weight, input_bias, hidden_bias)
+    return over_time(step, steps, [hidden, cell], reverse)
