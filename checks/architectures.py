@@ -1,10 +1,12 @@
 """Imports, saves and runs architectures of transformers and timm, and compares them with eager.
 
-    python -m checks.architectures [NAME ...]
+    python -m checks.architectures [--cuda] [NAME ...]
 
-Each has a small configuration and random weights, and its file runs at two sizes.
+Each has a small configuration and random weights, and its file runs at two sizes. `--cuda` instead
+traces its forward and backward passes on fake CUDA tensors, and lists their fallbacks.
 """
 
+import argparse
 import logging
 import sys
 import tempfile
@@ -20,6 +22,7 @@ import transformers
 from torch.utils import _pytree as pytree
 
 import lanewise as lw
+from tests.support.fake_cuda import fallbacks_on_cuda
 
 _TOLERANCE = 2e-4  # of an output's largest element
 _SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -181,21 +184,33 @@ def check(name, folder):
     return worst
 
 
+def _on_the_cpu(name):
+    with tempfile.TemporaryDirectory() as folder:
+        return "matches", f"within {check(name, Path(folder)):.0e}"
+
+
+def _on_cuda(name):
+    make, inputs_for = ARCHITECTURES[name]
+    found = fallbacks_on_cuda(make().eval(), **inputs_for(False))
+    return "falls back" if found else "converts", ", ".join(found)
+
+
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=ARCHITECTURES)
+    parser.add_argument("--cuda", action="store_true")
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.ERROR)
     verdicts = Counter()
-    with tempfile.TemporaryDirectory() as folder:
-        for name in sys.argv[1:] or ARCHITECTURES:
-            start = time.process_time()
-            try:
-                verdict, detail = "matches", f"within {check(name, Path(folder)):.0e}"
-            except Exception as error:
-                verdict, detail = "fails", " ".join(f"{error!r}".split())[:600]
-            verdicts[verdict] += 1
-            print(
-                name, verdict, detail, f"{time.process_time() - start:.0f} s", sep=" | ", flush=True
-            )
+    for name in options.names:
+        start = time.process_time()
+        try:
+            verdict, detail = (_on_cuda if options.cuda else _on_the_cpu)(name)
+        except Exception as error:
+            verdict, detail = "fails", " ".join(f"{error!r}".split())[:600]
+        verdicts[verdict] += 1
+        print(name, verdict, detail, f"{time.process_time() - start:.0f} s", sep=" | ", flush=True)
     print(dict(verdicts))
     sys.exit(verdicts["fails"] > 0)
 

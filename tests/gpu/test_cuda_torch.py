@@ -12,6 +12,7 @@ from unittest import mock
 import pytest
 import torch
 import torch.nn.functional as F
+from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -20,6 +21,7 @@ from lanewise.runtime import gpu
 from lanewise.torch import accelerate, eager
 from lanewise.torch.aten.decompositions import decompositions
 from lanewise.torch.compile import partition
+from tests.support.fake_cuda import fallbacks_on_cuda
 
 aten = torch.ops.aten
 CHOSEN = os.environ.get("LANEWISE_TEST_DEVICE", "")
@@ -59,6 +61,37 @@ def test_products_and_convolutions_are_left_to_the_libraries_even_if_strict():
     assert found == ["cuda:0", "convolution.default", "cuda:0"]
     assert steps(layers, "cpu", "cpu", shape=(4, 4, 4)) == ["cpu"]
     assert steps(lambda x: aten.mm(x * 2, x) + 1, "cuda:1") == ["cuda:1", "mm.default", "cuda:1"]
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_bags_with_a_last_offset_keep_their_region(mode):
+    bags = nn.EmbeddingBag(5, 4, mode=mode, include_last_offset=True)
+    found = fallbacks_on_cuda(bags, torch.arange(4), torch.tensor([0, 1, 4]))
+    assert found == ["aten._embedding_bag_backward.default"]
+
+
+def test_layers_have_no_fallbacks_of_their_own_on_cuda():
+    layers = nn.Conv1d(3, 3, 1), nn.BatchNorm1d(3), nn.LogSigmoid(), nn.Flatten(), nn.RMSNorm(6)
+    model = nn.Sequential(*layers, nn.LSTMCell(6, 2))
+    assert fallbacks_on_cuda(model, torch.ones(4, 3, 2)) == []
+
+
+def test_the_rewrites_of_cudas_own_operators():
+    """A PyTorch without CUDA lacks their kernels, so the layers on the CPU are the reference."""
+    torch.manual_seed(0)
+    rewrite, cell = decompositions().__getitem__, nn.LSTMCell(3, 3)
+    x, h, c, of_h, of_c = (torch.randn(2, 3, requires_grad=True) for _ in range(5))
+    normed, _ = rewrite(aten._fused_rms_norm.default)(x, [3], h[0], None)
+    torch.testing.assert_close(normed, F.rms_norm(x, [3], h[0]))
+    sums, wanted = (x @ cell.weight_ih.T, h @ cell.weight_hh.T), cell(x, (h, c))
+    *found, gates = rewrite(aten._thnn_fused_lstm_cell.default)(
+        *sums, c, cell.bias_ih, cell.bias_hh
+    )
+    torch.testing.assert_close(found, wanted)
+    backward = rewrite(aten._thnn_fused_lstm_cell_backward_impl.default)
+    of_sums, *others = backward(of_h, of_c, c, found[1], gates, True)
+    slopes = torch.autograd.grad(wanted, (x, c, cell.bias_ih), (of_h, of_c))
+    torch.testing.assert_close((of_sums @ cell.weight_ih, *others), slopes)
 
 
 def test_a_region_keeps_to_one_device():

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from lanewise.torch import private
-from lanewise.torch.aten import corrections, selections, tensor_lists
+from lanewise.torch.aten import corrections, fused_cells, selections, tensor_lists
 from lanewise.torch.aten.conversions import conversion_of
 from lanewise.torch.aten.dtypes import obstacle
 
@@ -28,7 +28,7 @@ _THEIRS = """
     _softmax_backward_data _log_softmax_backward_data native_dropout_backward
     native_layer_norm_backward native_group_norm_backward native_batch_norm_backward
     batch_norm_backward _batch_norm_with_update_functional _batch_norm_no_update
-    _fused_rms_norm_backward _weight_norm_interface
+    _fused_rms_norm _fused_rms_norm_backward _weight_norm_interface
     binary_cross_entropy_with_logits huber_loss mse_loss smooth_l1_loss
     soft_margin_loss multi_margin_loss multilabel_margin_loss_forward
     binary_cross_entropy_backward huber_loss_backward mse_loss_backward
@@ -110,6 +110,7 @@ def decompositions() -> dict[private.Overload, Callable[..., Any]]:
         aten._weight_norm_interface_backward.default: _weight_norm_backward,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
         **corrections.REWRITES,
+        **fused_cells.REWRITES,
         **selections.REWRITES,
         **tensor_lists.rewrites(),
     }

@@ -17,7 +17,7 @@ CPU = torch.device("cpu")
 _IN_LIBRARIES = (
     "aten.mm.", "aten.bmm.", "aten.mv.", "aten.dot.", "aten.vdot.", "aten.addmm.",
     "aten._addmm_activation.", "aten._int_mm.", "aten._scaled_mm.", "aten.convolution.",
-    "aten.convolution_backward.", "aten._scaled_dot_product_", "aten._fft_",
+    "aten.convolution_backward.", "aten._scaled_dot_product_", "aten._fft_", "aten._grouped_mm.",
 )  # fmt: skip
 
 
