@@ -111,6 +111,9 @@ class Groups:
             [grouped, *(d for d in dims if d in variable.dims and d != grouped)]
         )
         data = objects.data_of(variable)
+        if chunks.is_lazy(data):  # the result follows these chunks, and not Dask's many small ones
+            data = with_whole_windows(data, axes)
+            variable = variable.copy(deep=False, data=data)
         by_group = _lazily_by_group if chunks.is_lazy(data) else _by_group
         kept = [
             _GROUP if d == grouped else d for d in variable.dims if d == grouped or d not in dims
@@ -205,7 +208,7 @@ def _lazily_by_group(statistic: Statistic, axes: Sequence[int], array: Any, grou
     import dask.array
 
     axis, dtype = axes[0], statistic.dtype(array.dtype)
-    array, codes = _in_whole_groups(with_whole_windows(array, axes), axes, groups.codes)
+    array, codes = _in_whole_groups(array, axes, groups.codes)
     finished = np.maximum.accumulate(codes)[np.cumsum(array.chunks[axis]) - 1]
     along = [-1 if own == axis else 1 for own in range(array.ndim)]
     sizes = tuple(own if k == axis else (1,) for k, own in enumerate(array.chunks))
