@@ -19,7 +19,7 @@ def stable_median(windows, count):
 def check(windows, count, x, *, filters):
     with kernels_built() as kernels:
         got = tensor_jit(lambda x: windows(x).median(tuple(range(-count, 0))).values)(x)
-    assert any(kernel.name == "median_filter" for kernel in kernels) == filters
+    assert any(kernel.name == "rank_filter" for kernel in kernels) == filters
     assert_same(got, stable_median(windows(lw.asarray(x)), count))
 
 
@@ -67,4 +67,4 @@ def test_numpys_median_of_a_sliding_window_view():
     windows = np.lib.stride_tricks.sliding_window_view(zeros_of_both_signs(99, np.float64), 7)
     with kernels_built() as kernels:
         assert_same(lnp.median(windows, -1), np.median(windows, -1))
-    assert [kernel.name for kernel in kernels] == ["median_filter"]
+    assert [kernel.name for kernel in kernels] == ["rank_filter"]

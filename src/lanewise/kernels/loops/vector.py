@@ -55,15 +55,23 @@ def blocks(first: Operand, last: Operand, length: Val) -> Iterator[tuple[Val, Va
         yield start, lang.lesser(start + BLOCK, length)
 
 
-def visit(count: Val, step: Callable[..., None], *staged: Pointer) -> None:
-    """Call `step(position, *elements)` over a block.
+def in_bunches(count: Val, step: Callable[[Val, int], None], *, brief: bool = True) -> None:
+    """Call `step(first, size)` on a few of range(count) at a time, for it to load before it stores.
 
-    Several are loaded ahead of their steps, since a load may have to wait until the addresses of
-    all earlier stores are known.
+    A load may have to wait until the addresses of all earlier stores are known.
     """
     whole = count & -_AHEAD
-    for start, stop, together in (0, whole, _AHEAD), (whole, count, 1):
-        with lang.loop(start, stop, together, brief=True) as first:
-            loaded = [[(memory + first)[k] for memory in staged] for k in range(together)]
-            for k, elements in enumerate(loaded):
-                step(first + k, *elements)
+    for start, stop, size in (0, whole, _AHEAD), (whole, count, 1):
+        with lang.loop(start, stop, size, brief=brief or size == 1) as first:
+            step(first, size)
+
+
+def visit(count: Val, step: Callable[..., None], *staged: Pointer, brief: bool = True) -> None:
+    """Call `step(position, *elements)` over a block, whose elements are loaded `in_bunches`."""
+
+    def bunch(first: Val, size: int) -> None:
+        loaded = [[(memory + first)[k] for memory in staged] for k in range(size)]
+        for k, elements in enumerate(loaded):
+            step(first + k, *elements)
+
+    in_bunches(count, bunch, brief=brief)

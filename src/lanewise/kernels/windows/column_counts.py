@@ -17,6 +17,7 @@ from lanewise.ir.dtypes import DType, int32, int64, uint8, uint16, uint32
 from lanewise.ir.lang import Operand, Pointer, Val, Var
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
+from lanewise.kernels.loops.vector import visit
 from lanewise.kernels.order.histograms import clear
 from lanewise.kernels.windows.statistics import RankStatistic
 from lanewise.kernels.windows.tiles import ImageTile, Tiling, cover
@@ -69,16 +70,19 @@ class ColumnCounts:
     def _count(self, length: Val, entering: Pointer, leaving: Pointer | None = None) -> None:
         """Put a row of labels into the columns, perhaps in place of another."""
         rows = [entering] if leaving is None else [entering, leaving]
+
+        def count(column: Val, *labels: Val) -> None:
+            coarse = self._column(_BINS, column).load(_BINS)
+            for own, change in zip(labels, (operator.add, operator.sub)):
+                label = own.to(int64)
+                coarse = change(coarse, (self._steps + (label & -_BINS)).load(_BINS))
+                fine = self._column(label >> 4 & _BINS - 1, column)
+                step = (self._steps + (label & _BINS - 1) * _BINS).load(_BINS)
+                fine.store(change(fine.load(_BINS), step))
+            self._column(_BINS, column).store(coarse)
+
         with lang.loop(0, self._frame.size(self._tiling.planes)) as plane:
-            with lang.loop(0, length) as column:
-                coarse = self._column(_BINS, column).load(_BINS)
-                for row, change in zip(rows, (operator.add, operator.sub)):
-                    label = (row + plane * self._plane_pitch)[column].to(int64)
-                    coarse = change(coarse, (self._steps + (label & -_BINS)).load(_BINS))
-                    fine = self._column(label >> 4 & _BINS - 1, column)
-                    step = (self._steps + (label & _BINS - 1) * _BINS).load(_BINS)
-                    fine.store(change(fine.load(_BINS), step))
-                self._column(_BINS, column).store(coarse)
+            visit(length, count, *(row + plane * self._plane_pitch for row in rows), brief=False)
 
     @contextmanager
     def each_row(self, tile: ImageTile, labels: Pointer) -> Iterator[Val]:

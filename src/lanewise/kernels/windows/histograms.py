@@ -7,13 +7,13 @@ places of its elements with the window.
 
 from __future__ import annotations
 
-from lanewise.errors import UnsupportedError
 from lanewise.ir import lang
 from lanewise.ir.dtypes import DType, float64, int8, int16, int32, int64, uint8, uint16
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Launch
-from lanewise.ir.sizes import Size, ceil_div, maximum, show
+from lanewise.ir.sizes import Size, ceil_div, maximum
 from lanewise.kernels.frame import Frame, kernel
+from lanewise.kernels.loops.vector import visit
 from lanewise.kernels.order import keys
 from lanewise.kernels.task import Task
 from lanewise.kernels.windows.column_counts import LABELS, ColumnCounts
@@ -88,8 +88,11 @@ class _Buckets:
         order, count = sort_positions(self._frame, staged, self._count), size(self._count)
         with lang.loop(0, (count + self._ranks - 1) // self._ranks) as label:
             first = label * self._ranks
-            with lang.loop(first, lang.lesser(first + self._ranks, count)) as rank:
-                self.labels[order[rank]] = label.to(self.labels.dtype)
+
+            def note(_: Val, position: Val) -> None:
+                self.labels[position] = label.to(self.labels.dtype)
+
+            visit(lang.lesser(self._ranks, count - first), note, order + first, brief=False)
         if dtype.is_floating_point:
             with lang.loop(0, count) as back:
                 position = order[count - 1 - back]
@@ -137,11 +140,7 @@ def of_ranks(task: Task) -> list[Launch]:
     )
     pitch, lanes = columns + width - 1, task.machine.lanes(int32)
     plane_pitch = (rows + height - 1) * pitch
-    capacity = tiling.planes * plane_pitch
-    if capacity >= 1 << 31:
-        raise UnsupportedError(
-            f"{task.algorithm}: a window of {show(tiling.window.extents)} is too large"
-        )
+    capacity = tiling.numbered(plane_pitch)
 
     with kernel(str(task.algorithm), task.machine) as frame:
         size, staged = frame.size, frame.scratch(keys.key_dtype(tiling.dtype), capacity)

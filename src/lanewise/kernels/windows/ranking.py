@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from lanewise.ir import lang
 from lanewise.ir.dtypes import int32, int64, uint8
@@ -10,6 +11,7 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops.sweep import sweep
+from lanewise.kernels.loops.vector import in_bunches, visit
 from lanewise.kernels.order import quicksort
 from lanewise.kernels.order.histograms import Bounds
 
@@ -22,27 +24,36 @@ def sort_positions(frame: Frame, keys: Pointer, count: Size, total: Val | None =
 
 def _by_bytes(frame: Frame, keys: Pointer, count: Size, used: Val) -> Pointer:
     """A counting sort for each byte of the keys, from the lowest."""
-    order = None
-    for shift in range(0, keys.dtype.bits, 8):
-        starts, target = lang.local(int32, 256), frame.scratch(int32, count)
+    digits = range(keys.dtype.itemsize)
+    starts = lang.local(int32, 256 * len(digits))
 
-        def slot(position: Val, starts: Pointer = starts, shift: int = shift) -> Pointer:
-            return starts + ((keys[position] ^ keys.dtype.lowest) >> shift).to(uint8)
+    def slot(key: Val, digit: int) -> Pointer:
+        return starts + 256 * digit + ((key ^ keys.dtype.lowest) >> 8 * digit).to(uint8)
 
-        quicksort.fill(starts, lang.const(256), lang.const(0, int32))
-        with lang.loop(0, used) as i:
-            slot(i)[0] += 1
+    def tally(_: Val, key: Val) -> None:
+        for digit in digits:
+            slot(key, digit)[0] += 1
+
+    def move(digit: int, first: Val, size: int) -> None:
+        positions = [
+            (orders[digit - 1] + first)[k] if digit else (first + k).to(int32) for k in range(size)
+        ]
+        places = []
+        for start in [slot(keys[position], digit) for position in positions]:
+            places.append(start[0])
+            start[0] = places[-1] + 1
+        for place, position in zip(places, positions):
+            orders[digit][place] = position
+
+    orders = [frame.scratch(int32, count) for _ in digits]
+    quicksort.fill(starts, lang.const(256 * len(digits)), lang.const(0, int32))
+    visit(used, tally, keys, brief=False)
+    for digit in digits:
         total = Var(lang.const(0, int32))
-        with lang.loop(0, 256) as byte:
+        with lang.loop(256 * digit, 256 * (digit + 1)) as byte:
             starts[byte], total.value = total.value, total.value + starts[byte]
-        with lang.loop(0, used) as i:
-            position = i.to(int32) if order is None else order[i]
-            start = slot(position)
-            place = start[0]
-            target[place], start[0] = position, place + 1
-        order = target
-    assert order is not None
-    return order
+        in_bunches(used, partial(move, digit), brief=False)
+    return orders[-1]
 
 
 def _by_words(frame: Frame, keys: Pointer, count: Size, total: Val) -> Pointer:
@@ -85,8 +96,8 @@ def _bounds(keys: Pointer, count: Val) -> tuple[Val, Val]:
     return bounds.result()
 
 
-def _each_tie(words: Pointer, count: Val, mask: Val, visit: Callable[[Val, Val], None]) -> None:
-    """Call `visit(start, stop)` for each stretch of words that agree in the bits of `mask`."""
+def _each_tie(words: Pointer, count: Val, mask: Val, step: Callable[[Val, Val], None]) -> None:
+    """Call `step(start, stop)` for each stretch of words that agree in the bits of `mask`."""
     lanes, stop = lang.machine().lanes(int64), Var(0)
 
     def ties_with_next(i: Val) -> Val:
@@ -97,4 +108,4 @@ def _each_tie(words: Pointer, count: Val, mask: Val, visit: Callable[[Val, Val],
         lang.break_if(start >= count - 1)
         last = lang.find_first(start, count - 1, lanes, lambda i: ~ties_with_next(i))
         stop.value = last + 1
-        visit(start, stop.value)
+        step(start, stop.value)

@@ -9,12 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
-from lanewise.errors import UnsupportedError
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import int32
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Launch
-from lanewise.ir.sizes import Size, maximum, minimum, show
+from lanewise.ir.sizes import Size, maximum, minimum
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.order import keys
 from lanewise.kernels.task import Task
@@ -54,11 +53,7 @@ def _slide(task: Task, track: Callable[[Task, Frame, Size, Size], Tracker]) -> l
     columns = even_part(tiling.columns, maximum(3 * width + 48, least))
     pitch = columns + width - 1
     plane_pitch = (rows + height - 1) * pitch
-    capacity = tiling.planes * plane_pitch
-    if capacity >= 1 << 31:
-        raise UnsupportedError(
-            f"{task.algorithm}: a window of {show(tiling.window.extents)} is too large"
-        )
+    capacity = tiling.numbered(plane_pitch)
 
     with kernel(str(task.algorithm), task.machine) as frame:
         size, runs = frame.size, Runs(tiling, frame, pitch, plane_pitch)

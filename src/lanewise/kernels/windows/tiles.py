@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lanewise.errors import UnsupportedError
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import bool_, int32
 from lanewise.ir.lang import Pointer, Val
@@ -107,6 +108,13 @@ class Tiling:
         self.deep = reaches
         self.planes = sizes.product(reach.extent for reach in self.deep)
         self.margin = (self.line.extent - 1) * self.channels
+
+    def numbered(self, plane_pitch: Size) -> Size:
+        """How many elements a staged tile has, for a kernel that numbers them in int32."""
+        if (count := self.planes * plane_pitch) >= 1 << 31:
+            extents = sizes.show(self.window.extents)
+            raise UnsupportedError(f"{self.task.algorithm}: a window of {extents} is too large")
+        return count
 
     def grid(self, rows: Size, columns: Size) -> list[Size]:
         return [

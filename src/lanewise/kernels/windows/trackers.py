@@ -8,6 +8,7 @@ from lanewise.ir.dtypes import int32, int64, uint64
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import Frame
+from lanewise.kernels.loops.vector import visit
 from lanewise.kernels.order import keys
 from lanewise.kernels.task import Task
 from lanewise.kernels.windows.marks import Marks
@@ -54,9 +55,12 @@ class RankTracker:
 
     def label(self, staged: Pointer, order: Pointer, count: Val, labels: Pointer) -> None:
         numbers = Var(lang.const(0, int32))
-        with lang.loop(0, count) as rank:
-            labels[order[rank]] = rank.to(int32)
-            numbers.value += counts(staged[rank], self._dtype)
+
+        def note(rank: Val, position: Val, key: Val) -> None:
+            labels[position] = rank.to(int32)
+            numbers.value += counts(key, self._dtype)
+
+        visit(count, note, order, staged, brief=False)
         self._staged, self._order, self._size, self._numbers = staged, order, count, numbers.value
         for cursor in self._cursors:  # the tile before may have been larger
             cursor.rank.value = lang.lesser(cursor.rank.value, (count - 1 & -1 << _WORD).to(int32))
