@@ -217,3 +217,12 @@ def test_what_a_check_refuses_runs_in_numpy(line):
     function, given = prepared(line, "float64")
     for got, want in zip(leaves(lw.jit(function)(*given)), leaves(function(*given))):
         assert_same(got, want)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_rising_values_are_found_near_and_far(side):
+    rng, search = np.random.default_rng(0), lw.jit(np.searchsorted)
+    table = np.cumsum(rng.integers(0, 3, 3000))
+    for most in 2, 5, 9, 40:
+        values = np.cumsum(rng.integers(0, most, 8000 // most)) - 20
+        np.testing.assert_array_equal(search(table, values, side), table.searchsorted(values, side))

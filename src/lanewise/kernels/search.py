@@ -16,6 +16,7 @@ from lanewise.kernels.task import Task
 
 _LANES = 8  # values whose searches overlap, so that none waits for its own loads
 _WINDOW = 4  # entries that are tried first, from the place of the value before
+_REACH = 32  # and those that are bisected next
 _STRETCH = 1024
 _CYCLES_PER_SEARCH = 24
 
@@ -37,9 +38,9 @@ def by_bisection(task: Task) -> list[Launch]:
             entry = origin.at(nest.axis([entry_at]), place).value(exprs[0])
             return entry <= value if or_equal else entry < value
 
-        def bisected(wanted: Val) -> Val:
+        def bisected(wanted: Val, first: Val, entries: Val) -> Val:
             staged, places = lang.spill(wanted), lang.local(int64, _LANES)
-            lows, span = [Var(0) for _ in range(_LANES)], Var(length)
+            lows, span = [Var(first) for _ in range(_LANES)], Var(entries)
             with lang.forever():
                 lang.break_if(span.value <= 1)
                 half = span.value >> 1
@@ -68,7 +69,10 @@ def by_bisection(task: Task) -> list[Launch]:
             with lang.when(lang.any_lane(is_behind | is_ahead)):
                 found.value = nearby(first, wanted)
                 with lang.when(lang.any_lane(is_behind | (found.value == first + _WINDOW))):
-                    found.value = bisected(wanted)
+                    reach = lang.lesser(first + _REACH, length)
+                    is_far = lang.any_lane(is_behind | is_below(reach - 1, wanted))
+                    low, high = lang.select(is_far, 0, first), lang.select(is_far, length, reach)
+                    found.value = bisected(wanted, low, high - low)
                 guess.value = lang.lane(found.value, _LANES - 1)
             (frame.pointer(output) + position).store(found.value, mask)
 

@@ -59,6 +59,13 @@ def quantile_of_windows(
     return result
 
 
+@_on_arrays
+def window_starts(ticks: Tensor, span: int, has_left_end: bool) -> Tensor:
+    """Where the windows begin that reach back by `span` from each of ascending ticks."""
+    starts: Tensor = operator("count_below")(ticks, ticks - span, not has_left_end)
+    return starts
+
+
 def _ranks_of_missing(missing: Tensor, method: str) -> Tensor:
     """Among themselves, where they all tie."""
     count = missing.sum(0, keepdim=True).to(float64)

@@ -5,11 +5,14 @@ They let pandas itself find the groups and the windows, and label the results.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 from pandas import PeriodIndex
+from pandas.core.indexers.objects import VariableWindowIndexer
 from pandas.tseries.frequencies import is_subperiod
 
 from lanewise.runtime.buffers import Array
@@ -81,11 +84,37 @@ def by_periods(resampler: Any, reduce: Callable[[Any], Table]) -> Table | None:
     )
 
 
+def _reaches_back(window: Any, indexer: Any) -> bool:
+    """Whether each window ends with its own row, and covers a span of ascending times."""
+    if type(indexer) is not VariableWindowIndexer or window.center:
+        return False
+    ticks, span = indexer.index_array, int(indexer.window_size)
+    is_ascending = len(ticks) > 0 and ticks[0] <= ticks[-1]  # pandas has checked that it is sorted
+    is_plain = is_ascending and span > 0 and int(ticks[0]) - span > np.iinfo(np.int64).min
+    return bool(is_plain and window.closed in (None, "right", "both"))
+
+
 def over_windows(
     window: Any,
     name: str,
     numeric_only: bool,
     function: Callable[[Array, Array, Array, int], Array],
+    find_starts: Callable[[Array, int, bool], Array],
 ) -> Table:
-    """`function` takes a column of float64, its windows' starts and ends, and `min_periods`."""
-    return window._apply(function, name=name, numeric_only=numeric_only)
+    """`function` takes a column of float64, its windows' starts and ends, and `min_periods`.
+
+    pandas would find the bounds anew for each column, and those of a span more slowly.
+    """
+    indexer = window._get_window_indexer()
+
+    @functools.cache
+    def bounds(**settings: Any) -> Any:
+        if not _reaches_back(window, indexer):
+            return indexer.get_window_bounds(**settings)
+        starts = find_starts(indexer.index_array, int(indexer.window_size), window.closed == "both")
+        return starts, np.arange(1, len(starts) + 1)
+
+    stand_in = SimpleNamespace(window_size=indexer.window_size, get_window_bounds=bounds)
+    own = object.__new__(type(window))  # `copy` would get lost in its `__getattr__`
+    vars(own).update(vars(window), _get_window_indexer=lambda: stand_in)
+    return own._apply(function, name=name, numeric_only=numeric_only)

@@ -24,7 +24,7 @@ class Rolling(Selecting):
             settings = int(least), float(point), interpolation
             return tables.quantile_of_windows(column, *bounds, *settings)
 
-        return private.over_windows(window, name, numeric_only, of_column)
+        return private.over_windows(window, name, numeric_only, of_column, tables.window_starts)
 
     @or_by_pandas
     def median(
