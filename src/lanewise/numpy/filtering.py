@@ -53,8 +53,6 @@ def _dims(axes: Axes, x: Tensor) -> tuple[int, ...]:
         return tuple(range(x.ndim))
     dims = []
     for axis in axes if isinstance(axes, tuple | list) else [axes]:
-        if isinstance(axis, float):
-            raise DTypeError(f"axis {axis} cannot be interpreted as an integer")
         if isinstance(axis, int) and not -x.ndim <= axis < x.ndim:
             raise AxisError(f"axis {axis} is out of range for an array of {x.ndim} dims")
         dims.append(position(axis, x))

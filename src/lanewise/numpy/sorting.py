@@ -59,7 +59,8 @@ def _sorting(name: str, gives: Gives) -> Statistic:
 def _partitioning(name: str, gives: Gives) -> Statistic:
     def translate(a: Data, kth: Operand, axis: Axis | None, kind: Any, order: Any) -> Answer:
         if kind != "introselect":
-            raise ArgumentError(f"{name}: kind must be 'introselect', not {kind!r}")
+            error = ArgumentError if isinstance(kind, str) else DTypeError
+            raise error(f"{name}: kind must be 'introselect', not {kind!r}")
         _refuse_order(name, order)
         if gives is Gives.POSITIONS and not a.values.ndim:
             a = a.map(lambda x: x.reshape(1))

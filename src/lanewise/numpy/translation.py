@@ -47,6 +47,8 @@ def operator(name: str) -> Callable[..., Any]:
 
 def position(axis: Any, a: Tensor, rank: int | None = None) -> int:
     """An axis of `a`, or of a result with `rank` dims, counted from the front."""
+    if isinstance(axis, float):  # in NumPy's words, and in SciPy's
+        raise DTypeError(f"integer argument expected: {axis} cannot be interpreted as an integer")
     rank, found = a.ndim if rank is None else rank, names.find(pinned(axis), a.names)
     if not -rank <= found < rank:
         raise AxisError(found, rank)
