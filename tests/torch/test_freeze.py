@@ -54,6 +54,13 @@ def test_a_value_of_weights_alone_is_computed_once_for_all_shapes():
         assert launches(function, model, torch.randn(shape)) == 1
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_narrow_weights_that_fill_several_panels(dtype):
+    model, x = nn.Linear(24, 1100, dtype=dtype), torch.randn(7, 24, dtype=dtype)
+    exact = x.double() @ model.weight.double().T + model.bias.double()
+    torch.testing.assert_close(compiled(model)(x), exact.to(dtype))
+
+
 def test_instances_share_a_compilation_and_no_weights():
     x, before = torch.randn(3, 5), kept()
     models = [Scaled() for _ in range(3)]

@@ -28,7 +28,7 @@ class Span(NamedTuple):
     length: Val
     width: Val
     following: Pointer  # the start of those that will probably be next
-    is_ready: bool  # for the micro-kernel, as they lie
+    is_packed: bool
 
     @contextmanager
     def sweep(
@@ -39,16 +39,26 @@ class Span(NamedTuple):
         There are at `most` so many panels.
         """
         tile, slivers, pitch = self.tile, self.lines.at(k, 0), self.pitch
-        if not self.is_ready:
+        if not self.is_packed or slivers.dtype is not tile.dtype:
             pitch = lang.const(sliver_pitch(tile))
             slivers = frame.scratch(tile.dtype, most * sliver_pitch(tile))
-            pack(slivers, self.lines.corner(k, 0), depth, self.width, tile)
+            self._pack(slivers, self.lines.corner(k, 0), depth)
         tiles = (rows + tile.rows - 1) // tile.rows
         step = (tile.width * self.lines.start.dtype.itemsize + tiles - 1) // tiles
         with lang.loop(0, tiles, brief=True) as number:
             row, ahead = number * tile.rows, self._ahead(k, depth, number * step, step)
             height = lang.lesser(rows - row, tile.rows)
             yield Meeting(self, row, height, slivers, pitch, depth, ahead)
+
+    def _pack(self, slivers: Pointer, b: Matrix, depth: Val) -> None:
+        """Panels of a half type are widened one by one, since a row does not run through them."""
+        tile = self.tile
+        if not self.is_packed:
+            pack(slivers, b, depth, self.width, tile)
+            return
+        with lang.loop(0, (self.width + tile.width - 1) // tile.width, brief=True) as n:
+            panel, own = b._replace(start=b.start + n * self.pitch), n * sliver_pitch(tile)
+            pack(slivers + own, panel, depth, lang.const(tile.width), tile)
 
     def _ahead(self, k: Val, depth: Val, done: Val, step: Val) -> Ahead:
         """A tile's share in fetching what comes next: `step` bytes a line, after `done`."""
@@ -120,7 +130,6 @@ class Right(NamedTuple):
         return Matrix(start, lang.const(self.tile.width), lang.const(1))
 
     def span(self, frame: Frame, lines: Matrix, length: Val, width: Val, following: Matrix) -> Span:
-        is_ready = self.is_packed and lines.start.dtype is self.tile.dtype
         pitch = lines.across * self.tile.width
         pitch = frame.passed(self.memory.strides[-3]) if self.is_packed else pitch
-        return Span(self.tile, lines, pitch, length, width, following.start, is_ready)
+        return Span(self.tile, lines, pitch, length, width, following.start, self.is_packed)
