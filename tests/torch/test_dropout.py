@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.utils.checkpoint import checkpoint
 
 from tests.support import counting
 from tests.support.backend import assert_like_eager, compiled, randn
@@ -29,6 +30,17 @@ def test_the_masks_are_those_of_eager(dynamic):
         for length in (5, 9)[: 1 + dynamic]:
             assert_like_eager(seeded(layers), randn(2, 3, length, 4).requires_grad_(), run=run)
     assert grown["fallbacks"] == 0
+
+
+def test_a_checkpoint_draws_its_masks_again():
+    def inner(x):
+        return F.dropout1d(F.dropout(F.dropout(x.sin(), 0.3), 0.2).exp(), 0.4).tanh()
+
+    def function(x):
+        return F.dropout(checkpoint(inner, x, use_reentrant=False), 0.1)
+
+    x = randn(3, 5, 4).mT.requires_grad_()
+    assert_like_eager(seeded(function), x, run=seeded(compiled(function)))
 
 
 def test_a_region_stays_whole():

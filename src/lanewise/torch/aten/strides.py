@@ -27,7 +27,7 @@ def memory_orders(graph: fx.Graph) -> dict[fx.Node, list[int]]:
         if not isinstance(fake, torch.Tensor) or obstacle(fake, pairs=True):
             continue
         steps, shape = (tuple(map(private.example_of, x)) for x in (fake.stride(), fake.shape))
-        order = sorted(range(fake.ndim), key=lambda dim: (-steps[dim], shape[dim] == 1))
+        order = traced_order(fake)
         if _is_elementwise(node) and not is_restrided(node):
             operands = [moving[x] for x in node.all_input_nodes if x in moving]
             ruled = layout.memory_order(fake.ndim, *operands)
@@ -35,6 +35,11 @@ def memory_orders(graph: fx.Graph) -> dict[fx.Node, list[int]]:
                 order, steps = ruled, dense(shape, ruled)
         orders[node], moving[node] = order, tuple(s * (n > 1) for s, n in zip(steps, shape))
     return orders
+
+
+def traced_order(fake: torch.Tensor) -> list[int]:
+    steps, shape = ([*map(private.example_of, x)] for x in (fake.stride(), fake.shape))
+    return sorted(range(fake.ndim), key=lambda dim: (-steps[dim], shape[dim] == 1))
 
 
 def _is_elementwise(node: fx.Node) -> bool:
