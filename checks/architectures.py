@@ -7,6 +7,7 @@ traces its forward and backward passes on fake CUDA tensors, and lists their fal
 """
 
 import argparse
+import importlib.util
 import logging
 import sys
 import tempfile
@@ -84,18 +85,19 @@ def from_timm(name, *sides, **settings):
 
 @cache
 def _timm():
-    """Its models need nothing of torchvision, which would have to match PyTorch's very build."""
-    parts = (
-        "ops ops.misc transforms transforms.functional datasets models models.feature_extraction"
-    )
-    names = ["torchvision", *(f"torchvision.{part}" for part in parts.split())]
-    sys.modules.update({name: mock.MagicMock() for name in names})
+    """timm imports torchvision for its data sets and transforms, and these models call none of it.
+
+    torchvision has to match PyTorch's very build. So if there is none, empty modules stand in.
+    """
+    parts = ".ops .ops.misc .transforms .transforms.functional .datasets .models.feature_extraction"
+    names = ["torchvision" + part for part in ("", ".models", *parts.split())]
+    missing = [] if importlib.util.find_spec("torchvision") else names
+    sys.modules.update({name: mock.MagicMock() for name in missing})
     try:
-        import timm
+        return importlib.import_module("timm")
     finally:
-        for name in names:
+        for name in missing:
             del sys.modules[name]
-    return timm
 
 
 _causal = partial(from_transformers, inputs=text, loader="AutoModelForCausalLM")

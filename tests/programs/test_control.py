@@ -79,6 +79,17 @@ def test_sizes_that_depend_on_data(tmp_path):
     assert_like_eager(detections, randn(20, 4), run=compiled(detections, fullgraph=True))
 
 
+def test_sizes_from_data_that_have_to_fit_each_other(tmp_path):
+    def function(x):
+        counts = torch.bincount((x > 0).long(), minlength=2)
+        first, second = x.sort().values.split([counts[0].item(), counts[1].item()])
+        return first, second.sum(), torch.bincount(x.abs().int(), x)
+
+    program = by_rows(function, tmp_path, -torch.ones(5))
+    for x in (randn(9), -torch.ones(2)):
+        same(program(x), function(x))
+
+
 def suppressing(x):
     """The count differs from round to round, and reaches zero."""
 

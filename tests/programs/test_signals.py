@@ -29,6 +29,15 @@ def test_a_spectrogram_is_saved(tmp_path):
     same(program(audio := randn(3, 2500)), model(audio))
 
 
+def test_a_spectrogram_is_inverted(tmp_path):
+    def function(x):
+        z = torch.stft(x, 16, 4, window=torch.hann_window(16), return_complex=True)
+        return torch.istft((z**2 + 1j).sqrt().log(), 16, 4, window=torch.hann_window(16))
+
+    program = reloaded(Calls(function), (randn(64),), [({0: Dim.AUTO},)], tmp_path)
+    same(program(audio := randn(100)), function(audio))
+
+
 class Rotary(nn.Module):
     def __init__(self):
         super().__init__()

@@ -20,7 +20,6 @@ from lanewise.torch.aten.interpret import example
 from lanewise.torch.compile import partition
 from lanewise.tracing.trace import Trace, trace
 
-
 aten = torch.ops.aten
 _CUDA = "cuda:0"
 

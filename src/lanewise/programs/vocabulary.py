@@ -49,6 +49,7 @@ _FROM_THE_TABLE = """
     xlogy zeros zeros_like
     bits_as cached_attention dequantise erfcx fourier frexp grouped_product gru histc i0 i1 log_ndtr
     logcumsumexp lstm ndtri nextafter quantised_linear resize_filtered rnn sample_volume
+    unfold_gradient
 """
 
 

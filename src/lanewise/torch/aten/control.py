@@ -25,13 +25,14 @@ from lanewise.torch import private
 Run = Callable[[fx.Graph, Sequence[Any]], Sequence[Any]]  # records a graph, on these arguments
 
 
-def item(x: Value, fake: Any) -> Any:
+def item(x: Value, fake: Any, found: int | None = None) -> Any:
     """The number in a tensor of one element. `fake` is what PyTorch knows of it."""
     x = x.reshape(()) if x.ndim else x
     if not x.dtype.is_integer:
         return x if x.dtype is bool_ else x.cast(float64)
     x, is_count = as_value(x, int64), private.is_known(fake >= 0)
-    return control.measure(x, is_count, min(private.typical(fake), limits.ELEMENTS))
+    example = private.typical(fake) if found is None else found
+    return control.measure(x, is_count, min(example, limits.ELEMENTS))
 
 
 def as_tensor(number: Any) -> Value:

@@ -54,6 +54,7 @@ _ON_VALUES = {
 }  # fmt: skip
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 ITEMS = (torch.ops.aten.item.default, torch.ops.aten._local_scalar_dense.default)
+FOUND_SIZE = "lanewise_size"  # in a node's meta: the integer that it gave for some real data
 _ASSERTION = torch.ops.aten._assert_scalar.default
 
 
@@ -128,7 +129,7 @@ def record(node: fx.Node, known: dict[fx.Node, Any]) -> Any:
     if node.target in _ON_NUMBERS:
         return _arithmetic(node, args)
     if node.target in ITEMS:
-        return control.item(args[0], example(node))
+        return control.item(args[0], example(node), node.meta.get(FOUND_SIZE))
     if node.target is _ASSERTION:
         return control.require(*args)
     if recorder := control.recorder_of(node.target):
@@ -157,7 +158,9 @@ def _arithmetic(node: fx.Node, args: Sequence[Any]) -> Any:
     if isinstance(fake, torch.SymFloat):
         operands = [x.cast(float64) for x in operands]
     result = TABLE[_ON_VALUES.get(name, name)](*operands)
-    return control.item(result.cast(int64), fake) if isinstance(fake, torch.SymInt) else result
+    if not isinstance(fake, torch.SymInt):
+        return result
+    return control.item(result.cast(int64), fake, node.meta.get(FOUND_SIZE))
 
 
 def _argument(user: fx.Node, known: dict[fx.Node, Any], node: fx.Node) -> Any:

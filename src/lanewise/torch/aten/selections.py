@@ -61,6 +61,17 @@ def _repeat_interleave(counts: torch.Tensor, *, output_size: Any = None) -> Any:
     return aten.repeat_interleave.Tensor(counts, output_size=_size(counts.sum().clamp(min=0)))
 
 
+def _bincount(x: torch.Tensor, weights: torch.Tensor | None = None, minlength: Any = 0) -> Any:
+    private.require((x >= 0).all(), "bincount takes no negative integers")
+    places = x.long()
+    size = _size(torch.cat([places + 1, places.new_full((1,), minlength)]).max())
+    if weights is None:
+        weights = torch.ones_like(places)
+    elif weights.dtype is not torch.float32:
+        weights = weights.double()
+    return weights.new_zeros(size).index_add(0, places, weights)
+
+
 def _runs(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Of the runs of equal rows: each one's first row, each row's run, and their lengths."""
     places = torch.arange(rows.shape[0], device=rows.device)
@@ -102,6 +113,7 @@ REWRITES: dict[private.Overload, Callable[..., Any]] = {
     aten.masked_select.default: _masked_select,
     aten.index.Tensor: _index,
     aten.repeat_interleave.Tensor: _repeat_interleave,
+    aten.bincount.default: _bincount,
     aten._unique2.default: _with_options(functools.partial(_distinct, dim=None, sorts=True), 1),
     aten.unique_dim.default: _with_options(functools.partial(_distinct, sorts=True), 2),
     aten.unique_consecutive.default: _unique_consecutive,

@@ -29,7 +29,7 @@ from lanewise.torch.aten.conversions.recurrent import kept_whole
 from lanewise.torch.aten.dtypes import FROM_TORCH, is_complex, obstacle
 from lanewise.torch.aten.interpret import example, needs_conversion, nodes_within, record, refusal
 from lanewise.torch.aten.origins import origin_of
-from lanewise.torch.export import pt2, signature
+from lanewise.torch.export import example_sizes, pt2, signature
 from lanewise.torch.export.advice import advising
 from lanewise.torch.export.dynamic import Dims
 from lanewise.torch.export.lowering import Lowered, known_size, lower
@@ -82,18 +82,28 @@ def _program(
     lowered = lower(unwrapped.graph_module)
     writes = Writes(unwrapped, lowered)
     _refuse_what_is_missing(lowered, writes)
-    importer = _Importer(unwrapped, lowered, writes)
 
-    def record() -> dict[str, Any]:
-        return {"name": name, **importer.parameters(exported, dynamic_shapes)} | importer.body()
+    def transcribed() -> Program:
+        importer = _Importer(unwrapped, lowered, writes)
 
-    graph = importer.transcriber.record(name, record)
-    if small_sizes is not None:
-        graph["conditions"] += small_sizes.conditions(Interface(graph), writes.buffers)
+        def record() -> dict[str, Any]:
+            return {"name": name, **importer.parameters(exported, dynamic_shapes)} | importer.body()
+
+        graph = importer.transcriber.record(name, record)
+        if small_sizes is not None:
+            graph["conditions"] += small_sizes.conditions(Interface(graph), writes.buffers)
+        try:
+            return Program(archive.pack(attend_to_caches(graph), importer.weights))
+        except LanewiseError as error:
+            raise UnsupportedError(f"from_torch: the model cannot be saved: {error}") from error
+
     try:
-        return Program(archive.pack(attend_to_caches(graph), importer.weights))
-    except LanewiseError as error:
-        raise UnsupportedError(f"from_torch: the model cannot be saved: {error}") from error
+        return transcribed()
+    except LanewiseError:
+        # These come second, since a random example often selects nothing.
+        if not example_sizes.note_sizes(unwrapped, lowered):
+            raise
+    return transcribed()
 
 
 def _refuse_what_is_missing(lowered: Lowered, writes: Writes) -> None:

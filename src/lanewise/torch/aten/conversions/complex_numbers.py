@@ -138,6 +138,18 @@ converts("angle")(lambda z: z.imaginary.atan2(z.real))
 converts("exp")(lambda z: polar(z.real.exp(), z.imaginary))
 
 
+converts("log")(lambda z: Complex(z.real.hypot(z.imaginary).log(), z.imaginary.atan2(z.real)))
+
+
+@converts("sqrt")
+def root(z: Complex) -> Complex:
+    """The larger part is found first, since the other would cancel."""
+    larger = (z.real.abs() / 2 + z.real.hypot(z.imaginary) / 2).sqrt()
+    smaller = where(larger.eq(0), 0, z.imaginary.abs() / larger / 2)
+    real, imaginary = where(z.real < 0, smaller, larger), where(z.real < 0, larger, smaller)
+    return Complex(real, imaginary.copysign(z.imaginary))
+
+
 @converts("sgn")
 def direction(z: Complex) -> Complex:
     size = z.real.hypot(z.imaginary)
@@ -174,6 +186,15 @@ def divide(a: Any, b: Any, *, result_dtype: DType) -> Complex:
 
 
 converts("reciprocal")(lambda z, *, result_dtype: divide(1, z, result_dtype=result_dtype))
+
+
+def _unless_square(arguments: dict[str, Any]) -> str | None:
+    return None if arguments["exponent"] == 2 else "of complex numbers, other than a square"
+
+
+@converts("pow.Tensor_Scalar", unless=_unless_square)
+def square(z: Complex, exponent: Any, *, result_dtype: DType) -> Complex:
+    return _bilinear("mul")(z, z, result_dtype=result_dtype)
 
 
 def _along(z: Complex, dims: Sequence[int], *, inverse: bool) -> Complex:
