@@ -6,6 +6,7 @@ import warnings
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 from numpy.testing import assert_array_equal
@@ -219,3 +220,10 @@ def test_threads_number_scattered_labels_together(set_threads, count):
     np.testing.assert_array_equal(groups.keys, keys)
     np.testing.assert_array_equal(groups.codes[is_label], codes)
     assert (groups.codes[~is_label] == -1).all()
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "UInt64", pd.CategoricalDtype([2**60 + 1, 5, 2**60])])
+def test_large_labels_beside_a_missing_one_stay_apart(dtype):
+    labels = pd.Series([2**60 + 1, None, 2**60, 2**60 + 1], dtype=object).astype(dtype)
+    groups = lnp.groupby(labels)
+    assert groups.keys.tolist() == [2**60, 2**60 + 1] and groups.codes.tolist() == [1, -1, 0, 1]

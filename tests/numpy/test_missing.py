@@ -138,3 +138,10 @@ def test_python_takes_what_else_is_done_with_a_masked_array():
     got, want = (f(masked("uint8")) for f in (lw.jit(reduce), reduce))
     assert_same(got[0], want[0])
     assert got[1] is True and got[2] is np.ma.masked
+
+
+def test_a_default_fill_value_that_the_dtype_cannot_hold():
+    a = np.ma.array([3, 1, 2], np.uint8, mask=[0, 0, 1])
+    assert a.fill_value == 999_999  # asking for it stores it
+    assert lnp.sort(a).filled().tolist() == np.ma.sort(a).filled().tolist()
+    assert lnp.median(a.data, nodata=np.array(3)) == 1.5

@@ -247,7 +247,7 @@ def sigma_clip(
     `masked=False` it has NaN for what is rejected, or with no axis only what is left.
     """
     rule = _rule((sigma, sigma_lower, sigma_upper), maxiters, cenfunc, stdfunc, axis, grow)
-    if type(data) is Masked:
+    if isinstance(data, Masked):
         _refuse_beyond_jit(data, rule, bool(masked), bool(copy))
     elif masked and (isinstance(data, Tensor) or active_trace.get() is not None):
         raise UnsupportedError("sigma_clip: a tensor has no mask; pass masked=False")

@@ -98,7 +98,7 @@ def _flags(footprint: Any) -> Array:
     places = operator("arange")(_WORD_BITS, device=bits.device)
     words = (bits.reshape(-1, _WORD_BITS) << places).sum(1).unbind(0)
     known = np.array([pinned(as_size(word, "a footprint")) for word in words], np.int64)
-    return (known[:, None] >> np.arange(_WORD_BITS) & 1 != 0).ravel()[:count].reshape(shape)
+    return np.resize(known[:, None] >> np.arange(_WORD_BITS) & 1 != 0, shape)
 
 
 class Filter:

@@ -111,12 +111,23 @@ def _of_others(labels: Array, nodata: Any) -> tuple[Array, Array]:
     return distinct[order], places.take(codes).reshape(labels.shape)
 
 
+def _as_array(labels: Any) -> Array:
+    """NumPy would make floats of pandas' integers with gaps, which merges large ones."""
+    column = getattr(labels, "array", labels)
+    if len(getattr(column, "categories", ())):
+        return np.ma.MaskedArray(np.asarray(column.categories)[column.codes], column.codes < 0)
+    dtype = getattr(getattr(column, "dtype", None), "numpy_dtype", None)
+    if dtype is not None and dtype.kind in "iu":
+        return np.ma.MaskedArray(column.to_numpy(dtype, na_value=0), column.isna())
+    return np.asarray(labels)
+
+
 def keys_and_codes(labels: Any, nodata: Any = None) -> tuple[Any, Any]:
     """A label that is NaN, NaT, None, masked or `nodata` has the code `NO_GROUP`."""
     if active_trace.get() is None and not isinstance(labels, Tensor):
         is_foreign = not isinstance(getattr(labels, "dtype", None), np.dtype)
         if is_foreign and not hasattr(labels, "__dlpack__"):  # a list, or a column of pandas
-            labels = np.asarray(labels)
+            labels = _as_array(labels)
         if getattr(labels.dtype, "kind", "f") in "OSTU":
             return _of_others(np.asanyarray(labels), nodata)
     keys, codes = _OF_NUMBERS(labels, nodata=nodata)

@@ -210,7 +210,8 @@ class Form:
             return given.astype(self._time).view(np.int64).item(), bool(np.isnat(given))
         if isinstance(nodata, Tensor) and not nodata.ndim:
             return nodata, False
-        if isinstance(nodata, np.generic) and nodata.dtype.kind in "biuf":
+        is_numpy = type(nodata) is np.ndarray or isinstance(nodata, np.generic)
+        if is_numpy and not nodata.ndim and nodata.dtype.kind in "biuf":
             nodata = nodata.item()
         if not isinstance(nodata, numbers.Real) or isinstance(nodata, np.generic):
             raise DTypeError(f"nodata must be a number, not {nodata!r}")
@@ -270,10 +271,10 @@ class Statistic(Translation):
     def __init__(self, function: Callable[..., Any], name: str, gives: Gives = Gives.PLAIN) -> None:
         super().__init__(function, name, _deliver, gives)
 
-    def _record(self, a: Any, *args: Any, **kwargs: Any) -> Any:
-        if type(a) is Data:
-            return super()._record(a, *args, **kwargs)
-        return _each(_unwrapped, super()._record(Data(a), *args, **kwargs))
+    def _record(self, *args: Any, **kwargs: Any) -> Any:
+        if type(args[0]) is Data:
+            return super()._record(*args, **kwargs)
+        return _each(_unwrapped, super()._record(Data(args[0]), *args[1:], **kwargs))
 
     def uncompiled(self) -> Statistic:
         """The same, run an operator at a time, so that it can hand data to a user's function."""
