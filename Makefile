@@ -6,7 +6,7 @@ DEPLOYED := build/deployed/$(notdir $(BIN))/python
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-platforms test-arm test-windows gpu-simulators emulators test-huge test-install test-lowest lint run digits stack composite percentiles sentences chat deployed bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports architectures accuracy conformance order stand-ins xarray arm-loops gpu-check stubs coefficients format
+.PHONY: test test-platforms test-arm test-windows gpu-simulators emulators test-huge test-install test-lowest lint run digits stack composite percentiles sentences chat deployed bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports architectures accuracy conformance order stand-ins xarray originals arm-loops gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -129,6 +129,9 @@ gpu-check: $(VENV)/.test
 
 xarray: $(VENV)/.test
 	$(BIN)/python -m checks.xarray_cases 2000
+
+originals: $(VENV)/.test
+	$(BIN)/python -m checks.originals
 
 stubs: $(VENV)/.test
 	$(BIN)/python scripts/write_stubs.py
