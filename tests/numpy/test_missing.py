@@ -145,3 +145,12 @@ def test_a_default_fill_value_that_the_dtype_cannot_hold():
     assert a.fill_value == 999_999  # asking for it stores it
     assert lnp.sort(a).filled().tolist() == np.ma.sort(a).filled().tolist()
     assert lnp.median(a.data, nodata=np.array(3)) == 1.5
+
+
+@pytest.mark.falls_back
+def test_jit_leaves_alone_the_masked_arrays_that_it_cannot_take_apart():
+    compiled = lw.jit(lambda a: lnp.median(a, 0))
+    for dtype in "f4", ">f4", "m8[s]":
+        a = masked("uint8").astype(dtype)
+        got, want = compiled(a), lnp.median(a, 0)
+        assert got.dtype == want.dtype and got.tolist() == want.tolist()

@@ -61,7 +61,8 @@ def by_counting(task: Task) -> list[Launch]:
                 def add(_: Val, group: Val) -> None:
                     own[group] += 1
 
-                visit(stop - start, add, groups_in(frame, codes, start, stop, part))
+                groups = groups_in(frame, codes, start, stop, part)
+                visit(stop - start, add, groups, meanwhile=lambda k: codes.prefetch(stop + k))
     launches = [frame.launch(parts, count + 3 * BLOCK * share)]
 
     with kernel("place_groups", machine) as frame:
@@ -94,6 +95,7 @@ def by_counting(task: Task) -> list[Launch]:
                 # Another thread may have changed the codes since they were counted.
                 target[lang.lesser(place, last)] = member
 
-            visit(stop - start, claim, staged)
-            visit(stop - start, move, places, values.block(start, stop))
+            visit(stop - start, claim, staged, meanwhile=lambda k: values.prefetch(stop + k))
+            members = values.block(start, stop)
+            visit(stop - start, move, places, members, meanwhile=lambda k: codes.prefetch(stop + k))
     return [*launches, frame.launch(parts, 6 * BLOCK * share)]

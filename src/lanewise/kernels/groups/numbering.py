@@ -71,7 +71,8 @@ def by_table(task: Task) -> list[Launch]:
                 with lang.when(marks[code] == 0, rare=True):  # threads would fight over each store
                     marks[code] = 1
 
-            visit(stop - start, mark, frame.pointer(codes) + start)
+            own = frame.pointer(codes) + start
+            visit(stop - start, mark, own, meanwhile=lambda k: labels.prefetch(stop + k))
     marking = frame.launch(block_count(length), 4 * BLOCK)
 
     with kernel("count_labels", machine) as frame:
@@ -202,7 +203,7 @@ class _Hashing:
             misses.value += lang.append(missed + misses.value, positions, is_label & is_wrong)
 
         sweep(lang.const(0), stop - start, lanes, stage, labels.cycles + 8, brief=True)
-        visit(stop - start, guess, homes)
+        visit(stop - start, guess, homes, meanwhile=lambda k: labels.prefetch(stop + k))
         sweep(lang.const(0), stop - start, lanes, check, present.cycles + 8, brief=True)
         with lang.loop(0, misses.value, brief=True) as miss:
             codes[missed[miss]] = table.number(staged[missed[miss]])

@@ -9,7 +9,7 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.lang import Operand, Pointer, Val
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
-from lanewise.kernels.loops.body import cycles_per_vector, lanes_for
+from lanewise.kernels.loops.body import Element, cycles_per_vector, lanes_for, postorder
 from lanewise.kernels.loops.nest import Nest
 from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
@@ -31,6 +31,11 @@ class Vector:
 
     def load(self, position: Operand, lanes: int = 1, mask: Val | None = None) -> Val:
         return self._origin.at(self._axis, position, lanes, mask).value(self._expr)
+
+    def prefetch(self, position: Val) -> None:
+        """Start to fetch what a load reads. It need not exist."""
+        elements = [x for x in postorder([self._expr]) if isinstance(x, Element)]
+        self._origin.at(self._axis, position, 2).prefetch(elements)
 
     def block(self, start: Val, stop: Val, change: Callable[[Val], Val] = lambda x: x) -> Pointer:
         """A copy of up to `BLOCK` elements, in local memory. A `change` keeps their width."""
@@ -66,10 +71,20 @@ def in_bunches(count: Val, step: Callable[[Val, int], None], *, brief: bool = Tr
             step(first, size)
 
 
-def visit(count: Val, step: Callable[..., None], *staged: Pointer, brief: bool = True) -> None:
-    """Call `step(position, *elements)` over a block, whose elements are loaded `in_bunches`."""
+def visit(
+    count: Val,
+    step: Callable[..., None],
+    *staged: Pointer,
+    meanwhile: Callable[[Val], None] = lambda _: None,
+    brief: bool = True,
+) -> None:
+    """Call `step(position, *elements)` over a block, whose elements are loaded `in_bunches`.
+
+    `meanwhile` gets the first position of each bunch, to prefetch while memory is idle.
+    """
 
     def bunch(first: Val, size: int) -> None:
+        meanwhile(first)
         loaded = [[(memory + first)[k] for memory in staged] for k in range(size)]
         for k, elements in enumerate(loaded):
             step(first + k, *elements)
