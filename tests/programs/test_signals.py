@@ -29,6 +29,14 @@ def test_a_spectrogram_is_saved(tmp_path):
     same(program(audio := randn(3, 2500)), model(audio))
 
 
+def test_a_transform_along_a_dynamic_dim(tmp_path):
+    def function(x):
+        return torch.fft.irfft(torch.fft.rfft(x, 2 * x.shape[0]) ** 2)
+
+    program = reloaded(Calls(function), (randn(10),), [({0: Dim.DYNAMIC},)], tmp_path)
+    same(program(x := randn(13)), function(x))
+
+
 def test_a_spectrogram_is_inverted(tmp_path):
     def function(x):
         z = torch.stft(x, 16, 4, window=torch.hann_window(16), return_complex=True)
@@ -57,7 +65,7 @@ def test_rotary_embeddings(tmp_path):
         lw.from_torch(Calls(torch.view_as_complex), randn(3, 2))
 
 
-@pytest.mark.parametrize("length", [1, 74, 257])
+@pytest.mark.parametrize("length", [1, 45, 257])
 def test_a_transform_of_any_length(length):
     def function(x):
         spectrum = torch.fft.rfft(x, dim=0, norm="ortho")

@@ -60,16 +60,46 @@ def _transformed(x: Value, count: int, sign: int) -> Value:
     radix = _radix(length)
     if radix > _LARGEST_PRIME:
         return _by_convolution(x, sign)
-    rest, rows = length // radix, min(radix, count)
+    rest, half = length // radix, radix // 2 + 1
+    is_mirrored = parts == 1 and rest > 1 and count > half
+    rows, terms = (half, rest) if is_mirrored else (min(radix, count), -(-count // radix))
     matrix = _turns(iota(rows).outer(iota(radix)) * sign, radix, parts, x.dtype)
-    matrix = _laid_out(rearrange(matrix, [0, 2, 1, 3]), (2 * rows, parts * radix))
-    y = reshape(matrix @ reshape(x, (parts * radix, rest * columns)), (2, rows, rest, columns))
+    matrix = _laid_out(rearrange(matrix, [2, 0, 1, 3]), (rows * 2, parts * radix))
+    y = reshape(matrix @ reshape(x, (parts * radix, rest * columns)), (rows, 2, rest, columns))
     if rest == 1:
-        return reshape(y, (2, rows, columns))
+        return y.select(2, 0).transpose(0, 1)
     twiddles = _turns(iota(rest).outer(iota(rows)) * sign, length, 2, x.dtype)
-    y = _laid_out(_times(twiddles.unsqueeze(-1), y.transpose(1, 2)), (2, rest, rows * columns))
-    z = _transformed(y, -(-count // radix), sign)
+    if rest <= _RADIX:
+        z = _last_stage(y, twiddles, terms, sign)
+    else:
+        y = _times(twiddles.unsqueeze(-1), rearrange(y, [1, 2, 0, 3]))
+        z = _transformed(_laid_out(y, (2, rest, rows * columns)), terms, sign)
+        z = z.unflatten(2, (rows, columns))
+    if is_mirrored:
+        return _unfolded(z, count, radix, length)
     return _laid_out(z, (2, z.shape[1] * rows, columns))
+
+
+def _last_stage(y: Value, twiddles: Value, terms: int, sign: int) -> Value:
+    """Each row gets a matrix with its twiddles in it, which saves a pass over the data."""
+    rows, _, rest, columns = y.shape
+    plain = _turns(iota(terms).outer(iota(rest)) * sign, index(rest), 2, y.dtype)
+    own = _times(
+        rearrange(plain, [0, 1, None, 2, None, 3]), rearrange(twiddles, [0, 3, None, 1, 2])
+    )
+    matrices = _laid_out(own.transpose(0, 1), (rows, 2 * terms, 2 * rest))
+    z = matrices @ reshape(y, (rows, 2 * rest, columns))
+    return rearrange(reshape(z, (rows, 2, terms, columns)), [1, 2, 0, 3])
+
+
+def _unfolded(z: Value, count: int, radix: int, length: int) -> Value:
+    """From half of the rows, since term -k of real data is the conjugate of term k."""
+    wanted, rows = iota(count), radix // 2 + 1
+    is_known = wanted % radix < rows
+    source = where(is_known, wanted, length - wanted)
+    found = z.take_at((1, 2), (source // radix, source % radix))
+    is_kept = is_known.unsqueeze(1) | reshape(iota(2), (2, 1, 1)).eq(0)
+    return where(is_kept, found, -found)
 
 
 def _radix(length: int) -> int:

@@ -10,13 +10,13 @@ import torch
 
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import DType
-from lanewise.ir.scope import compute
 from lanewise.ir.sizes import Size
 from lanewise.ops import TABLE, primitives
 from lanewise.ops.comparison import where
 from lanewise.ops.fourier import fourier
 from lanewise.ops.promotion import as_value
 from lanewise.ops.value import Value
+from lanewise.programs.expressions import FUNCTIONS
 from lanewise.torch.aten.conversions import creation, indexing, reductions, views  # noqa: F401
 from lanewise.torch.aten.conversions.table import COMPLEX, CONVERSIONS, Conversion, declarer
 
@@ -210,7 +210,7 @@ def _places(x: Value, dim: int) -> Any:
 
 def _scaled(x: Value, count: Size, normalisation: int) -> Value:
     """By nothing, by the root of the count of elements, or by that count."""
-    return x * compute(pow, count, -normalisation / 2) if normalisation else x
+    return x * FUNCTIONS["pow"](count, -normalisation / 2) if normalisation else x
 
 
 @converts("_fft_c2c")
