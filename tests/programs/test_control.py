@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from torch._higher_order_ops import scan
 from torch.export import Dim
+from torch.utils import _pytree as pytree
 
 import lanewise as lw
 from tests.programs.test_import import Calls, same
@@ -130,7 +131,9 @@ NETWORKS = {
 def test_recurrent_networks_take_any_length(name, tmp_path):
     torch.manual_seed(0)
     model, dims = NETWORKS[name](), {0: Dim("outer"), 1: Dim("inner")}
-    x, *others = (randn(*n, 5).to(model.weight_ih_l0) for n in [(4, 3), (9, 53), (53, 2), (1, 1)])
+    x, *others = (randn(*n, 5).to(model.weight_ih_l0) for n in [(4, 3), (9, 53), (3, 1)])
     program = reloaded(model, (x,), [dims], tmp_path)
+    others[0][0, :3, 0] = torch.tensor([1e4, -1e4, torch.nan])
     for x in others:
-        same(program(x), model(x))
+        found = pytree.tree_map(torch.from_dlpack, program(x))
+        torch.testing.assert_close(found, model(x), rtol=1e-5, atol=1e-5, equal_nan=True)

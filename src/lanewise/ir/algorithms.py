@@ -395,7 +395,7 @@ class AttentionGradient(Algorithm):
 class RecurrentStep(Algorithm):
     """(the input's share of the gates, hidden state, last state, bias, panels): the next states.
 
-    The panels are the hidden state's weights, as (groups of units, panels, terms, a tile's width).
+    The panels are the hidden state's weights, as (groups of units, gates, panels, terms, columns).
     """
 
     gates: int  # 4 for an LSTM, and 3 for a GRU

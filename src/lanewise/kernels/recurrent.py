@@ -1,7 +1,8 @@
 """One step of a gated recurrent layer: the product with the hidden state, and then the gates.
 
 An item is a group of units, in every gate, for a block of rows. So its gates need only
-its own sums, a step is one launch, and each thread keeps to the same weights from step to step.
+its own sums, and a step is one launch. From step to step a thread keeps to the same rows, whose
+states then never leave its cache, or if there are few to the same weights.
 """
 
 from __future__ import annotations
@@ -16,13 +17,14 @@ from lanewise.ir.lang import Pointer, Val
 from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size, ceil_div, identical
 from lanewise.kernels.frame import kernel
-from lanewise.kernels.math.activations import sigmoid
+from lanewise.kernels.math.exponential import softmax_weight
+from lanewise.kernels.math.floats import by_width
 from lanewise.kernels.math.hyperbolic import tanh
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored_along
 from lanewise.kernels.matmul.tile import DEPTH, Ahead, Tile, Totals, choose_tile, multiply
 from lanewise.kernels.task import Task
 
-_MAX_ROWS = 48  # of an item
+_MIN_ROWS, _MAX_ROWS = 12, 48  # of an item. With fewer, the weights cannot stream fast enough.
 _CHAINS = 4  # vectors that go through a gate together. With fewer, its latency is the limit.
 _CYCLES_PER_GATE = 25  # for a vector
 
@@ -34,15 +36,20 @@ def grouping(machine: Machine, dtype: DType, units: Size) -> tuple[Tile, int]:
     return tile, abreast if ceil_div(units, tile.width) % abreast == 0 else 1
 
 
+def _gate(x: Val) -> Val:
+    """A sigmoid in half the instructions, which stops at about the least normal number."""
+    return 1 / (1 + softmax_weight(lang.lesser(by_width(x, 87, 708), -x)))
+
+
 def _lstm(given: Sequence[Val], own: Sequence[Val], cell: Val) -> list[Val]:
     admit, keep, new, show = map(Val.__add__, given, own)
-    admit, keep, show = (sigmoid(x) for x in (admit, keep, show))
+    admit, keep, show = (_gate(x) for x in (admit, keep, show))
     cell = lang.fma(keep, cell, admit * tanh(new))
     return [show * tanh(cell), cell]
 
 
 def _gru(given: Sequence[Val], own: Sequence[Val], hidden: Val) -> list[Val]:
-    reset, update = (sigmoid(a + b) for a, b in zip(given[:2], own))
+    reset, update = (_gate(a + b) for a, b in zip(given[:2], own))
     new = tanh(lang.fma(reset, own[2], given[2]))
     return [lang.fma(update, hidden - new, new)]
 
@@ -84,21 +91,27 @@ def step(task: Task) -> list[Launch]:
     given, hidden, state, bias, weights = (
         stored_along(len(x.shape) - 1, x, task, launches) for x in task.inputs
     )
-    (rows, units), (groups, _, length, _) = task.inputs[2].shape, task.inputs[4].shape
+    (rows, units), (groups, *_, length, _) = task.inputs[2].shape, task.inputs[4].shape
     tile, abreast = grouping(task.machine, task.inputs[0].dtype, units)
     width, panels = abreast * tile.width, gates * abreast
-    blocks = sizes.maximum(ceil_div(rows, _MAX_ROWS), ceil_div(task.threads, groups))
-    block = ceil_div(ceil_div(rows, blocks), tile.rows) * tile.rows
+    wanted = sizes.maximum(
+        sizes.minimum(task.threads, rows // _MIN_ROWS), ceil_div(task.threads, groups)
+    )
+    block = ceil_div(rows, 2 * sizes.maximum(wanted, ceil_div(rows, _MAX_ROWS))) * 2
     blocks = ceil_div(rows, block)
 
     with kernel("recurrent step", task.machine) as frame:
         room = frame.scratch(tile.dtype, (_MAX_ROWS + tile.rows) * gates * width)
         sums = Matrix.dense(room, gates * width)
-        all_rows, all_k, pitch, height, down = map(
-            frame.passed, (rows, length, units, block, blocks)
+        all_rows, all_k, pitch, height, across = map(
+            frame.passed, (rows, length, units, block, groups)
         )
+
+        def panel_at(group: Val, n: Val) -> Pointer:
+            return weights.start(frame, {0: group, 1: n // abreast, 2: n % abreast})
+
         with lang.loop(frame.begin, frame.end) as item:
-            top, group = item % down * height, item // down
+            top, group = item // across * height, item % across
             count, left = lang.lesser(all_rows - top, height), group * width
             a, x = (
                 hidden.matrix(frame, {}).corner(top, 0),
@@ -106,12 +119,12 @@ def step(task: Task) -> list[Launch]:
             )
             if identical(rows, 1):
                 with lang.loop(0, panels, gates) as n:
-                    starts = [weights.start(frame, {0: group, 1: n + k}) for k in range(gates)]
+                    starts = [panel_at(group, n + k) for k in range(gates)]
                     _one_row(a.start, starts, all_k, room + n * tile.width, tile)
             else:
                 with lang.loop(0, panels) as n:
                     panel, own = (
-                        weights.start(frame, {0: group, 1: n}),
+                        panel_at(group, n),
                         sums.corner(0, n * tile.width),
                     )
                     wanted = x.corner(0, n // abreast * pitch + n % abreast * tile.width)

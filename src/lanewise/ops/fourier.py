@@ -7,6 +7,7 @@ is (parts, length, columns): the transforms lie side by side, and fill the lanes
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from operator import index
 
 from lanewise.errors import DTypeError, ShapeError
@@ -43,9 +44,14 @@ def fourier(
     rest = tuple(real.shape[d] for d in others)
     x = primitives.concat([rearrange(widened(part), [None, dim, *others]) for part in parts], 0)
     x = _laid_out(x, (len(parts), length, sizes.product(rest)))
-    y = window(_transformed(x, index(count), -1 if inverse else 1), {1: (0, count, 1)})
+    sign, radix = -1 if inverse else 1, _radix(length)
+    if imaginary is None and radix < min(length, _LARGEST_PRIME) and count > radix // 2 + 1:
+        found = _of_real_data(x, index(count), radix, sign)
+    else:
+        found = _transformed(x, index(count), sign).unbind(0)
     first, second = (
-        cast(reshape(y.select(0, part), (count, *rest)).movedim(0, dim), dtype) for part in (0, 1)
+        cast(reshape(window(y, {0: (0, count, 1)}), (count, *rest)).movedim(0, dim), dtype)
+        for y in found
     )
     return first, second
 
@@ -55,29 +61,39 @@ def _laid_out(x: Value, shape: sizes.Shape) -> Value:
 
 
 def _transformed(x: Value, count: int, sign: int) -> Value:
-    """At least `count` terms. After one stage, term k + radix * m is the m-th of row k."""
-    parts, length, columns = index(x.shape[0]), index(x.shape[1]), x.shape[2]
-    radix = _radix(length)
+    """At least `count` terms."""
+    radix = _radix(index(x.shape[1]))
     if radix > _LARGEST_PRIME:
         return _by_convolution(x, sign)
-    rest, half = length // radix, radix // 2 + 1
-    is_mirrored = parts == 1 and rest > 1 and count > half
-    rows, terms = (half, rest) if is_mirrored else (min(radix, count), -(-count // radix))
+    z = _by_stages(x, radix, min(radix, count), -(-count // radix), sign)
+    return _laid_out(z, (2, z.shape[1] * z.shape[2], z.shape[3]))
+
+
+def _of_real_data(x: Value, count: int, radix: int, sign: int) -> Sequence[Value]:
+    """Half of the rows will do, since term -k is the conjugate of term k."""
+    length, wanted, rows = index(x.shape[1]), iota(count), radix // 2 + 1
+    z = _by_stages(x, radix, rows, length // radix, sign)
+    is_known = wanted % radix < rows
+    source = where(is_known, wanted, length - wanted)
+    real, imaginary = (y.take_at((0, 1), (source // radix, source % radix)) for y in z.unbind(0))
+    return real, imaginary * cast(where(is_known, 1, -1), x.dtype).unsqueeze(1)
+
+
+def _by_stages(x: Value, radix: int, rows: int, terms: int, sign: int) -> Value:
+    """(2, at least `terms`, rows, columns), which has term k + radix * m at [:, m, k]."""
+    parts, length, columns = index(x.shape[0]), index(x.shape[1]), x.shape[2]
+    rest = length // radix
     matrix = _turns(iota(rows).outer(iota(radix)) * sign, radix, parts, x.dtype)
     matrix = _laid_out(rearrange(matrix, [2, 0, 1, 3]), (rows * 2, parts * radix))
     y = reshape(matrix @ reshape(x, (parts * radix, rest * columns)), (rows, 2, rest, columns))
     if rest == 1:
-        return y.select(2, 0).transpose(0, 1)
+        return rearrange(y, [1, 2, 0, 3])
     twiddles = _turns(iota(rest).outer(iota(rows)) * sign, length, 2, x.dtype)
     if rest <= _RADIX:
-        z = _last_stage(y, twiddles, terms, sign)
-    else:
-        y = _times(twiddles.unsqueeze(-1), rearrange(y, [1, 2, 0, 3]))
-        z = _transformed(_laid_out(y, (2, rest, rows * columns)), terms, sign)
-        z = z.unflatten(2, (rows, columns))
-    if is_mirrored:
-        return _unfolded(z, count, radix, length)
-    return _laid_out(z, (2, z.shape[1] * rows, columns))
+        return _last_stage(y, twiddles, terms, sign)
+    y = _times(twiddles.unsqueeze(-1), rearrange(y, [1, 2, 0, 3]))
+    z = _transformed(_laid_out(y, (2, rest, rows * columns)), terms, sign)
+    return reshape(z, (2, z.shape[1], rows, columns))
 
 
 def _last_stage(y: Value, twiddles: Value, terms: int, sign: int) -> Value:
@@ -90,16 +106,6 @@ def _last_stage(y: Value, twiddles: Value, terms: int, sign: int) -> Value:
     matrices = _laid_out(own.transpose(0, 1), (rows, 2 * terms, 2 * rest))
     z = matrices @ reshape(y, (rows, 2 * rest, columns))
     return rearrange(reshape(z, (rows, 2, terms, columns)), [1, 2, 0, 3])
-
-
-def _unfolded(z: Value, count: int, radix: int, length: int) -> Value:
-    """From half of the rows, since term -k of real data is the conjugate of term k."""
-    wanted, rows = iota(count), radix // 2 + 1
-    is_known = wanted % radix < rows
-    source = where(is_known, wanted, length - wanted)
-    found = z.take_at((1, 2), (source // radix, source % radix))
-    is_kept = is_known.unsqueeze(1) | reshape(iota(2), (2, 1, 1)).eq(0)
-    return where(is_kept, found, -found)
 
 
 def _radix(length: int) -> int:

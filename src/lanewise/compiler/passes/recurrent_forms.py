@@ -46,7 +46,7 @@ def _layer(
         return wider
 
     panels = reshape(padded(widened(hidden_weight)), (gates, groups, abreast, tile.width, length))
-    panels = panels.permute((1, 0, 2, 4, 3)).flatten(1, 2)
+    panels = panels.permute((1, 0, 2, 4, 3))
     panels = copy(panels, dense_strides(panels.shape))
     bias = filled((gates * units,), 0, dtype) if hidden_bias is None else widened(hidden_bias)
     bias = copy(padded(bias), (1,))

@@ -94,7 +94,7 @@ def exp_of_negated(size: Val) -> Val:
 
 
 def softmax_weight(x: Val) -> Val:
-    """exp(x) for x <= 0, but 0 where that is not normal: subnormals slow every product down."""
+    """exp(x) short of overflow, but 0 where it is not normal: subnormals slow products down."""
     n = Exponent.nearest(x, float(1 / LN2), biases=1)
     weight = _exp2_fraction(fma(x, float(1 / LN2), -n.value)) * n.power()
     return lang.select(x < by_width(x, -87, -708), 0, weight)
