@@ -139,8 +139,14 @@ def _in_float64(item):
     return torch.float64 if isinstance(item, torch.dtype) and item.is_floating_point else twin(item)
 
 
+def _pairs(z):
+    return torch.view_as_real(z.resolve_conj())
+
+
 def _compare(got, want, precise):
     """Floats must be close to eager's, or else as close to eager's float64 answer as eager is."""
+    if torch.is_tensor(want) and want.is_complex() and got.dtype == want.dtype:
+        return _compare(_pairs(got), _pairs(want), lambda: _pairs(precise()))
     tolerance = _TOLERANCE.get(getattr(want, "dtype", None), 0 if torch.is_tensor(want) else 1e-12)
     try:
         torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
