@@ -6,7 +6,7 @@ DEPLOYED := build/deployed/$(notdir $(BIN))/python
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-platforms test-arm test-windows gpu-simulators emulators test-huge test-install test-lowest lint run digits stack composite percentiles sentences chat deployed bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports architectures accuracy conformance order stand-ins xarray originals arm-loops gpu-check stubs coefficients format
+.PHONY: test test-platforms test-arm test-windows gpu-simulators emulators test-huge test-install test-lowest lint run digits stack composite percentiles sentences chat deployed bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports architectures accuracy conformance order stand-ins xarray originals avx512 arm-loops gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
@@ -120,6 +120,9 @@ order: $(VENV)/.test
 
 stand-ins: $(VENV)/.test
 	EVERY_CASE=1 $(BIN)/python -m pytest -q -n auto tests/numpy/stand_ins
+
+avx512: $(VENV)/.test
+	$(BIN)/python -m pytest -q -n auto --avx512 zen4 tests/compiler tests/kernels tests/ir
 
 arm-loops: $(VENV)/.test
 	$(BIN)/python -m checks.arm_loops

@@ -13,6 +13,17 @@ _CACHE = os.environ["LANEWISE_CACHE_DIR"] = tempfile.mkdtemp(prefix="lanewise-te
 gc.set_threshold(50_000)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--avx512", choices=["skylake", "zen4"], help="simulate it with AVX2")
+
+
+def pytest_configure(config):
+    if name := config.getoption("avx512"):
+        from tests.support import simulated_avx512
+
+        simulated_avx512.install(name)
+
+
 def pytest_unconfigure():
     shutil.rmtree(_CACHE, ignore_errors=True)
 
