@@ -4,13 +4,8 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import os
 import pkgutil
 from pathlib import Path
-
-# These make NumPy pick slower kernels. They must go before it is imported.
-for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-    os.environ.pop(variable, None)
 
 modules = pkgutil.iter_modules([str(Path(__file__).parent)])
 SUITES = [m.name.removeprefix("suite_") for m in modules if m.name.startswith("suite_")]

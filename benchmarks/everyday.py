@@ -282,6 +282,10 @@ FAMILIES: dict[str, list[Work]] = {
         Work("tile", lambda xp, a: xp.tile(a, (1, 2)), MATRICES, WIDTHS),
         Work("repeat each", lambda xp, a: a.repeat_interleave(2, -1), [*FLAT, *MATRICES], WIDTHS,
              numpy=lambda a: a.repeat(2, -1)),
+        Work("pad, small planes", lambda xp, a: xp.pad(a, (1, 1, 1, 1)), [(-1, 28, 28)], WIDTHS,
+             numpy=lambda a: np.pad(a, ((0, 0), (1, 1), (1, 1)))),
+        Work("upsampled", lambda xp, a: xp.interpolate(a, scale_factor=2.0), BATCHES, FLOATS,
+             IMAGES, only_torch=True),
         Work("triu", lambda xp, a: xp.triu(a), MATRICES[:1], WIDTHS),
     ],
     "indexing": [
@@ -328,6 +332,8 @@ FAMILIES: dict[str, list[Work]] = {
              numpy=lambda a: _softmax(a, 1)),
         Work("layer_norm", lambda xp, a, w: xp.layer_norm(a, w.shape, w, w), ROWS, FLOATS, DENSE,
              with_row, _layer_norm),
+        Work("group_norm", lambda xp, a: xp.group_norm(a, 8), BATCHES[::2], FLOATS, IMAGES,
+             only_torch=True),
     ],
     "products": [
         Work("thin", lambda xp, a, b: a @ b, SHORT, FLOATS, DENSE,

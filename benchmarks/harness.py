@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from benchmarks import PEERS_NOTE
+
 _PAUSE = 0.25  # long enough for the last contender's threads to stop spinning
 _ROUNDS = 3  # contenders take turns, so that a slow spell of the machine hits them all
 
@@ -77,7 +79,7 @@ def race(
 
 def report(title: str, rows: Iterable[Row]) -> list[Row]:
     """Print a Markdown table, a row at a time, and return the rows."""
-    print(f"\n### {title}\n\n| Work | Lanewise | Peers | Times the fastest | Limit |")
+    print(f"\n### {title}\n\n{PEERS_NOTE}| Work | Lanewise | Peers | Times the fastest | Limit |")
     print("|---|---|---|---|---|")
     printed = []
     for row in rows:

@@ -101,6 +101,7 @@ WORKLOADS = {
         Workload("resnet", RESNET, "vision", 1, (224,)),
         Workload("minilm-padded", MINILM, "encoder", 8, (23, 64, 41, 110)),
         Workload("minilm-1x16", MINILM, "encoder", 1, (16,)),
+        Workload("minilm-8x128", MINILM, "encoder", 8),
         Workload("minilm-4x512", MINILM, "encoder", 4, (512,)),
         Workload("distilgpt2-1x37", DISTILGPT2, "decoder", 1, (37,)),
         Workload("distilgpt2-1x1024", DISTILGPT2, "decoder", 1, (1024,)),

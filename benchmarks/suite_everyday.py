@@ -26,10 +26,8 @@ import lanewise as lw
 from benchmarks.everyday import FAMILIES, Draw, Shape, Work, filled
 from benchmarks.harness import Row, measure, report
 
-TORCH = SimpleNamespace(
-    **vars(torch)
-    | {name: getattr(functional, name) for name in ("pad", "avg_pool2d", "max_pool2d")}
-)
+_FUNCTIONAL = "pad", "avg_pool2d", "max_pool2d", "interpolate", "group_norm"
+TORCH = SimpleNamespace(**vars(torch) | {name: getattr(functional, name) for name in _FUNCTIONAL})
 DOORS = {
     "auto": "`jit` on tensors below a million elements, and `torch.compile` from there",
     "jit": "`jit` on tensors",

@@ -17,6 +17,7 @@ import torch
 import transformers
 
 import lanewise as lw
+from benchmarks import PEERS_NOTE
 from benchmarks.harness import duration, measure
 from benchmarks.models import CONTENDERS, DISTILGPT2, WORKLOADS, Runner, Workload
 
@@ -25,7 +26,7 @@ _NEW_TOKENS = 50
 
 
 def _header(title: str, *columns: str) -> None:
-    print(f"\n### {title}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+    print(f"\n### {title}\n\n{PEERS_NOTE}| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
 
 
 def _each_call(runner: Runner, workload: Workload) -> list[Any]:
