@@ -1,11 +1,16 @@
 """Each kernel of matrix products, at the edges of its tiles and of its arrays."""
 
 import os
+import re
 
 import numpy as np
 import pytest
 
 import lanewise as lw
+from lanewise.ir import lang
+from lanewise.kernels.matmul import tile
+from lanewise.targets.cpu import isa, native
+from lanewise.targets.cpu.printer import print_module
 from tests.support import assert_same, fenced, tensor_jit
 
 
@@ -110,3 +115,16 @@ def test_threads_change_nothing(set_threads):
         results.append(function(a, b))
     for first, second in zip(*results):
         assert_same(first, second)
+
+
+@pytest.mark.parametrize("target", [isa.ZEN4, isa.AARCH64], ids=["AVX-512", "Arm"])
+def test_a_tile_stays_in_registers(target):
+    shape = tile.choose_tile(target.machine, lw.float32, 64)
+    with lang.function("tile", target.machine) as function:
+        memory, table = lang.pointer_argument(lw.float32), lang.pointer_argument(lw.int64)
+        size, starts = lang.argument(), [memory] * shape.rows
+        tile.multiply(shape, starts, table, size, memory, size, memory, size > 0)
+    text = native.assembly(print_module(function, target), target)
+    loops = re.findall(r"^(\.LBB\w+):((?:(?!^\.LBB).)*?)\t[jb][\w.]+\t\1\n", text, re.M | re.S)
+    inner = [body for _, body in loops if re.search("vfmadd|fmla", body)]
+    assert inner and not re.search(r"zmm\d+, -?\d*\(%rsp\)|str\tq\d+, \[sp", "".join(inner))

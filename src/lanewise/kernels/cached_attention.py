@@ -15,7 +15,7 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.loops.nest import Nest
-from lanewise.kernels.loops.point import Point
+from lanewise.kernels.loops.point import CACHE_LINE, Point
 from lanewise.kernels.math import casts
 from lanewise.kernels.math.exponential import softmax_weight
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored
@@ -24,7 +24,6 @@ from lanewise.kernels.task import Task
 _VECTORS = 8  # of a result's features, that are summed at a time
 _ROWS_AHEAD = 16
 _TYPICAL_KEYS = 256  # only the running kernel knows how many there are
-_CACHE_LINE = 64
 
 
 class Reach:
@@ -53,7 +52,7 @@ def _row(matrix: Matrix, number: lang.Operand, columns: range, dtype: DType) -> 
 
 
 def _prefetch(matrix: Matrix, number: Val, length: int) -> None:
-    for column in range(0, length, _CACHE_LINE // matrix.start.dtype.itemsize):
+    for column in range(0, length, CACHE_LINE // matrix.start.dtype.itemsize):
         matrix.at(number, column).prefetch()
 
 

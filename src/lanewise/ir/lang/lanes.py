@@ -68,6 +68,8 @@ def mask_bits(mask: Val) -> Val:
 
 
 def any_lane(mask: Val) -> Val:
+    if mask.constant is not None:
+        return const(mask.constant, bool_)
     if mask.lanes > MAX_MASK_LANES:
         return fold_lanes(operator.or_, mask)
     return mask if mask.lanes == 1 else mask_bits(mask) != 0
@@ -110,6 +112,15 @@ def dot_pairs(x: Val, y: Val, total: Val) -> Val:
     It needs `has_bfloat16_dot`, and takes subnormals for zero.
     """
     return current().pure(Val, "dot_pairs", total.type, *unify(x, y, total))
+
+
+def in_order(x: Val) -> Val:
+    """`x`, which has to be computed before any later load.
+
+    LLVM may start all the loads of a long block at once, and then spills what they bring.
+    """
+    fills_register = x.lanes == machine().lanes(x.dtype)
+    return current().emit(Val, "in_order", x.type, x) if fills_register else x
 
 
 def can_scale(x: Val) -> bool:

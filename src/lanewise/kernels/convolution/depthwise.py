@@ -22,8 +22,9 @@ from lanewise.ir.reducers import Reducer, Sum
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.indexing import inside
+from lanewise.kernels.loops.point import CACHE_LINE
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored_along, walk_batches
-from lanewise.kernels.matmul.tile import CACHE_LINE, Tile
+from lanewise.kernels.matmul.tile import Tile
 from lanewise.kernels.task import Task
 
 _MAX_RUN = 7  # taps whose weights can all be in registers
@@ -154,7 +155,7 @@ class _Stencil:
                     for k, tap in readers:
                         total = totals[k, v]
                         if factors:
-                            total.value = lang.fma(x, factors[tap], total.value)
+                            total.value = lang.in_order(lang.fma(x, factors[tap], total.value))
                         else:
                             (total.value,) = how.combine((total.value,), how.enter(x))
         for (k, v), total in totals.items():

@@ -23,9 +23,10 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size, ceil_div, identical
 from lanewise.kernels.frame import Frame, kernel
+from lanewise.kernels.loops.point import CACHE_LINE
 from lanewise.kernels.math import casts
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored, stored_along
-from lanewise.kernels.matmul.tile import CACHE_LINE, DEPTH, LONGEST, Tile, Totals
+from lanewise.kernels.matmul.tile import DEPTH, LONGEST, Tile, Totals
 from lanewise.kernels.task import Task
 
 _COPIED_BYTES = 256 << 10  # of an item, which stay in the second-level cache
@@ -84,25 +85,22 @@ class _Copies:
             size(self._size[1]),
             lang.const(0, self._tile.dtype, lanes),
         )
-        with (
-            lang.loop(0, channels) as channel,
-            lang.loop(0, phases[0]) as down,
-            lang.loop(0, phases[1]) as across,
-        ):
+        with lang.loop(0, channels) as channel, lang.loop(0, phases[1]) as across:
             source = image.matrix(self._frame, {0: sample, 1: group * channels + channel})
             source = source if step is None else source._replace(across=lang.const(step))
-            plane = self.planes + ((channel * phases[0] + down) * phases[1] + across) * self._plane
             left = columns.first * stride + across - size(how.padding[1])
             start, stop = (
                 lang.lesser((lang.greater(edge - left, 0) + stride - 1) // stride, self.pitch)
                 for edge in (0, width)
             )
-            with lang.loop(0, rows.length + size(how.borders[0])) as row:
+            with (
+                lang.loop(0, rows.length + size(how.borders[0])) as row,
+                lang.loop(0, phases[0]) as down,  # last, so that memory is read in order
+            ):
                 y = (rows.first + row) * size(how.stride[0]) + down - size(how.padding[0])
-                end, line = (
-                    lang.select((y >= 0) & (y < height), stop, start),
-                    plane + row * self.pitch,
-                )
+                end = lang.select((y >= 0) & (y < height), stop, start)
+                number = (channel * phases[0] + down) * phases[1] + across
+                line = self.planes + number * self._plane + row * self.pitch
                 with lang.loop(0, start, lanes, brief=True) as x:
                     (line + x).store(zero)
                 first = source.at(y, left + start * stride)
@@ -175,7 +173,7 @@ def _part_size(task: Task, rows: int) -> tuple[Size, Size]:
 
 def _vectors(task: Task, dtype: DType, rows: int, pixels: Size) -> int:
     """Of a tile: those that leave least over. No result depends on them."""
-    most, lanes = min((task.machine.registers - 2) // (rows + 1), 8), task.machine.lanes(dtype)
+    most, lanes = min((task.machine.registers - 1) // (rows + 1), 8), task.machine.lanes(dtype)
     return min(
         range(most, most // 2, -1),
         key=lambda n: ceil_div(sizes.hint(pixels), n * lanes) * (max(rows * n, 8) + 1),

@@ -13,9 +13,10 @@ from lanewise.ir.lang import Pointer, Val
 from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
+from lanewise.kernels.loops.point import CACHE_LINE
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored
 from lanewise.kernels.matmul.packing import pack, sliver_pitch
-from lanewise.kernels.matmul.tile import CACHE_LINE, Ahead, Tile, choose_tile, multiply
+from lanewise.kernels.matmul.tile import Ahead, Tile, choose_tile, multiply
 from lanewise.kernels.task import Task
 
 

@@ -16,12 +16,12 @@ from lanewise.ir.dtypes import DType, bool_, uint8
 from lanewise.ir.kernel import Function, Machine, Type
 from lanewise.ir.lang import Operand, Pointer, Val, Var
 from lanewise.ir.sizes import Size
+from lanewise.kernels.loops.point import CACHE_LINE
 
 # Products are summed in runs of this many, and then the runs. That fixes the order of every sum,
 # keeps its error small, and lets a sliver stay in the first-level cache.
 DEPTH = 128
 LONGEST = 160  # a sum that is only a little longer than a run is better left whole
-CACHE_LINE = 64
 
 
 class Tile(NamedTuple):
@@ -90,9 +90,11 @@ class Totals:
 
     def add_step(self, column: Iterable[Val], factors: Sequence[Val]) -> None:
         """Add the products of an element for each row, and a vector for each of its vectors."""
+        would_spill = (len(self._rows) + 1) * (len(factors) + 1) > lang.machine().registers
         for x, row in zip(column, self._rows):
             for y, total in zip(factors, row):
-                total.value = self.tile.multiply_add(x, y, total.value)
+                added = self.tile.multiply_add(x, y, total.value)
+                total.value = lang.in_order(added) if would_spill else added
 
     def add(self, other: Totals) -> None:
         for total, term in zip(chain(*self._rows), chain(*other._rows)):

@@ -213,6 +213,12 @@ class InstructionPrinter:
         name = _MULTIPLY_PAIRS[i.type.dtype.bits][i.type.lanes * i.type.dtype.bits]
         return self.intrinsic(f"x86.{name}", type_name(i.type), *map(self.pair, i.args))
 
+    def print_in_order(self, i: Instruction) -> str:
+        """No instruction at all, but one with an effect that nothing may overtake."""
+        register = "v" if self.isa.is_x86 else "w"
+        call = f'call {type_name(i.type)} asm sideeffect "", "={register},0"'
+        return self.define(f"{call}({self.typed(*i.args)})")
+
     def print_lane(self, i: Instruction) -> str:
         return self.define(f"extractelement {self.typed(*i.args)}")
 
