@@ -20,8 +20,8 @@ from lanewise.runtime.records import ALIGNMENT, HUGE_PAGES_FROM, c_function
 Array: TypeAlias = np.ndarray[Any, Any]
 
 # NumPy aligns to 16 bytes, so every 64-byte store would straddle two cache lines. Avoiding that
-# costs a microsecond, which pays from about here.
-_ALIGN_FROM_BYTES = 1 << 16
+# costs nearly two microseconds, which pays from about here.
+_ALIGN_FROM_BYTES = 1 << 19
 MAX_BYTES = 1 << 62
 MAX_DIMS = 64  # NumPy's
 ARRAY_DATA = object.__basicsize__ // 8  # the word of an array that holds its address

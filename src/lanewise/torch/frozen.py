@@ -13,7 +13,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -36,11 +36,14 @@ class _Snapshot:
     def __init__(self, tensor: torch.Tensor, version: int) -> None:
         self.version, self.span = version, _span(tensor)
         memory = (ctypes.c_uint8 * self.span).from_address(tensor.data_ptr())
-        self.view: Array = np.asarray(memory)
+        self.is_intact: Callable[[], bool]
         if self.span > _WHOLE and tensor.ndim > 1:
             step = (self.span - 8) // (_SAMPLES - 1)
-            self.view = np.ndarray((_SAMPLES,), np.uint64, self.view, 0, (step,))
-        self.seen = self.view.tobytes()
+            samples = np.ndarray((_SAMPLES,), np.uint64, memoryview(memory), 0, (step,))
+            seen = samples.tobytes()
+            self.is_intact = lambda: samples.tobytes() == seen
+        else:  # this compares without a copy
+            self.is_intact = functools.partial(bytes(memory).startswith, memory)
 
 
 _values = DerivedValues()
@@ -59,7 +62,7 @@ def states_of(tensors: Sequence[torch.Tensor]) -> tuple[tuple[int, int, int], ..
     states = private.states_of(tensors)
     for storage, address, _ in states:
         snapshot = _snapshots.get((storage, address))
-        if snapshot is not None and snapshot.view.tobytes() != snapshot.seen:
+        if snapshot is not None and not snapshot.is_intact():
             _forget((storage, address))
     return states
 
