@@ -54,10 +54,14 @@ def _fill_value(value: Operand, input: Value) -> Value:
 
 
 def _slices(name: str, x: Value, dim: int, index: Value, *, negative: bool = False) -> Value:
-    """A vector of indices along a dim, spread over the slices of `x` that it picks."""
     if index.ndim > 1:
         raise ShapeError(f"index must have at most one dim, not {index.ndim}")
     index = checked_index(name, _lifted(index), dim, x.shape[dim], negative=negative)
+    return along_slices(x, dim, index)
+
+
+def along_slices(x: Value, dim: int, index: Value) -> Value:
+    """A vector of indices along a dim, spread over the slices of `x` that it picks."""
     along = rearrange(index, [0 if d == dim else None for d in range(x.ndim)])
     return broadcast_to(along, (*x.shape[:dim], index.shape[0], *x.shape[dim + 1 :]))
 

@@ -46,16 +46,23 @@ def find_roots(graph: Graph, stored: Iterable[Value]) -> dict[Value, str]:
     costs = _inlined_costs(graph, roots)
 
     reads: Counter[Value] = Counter()
+    spread: set[Value] = set()  # over more elements than they have
     for node in reversed(graph.nodes):
         times = 1
         if node.outputs and node.outputs[0] not in roots:
             value = node.outputs[0]
+            if value in spread and _divides(node):
+                roots.setdefault(node.inputs[0], "its index would be divided for many elements")
+            elif value in spread and isinstance(node.op, ir.View | ir.Reshape):
+                spread.update(node.inputs)
             if reads[value] > 1 and costs[value] > CHEAP and not isinstance(node.op, _REARRANGES):
                 roots[value] = "it would be computed more than once"
             else:
                 times = min(reads[value], 2)
         for value in _reads(node):
             reads[value] += times * (2 if _rereads(node, value, graph.device) else 1)
+            if broadcasts(node, value) and _moves_fastest(node, value):
+                spread.add(value)
 
     inlined: dict[Value, int] = {}
     for node in graph.nodes:
@@ -134,6 +141,7 @@ def _inlined_costs(graph: Graph, roots: dict[Value, str]) -> dict[Value, int]:
     uniform: set[Value] = set()
     for node in graph.nodes:
         own = 0 if isinstance(node.op, (*_REARRANGES, ir.Scalar)) else 3
+        own += CHEAP if _gathers_lanes(node) else 0
         if isinstance(node.op, ir.Pointwise):
             dtypes = tuple(value.dtype for value in node.inputs)
             own = function_cost(node.op.function, dtypes, node.op.parameters)
@@ -166,6 +174,21 @@ def _shares_components(node: Node, value: Value) -> bool:
         sizes.identical(own, 1) and sizes.identical(stride, 1) and are_few([size])
         for own, size, stride in zip(shape, result.shape, result.strides)
     )
+
+
+def _moves_fastest(node: Node, value: Value) -> bool:
+    """Whether an operand varies along the result's fastest dim, so no loop can hoist it."""
+    result = node.outputs[0]
+    pairs = zip(reversed(value.shape), reversed(result.strides))
+    return isinstance(node.op, ir.Pointwise) and any(
+        sizes.identical(stride, 1) and not sizes.identical(size, 1) for size, stride in pairs
+    )
+
+
+def _gathers_lanes(node: Node) -> bool:
+    """Whether each lane takes a load of its own."""
+    dims = node.op.dims if isinstance(node.op, ir.Gather) else ()
+    return any(sizes.identical(node.inputs[0].strides[dim], 1) for dim in dims)
 
 
 def broadcasts(node: Node, value: Value) -> bool:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from lanewise.compiler.passes import planes, recurrent_forms
+from lanewise.compiler.passes import index_grids, planes, recurrent_forms
 from lanewise.ir import algorithms, layout, sizes
 from lanewise.ir.dtypes import DType, computed_in, float32, float64, int32
 from lanewise.ir.graph import Composite, Value
@@ -397,6 +397,7 @@ CPU_FORMS: dict[str, Callable[..., Any]] = {
     "gru": recurrent_forms.gru,
     "reduce_patches": _reduce_patches,
     "correlation": _correlation,
+    "take_at": index_grids.take_by_dims,
     "quantile_of_present": _masked_median,
 }
 # These come first for a call whose result is wanted as planes.

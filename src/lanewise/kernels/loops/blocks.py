@@ -52,8 +52,9 @@ class Blocks:
         self._work, self._nest, self._along, self._lanes = work, nest, inner[-1], lanes
         self._subtotals = [subtotal_of(each, nest, self._along) for each in work.reductions]
         self._brief, self._inner = brief, inner
-        widest = max((x.dtype.itemsize for x in _moving(work.values, inner)), default=1)
-        self._last_lanes = min(lanes, lang.machine().vector_bytes // widest)
+        moving = _moving(work.values if work.reductions else [*work.values, *work.streams], inner)
+        filling = lang.machine().vector_bytes // max((x.dtype.itemsize for x in moving), default=1)
+        self._last_lanes = min(lanes, filling) if work.reductions or lanes == 1 else filling
         self.accumulators = [Accumulator(x.reducer, self._last_lanes) for x in work.reductions]
 
     def add(self, line: Point, start: Val, stop: Val, prefetch: Prefetch | None = None) -> None:

@@ -16,9 +16,12 @@ from lanewise.kernels.loops.body import Expr, Indexed, Inside, postorder
 from lanewise.kernels.loops.indexing import inside
 from lanewise.kernels.loops.nest import Axis, edges_of
 from lanewise.kernels.loops.point import Point
-from lanewise.kernels.loops.sweep import sweep
+from lanewise.kernels.loops.sweep import overlapping_sweep, sweep, unrolled_steps
 
 _CHEAP_CYCLES = 160  # above this, masks cost little beside the rest, and a second copy much
+_FEW = 8  # a stretch of fewer elements takes less time one by one than with a mask
+
+Step = Callable[[Point, Val, Val | None], None]
 
 
 def _edges(row: Point, along: Axis, exprs: Iterable[Expr]) -> list[Inside]:
@@ -40,13 +43,22 @@ def sweep_row(
     span: tuple[Val, Val],
     lanes: int,
     exprs: Iterable[Expr],
-    step: Callable[[Point, Val, Val | None], None],
+    step: Step,
     cycles: int,
     *,
-    may_overlap: bool = False,
+    single: Step | None = None,
 ) -> None:
-    """Call `step(row, position, mask)` as `sweep` would, to compute `exprs`. The span is brief."""
-    start, stop = span
+    """Call `step(row, position, mask)` as `sweep` would, to compute `exprs`. The span is brief.
+
+    `single` is the step for one element. Giving it says that vectors may overlap.
+    """
+    (start, stop), may_overlap = span, single is not None
+    if start.constant == 0 and stop.constant is not None and not row.nest.has_borders:
+        steps = unrolled_steps(stop.constant, lanes, max(cycles, 1), may_overlap=may_overlap)
+        for position, mask in steps:  # whose edges are then constants
+            step(row, position, mask)
+        if steps:
+            return
     edges = _edges(row, along, exprs) if along and lanes > 1 and cycles <= _CHEAP_CYCLES else []
     if not edges:
         return sweep(
@@ -54,21 +66,21 @@ def sweep_row(
         )
     assert along is not None
     done = Var(start)
-    if may_overlap and (row.nest.has_borders or not lang.machine().has_mask_registers):
+    if single and (row.nest.has_borders or not lang.machine().has_mask_registers):
         with lang.forever(brief=True):
             first = done.value
             room, between = _up_to_an_edge(row, along, edges, first, stop)
-            sweep(
-                first,
-                first + room,
-                lanes,
-                partial(step, between),
-                cycles,
-                brief=True,
-                may_overlap=True,
-            )
-            done.value = first + room
-            lang.break_if(done.value >= stop)
+            done.value = last = first + room
+            with lang.when(room < min(lanes, _FEW)):
+                with lang.loop(first, last, brief=True) as position:
+                    single(between, position, None)
+            with lang.otherwise():
+                own = partial(step, between)
+                if lanes <= _FEW:
+                    overlapping_sweep(first, last, lanes, own, brief=True)
+                else:
+                    sweep(first, last, lanes, own, cycles, brief=True, may_overlap=True)
+            lang.break_if(last >= stop)
         return
     with lang.forever(brief=True):
         first = done.value

@@ -20,6 +20,7 @@ from lanewise.kernels.loops.sweep import interleaved_lanes, interleaved_sweep, s
 from lanewise.kernels.loops.tile import TransposedTile, crossing
 
 _VECTORS_PER_ITEM = 128
+_CHEAP_CYCLES = 16  # a loop of such vectors would spend a tenth of its time starting and ending
 _CYCLES_PER_ROW = 8
 _TILE_HEIGHT, _TILE_WIDTH = 64, 64
 
@@ -65,17 +66,20 @@ def _by_stretches(body: Body, machine: Machine, nest: Nest, axes: list[Axis]) ->
     down = outer.pop() if outer else None
     height, length = (axis.extent if axis else 1 for axis in (down, inner))
     lanes = _lanes(body, machine, inner) if inner else 1
-    stretch, cycles = lanes * _VECTORS_PER_ITEM, _cycles(body, nest, inner)
-    rows = sizes.maximum(stretch // sizes.maximum(length, lanes), 1) if down else 1
-    heads = sizes.minimum(length // (2 * stretch), 1)
+    cycles = _cycles(body, nest, inner)
+    least = lanes * _VECTORS_PER_ITEM
+    stretch = 4 * least if cycles <= _CHEAP_CYCLES else least
+    rows = sizes.maximum(least // sizes.maximum(length, lanes), 1) if down else 1
+    heads = sizes.minimum(length // (2 * least), 1)
     parts = heads + sizes.ceil_div(length, stretch)
     grid = [*(axis.extent for axis in outer), sizes.ceil_div(height, rows)]
     grid += [*(axis.extent for axis in within), parts]
-    wide, may_overlap = interleaved_lanes(body.exprs, lanes), bool(down) and _may_overlap(body)
+    wide = interleaved_lanes(body.exprs, lanes)
 
     def step(row: Point, position: Val, mask: Val | None, lanes: int = lanes) -> None:
         row.at(inner, position, lanes, mask).perform(body.effects)
 
+    single = partial(step, lanes=1) if down and _may_overlap(body) else None
     with kernel("elementwise", machine) as frame:
         stream_if_large(frame, body.targets, body.values, length, body.joined)
         origin, size = Point(frame, nest).prepare_effects(body.effects), frame.size
@@ -94,9 +98,7 @@ def _by_stretches(body: Body, machine: Machine, nest: Nest, axes: list[Axis]) ->
                     interleaved_sweep(start, stop, lanes, wide, partial(step, row))
                 else:
                     span = start, stop
-                    sweep_row(
-                        row, inner, span, lanes, body.exprs, step, cycles, may_overlap=may_overlap
-                    )
+                    sweep_row(row, inner, span, lanes, body.exprs, step, cycles, single=single)
 
     each_row = _CYCLES_PER_ROW + sizes.ceil_div(sizes.minimum(length, stretch), lanes) * cycles
     return frame.launch(sizes.product(grid), sizes.minimum(rows, height) * each_row)

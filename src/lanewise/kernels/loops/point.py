@@ -213,8 +213,11 @@ class Point:
     def _guarded(self, mask: Expr, expr: Expr) -> Val:
         if self._is_known(expr):
             return self.known[expr]
-        result = Var(lang.const(0, expr.dtype, self.lanes))
-        with lang.when(lang.any_lane(self.known[mask])):
+        is_needed, zero = lang.any_lane(self.known[mask]), lang.const(0, expr.dtype, self.lanes)
+        if is_needed.constant is not None:
+            return self.value(expr) if is_needed.constant else zero
+        result = Var(zero)
+        with lang.when(is_needed):
             result.value = self.value(expr)
         return result.value
 

@@ -22,7 +22,7 @@ from lanewise.kernels.loops.tile import crossing
 
 MAX_PARTS = 64  # added one after another; part of the documented error bound
 MAX_BATCH = 16
-_VECTORS_PER_BATCH = 32
+_BATCH_BYTES = 8 << 10  # of each operand, which stay in the first-level cache from pass to pass
 _MIN_VECTORS_PER_PART = 1024
 _CYCLES_PER_ROW = 20
 _CHEAP_CYCLES = 40
@@ -82,7 +82,7 @@ class RowGrid:
         streams = dict.fromkeys(x for each in busy for x in each.streams)
         self.streams = [x for x in streams if x.variables - body.reduced]  # weights stay cached
         vectors = sizes.product(self.blocks[:-1]) * ceil_div(length, lanes)
-        fitting = _VECTORS_PER_BATCH // sizes.maximum(vectors, 1)
+        fitting = _BATCH_BYTES // machine.vector_bytes // sizes.maximum(vectors, 1)
         self.batch = sizes.maximum(sizes.minimum(fitting, MAX_BATCH), 1)
 
     def is_mixed(self) -> bool:

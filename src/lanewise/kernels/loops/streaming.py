@@ -8,8 +8,8 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops.body import Element, Expr, extent, postorder
+from lanewise.kernels.loops.point import CACHE_LINE
 
-_LINE = 64
 _LONG_ROW = 1 << 14  # bytes. At its ends, lines are part streamed and part cached, which is slow.
 
 
@@ -31,4 +31,4 @@ def stream_if_large(
         if all(x.buffer.whole is not target.buffer.whole for x in read):  # or it is cached anyway
             row = frame.size(length) * target.dtype.itemsize
             is_long = (is_large | is_piece) & (row >= _LONG_ROW)
-            frame.streamed[target.buffer] = is_long | is_large & (row & _LINE - 1 == 0)
+            frame.streamed[target.buffer] = is_long | is_large & (row & CACHE_LINE - 1 == 0)

@@ -15,6 +15,7 @@ _CHEAP_CYCLES_WITHOUT_MASK_REGISTERS = 100
 _CHAIN_COST = 16
 # Instructions in an interleaved loop. Each takes about 50 microseconds to compile.
 _INTERLEAVED_COST = 400
+_UNROLLED_VECTORS, _UNROLLED_CYCLES = 8, 160  # of a whole row
 
 
 def sweep(
@@ -37,22 +38,44 @@ def sweep(
         with lang.loop(start, stop, lanes, brief=brief) as position:
             step(position, None if lanes == 1 else lang.first_lanes(stop - position, lanes))
         return
-    tail = stop - ((stop - start) & (lanes - 1))
     if may_overlap and not masks_are_cheap:
         with lang.when(stop - start >= lanes):
-            first, last = Var(start), Var(tail)
-            with lang.forever(brief=True):
-                with lang.loop(first.value, last.value, lanes, brief=brief) as position:
-                    step(position, None)
-                lang.break_if(last.value == stop)
-                first.value, last.value = stop - lanes, stop
+            overlapping_sweep(start, stop, lanes, step, brief=brief)
         with lang.otherwise():
             step(start, lang.first_lanes(stop - start, lanes))
         return
+    tail = stop - ((stop - start) & (lanes - 1))
     with lang.loop(start, tail, lanes, brief=brief) as position:
         step(position, None)
     with lang.when(tail < stop):
         step(tail, lang.first_lanes(stop - tail, lanes))
+
+
+def overlapping_sweep(
+    start: Val, stop: Val, lanes: int, step: Callable[[Val, Val | None], None], *, brief: bool
+) -> None:
+    """For at least `lanes` elements. The last vector is one more round, of the same code."""
+    first, last = Var(start), Var(stop - ((stop - start) & (lanes - 1)))
+    with lang.forever(brief=True):
+        with lang.loop(first.value, last.value, lanes, brief=brief) as position:
+            step(position, None)
+        lang.break_if(last.value == stop)
+        first.value, last.value = stop - lanes, stop
+
+
+def unrolled_steps(
+    length: int, lanes: int, cycles: int, *, may_overlap: bool
+) -> list[tuple[Val, Val | None]]:
+    """The positions and masks of a row that is short enough to need no loop, or else none."""
+    starts, rest = range(0, length, lanes), length % lanes
+    if len(starts) > min(_UNROLLED_VECTORS, _UNROLLED_CYCLES // cycles):
+        return []
+    if rest and lang.machine().has_mask_registers:
+        whole = [(lang.const(start), None) for start in starts[:-1]]
+        return [*whole, (lang.const(starts[-1]), lang.first_lanes(rest, lanes))]
+    if rest and not (may_overlap and length > lanes):
+        return []
+    return [(lang.const(min(start, length - lanes)), None) for start in starts]
 
 
 def interleaved_lanes(exprs: Iterable[Expr], lanes: int) -> int:

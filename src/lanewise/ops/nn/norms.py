@@ -100,5 +100,11 @@ def group_norm(
         raise ShapeError(f"{channels} channels do not make {groups} groups")
     x = reshape(widened(input), (batch, groups, channels // groups, sizes.product(rest)))
     mean, scale = mean_and_scale(x, (2, 3), eps)
-    result = _affine(reshape((x - mean) * scale, input.shape), weight, bias)
+    if sizes.identical(input.strides[1], 1):  # lanes will run through all the groups
+        each = batch, channels, *[1] * len(rest)
+        centre, factor = (reshape(v.expand((*x.shape[:3], 1)), each) for v in (mean, scale))
+        normalised = (widened(input) - centre) * factor
+    else:
+        normalised = reshape((x - mean) * scale, input.shape)
+    result = _affine(normalised, weight, bias)
     return cast(result, input.dtype), mean.squeeze((2, 3)), scale.squeeze((2, 3))
