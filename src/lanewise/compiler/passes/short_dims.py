@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from lanewise.ir import lang, layout, sizes
 from lanewise.ir import primitives as ir
-from lanewise.ir.algorithms import Cumulative
+from lanewise.ir.algorithms import Contraction, Cumulative
 from lanewise.ir.graph import Graph, Node, Value
 from lanewise.ir.scope import late_symbols
 from lanewise.ir.sizes import Size, Sym
@@ -17,6 +17,7 @@ from lanewise.targets.target import Target
 
 _MANY = 512  # elements, which take about half as long as a call does, if each row takes a vector
 _SLOWDOWN = 32  # of such a loop, at worst
+_TERMS = 4  # of a product, which take as long as an element of a plain loop
 _ROUNDS = 64  # that a body is taken to run
 
 
@@ -32,7 +33,7 @@ def fix_short_dims(graph: Graph, target: Target) -> Graph:
     work: dict[Sym, Size] = {}
     for value, rounds in _arrays(graph, 1):
         elements = value.numel() * rounds
-        largest = max(largest, elements, key=sizes.hint)
+        largest = max(largest, elements * _weight(value), key=sizes.hint)
         for size in _steps_between_rows(value):
             if isinstance(size, Sym):
                 work[size] = max(work.get(size, 0), elements, key=sizes.hint)
@@ -41,6 +42,13 @@ def fix_short_dims(graph: Graph, target: Target) -> Graph:
         if sizes.minimum(lang.MAX_FIELDS - size, elements - least) >= 0:
             graph.scope.fix(size)
     return graph
+
+
+def _weight(value: Value) -> Size:
+    """How many plain elements take as long to compute as one of this value."""
+    node = value.node
+    terms = node.inputs[1].shape[-2] if isinstance(node.op, Contraction) else 0
+    return 1 if sizes.is_late(terms) else 1 + terms // _TERMS
 
 
 def _arrays(graph: Graph, rounds: int) -> Iterator[tuple[Value, int]]:
