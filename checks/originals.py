@@ -33,6 +33,7 @@ DIFFERENCES = {
     "it counts warnings": r"Test(NanFunctions_)?(Median|Percentile)::test_(empty|allnans)",
     "it expects a subclass's own `mean` to be called": r"TestMedian::test_subclass$",
     "it expects a big-endian result": r"test_move\[",
+    "it expects NumPy's order between the ranks": r"test_partition_iterative",
     "it expects a name for an axis to be a TypeError": r"test_arg_parse_raises",
     "it expects other words in the error": r"TestMode::test_(gh16955|raise_non_numeric)",
 }
