@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
+from functools import partial
 
 from lanewise.ir import lang
 from lanewise.ir.algorithms import QuantisedRows
@@ -37,42 +39,49 @@ def _sums_of_fours(x: Val) -> Val:
     return total
 
 
-def _store_block(x: Val, block: Pointer, scheme: Scheme) -> None:
+def _store_scales(x: Val, block: Pointer, scheme: Scheme) -> None:
     if scheme.has_multipliers:
         small = x * (0.5 / _LARGEST_SUM / _LARGEST_MULTIPLIER)  # so that no sum overflows
         least = _sums_of_fours(abs(small)) + abs(_sums_of_fours(small))
-        inverse = 1 / (scale := _largest(least))
-        # This rounds up, but not a product that is whole except for its own rounding.
-        fours = lang.round_even(lang.fma(least * inverse, _LARGEST_MULTIPLIER, 0.499))
-        fours = lang.greater(fours, 1)
-        (block + MULTIPLIERS).cast(int16).store(fours.to(int32).to(int16))
-        spread = [element // 2 % fours.lanes for element in range(BLOCK)]
-        codes = lang.round_even(x * lang.shuffle(inverse / fours, spread))
-        terms = _sums_of_fours(codes) * fours
+        scale = _largest(least)
+        # This rounds up, but not a quotient that is whole except for its own rounding.
+        fours = lang.round_even(lang.fma(least / scale, _LARGEST_MULTIPLIER, 0.499))
+        (block + MULTIPLIERS).cast(int16).store(lang.greater(fours.to(int32), 1).to(int16))
     else:
         scale = _largest(abs(x) * (1 / _LARGEST_CODE))
+    block[SCALE] = scale.signed_bits()
+
+
+def _store_codes(x: Val, block: Pointer, scheme: Scheme) -> None:
+    scale = block.cast(float32)[SCALE]
+    if scheme.has_multipliers:
+        fours = (block + MULTIPLIERS).cast(int16).load(BLOCK // 4).to(int32).to(float32)
+        spread = (element // 2 % fours.lanes for element in range(BLOCK))
+        codes = lang.round_even(x * lang.shuffle(1 / (fours * scale), spread))
+        terms = _sums_of_fours(codes) * fours
+    else:
         terms = codes = lang.round_even(x * (1 / scale))
     block.cast(int8).store(codes.to(int32).to(int8))
-    block[SCALE] = scale.signed_bits()
     block[START] = lang.fold_lanes(operator.add, terms.to(int32)) * -scheme.zero
 
 
 def rows(task: Task) -> list[Launch]:
+    """A block is one long chain of steps. In two passes, the processor overlaps more of them."""
     launches: list[Launch] = []
     scheme, (output,) = Scheme(task.machine, task.algorithm_as(QuantisedRows).bits), task.outputs
     assert output is not None
     source, (count, length) = stored_along(1, task.inputs[0], task, launches), task.inputs[0].shape
-    with kernel("quantised_rows", task.machine) as frame:
-        with lang.loop(frame.begin, frame.end) as row:
-            elements = source.start(frame, {0: row})
-            blocks = frame.pointer(output) + row * frame.passed(output.shape[1] * scheme.row_words)
+    with kernel("quantised_rows", task.machine) as frame, lang.loop(frame.begin, frame.end) as row:
+        elements = source.start(frame, {0: row})
+        blocks = frame.pointer(output) + row * frame.passed(output.shape[1] * scheme.row_words)
 
-            def step(k: Val, mask: Val | None) -> None:
-                block = blocks + (k >> BLOCK.bit_length() - 1) * scheme.row_words
-                _store_block((elements + k).load(BLOCK, mask), block, scheme)
+        def step(store: Callable[[Val, Pointer, Scheme], None], k: Val, mask: Val | None) -> None:
+            block = blocks + (k >> BLOCK.bit_length() - 1) * scheme.row_words
+            store((elements + k).load(BLOCK, mask), block, scheme)
 
-            sweep(lang.const(0), frame.passed(length), BLOCK, step)
-    return [*launches, frame.launch(count, length)]
+        for store in (_store_scales, _store_codes):
+            sweep(lang.const(0), frame.passed(length), BLOCK, partial(step, store))
+    return [*launches, frame.launch(count, 3 * length // 2)]
 
 
 def panels(task: Task) -> list[Launch]:
