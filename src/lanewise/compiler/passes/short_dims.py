@@ -32,8 +32,10 @@ def fix_short_dims(graph: Graph, target: Target) -> Graph:
     largest: Size = 0
     work: dict[Sym, Size] = {}
     for value, rounds in _arrays(graph, 1):
-        elements = value.numel() * rounds
-        largest = max(largest, elements * _weight(value), key=sizes.hint)
+        largest = max(largest, value.numel() * rounds * _weight(value), key=sizes.hint)
+        # A broadcast is no work by itself, as when all heads of an attention share a mask.
+        own = (n for n, step in zip(value.shape, value.strides) if not sizes.identical(step, 0))
+        elements = sizes.product(own) * rounds
         for size in _steps_between_rows(value):
             if isinstance(size, Sym):
                 work[size] = max(work.get(size, 0), elements, key=sizes.hint)
