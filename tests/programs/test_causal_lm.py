@@ -24,7 +24,9 @@ KINDS = {
 }
 if os.environ.get("EVERY_CASE"):
     KINDS |= dict.fromkeys(["qwen2", "phi", "phi3", "olmo2", "granite", "stablelm"], GROUPED)
-    KINDS |= dict.fromkeys(["qwen3", "gemma", "gemma2", "gemma3_text"], GROUPED | {"head_dim": 16})
+    KINDS |= dict.fromkeys(["qwen3", "gemma"], GROUPED | {"head_dim": 16})
+    MIXED = {"layer_types": ["sliding_attention", "full_attention"], "num_hidden_layers": 2}
+    KINDS |= dict.fromkeys(["gemma2", "gemma3_text"], KINDS["mistral"] | MIXED | {"head_dim": 16})
     KINDS |= {"gpt_neox": {"intermediate_size": 64}, "opt": {"ffn_dim": 64}, "gpt_bigcode": {}}
     KINDS |= {"falcon": {}, "gptj": {"rotary_dim": 4}, "bloom": {}}
 IDS = torch.randint(50, (1, ROOM), generator=torch.Generator().manual_seed(0))

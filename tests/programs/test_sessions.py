@@ -2,7 +2,10 @@
 
 import copy
 import pickle
+import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -171,3 +174,15 @@ def test_buffers_that_overlap_are_refused():
         lw.from_torch(Overlapping(2), torch.ones(3))
     apart = lw.from_torch(Overlapping(3), torch.ones(3)).start()
     assert [apart(np.ones(3, np.float32))[0].item() for _ in range(2)] == [1, 2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_rows_of_a_table_do_not_pile_up_in_memory():
+    table = nn.Embedding(4096, 128).requires_grad_(False)
+    program = lw.from_torch(table, torch.tensor([1]))
+    session = program.start()
+    for row in range(0, 4096, 64):
+        assert session([row]).tolist() == table.weight[row : row + 1].tolist()
+    start = program._archive.contents.ctypes.data
+    mapping = Path("/proc/self/smaps").read_text().partition(f"\n{start:08x}-")[2]
+    assert int(re.search(r"Rss: +(\d+)", mapping)[1]) < 256

@@ -10,7 +10,7 @@ from __future__ import annotations
 import io
 import mmap
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import chain
 from typing import Any
@@ -71,8 +71,22 @@ def _warn(error: OSError) -> None:
     log.warning("weights stay in memory beside their packed copies: %s", error)
 
 
-def release(array: Array) -> None:
-    """Give back the pages of the copy that holds this array. Reading one brings it in again."""
-    mapping = getattr(buffers.owner_of(array).base, "obj", None)
+def release(array: Array, *, alone: bool = False) -> None:
+    """Give back the pages of the copy that holds this array, or with `alone` only its own.
+
+    Reading one brings it in again.
+    """
+    whole = buffers.owner_of(array)
+    mapping = getattr(whole.base, "obj", None)
     if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        mapping.madvise(mmap.MADV_DONTNEED)
+        part = array if alone else whole
+        offset = buffers.address_of(part) - buffers.address_of(whole)
+        lead = offset % mmap.PAGESIZE
+        mapping.madvise(mmap.MADV_DONTNEED, offset - lead, lead + part.nbytes)
+
+
+def large_tables(nodes: list[Any], weights: Mapping[str, Array]) -> list[Array]:
+    """The weights in which a saved graph looks up rows."""
+    inputs = (node["arguments"]["input"] for node in nodes if node["operator"] == "index_select")
+    tables = (weights[name] for name in {x["weight"] for x in inputs if "weight" in x})
+    return [table for table in tables if table.nbytes >= _WORTH_A_FILE]

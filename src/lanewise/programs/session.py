@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lanewise.programs import state
+from lanewise.programs import memory, state
 from lanewise.programs.calling import Outputs, Runnable
 from lanewise.runtime.buffers import Array
 from lanewise.tensor.tensor import Tensor
 
 if TYPE_CHECKING:
     from lanewise.programs.program import Program
+
+# Reading a row of a table maps its neighbours too, so a conversation would soon hold all of it,
+# though a tied one is in memory already as the last layer's weight.
+_CALLS_PER_RELEASE = 4
 
 
 class Session(Runnable):
@@ -27,7 +31,8 @@ class Session(Runnable):
     def __init__(self, program: Program, contents: Iterable[Array] = ()) -> None:
         self._program, self.__name__ = program, program.__name__
         self._archive, self._interface = program._archive, program._interface
-        self._turn = threading.RLock()
+        self._turn, self._calls = threading.RLock(), 0
+        self._tables = memory.large_tables(self._archive.graph["nodes"], self._archive.weights)
         self.reset()
         for tensor, array in zip(self._state, contents):
             tensor._array[...] = array
@@ -38,6 +43,9 @@ class Session(Runnable):
             outputs, numbers = self._program._compiled.call(
                 (*map(_in_c_order, tensors), *self._state), {}
             )
+            self._calls += 1
+            for table in self._tables * (self._calls % _CALLS_PER_RELEASE == 0):
+                memory.release(table, alone=True)
         return outputs, numbers
 
     def reset(self) -> None:

@@ -18,6 +18,9 @@ from lanewise.programs.interface import SavedType
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.records import ALIGNMENT
 
+# Bytes between tensors, so that a cache's layers do not all reach a new page in the same call.
+_STAGGER = 5 * ALIGNMENT
+
 
 class Variable(NamedTuple):
     """One tensor of the state."""
@@ -54,7 +57,7 @@ def _variable(name: str, entry: Any, weights: dict[str, Array]) -> Variable:
 
 def allocate(variables: Mapping[str, Variable]) -> list[Array]:
     """Each with its initial contents. Zeros take no time and no memory until they are written."""
-    rooms = [-(-x.nbytes // ALIGNMENT) * ALIGNMENT for x in variables.values()]
+    rooms = [-(-x.nbytes // ALIGNMENT) * ALIGNMENT + _STAGGER for x in variables.values()]
     memory, start, arrays = _zeroed(sum(rooms)), 0, []
     for variable, room in zip(variables.values(), rooms):
         array: Array = np.ndarray(variable.shape, variable.dtype.dtype, memory, start)
@@ -70,7 +73,7 @@ def _zeroed(size: int) -> mmap.mmap:
         memory = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
     except (OSError, OverflowError) as error:
         raise OutOfMemoryError(f"the state takes {size} bytes: {error}") from None
-    # All of a cache's layers would reach a new huge page in the same call, and stall it.
+    # Clearing a huge page would stall the call that reaches it.
     with contextlib.suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_NOHUGEPAGE)
     return memory
