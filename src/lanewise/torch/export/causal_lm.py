@@ -45,9 +45,9 @@ class _Layer(cache_utils.StaticLayer):
     def update(self, keys: Any, values: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         positions = self.cumulative_length + torch.arange(keys.shape[2])
         self.cumulative_length = self.cumulative_length + keys.shape[2]
-        return self.keys.index_copy_(2, positions, keys), self.values.index_copy_(
-            2, positions, values
-        )
+        self.keys.index_copy_(2, positions, keys)
+        self.values.index_copy_(2, positions, values)
+        return self.keys, self.values
 
 
 class _Generator(torch.nn.Module):
@@ -63,9 +63,16 @@ class _Generator(torch.nn.Module):
             self._options["logits_to_keep"] = 1
 
         # One token shows what each layer keeps, which no field of a configuration does for all.
-        cache = cache_utils.DynamicCache(config=model.config)
-        token = int(getattr(model.config, "pad_token_id", None) == 0)  # padding would be warned of
-        self.vocabulary = self._logits(torch.tensor([[token]]), cache).shape[-1]
+        cache, spare = (cache_utils.DynamicCache(config=model.config) for _ in range(2))
+        padding = getattr(model.config, "pad_token_id", None)
+        token = torch.tensor([[int(padding == 0)]])  # padding would be warned of
+        logits = self._logits(token, cache)
+        self.vocabulary = logits.shape[-1]
+        # Given its positions, a model need not make a tensor as long as the cache's filled part.
+        # But some count from another number than 0.
+        self._takes_positions = "position_ids" in parameters and torch.equal(
+            logits, self._logits(token, spare, position_ids=torch.zeros_like(token))
+        )
         self._layers = len(cache.layers)
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
         for k, layer in enumerate(cache.layers):
@@ -79,8 +86,8 @@ class _Generator(torch.nn.Module):
                     f"{name}_{k}", x.new_zeros(1, x.shape[1], max_length, x.shape[3])
                 )
 
-    def _logits(self, ids: torch.Tensor, cache: Any) -> Any:
-        output = self.model(input_ids=ids, **{self._cache_name: cache}, **self._options)
+    def _logits(self, ids: torch.Tensor, cache: Any, **more: Any) -> Any:
+        output = self.model(input_ids=ids, **{self._cache_name: cache}, **self._options, **more)
         if not hasattr(output, "logits"):
             raise DTypeError(
                 f"{type(self.model).__name__} gives no logits; use AutoModelForCausalLM"
@@ -97,6 +104,8 @@ class _Generator(torch.nn.Module):
             _Layer(self.get_buffer(f"keys_{k}"), self.get_buffer(f"values_{k}"), self.count)
             for k in range(self._layers)
         ]
-        logits = self._logits(ids, cache_utils.Cache(layers=layers))
+        positions = (self.count + torch.arange(ids.shape[1]))[None]
+        more = {"position_ids": positions} if self._takes_positions else {}
+        logits = self._logits(ids, cache_utils.Cache(layers=layers), **more)
         self.count.add_(ids.shape[1])
         return logits
