@@ -98,12 +98,13 @@ def test_every_operator(device, families):
 @pytest.mark.parametrize("name", sorted(itertools.chain(*FAMILIES.values())) * EVERY_CASE)
 def test_an_operator_alone_and_its_gradient(any_device, name):
     family = next(family for family, names in FAMILIES.items() if name in names)
+    may_fall_back = family in ORDER_STATISTICS and not TABLE[name].public
     for label, call in calls(name, 40):
         function, tensors = as_function({label: call})
         before = lw.counters()["fallbacks"]
-        with warnings.catch_warnings(action="ignore" if family == "windows" else "error"):
+        with warnings.catch_warnings(action="ignore" if may_fall_back else "error"):
             compare(function(*on(any_device, tensors)), function(*tensors), family in EXACT)
-        assert lw.counters()["fallbacks"] == before or family == "windows"
+        assert lw.counters()["fallbacks"] == before or may_fall_back
 
         def loss(*given, function=function):
             leaves = []

@@ -70,6 +70,13 @@ def _hints(side: int) -> dict[str, dict[str, Any]]:
     scales = np.full(blocks, 0.125, dtypes.bfloat16.dtype)
     quantised = {"codes": asarray(codes), "scales": asarray(scales)}
     named = floats.rename("row", "column")
+
+    def recurrence(gates: int) -> dict[str, Any]:
+        weight = asarray(np.full((gates * side, side), 1 / side, np.float32))
+        states = {"input": floats[:, None], "hidden": floats[:1]}
+        weights = dict.fromkeys(["input_weight", "hidden_weight"], weight)
+        return states | weights | dict.fromkeys(["input_bias", "hidden_bias"])
+
     return {
         **{name: {"key": key, "drawn": key} for name in ("rand", "randn", "randint")},
         "max_pool": pooling | {"dilation": (1, 1)},
@@ -106,6 +113,9 @@ def _hints(side: int) -> dict[str, dict[str, Any]]:
             **grid,
         },
         "group_norm": {"weight": row, "bias": row, "groups": 2},
+        "grouped_product": {"weights": batch, "ends": positions[:1]},
+        "gru": recurrence(3),
+        "lstm": recurrence(4) | {"cell": floats[:1], "projection": None},
         "label_loss": loss,
         "label_loss_gradient": loss | {"grad": row[0], "total": row[0]},
         "masked_put": {"dim": 0, "mask": mask, "values": row[0]},
@@ -122,6 +132,18 @@ def _hints(side: int) -> dict[str, dict[str, Any]]:
         "repeat": {"repeats": (2, 2)},
         "repeat_unevenly": {"repeats": asarray(repeats), "total": int(repeats.sum())},
         "scatter_reduce": {"index": indices, "reduce": "amax"},
+        "sample_volume": {
+            "input": image[None],
+            "grid": floats.reshape(-1)[: 3 * side].reshape(1, 1, 1, side, 3),
+            "padding": "zeros",
+        },
+        "spreading": {"y": image, "weight": kernel, "size": (half, half), "groups": 1, **grid},
+        "stepped_quantile_between": {
+            "input": row,
+            "starts": positions,
+            "ends": asarray(np.asarray(positions) + 5),
+            "q": 0.5,
+        },
         "tile": {"reps": (2, 2)},
         "to_columns": {"input": image, "kernel": (3, 3), **grid},
         "unfold_gradient": {"grad": floats.unfold(1, 3, 1), "dim": 1, "size": 3, "step": 1},

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from lanewise.errors import ArgumentError
+from lanewise.errors import ArgumentError, ShapeError
 from lanewise.ir import sizes
 from lanewise.ir.dtypes import float64, int64
 from lanewise.ir.ranks import Nans, Trimmed
@@ -37,6 +37,8 @@ def trimmed_mean(
     What the ends have added to that sum is then known.
     """
     dims, share = reduced_dims(dim, input.ndim), as_value(proportion, float64)
+    if share.ndim:
+        raise ShapeError("the proportion to cut must be one number")
     primitives.fail_if(~(share >= 0), ArgumentError, "the proportion to cut cannot be negative")
     counted, share = presence(input, where, None), share.abs()
     rule, points = Trimmed(Nans.SKIP if skip_nan else Nans.PROPAGATE), stack([share, -share])
