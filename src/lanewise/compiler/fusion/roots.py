@@ -43,26 +43,21 @@ def find_roots(graph: Graph, stored: Iterable[Value]) -> dict[Value, str]:
         for position in node.op.rereads if isinstance(node.op, ir.Algorithm) else ():
             if (operand := _computed_under(node.inputs[position])) is not None:
                 roots.setdefault(operand, f"{node.op} reads it many times")
+        for value in (x for x in node.inputs if _divides(x.node) and _is_spread(x, node)):
+            roots.setdefault(value.node.inputs[0], "its index would be divided for many elements")
     costs = _inlined_costs(graph, roots)
 
     reads: Counter[Value] = Counter()
-    spread: set[Value] = set()  # over more elements than they have
     for node in reversed(graph.nodes):
         times = 1
         if node.outputs and node.outputs[0] not in roots:
             value = node.outputs[0]
-            if value in spread and _divides(node):
-                roots.setdefault(node.inputs[0], "its index would be divided for many elements")
-            elif value in spread and isinstance(node.op, ir.View | ir.Reshape):
-                spread.update(node.inputs)
             if reads[value] > 1 and costs[value] > CHEAP and not isinstance(node.op, _REARRANGES):
                 roots[value] = "it would be computed more than once"
             else:
                 times = min(reads[value], 2)
         for value in _reads(node):
             reads[value] += times * (2 if _rereads(node, value, graph.device) else 1)
-            if broadcasts(node, value) and _moves_fastest(node, value):
-                spread.add(value)
 
     inlined: dict[Value, int] = {}
     for node in graph.nodes:
@@ -72,7 +67,8 @@ def find_roots(graph: Graph, stored: Iterable[Value]) -> dict[Value, str]:
         inputs.sort(key=lambda value: inlined.get(value, 0))
         while sum(inlined.get(value, 0) for value in inputs) >= _MAX_INLINED:
             roots[_under_views(inputs.pop(), roots, inlined)] = "the expression is too large"
-        count = _weight(node) + _terms(node) * sum(inlined.get(value, 0) for value in inputs)
+        own = _weight(node, roots)
+        count = own + _terms(node) * sum(inlined.get(value, 0) for value in inputs)
         inlined.update(dict.fromkeys(node.outputs, count))
     return roots
 
@@ -114,9 +110,9 @@ def _divides(node: Node) -> bool:
     return isinstance(node.op, ir.Reshape) and isinstance(node.inputs[0].node.op, ir.Copy)
 
 
-def _weight(node: Node) -> int:
+def _weight(node: Node, roots: dict[Value, str]) -> int:
     """A reshape that has to copy divides its index, and nested divisions grow exponentially."""
-    return _MAX_INLINED // 2 if _divides(node) else 1
+    return _MAX_INLINED // 2 if _divides(node) and node.inputs[0] not in roots else 1
 
 
 def _terms(node: Node) -> int:
@@ -176,13 +172,12 @@ def _shares_components(node: Node, value: Value) -> bool:
     )
 
 
-def _moves_fastest(node: Node, value: Value) -> bool:
-    """Whether an operand varies along the result's fastest dim, so no loop can hoist it."""
-    result = node.outputs[0]
-    pairs = zip(reversed(value.shape), reversed(result.strides))
-    return isinstance(node.op, ir.Pointwise) and any(
-        sizes.identical(stride, 1) and not sizes.identical(size, 1) for size, stride in pairs
-    )
+def _is_spread(value: Value, node: Node) -> bool:
+    """Whether an operand is broadcast, but varies along the fastest dim, so no loop hoists it."""
+    if not isinstance(node.op, ir.Pointwise) or not broadcasts(node, value):
+        return False
+    pairs = zip(reversed(value.shape), reversed(node.outputs[0].strides))
+    return any(sizes.identical(step, 1) and not sizes.identical(size, 1) for size, step in pairs)
 
 
 def _gathers_lanes(node: Node) -> bool:

@@ -20,6 +20,8 @@ def take_by_dims(
     are_adjacent = [*at] == [*range(at[0], at[0] + len(at))]
     if len(at) < 2 or not are_adjacent or is_late(input.numel()) or not _form_a_grid(indices):
         return None
+    if not any(identical(input.strides[dim], 1) for dim in at):
+        return None  # each pair of indices picks whole vectors
     vectors = {
         dim: checked_index("indexing", reshape(x, (x.numel(),)), dim, size, negative=True)
         for dim, x, size in zip(at, indices, input.shape[at[0] :])

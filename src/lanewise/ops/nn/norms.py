@@ -98,13 +98,29 @@ def group_norm(
     batch, channels, *rest = input.shape
     if groups <= 0 or channels % groups != 0:
         raise ShapeError(f"{channels} channels do not make {groups} groups")
-    x = reshape(widened(input), (batch, groups, channels // groups, sizes.product(rest)))
-    mean, scale = mean_and_scale(x, (2, 3), eps)
-    if sizes.identical(input.strides[1], 1):  # lanes will run through all the groups
-        each = batch, channels, *[1] * len(rest)
-        centre, factor = (reshape(v.expand((*x.shape[:3], 1)), each) for v in (mean, scale))
-        normalised = (widened(input) - centre) * factor
+    if rest and sizes.identical(input.strides[1], 1):
+        normalised, mean, scale = _by_channels(widened(input), groups, eps)
     else:
+        x = reshape(widened(input), (batch, groups, channels // groups, sizes.product(rest)))
+        mean, scale = mean_and_scale(x, (2, 3), eps)
         normalised = reshape((x - mean) * scale, input.shape)
-    result = _affine(normalised, weight, bias)
-    return cast(result, input.dtype), mean.squeeze((2, 3)), scale.squeeze((2, 3))
+    result = cast(_affine(normalised, weight, bias), input.dtype)
+    return result, reshape(mean, (batch, groups)), reshape(scale, (batch, groups))
+
+
+def _by_channels(x: Value, groups: Size, eps: Number) -> tuple[Value, Value, Value]:
+    """Where channels lie side by side, lanes run through all the groups."""
+    batch, channels, *rest = x.shape
+    grouped = batch, groups, channels // groups
+
+    def mean_of(terms: Value) -> Value:
+        pixels = reshape(terms, (batch, channels, sizes.product(rest)))
+        return reshape(pixels.mean(2), grouped).mean(2, True)
+
+    def for_each_channel(statistic: Value) -> Value:
+        return reshape(statistic.expand(grouped), (batch, channels, *[1] * len(rest)))
+
+    mean = mean_of(x)
+    centred = x - for_each_channel(mean)
+    scale = (mean_of(centred * centred) + eps).rsqrt()
+    return centred * for_each_channel(scale), mean, scale
