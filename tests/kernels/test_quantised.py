@@ -121,5 +121,5 @@ def test_each_step_is_one_instruction(target, instruction, bits):
     with lang.function("tile", target.machine) as function:
         words, size = lang.pointer_argument(lw.int32), lang.argument()
         scheme = Scheme(target.machine, bits)
-        tile.multiply(scheme, [words], size, words, size, words.cast(lw.float32))
+        tile.multiply(scheme, [words], size, words, size, words.cast(lw.float32), size)
     assert native.assembly(print_module(function, target), target).count(instruction) == 2 * 8

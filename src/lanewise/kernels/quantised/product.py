@@ -44,7 +44,7 @@ def by_panels(task: Task) -> list[Launch]:
                 count, first = lang.lesser(bottom - row, most), left.start(frame, {0: row})
                 pitch = depth * scheme.row_words
                 starts = [first + lang.lesser(k, count - 1) * pitch for k in range(most)]
-                tile.multiply(scheme, starts, count, panel, depth, sums)
+                tile.multiply(scheme, starts, count, panel, depth, sums, (row - top) // most)
                 size = count, lang.lesser(n - column, width)
                 epilogue.run(frame, sums, width, (row, column), size)
 

@@ -91,10 +91,22 @@ def _block_sums(rows: Sequence[Pointer], block: Pointer, scheme: Scheme) -> list
 
 
 def multiply(
-    scheme: Scheme, rows: Sequence[Pointer], height: Val, panel: Pointer, blocks: Val, sums: Pointer
+    scheme: Scheme,
+    rows: Sequence[Pointer],
+    height: Val,
+    panel: Pointer,
+    blocks: Val,
+    sums: Pointer,
+    turn: Val,
 ) -> None:
-    """Put the products of the first `height` rows in `sums`, which has room for all of `rows`."""
-    lang.invoke(_routine(scheme, len(rows)), panel, sums, height, blocks, *rows)
+    """Put the products of the first `height` rows in `sums`, which has room for all of `rows`.
+
+    This is the panel's tile number `turn`. The first fetches just ahead of itself, and the second
+    the next panel.
+    """
+    ahead = lang.select(turn == 1, blocks * scheme.block_words, 0)
+    ahead = lang.select(turn == 0, _WORDS_AHEAD, ahead)
+    lang.invoke(_routine(scheme, len(rows)), panel, sums, height, blocks, ahead, *rows)
 
 
 @functools.cache
@@ -103,7 +115,7 @@ def _routine(scheme: Scheme, most: int) -> Function:
     lanes = scheme.lanes
     with lang.function("multiply_blocks", scheme.machine) as function:
         panel, sums = lang.pointer_argument(int32), lang.pointer_argument(float32)
-        height, blocks = lang.argument(), lang.argument()
+        height, blocks, ahead = (lang.argument() for _ in range(3))
         starts = [lang.pointer_argument(int32) for _ in range(most)]
         for count in sorted({min(2, most), most}):
             with lang.when(height <= count):
@@ -111,8 +123,9 @@ def _routine(scheme: Scheme, most: int) -> Function:
                 totals = [[Var(zero) for _ in range(VECTORS)] for _ in range(count)]
                 with lang.loop(0, blocks, brief=True) as number:
                     block = panel + number * scheme.block_words
-                    for line in range(0, scheme.block_words, _LINE_WORDS):
-                        (block + (_WORDS_AHEAD + line)).prefetch()
+                    with lang.when(ahead != 0):
+                        for line in range(0, scheme.block_words, _LINE_WORDS):
+                            (block + ahead + line).prefetch()
                     rows = [start + number * scheme.row_words for start in starts[:count]]
                     _add_block(totals, rows, block, scheme)
                 for y, row in enumerate(totals):
