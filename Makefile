@@ -108,7 +108,6 @@ imports: $(VENV)/.test
 
 # timm goes without torchvision, which would choose its own build of PyTorch.
 architectures: $(VENV)/.test
-	$(BIN)/python -m pip install --quiet transformers
 	$(BIN)/python -m pip install --quiet --no-deps --target build/timm --upgrade timm
 	PYTHONPATH=build/timm $(BIN)/python -m checks.architectures $(NAMES)
 

@@ -68,6 +68,10 @@ def waves(*middle):
     return lambda second: {"input_values": torch.randn(2 + second, *middle, 400 + 130 * second)}
 
 
+def speech(second):
+    return {"input_features": torch.randn(2 + second, 30 + 11 * second, 8)} | target(second)
+
+
 def from_transformers(kind, inputs, loader="AutoModel", **settings):
     def make():
         config = transformers.AutoConfig.for_model(kind, **settings)
@@ -142,14 +146,13 @@ ARCHITECTURES = dict([
     from_transformers("audio-spectrogram-transformer",
                       lambda second: {"input_values": torch.randn(2 + second, 36, 26)}, **_LAYER,
                       max_length=36, num_mel_bins=26),
-    from_transformers("encodec", lambda second: {"input_values": torch.randn(2 + second, 1, 400)},
-                      num_filters=4, hidden_size=16, upsampling_ratios=[4, 2], num_lstm_layers=1,
-                      codebook_size=16, target_bandwidths=[12.0]),
+    from_transformers("speech_to_text", speech, **_PAIR, input_feat_per_channel=8, conv_channels=16,
+                      vocab_size=99, use_cache=False),
     _detector("yolos", images(48, 64), **_LAYER, image_size=[32, 32], patch_size=8,
               num_detection_tokens=4),
     _detector("detr", images(64, 96), **_PAIR, backbone_config=_backbone, num_queries=5),
-    _detector("deformable_detr", images(64), **_PAIR | {"d_model": 64}, backbone_config=_backbone,
-              num_queries=5, num_feature_levels=1),
+    _detector("deformable_detr", images(64), **_PAIR | {"d_model": 64, "decoder_layers": 2},
+              backbone_config=_backbone, num_queries=5, num_feature_levels=1),
 ])
 # fmt: on
 

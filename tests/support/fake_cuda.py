@@ -1,10 +1,12 @@
 """Takes a model as far as it goes without a GPU: traced on fake CUDA tensors, and converted.
 
-A PyTorch that is built without CUDA can neither index such tensors nor differentiate them. So the
-model is exported on the CPU, CUDA's operators are chosen for that graph, and those are
-differentiated on the meta device.
+A PyTorch that is built without CUDA cannot differentiate such tensors. So the model is exported on
+the CPU, CUDA's operators are chosen for its graph, and their gradients are traced on `meta`.
 """
 
+import contextlib
+import ctypes
+from pathlib import Path
 from unittest import mock
 
 import torch
@@ -22,17 +24,21 @@ from lanewise.tracing.trace import Trace, trace
 
 aten = torch.ops.aten
 _CUDA = "cuda:0"
+_REPLACED = {aten._embedding_bag_forward_only.default: aten._embedding_bag.default}
 
 
-def _batch_norm(*args):
-    """PyTorch's own would ask the GPU about cuDNN."""
-    return aten._native_batch_norm_legit_functional(*args[:-1])[0]
-
-
-_REPLACED = {
-    aten.batch_norm.default: _batch_norm,
-    aten._embedding_bag_forward_only.default: aten._embedding_bag.default,
-}
+@contextlib.contextmanager
+def _with_a_device_guard():
+    """Indexing asks for CUDA's, which such a build lacks. The CPU's does nothing, and stands in."""
+    (library,) = Path(torch.__file__).parent.glob("lib/libc10.*")
+    registry = "_ZN3c104impl26device_guard_impl_registryE"
+    guards = (ctypes.c_void_p * 2).in_dll(ctypes.CDLL(library), registry)
+    cpu, cuda = guards
+    guards[1] = cuda or cpu
+    try:
+        yield
+    finally:
+        guards[1] = cuda
 
 
 def _converted(region):
@@ -72,6 +78,7 @@ def _with_gradients(module, tensors):
     return _traced_on("meta", step, tensors)
 
 
+@_with_a_device_guard()
 def fallbacks_on_cuda(model, *args, **kwargs):
     """The names of those in the forward pass and, for parameters that need it, the backward."""
     exported = torch.export.export(model, args, kwargs)
