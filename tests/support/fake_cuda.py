@@ -24,7 +24,11 @@ from lanewise.tracing.trace import Trace, trace
 
 aten = torch.ops.aten
 _CUDA = "cuda:0"
-_REPLACED = {aten._embedding_bag_forward_only.default: aten._embedding_bag.default}
+_REPLACED = {
+    aten._embedding_bag_forward_only.default: aten._embedding_bag.default,
+    # Without its CUDA kernel this would dissolve into writes, before any rewrite saw it.
+    aten.silu_backward.default: decompositions()[aten.silu_backward.default],
+}
 
 
 @contextlib.contextmanager

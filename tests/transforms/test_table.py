@@ -75,6 +75,7 @@ NOT_DIFFERENTIABLE = {
         ],
         "it belongs to lanewise.numpy, whose libraries have no gradients",
     ),
+    **dict.fromkeys(["bits_as", "histc"], "it gives only bits or counts"),
     "is_nodata": "it gives only booleans",
     **dict.fromkeys(["rand", "randn", "randint", "require"], "it takes no floats"),
     **{
@@ -120,6 +121,7 @@ CALLS = {
     "expand": [Call(Floats(3, 1), (2, 3, 4))],
     "expand_as": [Call(ROW, MASK)],
     "flip": [Call(M, (0, 1))],
+    "fourier": [Call(M, None, 1, 3, False), Call(M, Floats(3, 4), 0, 3, True)],
     "gather": [Call(M, 1, INDICES), Call(M, 1, INDEX[:, None])],
     "index_add": [Call(M, 1, INDEX, Floats(3, 3), alpha=2)],
     "index_copy": [Call(M, 1, DISTINCT[0], Floats(3, 3))],

@@ -14,7 +14,7 @@ from lanewise.ops.dims import position
 from lanewise.ops.extremes import indexed_extreme, positions_along
 from lanewise.ops.order.common import ValuesIndices
 from lanewise.ops.primitives import cast
-from lanewise.ops.promotion import require_floats
+from lanewise.ops.promotion import require_floats, widened
 from lanewise.ops.reductions import accumulated_type
 from lanewise.ops.table import Naming, derivative, operator
 from lanewise.ops.value import Dim, Value
@@ -99,13 +99,21 @@ def logcumsumexp(input: Value, dim: Dim) -> Value:
     return _scan(LogSum(float64), dim, [cast(input, float64)], [dtype])[0]
 
 
+_NEGLIGIBLE = -1e30  # as a logarithm. Minus infinity would give NaN in the second derivative.
+
+
 @derivative(logcumsumexp)
 def _(grad: Value, result: Value, input: Value, dim: Dim) -> tuple[Value]:
     """Logarithms are of positive numbers only, so the gradient's two signs go apart."""
-    grad = primitives.broadcast_to(grad, input.shape)
-    terms = (_reversed(part.relu().log() - result, dim) for part in (grad, -grad))
-    gains, losses = ((_reversed(logcumsumexp(x, dim), dim) + input).exp() for x in terms)
-    return (gains - losses,)
+    x, y = widened(input), widened(result)
+
+    def share(part: Value) -> Value:
+        terms = where(part > 0, where(part > 0, part, 1).log() - y, _NEGLIGIBLE)
+        total: Value = (_reversed(logcumsumexp(_reversed(terms, dim), dim), dim) + x).exp()
+        return total
+
+    grad = widened(primitives.broadcast_to(grad, input.shape))
+    return (cast(share(grad) - share(-grad), input.dtype),)
 
 
 def _running_extreme(input: Value, dim: Dim, largest: bool) -> ValuesIndices[Value]:
