@@ -94,10 +94,10 @@ def step(task: Task) -> list[Launch]:
     (rows, units), (groups, *_, length, _) = task.inputs[2].shape, task.inputs[4].shape
     tile, abreast = grouping(task.machine, task.inputs[0].dtype, units)
     width, panels = abreast * tile.width, gates * abreast
-    wanted = sizes.maximum(
+    blocks = sizes.maximum(
         sizes.minimum(task.threads, rows // _MIN_ROWS), ceil_div(task.threads, groups)
     )
-    block = ceil_div(rows, 2 * sizes.maximum(wanted, ceil_div(rows, _MAX_ROWS))) * 2
+    block = ceil_div(rows, 2 * sizes.maximum(blocks, ceil_div(rows, _MAX_ROWS))) * 2
     blocks = ceil_div(rows, block)
 
     with kernel("recurrent step", task.machine) as frame:

@@ -18,7 +18,7 @@ def _wide(x: Any) -> Any:
 
 def _lstm_cell(given: Any, own: Any, cell: Any, *biases: Any) -> Any:
     """The hidden state, the cell, and for the gradient the gates side by side."""
-    total = sum(_wide(x) for x in (given, own, *biases) if x is not None)
+    total: Any = sum(_wide(x) for x in (given, own, *biases) if x is not None)
     admit, keep, new, show = total.chunk(4, 1)
     admit, keep, new, show = gates = admit.sigmoid(), keep.sigmoid(), new.tanh(), show.sigmoid()
     cell = keep * cell + admit * new
