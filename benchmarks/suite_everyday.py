@@ -112,7 +112,8 @@ def _row(case: Case, door: str, seconds: float) -> Row:
         np.testing.assert_allclose(got, want, tolerance, tolerance / 10, err_msg=str(case))
     del got, want
 
-    pause = 0.02 if torch.get_num_threads() > 1 else 0
+    spinning = 0.2 if case.family == "products" else 0.02  # seconds, of OpenBLAS and of OpenMP
+    pause = spinning if torch.get_num_threads() > 1 else 0
     times = measure({"lanewise": ours, **peers}, seconds, pause)
     return Row(str(case), times.pop("lanewise"), times)
 
