@@ -6,9 +6,11 @@ unable to be resized ever after.
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -33,6 +35,18 @@ Ints: TypeAlias = tuple[int, ...]
 # dtype of each result; and, if anything is frozen, the memory to launch on.
 _Bound: TypeAlias = tuple[Any, list[tuple[Ints, Ints, torch.dtype]], list[Any]]
 _Types: TypeAlias = list[tuple[DType, Shape]]
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """A large graph sets off full ones, and each walks all that PyTorch's tracing has left."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Routine(ABC):
@@ -161,7 +175,8 @@ class Routine(ABC):
             recording = Trace("a region", Graph(device=canonical(self.device)))
             return Variant.of(trace(recording, lambda: self._record(tensors, numbers)))
 
-        return self._cache.variant_for(tuple(kind), values, make)
+        with _without_collections():
+            return self._cache.variant_for(tuple(kind), values, make)
 
     def _record(self, tensors: Sequence[Any], numbers: Sequence[Any]) -> _Types:
         graph = current_graph()
