@@ -57,7 +57,7 @@ def _runner_on(device, module):
     def moved(item):
         return torch.device(device) if isinstance(item, torch.device) else item
 
-    for node in module.graph.nodes:
+    for node in (node for inner in module.modules() for node in inner.graph.nodes):
         node.args, node.kwargs = fx.node.map_aggregate((node.args, node.kwargs), moved)
         node.target = _REPLACED.get(node.target, node.target)
     return fx.Interpreter(module).run
