@@ -108,4 +108,5 @@ class SavedGraph:
         for call in self.calls:
             if call in live:
                 add(call)
-        return self._fields | numbered(self.ends) | {"nodes": nodes}
+        ends: Fields = numbered(self.ends)
+        return self._fields | ends | {"nodes": nodes}

@@ -31,7 +31,7 @@ def import_causal_lm(model: Any, max_length: int) -> Program:
         return import_module(generator, (ids,), None, shapes, type(model).__name__)
 
 
-class _Layer(cache_utils.StaticLayer):
+class _Layer(cache_utils.StaticLayer):  # type: ignore[misc]
     """All layers start from one count, so a call has one mask and one list of positions.
 
     A sliding window gets the whole length too, and is left to the mask.
@@ -50,7 +50,7 @@ class _Layer(cache_utils.StaticLayer):
         return self.keys, self.values
 
 
-class _Generator(torch.nn.Module):
+class _Generator(torch.nn.Module):  # type: ignore[misc]
     count: torch.Tensor
 
     def __init__(self, model: Any, max_length: int) -> None:
@@ -58,7 +58,7 @@ class _Generator(torch.nn.Module):
         self.model, self._max_length = model, max_length
         parameters = inspect.signature(model.forward).parameters
         self._cache_name = "cache" if "cache" in parameters else "past_key_values"
-        self._options = {"use_cache": True}
+        self._options: dict[str, int] = {"use_cache": True}
         if "logits_to_keep" in parameters:
             self._options["logits_to_keep"] = 1
 

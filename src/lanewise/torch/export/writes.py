@@ -46,10 +46,14 @@ class Writes:
         by_storage: defaultdict[int, list[str]] = defaultdict(list)
         placeholders = exported.graph.find_nodes(op="placeholder")
         for node, spec in zip(placeholders, exported.graph_signature.input_specs):
-            tensor = tensors.get(spec.target) if self.buffers else None
+            tensor: Any = tensors.get(spec.target) if self.buffers else None
             is_used = node.users or spec.target in self.buffers
             if is_used and torch.is_tensor(tensor) and tensor.numel() and not tensor.is_sparse:
                 by_storage[tensor.untyped_storage().data_ptr()].append(spec.target)
+
+        def memory(name: str) -> Any:
+            return convert.shared_array(tensors[name].detach())
+
         return [
             f"{name} and {other}"
             for names in by_storage.values()
@@ -57,9 +61,7 @@ class Writes:
             for other in names
             if name in self.buffers
             and (name < other or other not in self.buffers)
-            and np.shares_memory(
-                *(convert.shared_array(tensors[x].detach()) for x in (name, other))
-            )
+            and np.shares_memory(memory(name), memory(other))
         ]
 
 
