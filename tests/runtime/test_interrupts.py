@@ -84,10 +84,15 @@ def test_a_handler_that_raises_ends_hours_of_work_and_nothing_is_written(work, c
 
 def test_a_signal_that_comes_between_two_looks_is_heard_before_anything_is_written(set_threads):
     set_threads(1)
-    function, total = tensor_jit(lambda x, y: y.add_(x.sin().sum())), np.zeros(3, np.float32)
+
+    def step(x, cache, total):
+        cache[1] = 5  # which is read next, and so has to be taken back
+        total.add_((x + cache.cumsum(0)[2]).sin().sum())
+
+    cache, total = np.zeros((2, 3), np.float32)
     with signals(signal.default_int_handler, jump=0), pytest.raises(KeyboardInterrupt):
-        function(ROW, total)
-    assert not total.any()
+        tensor_jit(step)(ROW, cache, total)
+    assert not cache.any() and not total.any()
 
 
 def test_writes_that_have_begun_are_finished(set_threads):

@@ -42,6 +42,7 @@ class Op:
     GO_TO = 10  # ADDRESS: in the code of another module
     POLL = 11  # a loop is between rounds, so signal handlers may run
     ASK = 12  # SITE: return to Python, which does what the site says and resumes
+    LISTEN = 13  # the first final write is next, so pending signals can still fail the call whole
 
 
 class Frame:

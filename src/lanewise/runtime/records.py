@@ -90,8 +90,7 @@ class State:
     LAUNCHES, COMMITS = 8, 9
     SITE, FAULT = 10, 11  # why the runner has returned
     ENTERED = 12  # the site of the last ENTER
-    HAS_COMMITTED = 13  # unlike COMMITS, it outlasts the round of a loop
-    WORDS = 14
+    WORDS = 13
     NO_MEMORY = -1  # as a fault, whose site is then the number of bytes
 
 

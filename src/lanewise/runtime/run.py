@@ -81,7 +81,6 @@ class Run:
         if state[State.NEXT] and not state[State.ARRAYS]:  # it has begun, and has not ended
             state[State.NEXT] = self.executable.address_of(module.undo)
             state[State.FRAME], state[State.PAUSES] = first_frame(module), False
-            state[State.HAS_COMMITTED] = True  # so that no second signal is heard
             if runner()(*self._arguments) < 0:
                 self.finish()
 

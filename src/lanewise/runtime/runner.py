@@ -189,18 +189,14 @@ class _Instruction:
                     lang.call(interpreter[Interpreter.ADVISE], *pages, advice, returns=int32)
         self._give((block[0] + ALIGNMENT - 1) & -ALIGNMENT, 5)
 
-    def _listen_before_committing(self) -> None:
-        """A Ctrl-C that has come by now would otherwise fail the call once it had written."""
-        state = self._state
-        with lang.when(self._words[3] > state[State.HAS_COMMITTED], rare=True):
-            state[State.HAS_COMMITTED] = 1
-            with lang.when(state[State.LAUNCHES] > 0):
-                interrupts.listen_at_once(self._job)
-                lang.break_if(interrupts.is_stopped(self._job))
+    def listen(self) -> None:
+        self._advance(1)
+        with lang.when(self._state[State.LAUNCHES] > 0):
+            interrupts.listen_at_once(self._job)
+        lang.break_if(interrupts.is_stopped(self._job))
 
     def launch(self) -> None:
         state, job = self._state, self._job
-        self._listen_before_committing()
         items, cycles = self._read(4), lang.greater(self._read(5), 1)
         self._copy_places(8, lang.pointer_to(job[Job.ARGUMENTS], int64))
         with lang.when(items > 0):

@@ -52,6 +52,7 @@ class Assembler:
         self._code, self._has_guards = registers.running, bool(guards)
         self._last_repair = 0  # where a run that has failed goes on; each leads to the one before
         self._undos: list[Register] = []  # whether each provisional write is still to be taken back
+        self._has_committed = False
         self._parities: dict[Swap, Register] = {}  # negative while its buffer is at home
         self._clearings: dict[int, Register] = {}
         self.symbols: dict[Sym, Register] = {}  # the late ones
@@ -300,6 +301,9 @@ class Assembler:
 
     def _commit(self) -> None:
         """Once a write is final, so are those before it, as they would be in Python."""
+        if not self._has_committed and self._target.gpu is None:
+            self._code.append(Op.LISTEN)
+        self._has_committed = True
         for is_due in self._undos:
             self._code.set(is_due, -1)
         self._undos.clear()
