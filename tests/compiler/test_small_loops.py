@@ -20,8 +20,8 @@ from tests.support.signals import signals
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
 def test_a_nest_is_one_kernel(case):
     rng = np.random.default_rng(0)
-    compiled = Compiled(graph_of(case), *CASES[case](rng, 9))
-    for size in (9, 37, 5):
+    general, short = (Compiled(graph_of(case), *CASES[case](rng, size)) for size in (9, 5))
+    for compiled, size in (general, 9), (general, 37), (short, 5):  # which may be a short dim
         arrays = CASES[case](rng, size)
         with counting() as grown:
             (got,) = compiled(*arrays)
