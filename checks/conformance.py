@@ -368,11 +368,14 @@ def _entries_by_verdict(verdicts):
 
 
 def _write_docs(results):
+    """A check that has no results keeps its row."""
     verdicts = {name: r[0] for (name, check), r in results.items() if check == "float32"}
-    parts = [_summary(results), *_entries_by_verdict(verdicts)]
     page = ROOT / "docs" / "pytorch.md"
     marker = "<!-- The rest is written by `make conformance`. -->"
-    head = page.read_text().partition(marker)[0]
+    head, _, old = page.read_text().partition(marker)
+    lines = (*old.splitlines(), *_summary(results).splitlines())
+    rows = {line.split("|")[1]: line for line in lines if line.startswith("|")}
+    parts = ["\n".join(rows.values()), *_entries_by_verdict(verdicts)]
     page.write_text("\n\n".join([head + marker, *parts]) + "\n")
 
 

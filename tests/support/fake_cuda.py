@@ -60,6 +60,8 @@ def _runner_on(device, module):
     for node in (node for inner in module.modules() for node in inner.graph.nodes):
         node.args, node.kwargs = fx.node.map_aggregate((node.args, node.kwargs), moved)
         node.target = _REPLACED.get(node.target, node.target)
+    for inner in module.children():
+        inner.recompile()
     return fx.Interpreter(module).run
 
 
