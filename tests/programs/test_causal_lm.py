@@ -23,12 +23,14 @@ KINDS = {
     "mistral": GROUPED | {"sliding_window": 5},
 }
 if os.environ.get("EVERY_CASE"):
-    KINDS |= dict.fromkeys(["qwen2", "phi", "phi3", "olmo2", "granite", "stablelm"], GROUPED)
+    KINDS |= dict.fromkeys(["qwen2", "phi", "phi3", "olmo2", "granite"], GROUPED)
+    KINDS |= {"stablelm": GROUPED | {"partial_rotary_factor": 0.5}}
     KINDS |= dict.fromkeys(["qwen3", "gemma"], GROUPED | {"head_dim": 16})
     MIXED = {"layer_types": ["sliding_attention", "full_attention"], "num_hidden_layers": 2}
     KINDS |= dict.fromkeys(["gemma2", "gemma3_text"], KINDS["mistral"] | MIXED | {"head_dim": 16})
     KINDS |= {"gpt_neox": {"intermediate_size": 64}, "opt": {"ffn_dim": 64}, "gpt_bigcode": {}}
     KINDS |= {"falcon": {}, "gptj": {"rotary_dim": 4}, "bloom": {}}
+SPELLED_OUT = ("bloom", "gemma2")  # their attention is products, which have size classes
 IDS = torch.randint(50, (1, ROOM), generator=torch.Generator().manual_seed(0))
 
 
@@ -44,6 +46,10 @@ def program_of(kind):
     return from_causal_lm(model_of(kind), ROOM)
 
 
+def operators_of(program):
+    return {node["operator"] for node in program._archive.graph["nodes"]}
+
+
 def close(ours, theirs):
     np.testing.assert_allclose(np.asarray(ours), theirs, rtol=1e-4, atol=1e-4, strict=True)
 
@@ -56,8 +62,10 @@ def test_tokens_in_any_pieces_give_the_logits_of_the_whole(kind):
     for end in (6, 7, 9, 10, 66, 67, 79, 80):
         close(session(IDS[:, start:end]), logits[:, end - 1])
         start = end
-    spells_out_attention = kind in ("falcon", "gptj", "bloom")  # whose products have size classes
-    assert lw.counters()["compiles"] == compiles or spells_out_attention
+    if kind in SPELLED_OUT:
+        assert "cached_attention" not in operators_of(program_of(kind))
+    else:
+        assert lw.counters()["compiles"] == compiles
 
 
 def test_a_quantised_gpt2_has_no_float_matrix_left_and_keeps_its_logits():
@@ -102,7 +110,7 @@ def test_what_cannot_generate_is_refused():
 
 def follows(program, call, steps):
     """`call(start, end)` gives the arguments and the logits for some of the tokens."""
-    assert "cached_attention" in {node["operator"] for node in program._archive.graph["nodes"]}
+    assert "cached_attention" in operators_of(program)
     session = program.start()
     for start, end in steps:
         arguments, logits = call(start, end)
