@@ -36,7 +36,7 @@ from lanewise.ir.graph import Graph, format_graph, verify
 from lanewise.runtime import kernel_cache
 from lanewise.runtime.cache_keys import key_of
 from lanewise.runtime.float_mode import default_float_mode
-from lanewise.runtime.module import Choice, Derivation, Frame, Module
+from lanewise.runtime.module import Choice, Derivation, Header, Module
 from lanewise.targets.target import Target
 
 Pass = Callable[[Any, Target], Any]
@@ -128,6 +128,6 @@ def compile_case(choice: Choice, examples: Sequence[int | float], target: Target
         scope.syms[x.number] if isinstance(x, sizes.Atom) else x for x in scope.parameters
     ]
     module = Assembler(schedule, target, parameters, scope.compiler_guards()).module()
-    if module.registers > Frame.CASE_WORDS:
+    if module.registers > Header.CASE_WORDS:
         raise CompilerBugError(f"a size class needs {module.registers} registers")
     return module

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from lanewise.compiler.fusion.fuse import ControlGroup, Fusion
 from lanewise.compiler.fusion.groups import Group, LoopGroup
 from lanewise.compiler.fusion.small_loops import SerialGroup, nested
-from lanewise.compiler.lower.steps import Launches, Pick
+from lanewise.compiler.lower.steps import BySizeClass, Launches
 from lanewise.ir import primitives as ir
 from lanewise.ir.graph import Node, Value
 from lanewise.ir.launch import Buffer
@@ -19,13 +19,13 @@ from lanewise.ir.scope import Evaluator
 class Part:
     """A step that runs kernels. It has several `members` if one kernel runs several groups."""
 
-    def __init__(self, step: Launches | Pick) -> None:
+    def __init__(self, step: Launches | BySizeClass) -> None:
         assert step.purpose is not None
         self.step, self.group, fusion = step, step.purpose.group, step.purpose.fusion
-        self.members = [Member(self.group, fusion, step.written)]
+        self.members = [FusedGroup(self.group, fusion, step.written)]
         if isinstance(self.group, SerialGroup):
             self.members = [
-                Member(group, own, _written_by(group, own))
+                FusedGroup(group, own, _written_by(group, own))
                 for group, own in nested(self.group.members, fusion)
             ]
 
@@ -53,7 +53,7 @@ def _written_by(group: Group, fusion: Fusion) -> list[Buffer]:
     return group.live_body(fusion.needed).written if isinstance(group, LoopGroup) else []
 
 
-class Member:
+class FusedGroup:
     """A group, and the primitives that it computes, in order."""
 
     def __init__(self, group: Group, fusion: Fusion, written: Iterable[Buffer]) -> None:

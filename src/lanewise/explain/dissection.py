@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from lanewise.compiler import cache, pipeline
 from lanewise.compiler.lower.choose import choose_case
-from lanewise.compiler.lower.steps import Launches, Pick, flattened
+from lanewise.compiler.lower.steps import BySizeClass, Launches, flattened
 from lanewise.explain.anatomy import Part
 from lanewise.explain.code import KernelCode
 from lanewise.ir.fingerprint import fingerprint
@@ -57,7 +57,7 @@ class Dissection:
         self._executable, self.schedule = cache.load(module, self.device), assembler.schedule
         self.graph, self._symbols = graph, assembler.symbols
         steps = [step for step in flattened(self.schedule.steps) if step in assembler.sites]
-        self.parts = [Part(step) for step in steps if isinstance(step, Launches | Pick)]
+        self.parts = [Part(step) for step in steps if isinstance(step, Launches | BySizeClass)]
         self._parts = {site: part for part in self.parts for site in assembler.sites[part.step]}
         self._cases: dict[Executable, Launches] = {}
 
@@ -118,11 +118,11 @@ class Dissection:
 
     def launches_of(self, launch: Launch) -> Launches:
         part, owner, _ = launch
-        if isinstance(part.step, Pick) and owner not in self._cases:
+        if isinstance(part.step, BySizeClass) and owner not in self._cases:
             (step,) = choose_case(part.step.task, owner.module.examples, self._target).steps
             assert isinstance(step, Launches)
             self._cases[owner] = step
-        return self._cases[owner] if isinstance(part.step, Pick) else part.step
+        return self._cases[owner] if isinstance(part.step, BySizeClass) else part.step
 
     def code_of(self, launch: Launch, known: dict[Any, KernelCode]) -> KernelCode:
         """A fallback stands under its first kernel. `known` has the code of earlier launches."""

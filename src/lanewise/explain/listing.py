@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from lanewise.explain.anatomy import Member, Part
+from lanewise.explain.anatomy import FusedGroup, Part
 from lanewise.explain.sources import Line, line_at
 from lanewise.explain.steps import Operation
 from lanewise.ir import primitives as ir
@@ -62,7 +62,7 @@ class OperatorListing:
         found = (each for member in part.members for each in self._operations(member))
         return [*{(id(each) if each.types else each.text): each for each in found}.values()]
 
-    def _operations(self, member: Member) -> list[Operation]:
+    def _operations(self, member: FusedGroup) -> list[Operation]:
         roots = [root for root in member.group.nodes if not isinstance(root.op, Measure)]
         checked = _calls(root for root in roots if isinstance(root.op, ir.Check))
         only_checked = set(checked).difference(_calls(member.behind_results()))

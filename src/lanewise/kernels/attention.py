@@ -20,7 +20,7 @@ from lanewise.ir.dtypes import computed_in
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import ceil_div
-from lanewise.kernels.cached_attention import Reach
+from lanewise.kernels.cached_attention import VisibleKeys
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.loops import tile as transposing
 from lanewise.kernels.loops.nest import Nest
@@ -193,7 +193,7 @@ def by_blocks(task: Task) -> list[Launch]:
     is_causal = task.algorithm_as(Attention).is_causal
     query, key, value = (stored(x, task, launches, narrow=True) for x in task.inputs[:3])
     mask = Mask(task.inputs[4], task) if task.inputs[4:] else None
-    reach = Reach(task, launches) if task.inputs[5:] else None
+    reach = VisibleKeys(task, launches) if task.inputs[5:] else None
     batches, heads, length, depth = task.inputs[0].shape
     _, shared_heads, keys, features = task.inputs[2].shape
     tile = tile_for(task)

@@ -26,7 +26,7 @@ _ROWS_AHEAD = 16
 _TYPICAL_KEYS = 256  # only the running kernel knows how many there are
 
 
-class Reach:
+class VisibleKeys:
     """The keys that a task's queries can see. Its last two inputs say, for each query."""
 
     def __init__(self, task: Task, launches: list[Launch]) -> None:
@@ -96,7 +96,7 @@ def one_query(task: Task) -> list[Launch]:
     dtype, result = computed_in(task.inputs[0].dtype), task.outputs[0]
     assert result is not None
     query, key, value = (stored(x, task, launches, narrow=True) for x in task.inputs[:3])
-    mask, reach = stored(task.inputs[4], task, launches), Reach(task, launches)
+    mask, reach = stored(task.inputs[4], task, launches), VisibleKeys(task, launches)
     (batches, heads, *_), (_, shared_heads, room, _) = (x.shape for x in task.inputs[:2])
     depth, features = (operator.index(x.shape[3]) for x in task.inputs[1:3])
     lanes = task.machine.lanes(dtype)

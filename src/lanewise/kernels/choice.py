@@ -72,7 +72,7 @@ def longest_across(lanes: int) -> int:
 def _scan(task: Task) -> list[Launch]:
     from lanewise.kernels import scan
 
-    loops, in_order = scan.Scan(task), task.algorithm_as(algorithms.Cumulative).in_order
+    loops, in_order = scan.ScanLoops(task), task.algorithm_as(algorithms.Cumulative).in_order
     if not loops.is_fastest:
         return scan.across_rows(loops, loops.lanes if loops.rows[-1] >= _FEW_TO_SCAN else 1)
     if in_order or loops.along.extent <= _FEW_TO_SCAN:

@@ -57,7 +57,7 @@ def _spread_last(state: State) -> State:
     return tuple(lang.shuffle(x, [x.lanes - 1] * x.lanes) for x in state)
 
 
-class Scan:
+class ScanLoops:
     """A task's loops. Its rows are the slices along the dim."""
 
     def __init__(self, task: Task) -> None:
@@ -124,7 +124,7 @@ class Scan:
         stream_if_large(frame, [*self.targets.values()], self.elements, self.along.extent)
 
 
-def along_rows(scan: Scan, lanes: int) -> list[Launch]:
+def along_rows(scan: ScanLoops, lanes: int) -> list[Launch]:
     with kernel("scan", scan.task.machine) as frame:
         scan.stream(frame)
         with frame.walk(scan.rows, frame.begin, frame.end) as positions:
@@ -134,7 +134,7 @@ def along_rows(scan: Scan, lanes: int) -> list[Launch]:
     return [frame.launch(sizes.product(scan.rows), cycles)]
 
 
-def by_parts(scan: Scan) -> list[Launch]:
+def by_parts(scan: ScanLoops) -> list[Launch]:
     """For few, long rows. Threads find the parts' totals first. A lone one has them as it goes."""
     length, reducer, machine = scan.along.extent, scan.reducer, scan.task.machine
     lanes, row_count = 2 * scan.lanes, sizes.product(scan.rows)
@@ -181,7 +181,7 @@ def by_parts(scan: Scan) -> list[Launch]:
     return [adding.launch(row_count * (parts - 1), cycles), frame.launch(row_count * parts, cycles)]
 
 
-def across_rows(scan: Scan, lanes: int) -> list[Launch]:
+def across_rows(scan: ScanLoops, lanes: int) -> list[Launch]:
     """A strip of neighbouring rows keeps its states in memory, so that whole pages are read."""
     reducer, down, wide = scan.reducer, scan.outer[-1], min(_VECTORS_PER_STEP * lanes, _LINE)
     planes = sizes.product(scan.rows[:-1])

@@ -101,7 +101,7 @@ def _flags(footprint: Any) -> Array:
     return np.resize(known[:, None] >> np.arange(_WORD_BITS) & 1 != 0, shape)
 
 
-class Filter:
+class ScipyFilter:
     """One of SciPy's filters, as an operator. Extremes give the `rank` that they stand for."""
 
     def __init__(self, name: str, rank: int | None = None) -> None:

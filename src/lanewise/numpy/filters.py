@@ -7,14 +7,14 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from lanewise.numpy.filtering import Filter
+from lanewise.numpy.filtering import ScipyFilter
 from lanewise.numpy.translation import Axes
 
 Extents: TypeAlias = int | Sequence[int]
 
-_median, _mode = Filter("median_filter"), Filter("mode_filter")
-_rank, _percentile = Filter("rank_filter"), Filter("percentile_filter")
-_minimum, _maximum = Filter("minimum_filter", rank=0), Filter("maximum_filter", rank=-1)
+_median, _mode = ScipyFilter("median_filter"), ScipyFilter("mode_filter")
+_rank, _percentile = ScipyFilter("rank_filter"), ScipyFilter("percentile_filter")
+_minimum, _maximum = ScipyFilter("minimum_filter", rank=0), ScipyFilter("maximum_filter", rank=-1)
 
 
 def median_filter(

@@ -36,7 +36,7 @@ class Counts(NamedTuple):
     nans: int
 
 
-class Progress(NamedTuple):
+class Brackets(NamedTuple):
     """What is known of each wanted key."""
 
     prefixes: Array
@@ -119,7 +119,7 @@ class Narrowing:
     def passes(self) -> range:
         return range(len(self._shifts))
 
-    def count(self, number: int, piece: Array, progress: Progress | None = None) -> Counts:
+    def count(self, number: int, piece: Array, progress: Brackets | None = None) -> Counts:
         known = None if progress is None else np.unique(progress.prefixes)
         flat, settings = (
             np.ravel(piece, "K"),
@@ -133,14 +133,14 @@ class Narrowing:
 
         return merged(map(of_slab, range(0, max(flat.size, 1), _SLAB)))
 
-    def advance(self, number: int, found: Counts, progress: Progress | None = None) -> Progress:
+    def advance(self, number: int, found: Counts, progress: Brackets | None = None) -> Brackets:
         bounds = np.append(0, np.cumsum(found.counts))
         total = int(bounds[-1])
         if progress is None:
             ranks = _RANKS(
                 np.array(max(total, 1)), self._numbers, self._points, self.method
             ).numpy()
-            progress = Progress(np.zeros_like(ranks), ranks, total, total, found.nans)
+            progress = Brackets(np.zeros_like(ranks), ranks, total, total, found.nans)
         else:
             if total != progress.candidates:
                 raise ArgumentError(
@@ -153,9 +153,9 @@ class Narrowing:
             return progress
         places = np.searchsorted(bounds, ranks, "right") - 1
         candidates = int(found.counts[np.unique(places)].sum())
-        return Progress(found.prefixes[places], ranks - bounds[places], candidates, *progress[3:])
+        return Brackets(found.prefixes[places], ranks - bounds[places], candidates, *progress[3:])
 
-    def result(self, progress: Progress) -> Array:
+    def result(self, progress: Brackets) -> Array:
         """After the last pass, if any element counts."""
         is_time = self.dtype.kind in "mM"
         settings = self._numbers, self._points, self.method, is_time

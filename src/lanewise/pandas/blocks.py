@@ -20,13 +20,13 @@ INTERPOLATIONS = ("linear", "midpoint", "lower", "higher", "nearest")
 DISCRETE = INTERPOLATIONS[2:]
 
 
-class Declined(Exception):
+class LeftToPandas(Exception):
     """The call is left to pandas, which may raise its own error."""
 
 
 def decline_if(condition: Any) -> None:
     if condition:
-        raise Declined
+        raise LeftToPandas
 
 
 def or_by_pandas(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -36,7 +36,7 @@ def or_by_pandas(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             return method(self, *args, **kwargs)
-        except (Declined, ArgumentError):
+        except (LeftToPandas, ArgumentError):
             pass
         result = getattr(self._source, method.__name__)(*args, **kwargs)
         totals.fallbacks += 1

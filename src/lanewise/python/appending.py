@@ -24,8 +24,8 @@ from lanewise.numpy.traced import stand_in
 from lanewise.ops import primitives
 from lanewise.ops.promotion import as_value, filled
 from lanewise.python import merging, numbers
+from lanewise.python.executor import Frame
 from lanewise.python.listing import Cycle
-from lanewise.python.machine import Frame
 from lanewise.python.merging import Arrays, Form, Held, Scalars, Tuples
 from lanewise.python.objects import Refused, Rows, reachable
 from lanewise.python.variables import RegionBody, Variable, Variables, get, references, roots_of

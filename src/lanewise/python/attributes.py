@@ -12,7 +12,7 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir.dtypes import DType
 from lanewise.numpy.traced import Traced
 from lanewise.python import instances
-from lanewise.python.machine import NULL
+from lanewise.python.executor import NULL
 from lanewise.python.native import constant, described, each_kind, is_real
 from lanewise.python.numbers import Either, is_late
 from lanewise.python.objects import Cell, Method, Quiet, Range, Super, is_instance, is_record

@@ -1,7 +1,7 @@
 """Turns Python's jumps on data into the graph's branches.
 
 Each way is read until it joins the others. A way may also leave a loop or return, so after a branch
-a frame can be at one of several positions: that is a `Choice`, made by one more number.
+a frame can be at one of several positions. Those are `Destinations`, picked by one more number.
 """
 
 from __future__ import annotations
@@ -14,14 +14,14 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir.graph import Value
 from lanewise.ops import control as nodes
 from lanewise.python import merging, numbers
-from lanewise.python.machine import Frame
+from lanewise.python.executor import Frame
 from lanewise.python.merging import Form, Held, Same, hold, pack, unpack
 from lanewise.python.objects import Lost, Refused, is_array, reachable
 from lanewise.python.ownership import Member
 from lanewise.python.script import Unjoinable
 from lanewise.python.sharing import storage_of
 from lanewise.python.variables import (
-    Choice,
+    Destinations,
     RegionBody,
     Variable,
     Variables,
@@ -131,14 +131,14 @@ def branch(reader: Reader, truth: Value, targets: tuple[int, int]) -> None:
     landings = [x if x in reader.stops else frame.listing.landing(x) for x in targets]
     if reader.stops.issuperset(landings) and landings[0] != landings[1]:
         position = select(reader, truth, *landings)
-        frame.next = Choice(position, dict.fromkeys(landings, len(frame.stack)), construct)
+        frame.next = Destinations(position, dict.fromkeys(landings, len(frame.stack)), construct)
     else:
         starts = [{target: len(frame.stack)} for target in targets]
         _fork(reader, truth, starts, reader.stops, construct)
 
 
 def dispatch(reader: Reader, stops: frozenset[int]) -> None:
-    """Go on from a `Choice`."""
+    """Go on from `Destinations`."""
     choice: Any = reader.frame.next
     (first, depth), *others = sorted(choice.depths.items())
     truth = numbers.value_of(choice.position).eq(first)

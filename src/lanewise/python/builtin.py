@@ -15,7 +15,7 @@ from lanewise.ir.graph import Value
 from lanewise.numpy.traced import Traced
 from lanewise.ops import primitives
 from lanewise.python import appending, attributes, folds, instances, iteration, numbers, operations
-from lanewise.python.machine import NULL
+from lanewise.python.executor import NULL
 from lanewise.python.native import constant, is_real
 from lanewise.python.numbers import is_late, kind_of, value_of
 from lanewise.python.objects import (

@@ -1,6 +1,6 @@
 """CPython's instructions as a few actions, which are the same for every version.
 
-An action is the name of a method of `machine.Machine`, and its arguments. An instruction that has
+An action is the name of a method of `executor.Executor`, and its arguments. An instruction that has
 none here is left to CPython, with all that follows it in its frame.
 """
 

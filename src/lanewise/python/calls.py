@@ -20,12 +20,12 @@ from lanewise.numpy.masked import Masked
 from lanewise.numpy.traced import Traced
 from lanewise.python import appending, builtin, containers, instances, library, native, numbers
 from lanewise.python.bytecode import BINARY
+from lanewise.python.executor import NULL
 from lanewise.python.folds import Better
 from lanewise.python.listing import READ_THE_FRAME
-from lanewise.python.machine import NULL
 from lanewise.python.objects import (
     VALUES,
-    Bound,
+    BoundMethod,
     Closure,
     Method,
     Once,
@@ -73,7 +73,7 @@ def call(reader: Reader, function: Any, args: Sequence[Any], kwargs: dict[str, A
     match function := reader.open(function):
         case Closure():
             return reader.enter(function, args, kwargs)
-        case Bound():
+        case BoundMethod():
             return call(reader, function.function, [function.owner, *args], kwargs)
         case Partial():
             keywords = function.keywords | kwargs

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType, TracebackType
 from typing import Any
 
-from lanewise.python.machine import Frame, Machine
+from lanewise.python.executor import Executor, Frame
 
 # These are left to CPython, with the rest of their frame. Reading rarely fails at them.
 _LEFT = frozenset(["make_function", "give_function", "make_cell", "start_generator", "suspend"])
@@ -38,7 +38,7 @@ def beyond(traceback: TracebackType | None) -> TracebackType | None:
     return traceback
 
 
-class Direct(Machine):
+class Direct(Executor):
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from lanewise.ir import sizes
 from lanewise.ir.sizes import Size, Sym
-from lanewise.python.machine import Frame
+from lanewise.python.executor import Frame
 from lanewise.python.script import TooLong
 
 # What unrolling may cost. Operators on tensors are exempt: their Python is never faster.

@@ -14,20 +14,20 @@ from lanewise.numpy.arrays import Array
 from lanewise.numpy.masked import Masked, masked_like
 from lanewise.numpy.traced import Traced
 from lanewise.python import instances
-from lanewise.python.machine import NULL, Frame
+from lanewise.python.executor import NULL, Frame
 from lanewise.python.numbers import Either, Number
 from lanewise.python.objects import (
     FIXTURES,
     VALUES,
-    Bound,
+    BoundMethod,
     Cell,
     Closure,
     Iteration,
     Lost,
     Method,
     Partial,
-    Product,
     Range,
+    RangeProduct,
     Rows,
     Zip,
     fields_of,
@@ -36,7 +36,7 @@ from lanewise.python.objects import (
 )
 from lanewise.python.script import Stop, Unbuildable
 from lanewise.python.sharing import storage_of
-from lanewise.python.sources import Code, Outside
+from lanewise.python.sources import Outside, PythonText
 from lanewise.tensor.tensor import Tensor, asarray
 from lanewise.tracing.symbolic import Symbolic, wrap
 
@@ -96,7 +96,7 @@ def _function(code: types.CodeType, scope: Any, *parts: Any) -> Any:
 
 class _Writer:
     def __init__(self, reader: Reader) -> None:
-        self.code, self.results = Code("values", "results"), list[Any]()
+        self.code, self.results = PythonText("values", "results"), list[Any]()
         self._reader = reader
         self._texts: dict[int, str] = {}
 
@@ -169,7 +169,7 @@ class _Writer:
         if kind is Partial:
             function, args, keywords = map(self.of, parts_of(item))
             return self._call(functools.partial, function, f"*{args}", f"**{keywords}")
-        if kind is Bound:
+        if kind is BoundMethod:
             return self._call(types.MethodType, self.of(item.function), self.of(item.owner))
         if is_instance(item):
             return self._call(instances.build, self.code.text(kind), self._new(fields_of(item)))
@@ -192,7 +192,7 @@ class _Writer:
     def _iterator(self, items: Any, position: int) -> str:
         if isinstance(items, Range | Tensor):
             return self._call(iter, f"{self.of(items)}[{position}:]")
-        if type(items) is Product:
+        if type(items) is RangeProduct:
             product = self._call(itertools.product, *map(self.of, items.parts))
             return self._call(itertools.islice, product, str(position), "None")
         if type(items) is not Zip:

@@ -18,8 +18,8 @@ from lanewise.ir import sizes
 from lanewise.ir.graph import Value
 from lanewise.python import branches, iteration, numbers, operations
 from lanewise.python.bytecode import Action, Instruction, decode
+from lanewise.python.executor import NULL, Frame
 from lanewise.python.listing import Listing
-from lanewise.python.machine import NULL, Frame
 from lanewise.python.objects import Closure, Stream
 from lanewise.tracing.symbolic import Symbolic, unwrap, wrap
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from lanewise.errors import UnsupportedError
 from lanewise.python import bytecode
-from lanewise.python.machine import NULL
+from lanewise.python.executor import NULL
 from lanewise.python.numbers import is_python
-from lanewise.python.objects import Bound, Method, fields_of, is_object, type_of
+from lanewise.python.objects import BoundMethod, Method, fields_of, is_object, type_of
 from lanewise.python.ownership import Member
 from lanewise.python.sources import Outside
 from lanewise.tracing.compiled import FunctionLike
@@ -83,13 +83,13 @@ def inherited(reader: Reader, owner: Any, name: str, *, after: type | None = Non
     if found.real is NULL:
         raise UnsupportedError(f"a {type_of(owner).__name__} has no attribute {name}")
     if isinstance(found.real, _METHODS):
-        return Bound(found, owner)
+        return BoundMethod(found, owner)
     if type(found.real) is property:
         return reader.call_function(lookout.field(found, "fget"), owner)
     if type(found.real) is staticmethod:
         return lookout.field(found, "__func__")
     if type(found.real) is classmethod:
-        return Bound(lookout.field(found, "__func__"), type_of(owner))
+        return BoundMethod(lookout.field(found, "__func__"), type_of(owner))
     if hasattr(type(found.real), "__get__"):
         raise UnsupportedError(f"{type_of(owner).__name__}.{name} is computed in its own way")
     return found

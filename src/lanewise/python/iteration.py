@@ -20,8 +20,8 @@ from lanewise.python.objects import (
     MAX_ITEMS,
     Iteration,
     Once,
-    Product,
     Range,
+    RangeProduct,
     Stream,
     Zip,
     is_array,
@@ -71,7 +71,7 @@ def sequence(reader: Reader, item: Any) -> Any:
     if type(item := reader.contents(item)) in (dict, *DICT_VIEWS):
         return reader.made(Stream(iter(item), holds=item))
     if is_array(item) or isinstance(
-        item, Range | Zip | Product | Stream | Iteration | tuple | list | str
+        item, Range | Zip | RangeProduct | Stream | Iteration | tuple | list | str
     ):
         return item
     method = instances.overload(reader, iter, [item])
@@ -93,7 +93,7 @@ def iterator(reader: Reader, item: Any) -> Iteration | Stream:
 
 def is_indexable(items: Any) -> bool:
     """Whether a late position can pick from it."""
-    if type(items) in (Zip, Product):
+    if type(items) in (Zip, RangeProduct):
         return all(map(is_indexable, items.parts))
     return type(items) is Range or is_array(items)
 
@@ -104,7 +104,7 @@ def length(reader: Reader, items: Any) -> Size:
         for other in others:
             first = sizes.minimum(first, other)
         return first
-    if type(items) is Product:
+    if type(items) is RangeProduct:
         return sizes.product(length(reader, part) for part in items.parts)
     if type(items) is Range:
         start, stop, step = (size_of(reader, x) for x in (items.start, items.stop, items.step))
@@ -121,7 +121,7 @@ def element(reader: Reader, items: Any, position: Any) -> Any:
         if items.first_number is None:
             return tuple(found)
         return reader.operate(operator.add, items.first_number, position), *found
-    if type(items) is Product:
+    if type(items) is RangeProduct:
         found = []
         for part in reversed(items.parts[1:]):
             position, own = reader.call_function(divmod, position, wrap(length(reader, part)))

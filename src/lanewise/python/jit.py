@@ -14,7 +14,7 @@ from lanewise.python import bytecode
 from lanewise.python.arguments import USUAL, Adoption, hold_foreign, scale_of
 from lanewise.python.objects import package_of
 from lanewise.python.regions import Declined, Region
-from lanewise.python.running import Call, fall_back, first_frames
+from lanewise.python.running import Invocation, fall_back, first_frames
 from lanewise.python.script import Stop
 from lanewise.tensor.api import surface  # noqa: F401  (reading asks which methods Tensor has)
 from lanewise.tensor.tensor import Tensor
@@ -88,7 +88,7 @@ class _Caller:
         return not (self._strict or any(region.extends_arrays for region in regions))
 
     def _finish(self, frames: Any, results: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
-        call = Call(self._regions, self._name, self._package, self._strict, self._is_free)
+        call = Invocation(self._regions, self._name, self._package, self._strict, self._is_free)
         try:
             result = call.finish(frames, results)
         except Exception:

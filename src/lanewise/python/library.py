@@ -21,9 +21,9 @@ from lanewise.python.objects import (
     Closure,
     Once,
     Partial,
-    Product,
     Quiet,
     Range,
+    RangeProduct,
     Stream,
     Zip,
     is_array,
@@ -75,7 +75,7 @@ def _replace(reader: Reader, item: Any, /, **changes: Any) -> Any:
 def _product(reader: Reader, *iterables: Any, repeat: Any = 1) -> Any:
     parts = [iteration.sequence(reader, iterable) for iterable in iterables]
     if parts and all(type(part) is Range for part in parts) and constant(reader, repeat) > 0:
-        return Once(Product((*parts,) * constant(reader, repeat)))
+        return Once(RangeProduct((*parts,) * constant(reader, repeat)))
     lists = [iteration.items(reader, part) for part in parts]
     return Stream(itertools.product(*lists, repeat=constant(reader, repeat)))
 

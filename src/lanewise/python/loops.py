@@ -22,8 +22,8 @@ from lanewise.python import appending, iteration, merging, numbers
 from lanewise.python.appending import Appending
 from lanewise.python.branches import select
 from lanewise.python.effort import Tally
+from lanewise.python.executor import NULL, Frame
 from lanewise.python.listing import Cycle
-from lanewise.python.machine import NULL, Frame
 from lanewise.python.merging import Arrays, Same, Scalars, hold, pack, unpack
 from lanewise.python.objects import Iteration, Lost, Refused, is_array
 from lanewise.python.ownership import Member

@@ -14,7 +14,7 @@ from lanewise.ir.dtypes import DType
 from lanewise.numpy.index_tricks import INDEX_TRICKS
 from lanewise.numpy.masked import Masked
 from lanewise.numpy.traced import Traced
-from lanewise.python.machine import NULL, Frame
+from lanewise.python.executor import NULL, Frame
 from lanewise.python.sources import Outside
 from lanewise.tensor.tensor import Tensor
 
@@ -66,7 +66,7 @@ class Method:
 
 
 @dataclass(eq=False)
-class Bound:
+class BoundMethod:
     """A method that the region has looked up in a class."""
 
     function: Any
@@ -80,7 +80,7 @@ class Partial:
     keywords: dict[str, Any]
 
 
-FUNCTION_KINDS = (Closure, Method, Bound, Partial)
+FUNCTION_KINDS = (Closure, Method, BoundMethod, Partial)
 
 
 @dataclass(eq=False)
@@ -107,7 +107,7 @@ class Zip:
 
 
 @dataclass(eq=False)
-class Product:
+class RangeProduct:
     parts: tuple[Range, ...]
 
 

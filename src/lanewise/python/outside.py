@@ -16,7 +16,7 @@ import numpy as np
 from lanewise.errors import UnsupportedError
 from lanewise.ir import dtypes
 from lanewise.numpy.traced import stand_in
-from lanewise.python.machine import NULL
+from lanewise.python.executor import NULL
 from lanewise.python.objects import (
     FIXTURES,
     MAX_ITEMS,

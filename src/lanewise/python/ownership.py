@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lanewise.errors import UnsupportedError
-from lanewise.python.machine import NULL
+from lanewise.python.executor import NULL
 from lanewise.python.objects import Cell, Lost, fields_of, parts_of
 from lanewise.python.sources import Outside
 from lanewise.tracing.bodies import Body

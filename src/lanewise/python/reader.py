@@ -17,15 +17,15 @@ from lanewise.numpy.traced import Traced
 from lanewise.python import attributes, branches, calls, iteration, loops, native, operations
 from lanewise.python.appending import Appending
 from lanewise.python.effort import Budget, Tally
+from lanewise.python.executor import NULL, Executor, Frame
 from lanewise.python.listing import listing_of
-from lanewise.python.machine import NULL, Frame, Machine
 from lanewise.python.objects import VALUES, Cell, Closure, Lost, Rows, Stream
 from lanewise.python.outside import Lookout
 from lanewise.python.ownership import Ownership
 from lanewise.python.script import Script
 from lanewise.python.sharing import Sharing
 from lanewise.python.sources import Outside
-from lanewise.python.variables import Choice
+from lanewise.python.variables import Destinations
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace
 
@@ -40,7 +40,7 @@ class _Stop(Exception):
     """The region ends here."""
 
 
-class Reader(Machine):
+class Reader(Executor):
     """`package` is that of the jitted function. `frames` go from the outermost in."""
 
     def __init__(self, script: Script, given: Mapping[Hashable, Any] | None, package: str) -> None:
@@ -83,7 +83,7 @@ class Reader(Machine):
         """Run the current frame until it is at one of these positions, or at one of several."""
         while not self._yielded:
             frame = self.frame
-            if isinstance(frame.next, Choice):
+            if isinstance(frame.next, Destinations):
                 if stops.issuperset(frame.next.depths):
                     return
                 branches.dispatch(self, stops)

@@ -21,14 +21,14 @@ from lanewise.errors import (
     WriteError,
 )
 from lanewise.python.appending import Full
+from lanewise.python.executor import NULL, Frame
 from lanewise.python.exits import results_of
-from lanewise.python.machine import NULL, Frame
 from lanewise.python.numbers import Overflow
 from lanewise.python.objects import Refused
 from lanewise.python.reader import Reader
 from lanewise.python.script import Room, Script, Stop, TooLong, Unbuildable, Unjoinable
 from lanewise.python.sharing import Shared
-from lanewise.python.sources import Code
+from lanewise.python.sources import PythonText
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace
 from lanewise.tracing.bound import Bound, Outcome
@@ -79,7 +79,7 @@ def _traced(*leaves: Any) -> Any:
 class _Reading(Compiled):
     """`read(values)` gives the arguments of `call_scanned`, or None if a guard fails."""
 
-    def __init__(self, name: str, guards: Code) -> None:
+    def __init__(self, name: str, guards: PythonText) -> None:
         super().__init__(_traced, name, Tensor, is_operator=False)
         self.key, self.read = guards.key, guards.function(forgiving=True)
         self.uses_numpy = self.extends_arrays = False

@@ -13,8 +13,8 @@ from opcode import opmap
 from types import FunctionType
 from typing import Any
 
+from lanewise.python.executor import NULL, Frame
 from lanewise.python.listing import Handler
-from lanewise.python.machine import NULL, Frame
 
 _NO_COLUMNS = 13  # the kind of an entry in the table of lines
 

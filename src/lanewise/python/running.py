@@ -8,8 +8,8 @@ from typing import Any
 
 from lanewise.errors import UnsupportedError
 from lanewise.python.direct import Direct, beyond, can_carry_out
+from lanewise.python.executor import NULL, Frame
 from lanewise.python.listing import READ_THE_FRAME, listing_of
-from lanewise.python.machine import NULL, Frame
 from lanewise.python.regions import Declined, Region, place_of, values_in
 from lanewise.python.resume import resume
 from lanewise.python.script import Stop
@@ -44,7 +44,7 @@ def fall_back(name: str, stop: Stop, origin: str, run: Callable[[], Any], *, str
     return watcher.fall_back(f"{name} ({stop.reason})", origin, run, is_pure=False)
 
 
-class Call:
+class Invocation:
     """`balance` is the time that its regions have saved so far, roughly."""
 
     def __init__(

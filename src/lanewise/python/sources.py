@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lanewise.errors import UnsupportedError
-from lanewise.python.machine import NULL
+from lanewise.python.executor import NULL
 from lanewise.tracing.compiled import KEY_FORMS
 from lanewise.tracing.tensor_base import TensorBase
 
@@ -55,7 +55,7 @@ class Outside:
     __bool__ = __eq__ = __ne__ = __hash__ = __iter__ = __str__ = __format__ = _refuse
 
 
-class Code:
+class PythonText:
     """The text of a function. Names and strings of the user's get in only as their `repr`."""
 
     def __init__(self, *parameters: str) -> None:
@@ -98,7 +98,7 @@ class Guards:
     """Builds `read(values)`: what `Compiled.call_scanned` takes, or None if a guard fails."""
 
     def __init__(self) -> None:
-        self.code = Code("values")
+        self.code = PythonText("values")
         self.leaves: dict[Hashable, tuple[Source, type]] = {}
         self._required: set[Hashable] = set()
 
@@ -107,7 +107,7 @@ class Guards:
             self._required.add(key)
             self.code.add(f"if not ({form.format(*map(self.code.text, parts))}): return")
 
-    def finish(self) -> Code:
+    def finish(self) -> PythonText:
         leaves = [(self.code.text(source), kind) for source, kind in self.leaves.values()]
         tensors = [(text, kind) for text, kind in leaves if kind not in (int, float)]
         parts = (

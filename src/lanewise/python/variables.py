@@ -12,7 +12,7 @@ from lanewise.errors import UnsupportedError
 from lanewise.ir.dtypes import bool_
 from lanewise.ir.graph import Value
 from lanewise.ops.promotion import checked_value
-from lanewise.python.machine import NULL, Frame
+from lanewise.python.executor import NULL, Frame
 from lanewise.python.merging import Form, Held, hold
 from lanewise.python.objects import Cell, Refused, is_array, reachable
 from lanewise.python.ownership import Member
@@ -34,7 +34,7 @@ _MAX_DEPTH = 24  # of bodies in bodies
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class Destinations:
     """Stands in a frame for its next position, which `position` holds."""
 
     position: Any
@@ -54,7 +54,11 @@ class RegionBody(Body):
 
 
 def depths_of(frame: Frame) -> dict[int, int]:
-    return frame.next.depths if isinstance(frame.next, Choice) else {frame.next: len(frame.stack)}
+    return (
+        frame.next.depths
+        if isinstance(frame.next, Destinations)
+        else {frame.next: len(frame.stack)}
+    )
 
 
 def is_on_stack(variable: Variable) -> bool:
@@ -65,7 +69,7 @@ def get(frame: Frame, variable: Variable) -> Any:
     if isinstance(variable, Member):
         return variable.item
     if isinstance(variable, str):
-        return frame.next.position if isinstance(frame.next, Choice) else frame.next
+        return frame.next.position if isinstance(frame.next, Destinations) else frame.next
     item = frame.stack[~variable] if variable < 0 else frame.slots[variable]
     return item.contents if variable >= 0 and type(item) is Cell else item
 
@@ -151,4 +155,6 @@ def assigned_slots(frame: Frame, positions: Any) -> set[int]:
 def move(frame: Frame, depths: dict[int, int], position: Any, construct: Hashable) -> None:
     del frame.stack[max(depths.values()) :]
     frame.stack += [NULL] * (max(depths.values()) - len(frame.stack))
-    frame.next = Choice(position, depths, construct) if len(depths) > 1 else next(iter(depths))
+    frame.next = (
+        Destinations(position, depths, construct) if len(depths) > 1 else next(iter(depths))
+    )

@@ -10,7 +10,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from lanewise.runtime.buffers import Array
-    from lanewise.runtime.gpu.pool import Block
+    from lanewise.runtime.gpu.pool import Allocation
 
 
 def reach(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
@@ -37,7 +37,7 @@ class DeviceArray:
 
     def __init__(
         self,
-        block: Block,
+        block: Allocation,
         offset: int,
         dtype: np.dtype[Any],
         shape: tuple[int, ...],

@@ -32,8 +32,8 @@ class Op:
     LAUNCH = 1  # SITE, DISTANCE to a kernel's address, IS_DEAF, items, cycles, scratch, its bytes
     #             for one thread, COUNT, and that many places. If deaf, signals wait for a POLL.
     JUMP = 2  # a, DISTANCE: if a is negative
-    ENTER = 3  # SITE, frame, DISTANCE, FIRST, COUNT, and that many places: see `Frame`
-    LEAVE = 4  # words, cycles: see `Frame`
+    ENTER = 3  # SITE, frame, DISTANCE, FIRST, COUNT, and that many places: see `Header`
+    LEAVE = 4  # words, cycles: see `Header`
     POSITIVE = 5  # result, a: max(a, 0)
     DIVIDE = 6  # result, a, b: a // b, or 0 unless b is positive
     VOLUME = 7  # result, a, b, LIMIT: min(a * b, LIMIT), with no wrapping
@@ -45,7 +45,7 @@ class Op:
     LISTEN = 13  # the first final write is next, so pending signals can still fail the call whole
 
 
-class Frame:
+class Header:
     """The registers that every module starts with. Its parameters follow, and then its arrays.
 
     A size class is a module of its own, whose frame lies a number of words after its caller's.
@@ -67,7 +67,7 @@ class Links:
     KERNELS = 4  # their addresses, and then a GO_TO for each choice
 
 
-class Block:
+class Arena:
     """The memory that a run takes from the allocator. Late sizes get further blocks."""
 
     SCRATCH, ARENA, LATE = range(3)

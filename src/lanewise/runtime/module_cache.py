@@ -21,7 +21,7 @@ from lanewise.runtime import disk_cache
 from lanewise.runtime.cache_keys import key_of
 from lanewise.runtime.counters import totals
 from lanewise.runtime.executable import Code, Executable
-from lanewise.runtime.module import Choice, Frame, Module, Op
+from lanewise.runtime.module import Choice, Header, Module, Op
 from lanewise.runtime.plan import bind
 from lanewise.runtime.run import number_in
 from lanewise.targets.cpu import native
@@ -133,7 +133,7 @@ class _Chain(Code):
     _HEAD = 8
 
     def __init__(self, cases: _Cases) -> None:
-        identify = Op.MULTIPLY_ADD, Frame.OWNER, Frame.ONE, Frame.ONE, 0, Frame.ZERO
+        identify = Op.MULTIPLY_ADD, Header.OWNER, Header.ONE, Header.ONE, 0, Header.ZERO
         super().__init__(array("q", [*identify, Op.ASK, 0, Op.GO_TO, 0]).tobytes())
         self.words[self._HEAD + 1], self.entry = self.address, self.address_of(self._HEAD)
         self._cases = cases

@@ -15,7 +15,7 @@ from lanewise.runtime import borrowing, buffers, interrupts, threads
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
 from lanewise.runtime.executable import Executable
-from lanewise.runtime.module import Frame, Site
+from lanewise.runtime.module import Header, Site
 from lanewise.runtime.records import HUGE_PAGES_FROM, State
 from lanewise.runtime.run import Run, first_frame, word
 from lanewise.runtime.runner import WORTH_SHARING, runner
@@ -49,20 +49,20 @@ def _bound_state(executable: Executable, numbers: Sequence[int | float]) -> Arra
     """Run the first part of the code. What it leaves is where each call starts."""
     module = executable.module
     frame = first_frame(module)
-    start = [0] * (frame + Frame.PARAMETERS) + [*map(word, numbers)]
+    start = [0] * (frame + Header.PARAMETERS) + [*map(word, numbers)]
     start[State.INTERPRETER], start[State.BLOCKS] = interrupts.interpreter_address(), module.blocks
-    start[State.NEXT], start[State.FRAME], start[frame + Frame.ONE] = executable.address, frame, 1
-    start[frame + Frame.THREADS] = threads.get_num_threads()
-    state = np.empty(frame + module.registers + module.cases * Frame.CASE_WORDS, np.int64)
+    start[State.NEXT], start[State.FRAME], start[frame + Header.ONE] = executable.address, frame, 1
+    start[frame + Header.THREADS] = threads.get_num_threads()
+    state = np.empty(frame + module.registers + module.cases * Header.CASE_WORDS, np.int64)
     state[: len(start)] = start
     if runner()((state,), 0, 1) < 0:
         Run(executable, state, [], 0, 1).finish()
     words = state.data
-    words[State.NEXT] = words[frame + Frame.RESUME]
+    words[State.NEXT] = words[frame + Header.RESUME]
     words[State.ARRAYS] = module.inputs + len(module.outputs) + len(module.derivations)
     words[State.FIRST_ARRAY] = len(start)
-    words[State.RELEASES_GIL] = words[frame + Frame.CYCLES] >= _WORTH_RELEASING_GIL
-    return state[: frame + words[frame + Frame.WORDS]].copy()
+    words[State.RELEASES_GIL] = words[frame + Header.CYCLES] >= _WORTH_RELEASING_GIL
+    return state[: frame + words[frame + Header.WORDS]].copy()
 
 
 class Plan:
@@ -83,7 +83,7 @@ class Plan:
         module = executable.module
         read = state.data[first_frame(module) :].__getitem__
         self._run = executable.runner
-        self._shares = read(Frame.CYCLES) >= WORTH_SHARING
+        self._shares = read(Header.CYCLES) >= WORTH_SHARING
         for position, (dtype, shape, strides) in enumerate(module.outputs):
             if position in module.late_outputs:
                 self._allocators.append(_NOTHING)

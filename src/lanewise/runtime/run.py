@@ -13,7 +13,7 @@ from lanewise.runtime import buffers
 from lanewise.runtime import module as sites
 from lanewise.runtime.buffers import Array, address_of
 from lanewise.runtime.executable import OWNERS, Executable
-from lanewise.runtime.module import Fault, Frame, Layout, Place, Site
+from lanewise.runtime.module import Fault, Header, Layout, Place, Site
 from lanewise.runtime.records import State
 from lanewise.runtime.runner import runner
 
@@ -88,9 +88,9 @@ class Run:
         number, fault = self.state[State.SITE], self.state[State.FAULT]
         if fault == State.NO_MEMORY:
             raise MemoryError(f"unable to allocate {number:,} bytes for temporaries")
-        owner: Any = OWNERS[self.registers[Frame.OWNER]]
+        owner: Any = OWNERS[self.registers[Header.OWNER]]
         if not isinstance(owner, Executable):  # no size class fits
-            self.state[State.NEXT] = owner.add(self.registers[Frame.PARAMETERS :])
+            self.state[State.NEXT] = owner.add(self.registers[Header.PARAMETERS :])
         elif fault:
             site: Any = owner.module.sites[number]
             raise self.error(site.faults[fault - 1], site.notes)
@@ -118,7 +118,7 @@ class Run:
             case sites.Allocate():
                 slot = module.inputs + site.output
                 address = self.allocate(slot, module.outputs[site.output])
-                registers[Frame.PARAMETERS + len(module.examples) + slot] = address
+                registers[Header.PARAMETERS + len(module.examples) + slot] = address
             case sites.Report():
                 self.measured = [*self.sizes(site.sizes)]
 

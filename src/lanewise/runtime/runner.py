@@ -13,7 +13,7 @@ from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.runtime import interrupts, kernel_cache, pool_code
 from lanewise.runtime.buffers import ARRAY_DATA
-from lanewise.runtime.module import Block, Frame, Op
+from lanewise.runtime.module import Arena, Header, Op
 from lanewise.runtime.records import (
     ALIGNMENT,
     HUGE_PAGES_FROM,
@@ -143,19 +143,19 @@ class _Instruction:
         distance = self._read(2)
         callee = self._registers + distance
         self._state[State.ENTERED] = self._words[1]
-        callee[Frame.ZERO], callee[Frame.ONE], callee[Frame.CALLER] = 0, 1, distance
+        callee[Header.ZERO], callee[Header.ONE], callee[Header.CALLER] = 0, 1, distance
         self._copy_places(5, callee + self._words[4])
-        self._registers[Frame.RESUME], self._frame.value = self._next.value, callee.address()
+        self._registers[Header.RESUME], self._frame.value = self._next.value, callee.address()
         start = (self._words + self._words[3]).address()
-        self._next.value = lang.select(self._words[3] == 0, callee[Frame.RESUME], start)
+        self._next.value = lang.select(self._words[3] == 0, callee[Header.RESUME], start)
 
     def leave(self) -> None:
         """The outermost frame is its own caller."""
-        distance = self._registers[Frame.CALLER]
+        distance = self._registers[Header.CALLER]
         caller = self._registers + -distance
-        caller[Frame.WORDS], caller[Frame.CYCLES] = self._read(1), self._read(2)
-        self._registers[Frame.RESUME] = (self._words + 3).address()
-        self._next.value = lang.select(distance == 0, 0, caller[Frame.RESUME])
+        caller[Header.WORDS], caller[Header.CYCLES] = self._read(1), self._read(2)
+        self._registers[Header.RESUME] = (self._words + 3).address()
+        self._next.value = lang.select(distance == 0, 0, caller[Header.RESUME])
         self._frame.value = caller.address()
         lang.break_if(distance == 0)
 
@@ -174,7 +174,7 @@ class _Instruction:
     def reserve(self) -> None:
         """The blocks of size classes come first, and serve each in its turn."""
         interpreter = lang.pointer_to(self._state[State.INTERPRETER], int64)
-        number = self._words[4] + lang.select(self._registers[Frame.CALLER] == 0, Block.LATE, 0)
+        number = self._words[4] + lang.select(self._registers[Header.CALLER] == 0, Arena.LATE, 0)
         block = self._state + State.WORDS + 2 * number
         size = self._read(2) * lang.lesser(self._read(3), self._job[Job.THREADS]) + ALIGNMENT
         with lang.when(size > block[1]):

@@ -11,7 +11,7 @@ from lanewise.errors import UnsupportedError
 from lanewise.runtime import gpu
 from lanewise.runtime.device_array import DeviceArray, array_at
 from lanewise.runtime.gpu.devices import Device
-from lanewise.runtime.gpu.pool import Block
+from lanewise.runtime.gpu.pool import Allocation
 from lanewise.torch.aten.dtypes import FROM_TORCH
 
 _DEFAULT_STREAM = 0  # PyTorch's, which is the one that all of our work goes to
@@ -24,7 +24,7 @@ def _array(x: torch.Tensor, device: Device) -> Any:
         raise UnsupportedError("a tensor has no memory")
     layout = tuple(x.shape), tuple(step * dtype.itemsize for step in x.stride())
     if x.is_cuda:
-        return DeviceArray(Block(device, address, address), 0, dtype, *layout)
+        return DeviceArray(Allocation(device, address, address), 0, dtype, *layout)
     return array_at(address, *layout, dtype).view(dtype)
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lanewise.transforms.saved_graph import Fields, Result, SavedGraph, made_by
+from lanewise.transforms.saved_graph import Fields, SavedGraph, SavedResult, made_by
 
 # Each gives its `input` with some elements replaced, or as it is.
 _WRITES = ("index_copy", "put_at", "scatter", "with_subscript", "clone", "detach", "contiguous")
@@ -18,9 +18,9 @@ def attend_to_caches(fields: Fields) -> Fields:
     if "state" not in fields:
         return fields
     graph = SavedGraph(fields)
-    read = {part for _, part in graph.reads() if isinstance(part, Result)}
+    read = {part for _, part in graph.reads() if isinstance(part, SavedResult)}
     for call in graph.calls:
-        if call.operator == "attention" and Result(call, 1) not in read:
+        if call.operator == "attention" and SavedResult(call, 1) not in read:
             given = call.arguments.copy()
             key, value = (_unrepeated(given[name]) for name in ("key", "value"))
             is_masked = not given.pop("causal") and given["mask"] is not None

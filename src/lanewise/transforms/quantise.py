@@ -14,7 +14,7 @@ from lanewise.ir import dtypes
 from lanewise.ir.quantised import BLOCK
 from lanewise.runtime.buffers import Array, address_of
 from lanewise.transforms import rounding
-from lanewise.transforms.saved_graph import Call, Fields, Result, SavedGraph, parts_of
+from lanewise.transforms.saved_graph import Fields, SavedGraph, SavedNode, SavedResult, parts_of
 
 _FLOATS = ("float32", "float16", "bfloat16")
 # For each product: the parameters of its input, of its weight, and of what it adds.
@@ -32,8 +32,8 @@ class _Matrix:
     """A weight or a part of one, with a row for each output or each entry."""
 
     rows: Array
-    products: list[Call] = field(default_factory=list)
-    lookups: list[Call] = field(default_factory=list)
+    products: list[SavedNode] = field(default_factory=list)
+    lookups: list[SavedNode] = field(default_factory=list)
 
 
 def quantise(
@@ -65,12 +65,12 @@ def quantise(
     return graph.fields(), kept
 
 
-def _look_up(call: Call, codes: Fields, scales: Fields, weights: Mapping[str, Array]) -> None:
+def _look_up(call: SavedNode, codes: Fields, scales: Fields, weights: Mapping[str, Array]) -> None:
     """The same call picks the codes and the scales, so only those rows are widened."""
     (result,) = call.results
     *rows, length = result["shape"]
 
-    def picked(table: Fields) -> Result:
+    def picked(table: Fields) -> SavedResult:
         array = weights[table["weight"]]
         own = {"dtype": dtypes.FROM_NUMPY[array.dtype].name, "shape": [*rows, *array.shape[1:]]}
         return call.before(call.operator, own, **call.arguments | {"input": table})
@@ -82,7 +82,7 @@ def _look_up(call: Call, codes: Fields, scales: Fields, weights: Mapping[str, Ar
 
 def _matrices(graph: SavedGraph, weights: Mapping[str, Array]) -> Iterator[tuple[str, _Matrix]]:
     """With their weights' names. A weight that anything else reads has to stay, so it is left."""
-    readers: defaultdict[Any, list[Call | None]] = defaultdict(list)
+    readers: defaultdict[Any, list[SavedNode | None]] = defaultdict(list)
     for call, part in graph.reads():
         readers[_key(part)].append(call)
     initial = {entry["initial"] for entry in graph.ends.get("state", {}).values()}
@@ -95,16 +95,19 @@ def _matrices(graph: SavedGraph, weights: Mapping[str, Array]) -> Iterator[tuple
                 yield from ((name, matrix) for matrix in found.values())
 
 
-def _key(argument: Any) -> Result | str | None:
+def _key(argument: Any) -> SavedResult | str | None:
     """A result as it is, a weight by its name, and anything else as None."""
-    if isinstance(argument, Result):
+    if isinstance(argument, SavedResult):
         return argument
     name = argument.get("weight") if isinstance(argument, dict) and len(argument) == 1 else None
     return name if isinstance(name, str) else None
 
 
 def _follow(
-    key: Result | str, x: Array, readers: Mapping[Any, list[Call | None]], found: dict[Any, _Matrix]
+    key: SavedResult | str,
+    x: Array,
+    readers: Mapping[Any, list[SavedNode | None]],
+    found: dict[Any, _Matrix],
 ) -> bool:
     """Note the uses of a view of a weight. Returns whether all of them can be quantised."""
 
@@ -116,7 +119,9 @@ def _follow(
             return False
         role = next((name for name, item in call.arguments.items() if _key(item) == key), None)
         if role == "input" and (views := _views(call, x)):
-            if not all(_follow(Result(call, k), y, readers, found) for k, y in enumerate(views)):
+            if not all(
+                _follow(SavedResult(call, k), y, readers, found) for k, y in enumerate(views)
+            ):
                 return False
         elif role == "input" and _is_lookup(call) and _is_matrix(x):
             matrix(x).lookups.append(call)
@@ -131,13 +136,13 @@ def _is_matrix(rows: Array | None) -> TypeGuard[Array]:
     return rows is not None and rows.ndim == 2 and len(rows) > 0 and rows.shape[1] >= BLOCK
 
 
-def _is_lookup(call: Call) -> bool:
+def _is_lookup(call: SavedNode) -> bool:
     if call.operator == "index_select":
         return call.arguments["dim"] in (0, -2)
     return call.operator == "take_at" and call.arguments["dims"] in (0, [0])
 
 
-def _rows_of_product(call: Call, role: str | None, x: Array) -> Array | None:
+def _rows_of_product(call: SavedNode, role: str | None, x: Array) -> Array | None:
     if call.operator not in _PRODUCTS or role != _PRODUCTS[call.operator][1]:
         return None
     if any(call.arguments.get(factor, 1) != 1 for factor in ("alpha", "beta")):
@@ -147,7 +152,7 @@ def _rows_of_product(call: Call, role: str | None, x: Array) -> Array | None:
     return x if call.operator == "linear" else x.T
 
 
-def _views(call: Call, x: Array) -> list[Array]:
+def _views(call: SavedNode, x: Array) -> list[Array]:
     """What a call gives, if it only shows `x` in another way. A batch of copies gets size 1."""
     given, shapes = call.arguments, [result["shape"] for result in call.results]
     match call.operator:

@@ -12,8 +12,8 @@ _ENDS = ("outputs", "state")  # the fields whose entries have a "value"
 
 
 @dataclass(eq=False)
-class Call:
-    """A node. Where the file has the number of a result, its arguments have a `Result`."""
+class SavedNode:
+    """A node. Where the file has the number of a result, its arguments have a `SavedResult`."""
 
     operator: str
     arguments: Fields
@@ -21,16 +21,16 @@ class Call:
     origin: str
     dim: str | None = None  # what a `measure` calls its size
 
-    def before(self, operator: str, result: Fields, **arguments: Any) -> Result:
+    def before(self, operator: str, result: Fields, **arguments: Any) -> SavedResult:
         """A new call for the same line of the model. It joins the graph once it is read."""
-        return Result(Call(operator, arguments, [result], self.origin), 0)
+        return SavedResult(SavedNode(operator, arguments, [result], self.origin), 0)
 
     def become(self, operator: str, **arguments: Any) -> None:
         self.operator, self.arguments = operator, arguments
 
 
-class Result(NamedTuple):
-    call: Call
+class SavedResult(NamedTuple):
+    call: SavedNode
     position: int
 
 
@@ -42,8 +42,8 @@ def parts_of(argument: Any) -> Iterator[Any]:
             yield from parts_of(part)
 
 
-def made_by(argument: Any, *operators: str) -> Call | None:
-    is_match = isinstance(argument, Result) and argument.call.operator in operators
+def made_by(argument: Any, *operators: str) -> SavedNode | None:
+    is_match = isinstance(argument, SavedResult) and argument.call.operator in operators
     return argument.call if is_match else None
 
 
@@ -51,8 +51,8 @@ class SavedGraph:
     """The graph must be valid. It is left as it is."""
 
     def __init__(self, fields: Fields) -> None:
-        self._fields, self.calls = fields, list[Call]()
-        results: list[Result] = []
+        self._fields, self.calls = fields, list[SavedNode]()
+        results: list[SavedResult] = []
 
         def linked(item: Any) -> Any:
             if isinstance(item, list):
@@ -62,17 +62,17 @@ class SavedGraph:
         for node in fields["nodes"]:
             arguments = {key: linked(item) for key, item in node["arguments"].items()}
             rest = node["results"], node["origin"], node.get("dim")
-            self.calls.append(Call(node["operator"], arguments, *rest))
-            results += (Result(self.calls[-1], k) for k in range(len(node["results"])))
+            self.calls.append(SavedNode(node["operator"], arguments, *rest))
+            results += (SavedResult(self.calls[-1], k) for k in range(len(node["results"])))
         self.ends = {
             kind: {name: x | {"value": linked(x["value"])} for name, x in fields[kind].items()}
             for kind in _ENDS
             if kind in fields
         }
-        read = {part.call for _, part in self.reads() if isinstance(part, Result)}
+        read = {part.call for _, part in self.reads() if isinstance(part, SavedResult)}
         self._checks = set(self.calls) - read  # they are there though nothing reads them
 
-    def reads(self) -> Iterator[tuple[Call | None, Any]]:
+    def reads(self) -> Iterator[tuple[SavedNode | None, Any]]:
         """Each part of an argument, with its call. None stands for the outputs and the state."""
         for call in self.calls:
             yield from ((call, part) for part in parts_of(call.arguments))
@@ -80,18 +80,18 @@ class SavedGraph:
 
     def fields(self) -> Fields:
         """As JSON again, without the calls that are no longer read."""
-        live = self._checks | {x.call for x in parts_of(self.ends) if isinstance(x, Result)}
+        live = self._checks | {x.call for x in parts_of(self.ends) if isinstance(x, SavedResult)}
         pending = list(live)
         while pending:
             for part in parts_of(pending.pop().arguments):
-                if isinstance(part, Result) and part.call not in live:
+                if isinstance(part, SavedResult) and part.call not in live:
                     live.add(part.call)
                     pending.append(part.call)
         nodes: list[Fields] = []
-        numbers: dict[Result, int] = {}
+        numbers: dict[SavedResult, int] = {}
 
         def numbered(item: Any) -> Any:
-            if isinstance(item, Result):
+            if isinstance(item, SavedResult):
                 if item not in numbers:
                     add(item.call)
                 return {"result": numbers[item]}
@@ -99,11 +99,11 @@ class SavedGraph:
                 return {key: numbered(part) for key, part in item.items()}
             return [*map(numbered, item)] if isinstance(item, list) else item
 
-        def add(call: Call) -> None:
+        def add(call: SavedNode) -> None:
             entry = vars(call) | {"arguments": numbered(call.arguments)}
             nodes.append({key: item for key, item in entry.items() if item is not None})
             for position in range(len(call.results)):
-                numbers[Result(call, position)] = len(numbers)
+                numbers[SavedResult(call, position)] = len(numbers)
 
         for call in self.calls:
             if call in live:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.numpy.narrowing import Narrowing, Progress, merged
+from lanewise.numpy.narrowing import Brackets, Narrowing, merged
 from lanewise.runtime import threads
 from lanewise.runtime.buffers import Array
 from lanewise.xarray import chunks
@@ -39,7 +39,7 @@ def _advance(narrowing: Narrowing, number: int, *boxes: Array) -> Array:
 
 
 def _finish(statistic: Statistic, narrowing: Narrowing, box: Array) -> Array:
-    progress: Progress = box.item()
+    progress: Brackets = box.item()
     if progress.total and (statistic.skips(narrowing.dtype) or not progress.nans):
         return narrowing.result(progress)
     return statistic(np.full(1, statistic.nodata, narrowing.dtype), [0])  # or NaN, or NaT

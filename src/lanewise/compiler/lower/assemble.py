@@ -12,9 +12,9 @@ from lanewise.compiler.lower.memory import plan_memory
 from lanewise.compiler.lower.places import Places
 from lanewise.compiler.lower.registers import Registers
 from lanewise.compiler.lower.steps import (
+    BySizeClass,
     Fork,
     Launches,
-    Pick,
     Read,
     Repeat,
     Schedule,
@@ -30,7 +30,7 @@ from lanewise.ir.launch import Buffer
 from lanewise.ir.scope import late_symbols
 from lanewise.ir.sizes import Size, Sym
 from lanewise.runtime import module as plain
-from lanewise.runtime.module import Frame, Layout, Links, Module, Op, Register
+from lanewise.runtime.module import Header, Layout, Links, Module, Op, Register
 from lanewise.targets.target import Target
 
 _MAX_ELEMENTS = 1 << 62  # only a broadcast has more, and a kernel's counters would wrap
@@ -57,7 +57,7 @@ class Assembler:
         self._clearings: dict[int, Register] = {}
         self.symbols: dict[Sym, Register] = {}  # the late ones
 
-        registers.binding.set(Frame.OWNER, 0)
+        registers.binding.set(Header.OWNER, 0)
         self._unfit = registers.site(plain.Unfit())
         self._check_domains()  # first, since the guards of such sizes may wrap
         for guard in guards:
@@ -74,7 +74,7 @@ class Assembler:
         undo = self._last_repair or len(running)
         running += Op.LEAVE, ZERO, ZERO
         running += Op.JUMP, registers.constant(-1), -len(running)  # for the frame's next step
-        words = registers.add(launcher.top, ONE, Frame.CASE_WORDS * launcher.picks_late)
+        words = registers.add(launcher.top, ONE, Header.CASE_WORDS * launcher.picks_late)
         binding += Op.LEAVE, words, launcher.cycles
 
         kernels, choices = launcher.finish()
@@ -84,7 +84,9 @@ class Assembler:
         code = binding.linked(links) + running.linked(len(running)) + tail.tobytes()
         steps = [*flattened(schedule.steps)]
         used = {buffer.whole for step in steps for buffer in step.buffers}
-        written = {b.whole for s in steps if isinstance(s, Launches | Pick) for b in s.written}
+        written = {
+            b.whole for s in steps if isinstance(s, Launches | BySizeClass) for b in s.written
+        }
         return Module(
             code=code if steps or outputs or self._has_guards else b"",
             links=links,
@@ -138,7 +140,7 @@ class Assembler:
                     self._clearing(step)
                 case Launches():
                     self._launches(step)
-                case Pick():
+                case BySizeClass():
                     self._launcher.pick(step)
                 case Repeat():
                     self._repeat(step)

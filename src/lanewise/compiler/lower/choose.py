@@ -13,9 +13,9 @@ from lanewise.compiler.fusion.swaps import SwapGroup
 from lanewise.compiler.lower.repeats import Repeats
 from lanewise.compiler.lower.serial import serial_step
 from lanewise.compiler.lower.steps import (
+    BySizeClass,
     Fork,
     Launches,
-    Pick,
     Purpose,
     Read,
     Repeat,
@@ -147,7 +147,7 @@ class _Chooser:
         step.only_clears = self._target.gpu is None and _only_clears(body)
         return replace(step, visibility=group.visibility, purpose=Purpose(group, fusion))
 
-    def _algorithm(self, group: AlgorithmGroup, fusion: Fusion) -> Pick:
+    def _algorithm(self, group: AlgorithmGroup, fusion: Fusion) -> BySizeClass:
         node, cutout = group.nodes[0], Cutout.of(group, fusion)
         self.domains += [value.shape for value in node.inputs]
         found = fingerprint(cutout)
@@ -159,4 +159,6 @@ class _Chooser:
             replaces = {a: b for a, b in group.epilogue.in_place().items() if b not in operands}
         elements = sum(sizes.product(value.shape) for value in node.outputs)
         purpose = Purpose(group, fusion)
-        return Pick(found, self._tasks[found.digest], elements, cutout.written, replaces, purpose)
+        return BySizeClass(
+            found, self._tasks[found.digest], elements, cutout.written, replaces, purpose
+        )

@@ -6,9 +6,9 @@ from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from lanewise.runtime.module import Frame, Op, Register
+from lanewise.runtime.module import Header, Op, Register
 
-ZERO, ONE = Frame.ZERO, Frame.ONE
+ZERO, ONE = Header.ZERO, Header.ONE
 
 
 class Instructions(list[int]):

@@ -9,14 +9,14 @@ from typing import Any
 from lanewise.compiler.lower.instructions import ONE, ZERO
 from lanewise.compiler.lower.places import Places
 from lanewise.compiler.lower.registers import Registers
-from lanewise.compiler.lower.steps import Launches, Pick, Step
+from lanewise.compiler.lower.steps import BySizeClass, Launches, Step
 from lanewise.errors import CompilerBugError
 from lanewise.ir.kernel import Function
 from lanewise.ir.launch import Buffer, Launch
 from lanewise.runtime import kernel_cache
 from lanewise.runtime import module as plain
 from lanewise.runtime.cache_keys import key_of
-from lanewise.runtime.module import Block, Choice, Fault, Frame, Kernel, Links, Op, Register
+from lanewise.runtime.module import Arena, Choice, Fault, Header, Kernel, Links, Op, Register
 from lanewise.runtime.records import ALIGNMENT, MAX_ARGUMENTS
 from lanewise.targets.target import Target
 
@@ -60,7 +60,7 @@ class Launcher:
         if not self._registers.is_late(items, cycles):
             self._registers.binding += Op.MULTIPLY_ADD, self.cycles, items, cycles, 1, self.cycles
 
-    def pick(self, pick: Pick) -> None:
+    def pick(self, pick: BySizeClass) -> None:
         """Steps that differ only in their buffers share the frame that one choice has left."""
         registers, digest = self._registers, pick.fingerprint.digest
         if digest not in self._choices:
@@ -70,25 +70,25 @@ class Launcher:
         self.sites[pick].append(site)
         buffers = self._places.operands(pick.buffers)
         count, *numbers = self._places.operands(pick.fingerprint.parameters)
-        numbers, last = [count + 1, *numbers, Frame.THREADS, ZERO], registers.of(pick.elements - 1)
+        numbers, last = [count + 1, *numbers, Header.THREADS, ZERO], registers.of(pick.elements - 1)
         code, key = registers.code_for(last, *numbers[1:]), (digest, *numbers)
 
         def choose() -> None:
             code.link(3, lambda: Links.KERNELS + len(self._kernels) + 2 * number)
-            code.extend((Op.ENTER, site, self.top, 0, Frame.PARAMETERS, *numbers))
+            code.extend((Op.ENTER, site, self.top, 0, Header.PARAMETERS, *numbers))
 
         if code is registers.binding and key not in self._frames:
             self._frames[key] = registers.new()
             code.add(self._frames[key], self.top)
             with code.unless_negative(last):
                 choose()
-                code.add(self.top, Frame.WORDS, self.top)
-                self.add_cycles(Frame.CYCLES, ONE)
+                code.add(self.top, Header.WORDS, self.top)
+                self.add_cycles(Header.CYCLES, ONE)
         with registers.running.unless_negative(last):
             if code is registers.running:
                 self.picks_late = True
                 choose()
-            frame, first = self._frames.get(key, self.top), Frame.PARAMETERS + numbers[0]
+            frame, first = self._frames.get(key, self.top), Header.PARAMETERS + numbers[0]
             registers.running += Op.ENTER, site, frame, 0, first, *buffers
 
     def launch(self, step: Launches) -> None:
@@ -114,7 +114,7 @@ class Launcher:
         self.add_cycles(items, cycles)
         if room != ZERO:
             scratch, room = registers.new(), registers.round_up(room, ALIGNMENT)
-            code += Op.RESERVE, scratch, room, items, Block.SCRATCH
+            code += Op.RESERVE, scratch, room, items, Arena.SCRATCH
         code.link(2, lambda: Links.KERNELS + launched.kernel)
         code += Op.LAUNCH, site, 0, is_deaf, items, cycles, scratch, room, *arguments
         return site

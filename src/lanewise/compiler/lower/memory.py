@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 from dataclasses import replace
 
-from lanewise.compiler.lower.steps import Launches, Pick, Schedule, flattened
+from lanewise.compiler.lower.steps import BySizeClass, Launches, Schedule, flattened
 from lanewise.ir import sizes
 from lanewise.ir.in_place import Visibility
 from lanewise.ir.launch import Buffer
@@ -52,7 +52,7 @@ def _uses(schedule: Schedule) -> tuple[list[list[Buffer]], dict[int, dict[Buffer
     undoing: list[Buffer] = []  # which may run after any step
     replaced = {}
     for step in flattened(schedule.steps):
-        if isinstance(step, Pick):
+        if isinstance(step, BySizeClass):
             replaced[len(uses)] = step.replaces
         if not isinstance(step, Launches):
             uses.append(step.buffers)

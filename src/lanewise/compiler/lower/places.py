@@ -12,7 +12,7 @@ from lanewise.compiler.lower.steps import Schedule
 from lanewise.ir.launch import Argument, Buffer
 from lanewise.ir.scope import late_symbols
 from lanewise.runtime import module as plain
-from lanewise.runtime.module import Block, Frame, Layout, Op, Place, Register
+from lanewise.runtime.module import Arena, Header, Layout, Op, Place, Register
 from lanewise.runtime.records import ALIGNMENT
 
 _MAX_BYTES = 1 << 48  # no allocator has them, and a sum of such sizes cannot wrap
@@ -32,7 +32,7 @@ class Places:
         late = [region for region in schedule.regions if self._is_late(region[0])]
         self._late_blocks = {b: number for number, region in enumerate(late) for b in region}
         self._late_addresses = [registers.new() for _ in late]
-        self.blocks = 2 * Block.LATE + len(late)
+        self.blocks = 2 * Arena.LATE + len(late)
         self._reserve_early([x for x in schedule.regions if x[0] not in self._late_blocks])
 
     def _is_late(self, buffer: Buffer) -> bool:
@@ -45,7 +45,7 @@ class Places:
         """For each block: its address, its bytes and its number."""
         if not self._on_gpu:
             for address, size, number in blocks:
-                self._registers.running += Op.RESERVE, address, size, Frame.ONE, number
+                self._registers.running += Op.RESERVE, address, size, Header.ONE, number
         elif blocks:
             self._registers.ask(plain.DeviceReserve(tuple(block[:2] for block in blocks)))
 
@@ -56,11 +56,11 @@ class Places:
             size = functools.reduce(registers.maximum, dict.fromkeys(map(self._bytes, region)))
             if self._on_gpu:
                 place = registers.new(), ZERO
-                blocks.append((place[0], size, Block.ARENA))
+                blocks.append((place[0], size, Arena.ARENA))
             else:
                 place = arena, total
                 total = registers.add(total, registers.round_up(size, ALIGNMENT))
-                blocks = [(arena, total, Block.ARENA)]
+                blocks = [(arena, total, Arena.ARENA)]
             self._places.update(dict.fromkeys(region, place))
         self._reserve(blocks)
 
@@ -70,7 +70,7 @@ class Places:
             if whole not in self._places:
                 number = self._late_blocks[whole]
                 address = self._late_addresses[number]
-                self._reserve([(address, self._bytes(whole), Block.LATE + number)])
+                self._reserve([(address, self._bytes(whole), Arena.LATE + number)])
                 self._places[whole] = address, ZERO
 
     def of(self, argument: Argument) -> Place:

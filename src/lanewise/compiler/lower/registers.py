@@ -13,7 +13,7 @@ from lanewise.ir import sizes
 from lanewise.ir.fingerprint import Parameter
 from lanewise.ir.scope import Number, Real
 from lanewise.ir.sizes import HOST_FUNCTIONS, Atom, Shape, Sym
-from lanewise.runtime.module import Compute, Frame, Op, Register, Site
+from lanewise.runtime.module import Compute, Header, Op, Register, Site
 from lanewise.runtime.run import word
 
 
@@ -24,11 +24,11 @@ class Registers:
         self.binding = Instructions()  # runs when the module is bound
         self.running = Instructions()  # and in each call
         self.sites: list[Site] = []
-        self.first_array = Frame.PARAMETERS + len(parameters)
+        self.first_array = Header.PARAMETERS + len(parameters)
         self.count = self.first_array + arrays
         self._late: set[Register] = set()
         self._early: dict[Any, Register] = {
-            (each.atom if isinstance(each, Sym) else each): Frame.PARAMETERS + k
+            (each.atom if isinstance(each, Sym) else each): Header.PARAMETERS + k
             for k, each in enumerate(parameters)
         }
         self._known: ChainMap[Any, Register] = ChainMap({})  # the late ones, block by block

@@ -47,7 +47,7 @@ class Launches:
 
 
 @dataclass(eq=False)
-class Pick:
+class BySizeClass:
     """Runs an algorithm by the kernels of its size class."""
 
     fingerprint: Fingerprint
@@ -107,7 +107,7 @@ class Fork:
     buffers: list[Buffer]
 
 
-Step: TypeAlias = Launches | Pick | Read | Swap | Repeat | Fork
+Step: TypeAlias = Launches | BySizeClass | Read | Swap | Repeat | Fork
 
 
 def flattened(steps: Sequence[Step]) -> Iterator[Step]:

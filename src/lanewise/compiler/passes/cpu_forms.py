@@ -354,10 +354,10 @@ def _winograd_points(
 def by_winograd(
     x: Value, weight: Value, grid: Grid, counts: Shape, points: tuple[float, ...]
 ) -> Value:
-    from lanewise.kernels.convolution.transforms import Scheme
+    from lanewise.kernels.convolution.transforms import WinogradScheme
 
     outputs, channels = weight.shape[:2]
-    shape = Scheme(points).span ** 2 * channels, outputs
+    shape = WinogradScheme(points).span ** 2 * channels, outputs
     result = float32, shape, dense_strides(shape)
     (transformed,) = add_node(algorithms.WinogradWeights((2, 3), points), [weight], result)
     algorithm = algorithms.Winograd(_past_batch(x), points, grid.padding)

@@ -11,7 +11,7 @@ from lanewise.ir.dtypes import float32, float64, int32, int64
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val
 from lanewise.ir.launch import Launch
-from lanewise.kernels.convolution.transforms import TAPS, Scheme
+from lanewise.kernels.convolution.transforms import TAPS, WinogradScheme
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.matmul.operands import Matrix, stored
 from lanewise.kernels.matmul.tile import Tile
@@ -51,7 +51,7 @@ def _along_both_dims(
 
 def transformed_weights(task: Task) -> list[Launch]:
     launches: list[Launch] = []
-    scheme, (output,) = Scheme(task.algorithm_as(WinogradWeights).points), task.outputs
+    scheme, (output,) = WinogradScheme(task.algorithm_as(WinogradWeights).points), task.outputs
     assert output is not None
     weights = stored(task.inputs[0], task, launches)
     outputs, channels = task.inputs[0].shape[:2]
@@ -75,13 +75,15 @@ def transformed_weights(task: Task) -> list[Launch]:
     return [*launches, frame.launch(channels, outputs * 40)]
 
 
-def transform_inputs(points: Pointer, pixels: Pointer, channels: Val, scheme: Scheme) -> None:
+def transform_inputs(
+    points: Pointer, pixels: Pointer, channels: Val, scheme: WinogradScheme
+) -> None:
     """`pixels` has the addresses of a square. Each of its points gets `channels` floats."""
     lang.invoke(_input_routine(lang.machine(), scheme), points, pixels, channels)
 
 
 @functools.cache
-def _input_routine(machine: Machine, scheme: Scheme) -> Function:
+def _input_routine(machine: Machine, scheme: WinogradScheme) -> Function:
     lanes, span = machine.lanes(float32), scheme.span
     with lang.function("transform_inputs", machine) as function:
         points, pixels = lang.pointer_argument(float32), lang.pointer_argument(int64)
@@ -105,7 +107,7 @@ def transform_products(
     products: Pointer,
     plane: Val,
     size: tuple[Val, Val, Val],
-    scheme: Scheme,
+    scheme: WinogradScheme,
     tile: Tile,
 ) -> Val:
     """Give each row of outputs a tile in `results`, and return whether they can be trusted.
@@ -118,7 +120,7 @@ def transform_products(
 
 
 @functools.cache
-def _output_routine(machine: Machine, scheme: Scheme, tile: Tile) -> Function:
+def _output_routine(machine: Machine, scheme: WinogradScheme, tile: Tile) -> Function:
     assert tile.width <= _CHANNELS
     side, lanes = scheme.outputs, tile.lanes
     with lang.function("transform_products", machine) as function:

@@ -29,7 +29,7 @@ def _monic(points: Sequence[float]) -> list[float]:
     return [float(c) for c in np.atleast_1d(np.poly(np.square(points)))]
 
 
-class Scheme(NamedTuple):
+class WinogradScheme(NamedTuple):
     points: tuple[float, ...]  # the positive one of each pair
 
     @property
@@ -72,6 +72,6 @@ class Scheme(NamedTuple):
         ]
 
 
-SMALL = Scheme((1.0,))  # 16 products for 2 by 2 outputs, in place of 36
+SMALL = WinogradScheme((1.0,))  # 16 products for 2 by 2 outputs, in place of 36
 # 36 for 4 by 4, in place of 144. These points have half the error of 1 and 2.
-LARGE = Scheme((0.625, 1.5))
+LARGE = WinogradScheme((0.625, 1.5))

@@ -17,7 +17,7 @@ from lanewise.ir.lang import Pointer, Val
 from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.convolution.squares import transform_inputs, transform_products
-from lanewise.kernels.convolution.transforms import LARGE, SMALL, TAPS, Scheme
+from lanewise.kernels.convolution.transforms import LARGE, SMALL, TAPS, WinogradScheme
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.loops.indexing import inside
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored, stored_along
@@ -32,16 +32,16 @@ _FETCH = 2  # vectors of multiply-adds that take as long as fetching a weight fr
 _LINE = 16  # floats in a cache line. An odd number of them between planes spreads the cache's sets.
 
 
-def _fitting(channels: Size, scheme: Scheme) -> Size:
+def _fitting(channels: Size, scheme: WinogradScheme) -> Size:
     return _BLOCK_BYTES // (scheme.span**2 * (channels + 64) * float32.itemsize)
 
 
 def quickest_scheme(
     lanes: int, channels: int, batch: int, height: int, width: int
-) -> Scheme | None:
+) -> WinogradScheme | None:
     """None is the direct way. Fewer products take more weights, which few pixels cannot repay."""
 
-    def cost(scheme: Scheme | None) -> float:
+    def cost(scheme: WinogradScheme | None) -> float:
         side, points = (scheme.outputs, scheme.span**2) if scheme else (1, TAPS**2)
         rows = batch * int(ceil_div(height, side) * ceil_div(width, side))
         together = min(rows, int(_fitting(channels, scheme))) if scheme else rows
@@ -72,7 +72,7 @@ class _Squares:
         assert task.epilogue is not None
         self._frame, self._image, self._plain, self._tile = frame, image, plain, tile
         algorithm = task.algorithm_as(Winograd)
-        self._scheme, self._epilogue = Scheme(algorithm.points), task.epilogue
+        self._scheme, self._epilogue = WinogradScheme(algorithm.points), task.epilogue
         counts = task.epilogue.shape[2:]
         self._channels, *self._size = map(frame.passed, task.inputs[0].shape[1:])
         self._padding = [*map(frame.passed, algorithm.padding)]
@@ -135,7 +135,7 @@ class _Squares:
 def by_squares(task: Task) -> list[Launch]:
     launches: list[Launch] = []
     assert task.epilogue is not None
-    scheme = Scheme(task.algorithm_as(Winograd).points)
+    scheme = WinogradScheme(task.algorithm_as(Winograd).points)
     batch, outputs, *counts = task.epilogue.shape
     channels, points = task.inputs[0].shape[1], scheme.span**2
     image = stored_along(1, task.inputs[0], task, launches)

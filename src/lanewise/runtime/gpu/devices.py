@@ -24,7 +24,7 @@ from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
 from lanewise.runtime.device_array import DeviceArray, reach
 from lanewise.runtime.gpu import KINDS, OPEN
-from lanewise.runtime.gpu.pool import Pool
+from lanewise.runtime.gpu.pool import Allocator
 from lanewise.runtime.module import Kernel
 from lanewise.targets.gpu import printer
 from lanewise.targets.gpu.driver import Driver
@@ -85,7 +85,7 @@ class Loaded:
 class Device:
     def __init__(self, name: str, driver: Driver) -> None:
         self.name, self.driver, self.machine = name, driver, driver.machine
-        self.pool = Pool(self)
+        self.pool = Allocator(self)
         self._process, self._lock = os.getpid(), threading.RLock()
         self._loaded: WeakValueDictionary[str, Loaded] = WeakValueDictionary()
         self._recent: deque[Loaded] = deque(maxlen=512)

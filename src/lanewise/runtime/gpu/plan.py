@@ -22,8 +22,8 @@ from lanewise.runtime.device_array import DeviceArray, reach
 from lanewise.runtime.executable import Executable
 from lanewise.runtime.gpu import devices, fallback
 from lanewise.runtime.gpu.deafness import Deafness
-from lanewise.runtime.gpu.pool import Block
-from lanewise.runtime.module import Frame, Layout, Place, Site
+from lanewise.runtime.gpu.pool import Allocation
+from lanewise.runtime.module import Header, Layout, Place, Site
 from lanewise.runtime.plan import Observer, Plan
 from lanewise.runtime.run import Run
 from lanewise.runtime.watching import watching
@@ -39,7 +39,7 @@ class _DeviceRun(Run):
     def __init__(self, plan: DevicePlan, arrays: list[Any], after: Observer | None = None) -> None:
         super().__init__(plan.executable, plan.state.copy(), arrays, 0, 1)
         self._device, self._after = plan.device, after
-        self._blocks: list[Block] = []
+        self._blocks: list[Allocation] = []
         self.deafness = Deafness()
         self._reserved: dict[tuple[bool, int], int] = {}  # which block each register has
 
@@ -47,7 +47,7 @@ class _DeviceRun(Run):
         self._blocks.append(resident.block)
         return (len(self._blocks) - 1 << _OFFSET_BITS) + resident.offset
 
-    def _memory(self, place: Place) -> tuple[Block, int]:
+    def _memory(self, place: Place) -> tuple[Allocation, int]:
         """The first element of an empty part may lie before its block."""
         address = self.word_at(place)
         number = address + (1 << _OFFSET_BITS - 1) >> _OFFSET_BITS
@@ -97,7 +97,7 @@ class _DeviceRun(Run):
 
     def _reserve(self, register: int, size: int) -> None:
         """What the register held before is no longer needed, in a loop or by another size class."""
-        key = self.registers[Frame.CALLER] == 0, register
+        key = self.registers[Header.CALLER] == 0, register
         number = self._reserved.setdefault(key, len(self._blocks))
         self._blocks[number : number + 1] = [self._device.pool.take(size)]
         self.registers[register] = number << _OFFSET_BITS

@@ -20,7 +20,7 @@ _SIZES_PER_DOUBLING = 8  # so at most an eighth of a block is wasted
 _IDLE_SHARE = 4  # blocks that nothing uses hold at most a quarter of the memory
 
 
-class Block:
+class Allocation:
     """Memory on a device. If it is another library's, `owner` keeps it alive."""
 
     __slots__ = ("__weakref__", "address", "device", "handle", "owner")
@@ -29,7 +29,7 @@ class Block:
         self.device, self.handle, self.address, self.owner = device, handle, address, owner
 
 
-class _Pooled(Block):
+class _Pooled(Allocation):
     """Its owner is the list of idle blocks that it returns to."""
 
     __slots__ = ()
@@ -38,7 +38,7 @@ class _Pooled(Block):
         self.owner.append((self.handle, self.address))  # any thread may do this, at any time
 
 
-class Pool:
+class Allocator:
     """Its methods are called inside `device.using()`."""
 
     def __init__(self, device: Device) -> None:
@@ -54,7 +54,7 @@ class Pool:
         if size > (largest := self._driver.largest_allocation):
             raise self._refusal(size, f"no one tensor may take over {_amount(largest)}")
 
-    def take(self, size: int) -> Block:
+    def take(self, size: int) -> Allocation:
         self.check(size)
         step = max((1 << size.bit_length()) // (2 * _SIZES_PER_DOUBLING), _SMALLEST)
         size = min(max(-(-size // step), 1) * step, self._driver.largest_allocation)

@@ -20,7 +20,7 @@ from lanewise.runtime import gpu
 from lanewise.runtime.buffers import address_of
 from lanewise.runtime.device_array import DeviceArray, array_at
 from lanewise.runtime.gpu.devices import Device
-from lanewise.runtime.gpu.pool import Block
+from lanewise.runtime.gpu.pool import Allocation
 from lanewise.tensor.interop import dlpack
 
 _NO_ORDER, _LEGACY_STREAM = -1, 1  # as DLPack numbers streams; all of our work goes to the second
@@ -58,7 +58,9 @@ def to_array(source: Any, number: int) -> DeviceArray:
     if not _shares_our_stream(source):
         owner = _Loan(device, outline, lambda driver: driver.finish())
     layout = outline.dtype, outline.shape, outline.strides
-    return DeviceArray(Block(device, address, address, owner), 0, *layout, outline.flags.writeable)
+    return DeviceArray(
+        Allocation(device, address, address, owner), 0, *layout, outline.flags.writeable
+    )
 
 
 def to_capsule(array: DeviceArray, stream: Any, max_version: Any) -> Any:

@@ -25,7 +25,7 @@ class Frame:
     globals: dict[str, Any]
     slots: list[Any]
     stack: list[Any] = field(default_factory=list)
-    next: Any = 0  # the position of the next instruction, or after a branch a `Choice`
+    next: Any = 0  # the position of the next instruction, or after a branch `Destinations`
     last: int = 0  # and of the one that is under way, or has just ended
 
     def copy(self) -> Frame:
@@ -36,7 +36,7 @@ class Frame:
         return bool(self.next == self.listing.end)
 
 
-class Machine(ABC):
+class Executor(ABC):
     """Each public method but `step` and `operate` is an action of `bytecode`."""
 
     frame: Frame
