@@ -248,7 +248,10 @@ def by_winograd(scheme, x, w, padding):
     grid = Grid((3, 3), (1, 1), padding, (1, 1))
     counts = grid.counts(x.shape[2:])
     return run(
-        lambda x, w: cpu_forms.by_winograd(x, w, grid, counts, scheme.points), x, w, frozen=True
+        lambda x, w: cpu_forms.convolutions.by_winograd(x, w, grid, counts, scheme.points),
+        x,
+        w,
+        frozen=True,
     )[0][0]
 
 
