@@ -6,10 +6,13 @@ DEPLOYED := build/deployed/$(notdir $(BIN))/python
 # Python compiles the few modules that get imported, once. pip would take a minute over them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-platforms test-arm test-windows gpu-simulators emulators test-huge test-install test-lowest lint run digits stack composite percentiles sentences chat deployed bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports architectures accuracy conformance order stand-ins xarray originals avx512 arm-loops gpu-check stubs coefficients format
+.PHONY: test test-isas test-platforms test-arm test-windows gpu-simulators emulators test-huge test-install test-lowest lint run digits stack composite percentiles sentences chat deployed bench sweep chart bench-operators same-kernels fuzz fuzz-python fuzz-writes fuzz-loader imports architectures accuracy conformance order stand-ins xarray originals avx512 arm-loops gpu-check stubs coefficients format
 
 test: lint
 	$(BIN)/python -m pytest -q -n auto
+
+test-isas: $(VENV)/.test
+	$(BIN)/python -m pytest -q -n auto --every-isa -k "generic or baseline or avx2"
 
 PORTABLE_TESTS := -m pytest -q -p no:cacheprovider $(or $(TESTS),@scripts/platforms/tests.txt)
 test-platforms: test-arm test-windows

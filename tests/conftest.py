@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import tempfile
+import zlib
 from unittest import mock
 
 import pytest
@@ -15,6 +16,7 @@ gc.set_threshold(50_000)
 
 def pytest_addoption(parser):
     parser.addoption("--avx512", choices=["skylake", "zen4"], help="simulate it with AVX2")
+    parser.addoption("--every-isa", action="store_true", help="and not a sample of the lesser ones")
 
 
 def pytest_configure(config):
@@ -33,6 +35,22 @@ def pytest_generate_tests(metafunc):
         from lanewise.targets.cpu import isa
 
         metafunc.parametrize("each_isa", list(isa.available()), indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Each lesser instruction set gets a fixed third of the cases, which saves minutes."""
+    from lanewise.targets.cpu import isa
+
+    best = next(iter(isa.available()))
+
+    def is_sampled(item):
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        name = given.get("each_isa") or given.get("each_target") or best
+        return name == best or zlib.crc32(item.name.encode()) % 3 == 0
+
+    if not (config.getoption("every_isa") or os.environ.get("EVERY_CASE")):
+        config.hook.pytest_deselected(items=[item for item in items if not is_sampled(item)])
+        items[:] = filter(is_sampled, items)
 
 
 @pytest.fixture(autouse=True)

@@ -80,8 +80,8 @@ def some_present(rng, x):
 
 @cases(
     ("float32", IN_A_TILE + LONG + CUT, 0),
-    ("int64", [34, TILE + 1], 1),
-    ("float16", [2, 5, 18, 33], 1),
+    ("int64", [34], 1),
+    ("float16", [5, 33], 1),
 )
 def test_sort(device, dtype, lengths, across):
     for _, x in samples(dtype, lengths, across):

@@ -8,16 +8,22 @@ import sys
 import pytest
 
 import lanewise as lw
+from lanewise.compiler.passes.decompose import decompose
 from lanewise.explain import coverage
 from lanewise.ir.dtypes import DType
+from lanewise.ir.graph import Graph
 from lanewise.ir.scope import Real
 from lanewise.ir.sizes import Sym
 from lanewise.ops import TABLE
+from lanewise.targets.cpu import isa
+from lanewise.targets.target import Target
 
 
 def is_plain(item):
     if item is None or isinstance(item, int | float | str | bytes | Sym | Real | DType | enum.Enum):
         return True
+    if isinstance(item, Graph):
+        return all(is_plain(node.op) for node in decompose(item, Target(isa.host())).nodes)
     if isinstance(item, tuple):
         return all(map(is_plain, item))
     if hasattr(item, "__qualname__"):
@@ -37,7 +43,7 @@ def test_what_counts_as_plain():
 
 @pytest.mark.parametrize("name", sorted(TABLE))
 def test_the_fields_of_primitives_are_plain_data(name, monkeypatch):
-    graphs, decompose = [], coverage.decompose
+    graphs = []
     monkeypatch.setattr(
         coverage, "decompose", lambda *x: graphs.append(decompose(*x)) or graphs[-1]
     )

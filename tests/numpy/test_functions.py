@@ -105,6 +105,7 @@ WRAPPING = (
     "np.histogram(v_nan",
     "np.searchsorted(ordered",
     "np.polyval",
+    "np.unwrap",
 )
 
 

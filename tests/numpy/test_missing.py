@@ -33,6 +33,11 @@ def test_a_masked_median_is_numpys(dtype, axis):
     assert_same(lnp.median(a, axis), np.ma.median(a, axis))
 
 
+def test_a_masked_median_over_no_axes_is_each_element():
+    a = masked("float32")
+    assert_same(lnp.median(a, ()), a)
+
+
 def test_all_masked_none_masked_and_a_list_of_frames():
     a = masked("uint8")
     assert lnp.median(a[:, 0]) is np.ma.masked

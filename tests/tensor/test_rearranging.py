@@ -96,9 +96,9 @@ def test_new_sizes_and_arguments_compile_nothing():
         x = lw.asarray(np.ones((n, n + 1), np.float32))
         return x.roll(n - 3, 1), x.tril(n - 7), x.flip(1), x.repeat(n, 2), lw.stack([x, x])
 
-    use(5)
+    use(9)  # shorter rows are size classes
     with counting() as grown:
-        for n in range(6, 12):
+        for n in range(10, 16):
             use(n)
     assert grown["compiles"] == 0
 

@@ -98,7 +98,7 @@ def test_new_lengths_of_a_transformer_compile_nothing():
     torch.manual_seed(0)
     model = Transformer().requires_grad_(False)
     run = compiled(model, dynamic=True)
-    for batch, length in [(3, 21), (8, 64)]:  # matrix products have size classes
+    for batch, length in [(2, 20), (3, 21), (8, 64)]:  # matrix products have size classes
         assert_like_eager(model, randint(0, 50, batch, length), run=run)
     with counting() as grown:
         for batch, length in [(2, 22), (5, 40), (7, 63)]:

@@ -85,7 +85,8 @@ def _hints(side: int) -> dict[str, dict[str, Any]]:
         "cached_attention": attention | {"mask": mask[:half, :half]},
         "dequantise": quantised | {"length": side},
         "quantised_linear": quantised | {"input": floats, "bias": row},
-        "attention_gradients": attention | {"grad": image},
+        "attention_gradients": attention
+        | {"grad": image, "result": image, "logsumexp": image[..., 0]},
         "adaptive_average_pool_gradient": {"size": (side, side)},
         "average_pool_gradient": {
             "size": (side, side),

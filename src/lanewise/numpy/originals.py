@@ -27,7 +27,10 @@ def has_no_kernels(item: Any) -> bool:
         return True
     if item is None or is_masked(item) or (not hasattr(item, "__len__") and not np.isscalar(item)):
         return False
-    dtype = item.dtype if hasattr(item, "dtype") else np.asarray(item).dtype
+    try:
+        dtype = item.dtype if hasattr(item, "dtype") else np.asarray(item).dtype
+    except TypeError:  # as for a list of quantities, which Lanewise's own error explains
+        return False
     return isinstance(dtype, np.dtype) and (dtype.kind not in "biufmM" or dtype.itemsize > 8)
 
 

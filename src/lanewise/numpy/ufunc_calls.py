@@ -10,8 +10,8 @@ import numpy as np
 from lanewise.errors import DTypeError, ShapeError, UnsupportedError
 from lanewise.ir import layout
 from lanewise.ir.dtypes import DType, as_dtype, bool_
-from lanewise.ir.sizes import hint
 from lanewise.numpy import protocols
+from lanewise.numpy.layouts import in_memory_order, numpys_order
 from lanewise.numpy.operands import (
     Selection,
     as_result,
@@ -86,27 +86,14 @@ def _common_selection(inputs: Sequence[Any], operands: Sequence[Any]) -> Selecti
 
 
 def _in_numpys_order(result: Tensor, operands: Sequence[Any]) -> Tensor:
-    """Where the operands' layouts disagree, C order wins, and not the first of them.
-
-    It decides whether a later `reshape` or `ravel` is a view.
-    """
     rank = result.ndim
     layouts = [x._alias.type.strides for x in operands if is_tensor(x) and x._alias and x.ndim > 1]
     if len(layouts) < 2:
         return result
-    steps = [[0] * (rank - len(own)) + [abs(hint(step)) for step in own] for own in layouts]
-    order: list[int] = []  # from the slowest dim to the fastest
-    for dim in reversed(range(rank)):
-        place = 0
-        for k, other in enumerate(order):
-            is_faster = [own[dim] < own[other] for own in steps if own[dim] and own[other]]
-            if not all(is_faster):
-                break
-            place = k + 1 if is_faster else place
-        order.insert(place, dim)
+    order = numpys_order([(0,) * (rank - len(own)) + own for own in layouts])
     if order == layout.memory_order(rank, *layouts):
         return result
-    return result.permute(order).contiguous().permute([*map(order.index, range(rank))])
+    return in_memory_order(result, order)
 
 
 def _elementwise(

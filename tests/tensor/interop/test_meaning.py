@@ -168,7 +168,8 @@ class Modular(np.ndarray):
 @pytest.mark.parametrize("kind", [np.matrix, Modular])
 def test_other_arithmetic_is_dropped_only_on_request(kind):
     array = np.eye(2).view(kind)
-    for use in (lambda: lw.ones(2, 2) * array, lambda: lw.add(array, 1), lambda: lnp.median(array)):
+    uses = [lambda: lw.ones(2, 2) * array, lambda: lw.add(array, 1), lambda: lnp.mode(array)]
+    for use in uses:
         with pytest.raises(lw.DTypeError, match=f"{kind.__name__} has arithmetic of its own"):
             use()
     assert (lw.asarray(array) * 2).tolist() == [[2, 0], [0, 2]]

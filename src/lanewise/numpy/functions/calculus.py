@@ -157,9 +157,12 @@ def _(
     p: Tensor, discont: float | None = None, axis: Axis = -1, *, period: float = 2 * np.pi
 ) -> Tensor:
     is_plain = all(isinstance(x, int | float | None) for x in (discont, period))
-    refuse_if(p.dtype not in (float32, float64) or not is_plain, "only floats are translated")
+    has_floats = p.dtype in (float32, float64) or (p.dtype.is_integer and type(period) is float)
+    refuse_if(not has_floats or not is_plain, "only a result of floats is translated")
     dim, half = position(axis, p), period / 2
     steps = sliced(p, dim, 1) - sliced(p, dim, None, -1)
+    if p.dtype.is_integer:
+        p, steps = converted(p, float64), converted(steps, float64)
     wrapped = (steps + half) % period - half
     wrapped = select((wrapped == -half) & (steps > 0), half, wrapped)
     jumps = select(steps.abs() < (half if discont is None else discont), 0, wrapped - steps)

@@ -19,9 +19,11 @@ from lanewise.numpy.functions.arguments import (
     with_rank,
 )
 from lanewise.numpy.functions.registry import translates
+from lanewise.numpy.layouts import in_memory_order, numpys_order
 from lanewise.numpy.translation import Axes, operator, position, positions
 from lanewise.ops import subscripts
 from lanewise.tensor.tensor import Tensor
+from lanewise.tracing.symbolic import unwrap
 
 
 def _contracted(a: Tensor, b: Tensor, ours: Sequence[int], theirs: Sequence[int]) -> Tensor:
@@ -99,7 +101,13 @@ def _(equation: str, /, *operands: Tensor, optimize: Any = False) -> Any:
     if len(operands) == 1 and not summed:
         return _relabelled(operands[0], inputs[0], output)
     refuse_if(optimize is not False and len(operands) > 2, "NumPy finds a better order")
-    return operator("einsum")(equation, promoted(*operands))
+    result = operator("einsum")(equation, promoted(*operands))
+    if optimize is not False or result.ndim < 2:
+        return result
+    labels = [*output, *sorted(summed)]
+    steps = [dict(zip(own, x.stride())) for own, x in zip(inputs, operands)]
+    order = numpys_order([tuple(unwrap(own.get(x, 0)) for x in labels) for own in steps])
+    return in_memory_order(result, [dim for dim in order if dim < result.ndim])
 
 
 @translates(np.cross)

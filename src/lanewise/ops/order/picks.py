@@ -6,7 +6,6 @@ from lanewise.ir import lang
 from lanewise.ir.dtypes import DType, int64
 from lanewise.ir.lang import Val
 from lanewise.ir.ranks import Rule
-from lanewise.kernels.order import keys
 from lanewise.ops import primitives
 from lanewise.ops.order.quantiles import quantile_rule
 from lanewise.ops.promotion import as_value
@@ -20,6 +19,8 @@ internal = operator(Naming.FOLLOWS, public=False)
 @internal
 def order_keys(input: Value) -> Value:
     """Signed integers of the same width, which order as the elements that are not NaN do."""
+    from lanewise.kernels.order import keys
+
     return primitives.pointwise(keys.encode_numbers, input, dtype=keys.key_dtype(input.dtype))
 
 
@@ -38,6 +39,8 @@ def quantile_ranks(count: Value, dtype: DType, q: Operand | None, method: str) -
 
 
 def _result(low: Val, high: Val, count: Val, point: Val, rule: Rule, dtype: DType) -> Val:
+    from lanewise.kernels.order import keys
+
     elements = [keys.decode(key.to(keys.key_dtype(dtype)), dtype) for key in (low, high)]
     return rule.result(elements[: rule.picks], count, point)
 

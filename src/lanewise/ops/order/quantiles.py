@@ -232,7 +232,7 @@ def _(
     return *_pull_back(Nans.SKIP, grad, input, q, dim, interpolation, present), None
 
 
-def _numpy_dims(dim: Dims | None, rank: int) -> tuple[int, ...]:
+def numpy_dims(dim: Dims | None, rank: int) -> tuple[int, ...]:
     """To NumPy, no dims means none."""
     return () if dim == () else reduced_dims(dim, rank)
 
@@ -252,7 +252,7 @@ def numpy_median(
     """
     dtype = input.dtype if input.dtype.is_floating_point else float64
     rule = MeanOfMiddles(Nans.SKIP if skip_nan else Nans.PROPAGATE, dtype)
-    dims = _numpy_dims(dim, input.ndim)
+    dims = numpy_dims(dim, input.ndim)
     return select(rule, input, dims, keepdim, no_point(), dtype, nodata=nodata).values
 
 
@@ -284,7 +284,7 @@ def numpy_quantile(
     As there, a Python number does not widen the result, and a tensor does, even if it is 0-d.
     `nodata` is that of `numpy_median`.
     """
-    dims = _numpy_dims(dim, input.ndim)
+    dims = numpy_dims(dim, input.ndim)
     rule, points = _numpy_rule(input, q, dims, method, skip_nan)
     return select(rule, input, dims, keepdim, points, rule.dtype, nodata=nodata).values
 
@@ -305,7 +305,7 @@ def quantile_of_present(
 
     Only what is true in `where` counts. With `is_time`, the elements and the results are ticks.
     """
-    dims, present = _numpy_dims(dim, input.ndim), presence(input, where, None)
+    dims, present = numpy_dims(dim, input.ndim), presence(input, where, None)
     rule, points = quantile_rule(input, q, dims, method, skip_nan or where is not None, is_time)
     results, _, is_empty = select_present(rule, input, dims, keepdim, points, rule.dtype, present)
     if present is None or skip_nan or not input.dtype.is_floating_point:

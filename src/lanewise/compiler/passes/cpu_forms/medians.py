@@ -11,8 +11,8 @@ from lanewise.ir.kernel import Machine
 from lanewise.ir.ranks import Nans
 from lanewise.kernels.choice import ALWAYS_SHORT
 from lanewise.kernels.quantiles import MeanOfMiddles
-from lanewise.ops.dims import reduced_dims
 from lanewise.ops.order.common import presence
+from lanewise.ops.order.quantiles import numpy_dims
 from lanewise.ops.order.selection import no_point, select_present
 from lanewise.ops.primitives import copy
 from lanewise.ops.value import Dims, Operand
@@ -22,8 +22,8 @@ def masked_median(
     machine: Machine,
     input: Value,
     q: Operand | None,
-    dim: Dims,
-    keepdim: bool,
+    dim: Dims | None = None,
+    keepdim: bool = False,
     where: Value | None = None,
     skip_nan: bool = False,
     **options: Any,
@@ -31,7 +31,7 @@ def masked_median(
     """The kernel for short slices tells a NaN from what is masked, which spares a second pass."""
     if q is not None or where is None or skip_nan or input.dtype not in (float32, float64):
         return None
-    dims = reduced_dims(dim, input.ndim)
+    dims = numpy_dims(dim, input.ndim)
     if not 0 < sizes.product(input.shape[d] for d in dims) <= ALWAYS_SHORT:
         return None
     rule, present = MeanOfMiddles(Nans.PROPAGATE, input.dtype), presence(input, where, None)
