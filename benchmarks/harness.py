@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks import PEERS_NOTE
 
-_PAUSE = 0.25  # long enough for the last contender's threads to stop spinning
+PAUSE = 0.25  # long enough for the last contender's threads to stop spinning
 _ROUNDS = 3  # contenders take turns, so that a slow spell of the machine hits them all
 
 
@@ -26,7 +26,7 @@ def _times(function: Callable[[], Any], seconds: float, pause: float) -> list[fl
 
 
 def measure(
-    contenders: Mapping[str, Callable[[], Any]], seconds: float = 0.45, pause: float = _PAUSE
+    contenders: Mapping[str, Callable[[], Any]], seconds: float = 0.45, pause: float = PAUSE
 ) -> dict[str, float]:
     """Each contender's median time in seconds, output allocation included."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
