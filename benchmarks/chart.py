@@ -16,6 +16,8 @@ BARS = [
     ("nanquantile of 365 days", "Order statistics", "`nanquantile"),
     ("top 50 of 131,072", "Order statistics", "`topk"),
     ("sort with indices", "Order statistics", "`sort` with indices, 4"),
+    ("clipped stack of 19 frames", "Robust statistics", "`sigma_clipped_stats`"),
+    ("median of 70 groups", "Robust statistics", "median of 70"),
     ("a * tanh(log1p(exp(a)))", "Fused kernels", "`a * tanh"),
     ("softmax", "Fused kernels", "`softmax"),
     ("column sum", "Fused kernels", "column sum"),
