@@ -82,15 +82,16 @@ def _scan(task: Task) -> list[Launch]:
     return scan.along_rows(loops, loops.lanes)
 
 
-def _longest_to_sort(task: Task) -> int:
-    """Beyond it, row by row is faster. That has to transpose rows which lie side by side."""
+def _sorting_pays(task: Task, length: Size, points: Size) -> bool:
+    """Row by row, each point costs passes of its own, and rows side by side must be transposed."""
     from lanewise.kernels.order.slices import rows_are_adjacent
 
-    if task.inputs[0].dtype.bits >= 32:
-        return (64 + 8 * _lanes(task)) * (2 if rows_are_adjacent(task) else 1)
-    return (
-        longest_across(_lanes(task)) if rows_are_adjacent(task) else 12 * task.machine.vector_bytes
-    )
+    lanes = _lanes(task)
+    if rows_are_adjacent(task):
+        return length <= longest_across(lanes)
+    if task.inputs[0].dtype.bits < 32:
+        return length <= 12 * task.machine.vector_bytes
+    return length <= 64 + 8 * lanes or (length <= longest_across(lanes) and points > 1)
 
 
 def _select(task: Task) -> list[Launch]:
@@ -106,7 +107,7 @@ def _select(task: Task) -> list[Launch]:
         if middles.suits(task):
             return middles.median_across(task)
         return across.select_across(task)
-    if length <= _longest_to_sort(task) and 4 * slices.Slices(task).grid()[-1] >= lanes:
+    if _sorting_pays(task, length, points) and 4 * slices.Slices(task).grid()[-1] >= lanes:
         return across.select_across(task)
     # More rows are shared out whole. The limit also bounds the pools by the slice's length.
     if length >= LONG and slices.row_count(task) <= 32 and points <= FEW_POINTS:
