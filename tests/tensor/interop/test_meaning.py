@@ -169,6 +169,10 @@ class Modular(np.ndarray):
 def test_other_arithmetic_is_dropped_only_on_request(kind):
     array = np.eye(2).view(kind)
     uses = [lambda: lw.ones(2, 2) * array, lambda: lw.add(array, 1), lambda: lnp.mode(array)]
+    if kind is np.matrix:  # which NumPy's functions leave to NumPy
+        np.testing.assert_array_equal(lnp.median(array), np.median(array), strict=True)
+    else:
+        uses.append(lambda: lnp.median(array))
     for use in uses:
         with pytest.raises(lw.DTypeError, match=f"{kind.__name__} has arithmetic of its own"):
             use()
