@@ -16,6 +16,7 @@ from lanewise.python.objects import package_of
 from lanewise.python.regions import Declined, Region
 from lanewise.python.running import Invocation, fall_back, first_frames
 from lanewise.python.script import Stop
+from lanewise.python.shortcuts import Shortcut
 from lanewise.tensor.api import surface  # noqa: F401  (reading asks which methods Tensor has)
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing.compiled import Compiled, FunctionLike
@@ -26,6 +27,7 @@ Result = TypeVar("Result")
 # Reading costs milliseconds, so a function that keeps needing it runs plain in most calls.
 _FREE_READINGS, _CALLS_PER_READING = 64, 16
 _MAX_PLAIN = 256
+_FIRST_SHORTCUT = 64  # calls. Writing one takes as long as it saves in so many.
 
 
 class _Caller:
@@ -39,7 +41,8 @@ class _Caller:
         self._first = Region(first_frames(function, (), {}), self._name, self._package)
         self._regions: dict[Hashable, Region] = {}
         self._plain: dict[Hashable, Stop] = {}  # why compiling does not pay, by `scale_of`
-        self._calls = self._readings = 0
+        self._shortcut: Shortcut | None = None
+        self._calls = self._readings = self._long_ways = 0
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], is_adopted: bool = False) -> Any:
         if active_trace.get() is not None:  # `grad`, say, which sees arrays as tensors
@@ -48,6 +51,8 @@ class _Caller:
             if type(item) not in USUAL and not is_adopted and hold_foreign(item):
                 return self._call_adopted(args, kwargs)
         values, self._calls = (self._function, args, kwargs), self._calls + 1
+        if (shortcut := self._shortcut) and (made := shortcut(values)) is not None:
+            return made
         if self._plain and (stop := self._plain.get(scale_of(args, kwargs))):
             return self._run_plain(args, kwargs, stop)
         try:
@@ -57,6 +62,9 @@ class _Caller:
         else:
             made = results[0].build(values, results)
             if results[0].stop is None:
+                self._long_ways = count = self._long_ways + 1
+                if count >= _FIRST_SHORTCUT and count.bit_count() == 1 and made is not None:
+                    self._shortcut = self._first.shortcut(values) or shortcut
                 return made
             results = results[:2]  # the frames alone decide how long its arrays live
             return self._finish(made, results, args, kwargs)

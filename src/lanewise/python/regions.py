@@ -28,7 +28,8 @@ from lanewise.python.objects import Refused
 from lanewise.python.reader import Reader
 from lanewise.python.script import Room, Script, Stop, TooLong, Unbuildable, Unjoinable
 from lanewise.python.sharing import Shared
-from lanewise.python.sources import PythonText
+from lanewise.python.shortcuts import Shortcut, shortcut_to
+from lanewise.python.sources import Guards, PythonText
 from lanewise.tensor.tensor import Tensor
 from lanewise.tracing import trace
 from lanewise.tracing.bound import Bound, Outcome
@@ -79,12 +80,18 @@ def _traced(*leaves: Any) -> Any:
 class _Reading(Compiled):
     """`read(values)` gives the arguments of `call_scanned`, or None if a guard fails."""
 
-    def __init__(self, name: str, guards: PythonText) -> None:
+    def __init__(self, name: str, guards: Guards, code: PythonText) -> None:
         super().__init__(_traced, name, Tensor, is_operator=False)
-        self.key, self.read = guards.key, guards.function(forgiving=True)
+        self._guards, self.key, self.read = guards, code.key, code.function()
         self.uses_numpy = self.extends_arrays = False
         self.bindings = 0  # the calls whose sizes and numbers were new
         self.owns_errors = False  # whether a failed check is the very error that Python would raise
+
+    def shortcut(self, values: Sequence[Any]) -> Shortcut | None:
+        scanned = self.read(values)
+        if scanned is None or (call := self._calls.get(scanned[1])) is None:
+            return None
+        return shortcut_to(call, scanned[1], self._guards, [_errstate] * self.uses_numpy)
 
     def trace(self, arguments: Any, same_as: tuple[int, ...] = ()) -> Closed[Outcome]:
         if _task.get() is None:
@@ -154,8 +161,9 @@ class Region:
             if (scanned := reading.read(values)) is not None:
                 if reading.uses_numpy and _raises_for_floats(_errstate()):
                     raise Declined(_ERRSTATE)
+                args, key, arrays, tensors = scanned
                 try:
-                    return reading.call_scanned(*scanned)
+                    return reading.call_scanned(args, key, arrays, tensors, {})
                 except (Unread, DTypeError):  # an array's dtype may be none that compiles
                     continue
                 except Full:
@@ -164,6 +172,10 @@ class Region:
                 except LanewiseError as error:
                     raise _declined(reading, error) from None
         return None
+
+    def shortcut(self, values: Sequence[Any]) -> Shortcut | None:
+        """For values on which it has just run to the function's end."""
+        return next(filter(None, (reading.shortcut(values) for reading in self.readings)), None)
 
     def run(self, values: Sequence[Any]) -> Any:
         """Read it for these values, compile it and run it."""
@@ -183,7 +195,7 @@ class Region:
 
         token = _task.set(task)
         try:
-            return reading.call_scanned(*scanned)
+            return reading.call_scanned(*scanned, {})
         except Full:
             self._grow()
             return self.replay(values) or self.run(values)
@@ -201,10 +213,10 @@ class Region:
         self._room.elements *= 8
 
     def _reading_for(self, reader: Reader) -> _Reading:
-        guards = reader.outside.guards.finish()
-        reading = next((x for x in self.readings if x.key == guards.key), None)
+        code = reader.outside.guards.finish()
+        reading = next((x for x in self.readings if x.key == code.key), None)
         if reading is None:
-            reading = _Reading(self._name, guards)
+            reading = _Reading(self._name, reader.outside.guards, code)
             self.readings = (reading, *self.readings[: _MAX_READINGS - 1])
         reading.uses_numpy |= reader.uses_numpy
         reading.extends_arrays |= reader.extends_arrays

@@ -7,6 +7,7 @@ it, and each look adds a guard. Arrays and numbers become arguments of the compi
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from copy import copy
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,6 +18,7 @@ from lanewise.tracing.compiled import KEY_FORMS
 from lanewise.tracing.tensor_base import TensorBase
 
 _LITERALS = (int, str, bytes, bool, type(None))
+_ARRAYS = (np.ndarray, TensorBase)
 
 
 class Source:
@@ -62,6 +64,7 @@ class PythonText:
         self._head, self._lines = f"def generated({', '.join(parameters)}):", list[str]()
         self._constants: dict[Hashable, tuple[str, Any]] = {}
         self._variables: dict[Hashable, str] = {}
+        self._forgiven = 0  # lines
 
     def text(self, item: Any) -> str:
         if type(item) in _LITERALS:
@@ -80,22 +83,30 @@ class PythonText:
     def add(self, statement: str) -> None:
         self._lines.append(statement)
 
+    def stop_forgiving(self) -> None:
+        """Up to here, the function gives None where a source no longer leads anywhere."""
+        self._forgiven = len(self._lines)
+
+    def copy(self) -> PythonText:
+        other = copy(self)
+        vars(other).update({name: copy(part) for name, part in vars(self).items()})
+        return other
+
     @property
     def key(self) -> Hashable:
         return tuple(self._lines), tuple(self._constants)
 
-    def function(self, *, forgiving: bool = False) -> Callable[..., Any]:
-        """If it is forgiving, it gives None where a source no longer leads anywhere."""
-        body = ["try:", *(f" {line}" for line in self._lines), "except Exception: pass"]
-        text = "\n ".join([self._head, *(body if forgiving else self._lines)])
+    def function(self) -> Callable[..., Any]:
+        first, rest = self._lines[: self._forgiven], self._lines[self._forgiven :]
+        first = first and ["try:", *(f" {line}" for line in first), "except Exception: return"]
         scope = dict(self._constants.values())
-        exec(compile(text, "<lanewise>", "exec"), scope)
+        exec(compile("\n ".join([self._head, *first, *rest]), "<lanewise>", "exec"), scope)
         function: Callable[..., Any] = scope.pop("generated")
         return function
 
 
 class Guards:
-    """Builds `read(values)`: what `Compiled.call_scanned` takes, or None if a guard fails."""
+    """Code that returns None unless all is as it was, and fetches the compiled code's arguments."""
 
     def __init__(self) -> None:
         self.code = PythonText("values")
@@ -107,15 +118,21 @@ class Guards:
             self._required.add(key)
             self.code.add(f"if not ({form.format(*map(self.code.text, parts))}): return")
 
+    def _texts(self, *kinds: type) -> list[tuple[str, type]]:
+        """Of the leaves of these kinds."""
+        return [(self.code.text(x), kind) for x, kind in self.leaves.values() if kind in kinds]
+
+    def key_parts(self) -> list[str]:
+        return [KEY_FORMS[kind].format(text) for text, kind in self._texts(*KEY_FORMS)]
+
+    def arrays(self) -> list[str]:
+        return [text + "._array" * (kind is TensorBase) for text, kind in self._texts(*_ARRAYS)]
+
     def finish(self) -> PythonText:
-        leaves = [(self.code.text(source), kind) for source, kind in self.leaves.values()]
-        tensors = [(text, kind) for text, kind in leaves if kind not in (int, float)]
-        parts = (
-            [text for text, _ in leaves],
-            [KEY_FORMS[kind].format(text) for text, kind in leaves],
-            [text + "._array" * (kind is TensorBase) for text, kind in tensors],
-            [text for text, _ in tensors],
-        )
-        listed = ("".join(f"{text}," for text in part) for part in parts)
-        self.code.add("return ({}), ({}), [{}], [{}], {{}}".format(*listed))
-        return self.code
+        """`read(values)`, which gives what `Compiled.call_scanned` takes."""
+        leaves, tensors = ([x for x, _ in self._texts(*kinds)] for kinds in (KEY_FORMS, _ARRAYS))
+        parts = leaves, self.key_parts(), self.arrays(), tensors
+        code, listed = self.code.copy(), ("".join(f"{text}," for text in part) for part in parts)
+        code.add("return ({}), ({}), [{}], [{}]".format(*listed))
+        code.stop_forgiving()
+        return code

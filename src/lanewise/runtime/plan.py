@@ -15,7 +15,7 @@ from lanewise.runtime import borrowing, buffers, interrupts, threads
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
 from lanewise.runtime.executable import Executable
-from lanewise.runtime.module import Header, Site
+from lanewise.runtime.module import Allocate, Compute, Header, Report, Site
 from lanewise.runtime.records import HUGE_PAGES_FROM, State
 from lanewise.runtime.run import Run, first_frame, word
 from lanewise.runtime.runner import WORTH_SHARING, runner
@@ -67,15 +67,15 @@ def _bound_state(executable: Executable, numbers: Sequence[int | float]) -> Arra
 
 class Plan:
     __slots__ = (
-        "_allocators", "_cleared", "_run", "_shares",
-        "executable", "large_outputs", "numbers", "source", "state",
+        "_cleared", "_run",
+        "allocators", "executable", "large_outputs", "numbers", "shares", "source", "state",
     )  # fmt: skip
 
     source: Callable[[], Any]  # gives the graph that the module was compiled from, to explain it
 
     def __init__(self, executable: Executable, numbers: Sequence[int | float], state: Any) -> None:
         self.executable, self.numbers, self.state = executable, numbers, state
-        self._allocators: list[Callable[[], Any]] = []
+        self.allocators: list[Callable[[], Any]] = []
         self.large_outputs: list[tuple[int, int]] = []  # their positions and bytes
         self._cleared: list[int] = []  # the words that spare `run` a kernel which stores zeros
         if state is None:
@@ -83,13 +83,13 @@ class Plan:
         module = executable.module
         read = state.data[first_frame(module) :].__getitem__
         self._run = executable.runner
-        self._shares = read(Header.CYCLES) >= WORTH_SHARING
+        self.shares = read(Header.CYCLES) >= WORTH_SHARING
         for position, (dtype, shape, strides) in enumerate(module.outputs):
             if position in module.late_outputs:
-                self._allocators.append(_NOTHING)
+                self.allocators.append(_NOTHING)
             else:
                 layout = tuple(map(read, shape)), tuple(map(read, strides))
-                self._allocators.append(self._allocator(position, *layout, dtype.dtype))
+                self.allocators.append(self._allocator(position, *layout, dtype.dtype))
 
     def _allocator(
         self, position: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any]
@@ -101,12 +101,21 @@ class Plan:
             self._cleared.append(first_frame(module) + module.clearings[position])
         return buffers.allocator(shape, strides, dtype, zeroed=zeroed)
 
+    @property
+    def is_one_native_call(self) -> bool:
+        """Whether a run on its inputs and outputs needs nothing more of Python, unless it fails."""
+        module = self.executable.module
+        if self.state is None or self.executable.device != "cpu":
+            return False
+        asks = any(isinstance(site, Compute | Allocate | Report) for site in module.sites)
+        return not (asks or self._cleared or module.derivations)
+
     def run(self, arrays: list[Any], derived: Sequence[Any] = ()) -> list[int] | None:
         """Run on the inputs in `arrays`, and append the outputs to it.
 
         Returns the values of `ir.control.measured`, if there are any.
         """
-        for allocate in self._allocators:
+        for allocate in self.allocators:
             arrays.append(allocate())
         return self.launch(arrays, threads.MAX_THREADS, None, derived, self._cleared)
 
@@ -127,7 +136,7 @@ class Plan:
         if (watcher := watching.get()) is not None:
             watcher.note_run(self, [*arrays, *derived], max_threads)
         pool, count = 0, 1
-        if self._shares and max_threads > 1:
+        if self.shares and max_threads > 1:
             pool, count = borrowing.ready(lender) if lender else threads.ready()
             count = count if count < max_threads else max_threads
         state, measured = self.state.copy(), None
@@ -147,7 +156,7 @@ class Plan:
 
     def step_through(self, arrays: list[Any], max_threads: int, after: Observer) -> None:
         """Run as `launch` does, but stop after each kernel."""
-        pool, count = threads.ready() if self._shares and max_threads > 1 else (0, 1)
+        pool, count = threads.ready() if self.shares and max_threads > 1 else (0, 1)
         run = _Paused(self.executable, self.state.copy(), arrays, pool, min(count, max_threads))
         run.after, run.state[State.PAUSES] = after, True
         run.complete(arrays)

@@ -36,10 +36,12 @@ def builtin_function(name: bytes, address: int) -> Any:
 
 
 class Interpreter:
-    """What native code needs of this process. All but the last are the addresses of functions."""
+    """What native code needs of this process. It starts with the addresses of functions."""
 
     SAVE_THREAD, RESTORE_THREAD, CHECK_SIGNALS, THREAD_IDENT, CLOCK, ATTEND = range(6)
-    ALLOCATE, FREE, ADVISE, FROM_INT, TO_INT, MAIN_THREAD, WORDS = range(6, 13)
+    ALLOCATE, FREE, ADVISE, FROM_INT, TO_INT, MAIN_THREAD, SPARES = range(6, 13)
+    SLOTS = 10  # of spare blocks, the last for up to 128 MiB
+    WORDS = SPARES + SLOTS
 
 
 class Job:
@@ -81,7 +83,7 @@ class Seat:
 
 
 class State:
-    """One run of a module. An address and a size for each block follow, and then the frames."""
+    """One run of a module. The address of each block follows, and then the frames."""
 
     INTERPRETER, RELEASES_GIL, PAUSES, BLOCKS = range(4)
     NEXT = 4  # the address of the next instruction, or 0 once the run has ended

@@ -30,7 +30,7 @@ def number_in(word: int, kind: type) -> Any:
 
 
 def first_frame(module: sites.Module) -> int:
-    return State.WORDS + 2 * module.blocks
+    return State.WORDS + module.blocks
 
 
 class Run:

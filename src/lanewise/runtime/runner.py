@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import functools
-import mmap
 from collections.abc import Callable
 from typing import Any
 
 from lanewise.ir import lang
-from lanewise.ir.dtypes import float64, int32, int64, uint8
+from lanewise.ir.dtypes import float64, int64, uint8
 from lanewise.ir.kernel import Function, Machine
 from lanewise.ir.lang import Pointer, Val, Var
-from lanewise.runtime import interrupts, kernel_cache, pool_code
+from lanewise.runtime import interrupts, kernel_cache, pool_code, spare_blocks
 from lanewise.runtime.buffers import ARRAY_DATA
 from lanewise.runtime.module import Arena, Header, Op
 from lanewise.runtime.records import (
     ALIGNMENT,
-    HUGE_PAGES_FROM,
     MAX_ARGUMENTS,
     Interpreter,
     Job,
@@ -175,19 +173,17 @@ class _Instruction:
         """The blocks of size classes come first, and serve each in its turn."""
         interpreter = lang.pointer_to(self._state[State.INTERPRETER], int64)
         number = self._words[4] + lang.select(self._registers[Header.CALLER] == 0, Arena.LATE, 0)
-        block = self._state + State.WORDS + 2 * number
-        size = self._read(2) * lang.lesser(self._read(3), self._job[Job.THREADS]) + ALIGNMENT
-        with lang.when(size > block[1]):
+        block, room = self._state + State.WORDS + number, Var(0)
+        threads = lang.lesser(self._read(3), self._job[Job.THREADS])
+        size = self._read(2) * threads + spare_blocks.HEADER + ALIGNMENT
+        with lang.when(block[0] != 0):
+            room.value = spare_blocks.size_of(block[0])
+        with lang.when(size > room.value):
             lang.call(interpreter[Interpreter.FREE], block[0])
-            block[1] = room = size + (block[1] >> 1)  # in a loop it may grow in every round
-            block[0] = address = lang.call(interpreter[Interpreter.ALLOCATE], room)
+            wanted = size + (room.value >> 1)  # in a loop it may grow in every round
+            block[0] = address = spare_blocks.take(interpreter, wanted)
             self._return_if(address == 0, size, State.NO_MEMORY)
-            if hasattr(mmap, "MADV_HUGEPAGE"):
-                with lang.when(room >= HUGE_PAGES_FROM):
-                    pages = (address | mmap.PAGESIZE - 1) + 1, room - mmap.PAGESIZE
-                    advice = lang.const(mmap.MADV_HUGEPAGE, int32)
-                    lang.call(interpreter[Interpreter.ADVISE], *pages, advice, returns=int32)
-        self._give((block[0] + ALIGNMENT - 1) & -ALIGNMENT, 5)
+        self._give((block[0] + spare_blocks.HEADER + ALIGNMENT - 1) & -ALIGNMENT, 5)
 
     def listen(self) -> None:
         self._advance(1)
@@ -238,8 +234,8 @@ def build(machine: Machine) -> Function:
                 _Instruction(state, job, pool, next_, frame).carry_out()
             state[State.NEXT], state[State.FRAME] = next_.value, frame.value - state.address() >> 3
             with lang.loop(0, lang.select(next_.value == 0, state[State.BLOCKS], 0)) as block:
-                with lang.when((address := state[State.WORDS + 2 * block]) != 0):
-                    lang.call(interpreter[Interpreter.FREE], address)
+                with lang.when((address := state[State.WORDS + block]) != 0):
+                    spare_blocks.give_back(interpreter, address)
         result = Var(0)  # which tells Python to raise
         with lang.when(~interrupts.is_stopped(job)):
             launches = lang.select(next_.value == 0, state[State.LAUNCHES], -1)

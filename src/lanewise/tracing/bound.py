@@ -37,12 +37,12 @@ class Bound:
         "_derived",
         "_evaluate",
         "_is_flat",
-        "_is_plain",
-        "_makers",
-        "_plan",
         "_structure",
         "captures",
+        "is_plain",
         "is_pure",
+        "makers",
+        "plan",
         "traced_for",
         "updates",
         "used",
@@ -52,17 +52,17 @@ class Bound:
 
     def __init__(self, variant: Variant[Outcome], evaluate: Evaluator, plan: Plan) -> None:
         outcome = variant.results
-        self.variant, self._evaluate, self._plan = variant, evaluate, plan
+        self.variant, self._evaluate, self.plan = variant, evaluate, plan
         self.traced_for: Any = None  # the very key of the call that traced it, if it did
         self._structure, self.updates = outcome.structure, [slot for slot, _ in outcome.updates]
         self.captures, self.used, self.written = variant.captures, outcome.used, variant.written
         self._is_flat = outcome.structure == (tuple, None, (None,) * len(outcome.recipes))
-        self._is_plain = not (variant.measured or outcome.exclusive)
+        self.is_plain = not (variant.measured or outcome.exclusive)
         # Whether it needs only the arguments' arrays, and only reads those.
         self.is_pure = not (
             self.updates or self.written or self.captures or Argument in map(type, outcome.recipes)
         )
-        self._makers = [] if variant.measured else self._bind(evaluate)
+        self.makers = [] if variant.measured else self._bind(evaluate)
         if variant.derived is None:  # only captured arrays can be frozen
             frozen = [*[None] * len(variant.arguments), *(self.captures or Captures()).arrays()]
             variant.derived = outcome.derived.of(variant.compiled, frozen)
@@ -76,9 +76,9 @@ class Bound:
 
     def run(self, arrays: list[Array], tensors: list[Any]) -> Any:
         """`arrays` are those of the tensors, and then the captured ones."""
-        if self._is_plain:
-            self._plan.run(arrays, self._derived)
-            makers = self._makers
+        if self.is_plain:
+            self.plan.run(arrays, self._derived)
+            makers = self.makers
         else:
             makers = self._run_with_care(arrays)
         made: list[Any] = []
@@ -95,9 +95,9 @@ class Bound:
         return tuple(made) if self._is_flat else tree.unflatten(self._structure, iter(made))
 
     def _run_with_care(self, arrays: list[Array]) -> list[Maker]:
-        outcome, run = self.variant.results, partial(self._plan.run, derived=self._derived)
+        outcome, run = self.variant.results, partial(self.plan.run, derived=self._derived)
         sizes = run_in_turn(run, arrays, outcome.exclusive) if outcome.exclusive else run(arrays)
         if not self.variant.measured:
-            return self._makers
+            return self.makers
         late = {symbol.atom: size for symbol, size in zip(self.variant.measured, sizes or ())}
         return self._bind(Evaluator(self._evaluate.known | late))

@@ -43,7 +43,10 @@ def synchronize() -> None:
 
 def empty_cache() -> None:
     """Give back the memory that no tensor uses, on the host and on GPUs, for others to take."""
+    from lanewise.runtime import spare_blocks
+
     recycling.release()
+    spare_blocks.release()
     for device in list(OPEN.values()):
         with device.using():
             device.pool.release()

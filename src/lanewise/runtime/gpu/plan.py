@@ -162,7 +162,7 @@ class DevicePlan(Plan):
     def run(self, arrays: list[Any], derived: Sequence[Any] = ()) -> list[int] | None:
         first = len(arrays)
         with self.device.using():
-            arrays += [allocate() for allocate in self._allocators]
+            arrays += [allocate() for allocate in self.allocators]
             measured = self._launch(arrays, derived)
             for position in self._to_host:
                 arrays[first + position] = arrays[first + position].download()
