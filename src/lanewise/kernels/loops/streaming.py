@@ -26,7 +26,7 @@ def stream_if_large(
     total = sum(x.dtype.itemsize * sizes.product(map(extent, x.variables)) for x in touched)
     if not cache or sizes.bounds(total + 2 * joined)[1] < cache:
         return
-    is_large, is_piece = (frame.size(n) >= cache * 3 // 2 for n in (total, 2 * joined))
+    is_large, is_piece = (frame.size(n) >= cache * 5 // 4 for n in (total, 2 * joined))
     for target in targets:
         if all(x.buffer.whole is not target.buffer.whole for x in read):  # or it is cached anyway
             row = frame.size(length) * target.dtype.itemsize
