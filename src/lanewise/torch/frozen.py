@@ -10,18 +10,17 @@ the memory itself.
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Protocol
 
-import numpy as np
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from lanewise.runtime.buffers import Array, memory_at
 from lanewise.runtime.frozen import DerivedValues, Deriver
+from lanewise.runtime.snapshots import Comparison, Snapshot
 from lanewise.torch import private
 
 _WHOLE = 64 << 10  # bytes up to which a tensor is compared whole, as is any that has one dim
@@ -30,24 +29,23 @@ _SAMPLES = 64  # of 8 bytes, from a larger one; each is a cache miss in every ca
 _Identity = tuple[int, int]  # a storage, and an address in it
 
 
-class _Snapshot:
+class _Seen:
     """What a tensor held when values were derived from it. It does not keep the tensor alive."""
 
-    def __init__(self, tensor: torch.Tensor, version: int) -> None:
-        self.version, self.span = version, _span(tensor)
-        memory = (ctypes.c_uint8 * self.span).from_address(tensor.data_ptr())
-        self.is_intact: Callable[[], bool]
+    def __init__(self, tensor: torch.Tensor) -> None:
+        (self.version,), self.span = private.versions_of([tensor]), _span(tensor)
+        pieces = 1, 0, self.span
         if self.span > _WHOLE and tensor.ndim > 1:
-            step = (self.span - 8) // (_SAMPLES - 1)
-            samples = np.ndarray((_SAMPLES,), np.uint64, memoryview(memory), 0, (step,))
-            seen = samples.tobytes()
-            self.is_intact = lambda: samples.tobytes() == seen
-        else:  # this compares without a copy
-            self.is_intact = functools.partial(bytes(memory).startswith, memory)
+            pieces = _SAMPLES, (self.span - 8) // (_SAMPLES - 1), 8
+        self.snapshot = Snapshot(tensor.data_ptr(), *pieces)
+
+    def covers(self, tensor: torch.Tensor) -> bool:
+        is_current = private.versions_of([tensor]) == (self.version,) and self.span >= _span(tensor)
+        return is_current and not Comparison([self.snapshot]).differs()
 
 
 _values = DerivedValues()
-_snapshots: dict[_Identity, _Snapshot] = {}
+_seen: dict[_Identity, _Seen] = {}
 _finalised: set[_Identity] = set()  # so that each change does not add a finaliser
 _holders: weakref.WeakSet[Holder] = weakref.WeakSet()
 
@@ -57,40 +55,39 @@ class Holder(Protocol):
         """Drop all derived arrays, and all that is remembered of frozen tensors."""
 
 
-def states_of(tensors: Sequence[torch.Tensor]) -> tuple[tuple[int, int, int], ...]:
-    """A key for the values derived from these tensors. Holders first hear of uncounted writes."""
-    states = private.states_of(tensors)
-    for storage, address, _ in states:
-        snapshot = _snapshots.get((storage, address))
-        if snapshot is not None and not snapshot.is_intact():
-            _forget((storage, address))
-    return states
+def key_of(tensors: Sequence[torch.Tensor]) -> Hashable:
+    """For the values derived from these tensors. Holders are told when a storage goes."""
+    return (*map(id, tensors), *map(torch.Tensor.data_ptr, tensors)), private.versions_of(tensors)
 
 
 def derive(
     compiled: Deriver, tensors: Sequence[torch.Tensor], slots: Iterable[int], holder: Holder
-) -> list[Array]:
-    """A graph's derived arrays. `holder` is told when a tensor in `slots` changes or goes."""
+) -> tuple[list[Array], Comparison]:
+    """A graph's derived arrays, and what shows an uncounted write to their sources.
+
+    `holder` is told when a tensor in `slots` goes, or is found to have changed.
+    """
     _listen_to_optimisers()
     sources = {slot for derivation in compiled.derivations for slot in derivation.sources}
-    identities = {slot: _watch(tensors[slot]) for slot in slots if slot in sources}
+    watched = {slot: _watch(tensors[slot]) for slot in sorted(sources.intersection(slots))}
     _holders.add(holder)
-    return _values.of(compiled, [memory_at(x.data_ptr()) for x in tensors], identities.get)
+    memory = [memory_at(x.data_ptr()) for x in tensors]
+    arrays = _values.of(compiled, memory, lambda slot: private.identity_of(tensors[slot]))
+    return arrays, Comparison([*watched.values()])
 
 
-def _watch(tensor: torch.Tensor) -> _Identity:
-    ((storage, address, version),) = private.states_of([tensor])
-    identity = storage, address
-    snapshot = _snapshots.get(identity)
-    if snapshot is not None and snapshot.version == version and snapshot.span >= _span(tensor):
-        return identity
-    if snapshot is not None:
+def _watch(tensor: torch.Tensor) -> Snapshot:
+    identity = private.identity_of(tensor)
+    seen = _seen.get(identity)
+    if seen is not None and seen.covers(tensor):
+        return seen.snapshot
+    if seen is not None:
         _forget(identity)
     if identity not in _finalised:
         _finalised.add(identity)
         weakref.finalize(tensor.untyped_storage(), _gone, identity).atexit = False
-    _snapshots[identity] = _Snapshot(tensor, version)
-    return identity
+    seen = _seen[identity] = _Seen(tensor)
+    return seen.snapshot
 
 
 def _span(tensor: torch.Tensor) -> int:
@@ -106,11 +103,11 @@ def _listen_to_optimisers() -> None:
 
 def _after_step(optimiser: torch.optim.Optimizer, *call: Any) -> None:
     """A step may change so few elements that no sample shows it. A compiled one is counted."""
-    if not torch.compiler.is_compiling() and _snapshots:
+    if not torch.compiler.is_compiling() and _seen:
         parameters = (x for group in optimiser.param_groups for x in group["params"])
-        for storage, address, _ in private.states_of([*filter(private.is_plain, parameters)]):
-            if (storage, address) in _snapshots:
-                _forget((storage, address))
+        for identity in map(private.identity_of, filter(private.is_plain, parameters)):
+            if identity in _seen:
+                _forget(identity)
 
 
 def _gone(identity: _Identity) -> None:
@@ -119,7 +116,7 @@ def _gone(identity: _Identity) -> None:
 
 
 def _forget(identity: _Identity) -> None:
-    _snapshots.pop(identity, None)
+    _seen.pop(identity, None)
     _values.forget(identity)
     for holder in list(_holders):
         holder.release()

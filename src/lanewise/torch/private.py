@@ -274,12 +274,17 @@ def only_saved(graph: fx.Graph) -> set[fx.Node]:
     return {node for node, _ in results} - shown
 
 
-def states_of(tensors: Sequence[torch.Tensor]) -> tuple[tuple[int, int, int], ...]:
-    """Each tensor's storage, its address, and how often PyTorch has seen it written."""
-    storage = torch._C._storage_id
-    return tuple(
-        [(storage(x), x.data_ptr(), 0 if x.is_inference() else x._version) for x in tensors]
-    )
+def identity_of(x: torch.Tensor) -> tuple[int, int]:
+    """Its storage, and its address."""
+    return torch._C._storage_id(x), x.data_ptr()
+
+
+def versions_of(tensors: Sequence[torch.Tensor]) -> tuple[int, ...]:
+    """How often PyTorch has seen each written."""
+    try:
+        return tuple([x._version for x in tensors])
+    except RuntimeError:
+        return tuple([0 if x.is_inference() else x._version for x in tensors])
 
 
 def is_wrapper(x: Any) -> bool:

@@ -32,8 +32,8 @@ from lanewise.tracing.trace import Trace, trace
 
 Ints: TypeAlias = tuple[int, ...]
 # The plan of a variant for the sizes and the frozen tensors of one call; the shape, strides and
-# dtype of each result; and, if anything is frozen, the memory to launch on.
-_Bound: TypeAlias = tuple[Any, list[tuple[Ints, Ints, torch.dtype]], list[Any]]
+# dtype of each result; and, if anything is frozen, the memory to launch on and what outdates it.
+_Bound: TypeAlias = tuple[Any, list[tuple[Ints, Ints, torch.dtype]], list[Any], Any]
 _Types: TypeAlias = list[tuple[DType, Shape]]
 
 
@@ -90,7 +90,7 @@ class Routine(ABC):
             key = (*kinds, *map(repr, numbers))
             try:
                 stream = gpu.current_stream(self.device)
-                plan, types, _ = self._calls.get(key) or self._bind(key, args)
+                plan, types, *_ = self._calls.get(key) or self._bind(key, args)
                 return gpu.run(plan, tensors, types, self.device, stream)
             except LanewiseError as error:
                 problem = str(error)
@@ -110,12 +110,15 @@ class Routine(ABC):
             if len(args) > count:
                 key += map(repr, args[count:])  # which tells -0.0 from 0.0, and 1 from 1.0
             if weights:
-                key.append(frozen.states_of([args[k] for k in weights]))
+                key.append(frozen.key_of([args[k] for k in weights]))
             addresses = [x.data_ptr() for x in tensors]
             try:
                 if 0 in addresses and any(x.numel() and not x.data_ptr() for x in tensors):
                     raise UnsupportedError("a tensor has no memory")
-                plan, types, prepared = calls.get(tuple(key)) or self._bind(tuple(key), args)
+                bound = calls.get(tuple(key))
+                if bound is None or (weights and bound[3].differs()):
+                    bound = self._bind(tuple(key), args)
+                plan, types, prepared, _ = bound
                 results = [allocate(*result) for result in types]
                 addresses += [x.data_ptr() for x in results]
                 for position, size in plan.large_outputs:
@@ -153,11 +156,11 @@ class Routine(ABC):
         for position, (dtype, symbolic) in enumerate(variant.results):
             shape = tuple(map(evaluate, symbolic))
             types.append((shape, self.strides_of(position, shape, tensors), TO_TORCH[dtype]))
-        prepared: list[Any] = []
-        if self.frozen:
-            prepared += [*(memory_at(x.data_ptr()) for x in tensors), *[None] * len(types)]
-            prepared += frozen.derive(variant.compiled, tensors, self.frozen, self)
-        return self._cache.remember(key, (plan, types, prepared))
+        if not self.frozen:
+            return self._cache.remember(key, (plan, types, [], None))
+        derived, comparison = frozen.derive(variant.compiled, tensors, self.frozen, self)
+        prepared = [*(memory_at(x.data_ptr()) for x in tensors), *[None] * len(types), *derived]
+        return self._cache.remember(key, (plan, types, prepared, comparison))
 
     def release(self) -> None:
         self._calls.clear()
