@@ -138,18 +138,6 @@ class Frame:
                 digits[k].value, carry = lang.select(wraps, 0, advanced), wraps.to(int64)
             digits[moving[0]].value += carry
 
-    @contextmanager
-    def stream(self, items: Val) -> Iterator[Val]:
-        """Loop over this chunk's items, in an order that has both of two threads read forwards.
-
-        Workers take chunks from the back, where each would start with nothing prefetched. So a
-        job that is shared has its second half in reverse.
-        """
-        half = lang.select(self.end - self.begin < items, items >> 1, items)
-        with lang.loop(self.begin, self.end) as turn:
-            item = lang.select(self.begin < half, turn, self.begin + self.end - 1 - turn)
-            yield lang.select(item < half, item, half + items - 1 - item)
-
     def launch(self, items: Size, cycles: Size, **settings: Size | Buffer) -> Launch:
         """Run over range(items). `cycles` is a rough cost of one item."""
         arguments: list[Argument] = [

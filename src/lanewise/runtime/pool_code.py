@@ -18,8 +18,9 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.runtime import interrupts
 from lanewise.runtime.records import FAULT_BITS, Job, Pool, Seat
 
-# A ticket is (threads, first, end). The caller takes chunks from the front and workers from the
-# back, so that consecutive kernels tend to find their data in the same core's cache.
+# A ticket is (threads, first, end). The caller takes turns from the front and workers from the
+# back, so that consecutive kernels tend to find their data in the same core's cache. The second
+# half of the turns has its chunks in reverse, so that workers too read forwards, as prefetchers do.
 _FIELD = 24
 _FIELD_MASK = (1 << _FIELD) - 1
 _MAX_CHUNKS = 1 << 17  # those of a job that has failed or been stopped are skipped one by one
@@ -88,9 +89,11 @@ def call_kernel(job: Pointer, begin: Val, end: Val, thread: Val, watch: Pointer)
     return lang.call(job[Job.KERNEL], job[Job.ARGUMENTS], begin, end, scratch, watch)
 
 
-def _run_chunk(pool: Pointer, chunk: Val, number: Val, *, is_caller: bool) -> None:
+def _run_chunk(pool: Pointer, turn: Val, number: Val, *, is_caller: bool) -> None:
     """The earliest chunk that fails gives the status, as if one thread had run them in order."""
     job, status = lang.pointer_to(pool[Pool.JOB], int64), pool + Pool.STATUS
+    half = (chunks := _chunks(job)) >> 1
+    chunk = lang.select(turn < half, turn, half + chunks - 1 - turn)
     precedence = _FIELD_MASK - chunk << FAULT_BITS
     with lang.when((status.atomic("load") < precedence) & ~interrupts.is_stopped(job)):
         begin = chunk * job[Job.GRAIN]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from lanewise.ir.dtypes import DType
 from lanewise.ir.lang.builder import machine
-from lanewise.ir.lang.lanes import concatenate, shuffle
+from lanewise.ir.lang.lanes import concatenate, first_lanes, shuffle
 from lanewise.ir.lang.permutes import BYTE_SHUFFLE
 from lanewise.ir.lang.values import Operand, Val
 
@@ -19,16 +19,25 @@ if TYPE_CHECKING:
     from lanewise.ir.lang.memory import Pointer
 
 
-def load_apart(first: Pointer, lanes: int, length: int, fields: Sequence[int]) -> list[Val]:
-    """Some fields of records of this length. The last load overlaps, to end on the last field."""
+def _before(end: Val | None, start: int, lanes: int) -> Val | None:
+    return None if end is None else first_lanes(end - start, lanes)
+
+
+def load_apart(
+    first: Pointer, lanes: int, length: int, fields: Sequence[int], end: Val | None = None
+) -> list[Val]:
+    """Some fields of records of this length. The last load overlaps, to end on the last field.
+
+    No element from `end` on is touched.
+    """
     records = min(lanes, _part(first.dtype))  # for each part
     span = (records - 1) * length + max(fields) + 1
     width = min(_part(first.dtype), 1 << span.bit_length() - 1)
     starts = [min(start, span - width) for start in range(0, span, width)]
-    parts = range(0, lanes, records)
+    places = ([part * length + start for part in range(0, lanes, records)] for start in starts)
     vectors = [
-        concatenate(*((first + (part * length + start)).load(width) for part in parts))
-        for start in starts
+        concatenate(*((first + at).load(width, _before(end, at, width)) for at in parts))
+        for parts in places
     ]
     if length.bit_count() == 1 and span == length * width:
         vectors = _unzipped(vectors, width)
@@ -42,8 +51,8 @@ def load_apart(first: Pointer, lanes: int, length: int, fields: Sequence[int]) -
     return [*map(picked, fields)]
 
 
-def store_together(first: Pointer, fields: Sequence[Val]) -> None:
-    """Store a record for each lane."""
+def store_together(first: Pointer, fields: Sequence[Val], end: Val | None = None) -> None:
+    """Store a record for each lane, but no element from `end` on."""
     length, lanes = len(fields), fields[0].lanes
     width = min(lanes, _part(first.dtype))
     starts = range(0, width * length, width)
@@ -54,7 +63,8 @@ def store_together(first: Pointer, fields: Sequence[Val]) -> None:
         vectors = [_picked(fields, [(at % length, at // length) for at in x]) for x in places]
     for part in range(0, lanes, width):
         for start, vector in zip(starts, vectors):
-            (first + (part * length + start)).store(shuffle(vector, range(part, part + width)))
+            at = part * length + start
+            (first + at).store(shuffle(vector, range(part, part + width)), _before(end, at, width))
 
 
 def load_transposed(rows: Pointer, pitch: Operand, lanes: int, width: int = 0) -> list[Val]:

@@ -6,7 +6,7 @@ into a branch per lane instead, which takes far longer to compile than the rest 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from lanewise.errors import CompilerBugError
@@ -91,7 +91,10 @@ class Pointer(Instruction):
         if mask is None or (lanes > 1 and self._has(machine().masked_bytes)):
             return current().emit(Val, "load", Type(self.dtype, lanes), self, *_present(mask))
         if lanes == 1:
-            return self._unless_masked(lanes, mask, stride, self.load)
+            result = Var(const(0, self.dtype))
+            with when(mask):
+                result.value = self.load()
+            return result.value
         return self._load_within_page(lanes, mask)
 
     def store(self, value: Val, mask: Val | None = None, stride: Operand = 1) -> None:
@@ -146,6 +149,8 @@ class Pointer(Instruction):
             return [x != 0 for x in self.cast(uint8).load_fields(lanes, mask, stride, fields)]
         start, mask = min(0, (lanes - 1) * stride), _effective(mask, lanes)
         first = self + start
+        if stride > 0 and (count := _cheap_count(mask)) is not None:
+            return load_apart(first, lanes, stride, fields, (count - 1) * stride + max(fields) + 1)
         if mask is not None:
             staged, address = local(self.dtype, lanes * abs(stride)), Var(first.address())
             with when(~all_lanes(mask)):
@@ -163,6 +168,8 @@ class Pointer(Instruction):
         lanes, stride = values[0].lanes, len(values)
         if (mask := _effective(mask, lanes)) is None:
             return store_together(self, values)
+        if (count := _cheap_count(mask)) is not None:
+            return store_together(self, values, count * stride)
         staged, is_whole = local(self.dtype, lanes * stride), all_lanes(mask)
         address = select(is_whole, self.address(), staged.address())
         store_together(pointer_to(address, self.dtype), values)
@@ -207,14 +214,10 @@ class Pointer(Instruction):
     def _has(self, narrowest: int | None) -> bool:
         return narrowest is not None and self.dtype.itemsize >= narrowest
 
-    def _unless_masked(self, lanes: int, mask: Val, spacing: Val, whole: Callable[[], Val]) -> Val:
-        result = Var(const(0, self.dtype, lanes))
-        with when(all_lanes(mask)):
-            result.value = whole()
-        if lanes > 1:
-            with otherwise():
-                result.value = self._load_each(lanes, mask, spacing)
-        return result.value
+    def _or_zero(self, is_wanted: Val, offsets: Val) -> Val:
+        """Addresses: of these elements where they are wanted, and elsewhere of a zero."""
+        addresses = self.address() + offsets.to(int64) * self.dtype.itemsize
+        return select(is_wanted, addresses, table([0], int64).address())
 
     def _load_within_page(self, lanes: int, mask: Val) -> Val:
         """If one element of a page can be read, all can."""
@@ -257,9 +260,8 @@ class Pointer(Instruction):
     def _load_scattered(self, lanes: int, mask: Val | None, spacing: Val) -> Val:
         if mask is None or lanes > _MAX_UNROLLED:
             return self._load_each(lanes, mask, spacing)
-        return self._unless_masked(
-            lanes, mask, spacing, lambda: self._load_each(lanes, None, spacing)
-        )
+        addresses = self._or_zero(mask, spacing if spacing.lanes > 1 else iota(lanes) * spacing)
+        return concatenate(*(pointer_to(lane(addresses, k), self.dtype)[0] for k in range(lanes)))
 
     def _load_each(self, lanes: int, mask: Val | None, spacing: Val) -> Val:
         if mask is None and lanes <= _MAX_UNROLLED:
@@ -316,6 +318,11 @@ def _offset(spacing: Val, number: int) -> Val:
 
 def _effective(mask: Val | None, lanes: int) -> Val | None:
     return None if mask is None or mask.constant == 1 else splat(mask, lanes)
+
+
+def _cheap_count(mask: Val | None) -> Val | None:
+    """How many lanes are on, if they lead and masks cost little."""
+    return leading_count(mask) if mask is not None and machine().has_mask_registers else None
 
 
 def _reversed(mask: Val | None) -> Val | None:

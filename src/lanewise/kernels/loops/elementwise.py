@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from lanewise.ir import lang, sizes
@@ -12,7 +13,7 @@ from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.body import Body, Element, cycles_per_vector, lanes_for, postorder
 from lanewise.kernels.loops.components import are_few
-from lanewise.kernels.loops.edges import sweep_row
+from lanewise.kernels.loops.edges import Band, sweep_row
 from lanewise.kernels.loops.nest import Axis, Nest
 from lanewise.kernels.loops.point import CACHE_LINE, Point
 from lanewise.kernels.loops.streaming import stream_if_large
@@ -92,13 +93,18 @@ def _by_stretches(body: Body, machine: Machine, nest: Nest, axes: list[Axis]) ->
             first = part * stretch + size(heads) * (head - stretch)
             stop = lang.lesser(first + stretch, size(length))
             start = lang.lesser(lang.greater(first, 0), stop)
-            with lang.loop(top, bottom, brief=True) if down else nullcontext(top) as y:
-                row = plane.at(down, y).prepare_effects(body.effects)
-                if wide > lanes:
+
+            @contextmanager
+            def each(point: Point) -> Iterator[Point]:
+                with lang.loop(top, bottom, brief=True) if down else nullcontext(top) as y:
+                    yield point.at(down, y).prepare_effects(body.effects)
+
+            if wide > lanes:
+                with each(plane) as row:
                     interleaved_sweep(start, stop, lanes, wide, partial(step, row))
-                else:
-                    span = start, stop
-                    sweep_row(row, inner, span, lanes, body.exprs, step, cycles, single=single)
+            else:
+                span, own = (start, stop), Band(down, each)
+                sweep_row(plane, inner, span, lanes, body.exprs, step, cycles, single, own)
 
     each_row = _CYCLES_PER_ROW + sizes.ceil_div(sizes.minimum(length, stretch), lanes) * cycles
     return frame.launch(sizes.product(grid), sizes.minimum(rows, height) * each_row)

@@ -100,12 +100,6 @@ def _block_rows(rows: Size, strips: Size, tile: Tile, items: Size) -> Size:
     return ceil_div(ceil_div(rows, blocks), tile.rows) * tile.rows
 
 
-def _next_item(frame: Frame, item: Val, items: Val) -> Val:
-    """A guess, for prefetching. The caller takes chunks from the front, workers from the back."""
-    steps_back = (item + 1 == frame.end) & (2 * frame.begin >= items)
-    return lang.greater(lang.select(steps_back, 2 * frame.begin - frame.end, item + 1), 0)
-
-
 def product(
     name: str,
     task: Task,
@@ -148,7 +142,7 @@ def product(
             width = lang.lesser(n - column, sums.down)
             count = lang.lesser((column + width if is_symmetric else m) - top, height)
             index, b = lines(item)
-            _, following = lines(_next_item(frame, item, frame.passed(items)))
+            _, following = lines(lang.lesser(item + 1, frame.passed(items) - 1))
             own, a = right.span(frame, b, all_k, width, following), left.memory.start(frame, index)
             origin = batch // side * m, batch % side * n
             with lang.loop(0, lang.select(count > 0, all_k, 0), run) as k:

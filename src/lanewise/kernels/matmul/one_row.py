@@ -35,7 +35,7 @@ def widening(task: Task) -> list[Launch]:
         all_k, n, count = map(frame.passed, (length, columns, panels))
         row = left.start(frame, {})
         run = lang.select(all_k > LONGEST, DEPTH, LONGEST)
-        with frame.stream(frame.passed(items)) as item:
+        with lang.loop(frame.begin, frame.end) as item:
             numbers = (lang.lesser(item * abreast + k, count - 1) for k in range(abreast))
             lines = [right.lines(frame, {}, number) for number in numbers]
             places = [(b, column) for b in lines for column in range(0, tile.width, lanes)]

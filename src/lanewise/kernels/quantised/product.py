@@ -35,7 +35,7 @@ def by_panels(task: Task) -> list[Launch]:
         m, n, depth, height, across = map(
             frame.passed, (rows, epilogue.shape[-1], blocks, run, panels)
         )
-        with frame.stream(frame.passed(items)) as item:
+        with lang.loop(frame.begin, frame.end) as item:
             top, number = (
                 (lang.const(0), item) if most == 1 else (item // across * height, item % across)
             )
