@@ -57,6 +57,20 @@ def test_each_call_has_results_of_its_own(warmed):
     assert np.shares_memory(first["b"], first["view"])
 
 
+@pytest.mark.parametrize(
+    "function",
+    [lambda a: a[1:], lambda a: (a * 2).T[0], lambda a: np.broadcast_to(a + 1, (2, 2, 3)), np.sum],
+)
+def test_a_lone_result_keeps_its_form(function):
+    a = np.arange(6.0).reshape(2, 3)
+    jitted = lw.jit(function)
+    *_, got = (jitted(a) for _ in range(70))
+    want = function(a)
+    np.testing.assert_array_equal(got, want, strict=True)
+    assert (type(got), got.flags.writeable) == (type(want), want.flags.writeable)
+    assert np.shares_memory(got, a) == np.shares_memory(want, a)
+
+
 def test_a_fault_raises_the_functions_own_error(warmed):
     a = np.arange(4.0)
     jitted = warmed(lambda a, i: a[i] * 2, a, np.array([1, 2]))

@@ -50,8 +50,9 @@ class Exit:
     `results` are those of the compiled code: this, the work that it stands for, and the rest.
     """
 
-    __slots__ = ("build", "stop")
+    __slots__ = ("build", "lone", "stop")
     build: Callable[[Any, Any], Any]
+    lone: type | None  # of the function's result, if that is just the one array that is computed
     stop: Stop | None
 
 
@@ -64,8 +65,14 @@ def results_of(reader: Reader) -> tuple[Any, ...]:
     else:
         writer.code.add(f"return [{', '.join(map(writer.of_frame, frames))}]")
     exit_.build, exit_.stop = writer.code.function(), None if has_ended else reader.script.stop
+    exit_.lone = _lone_type(frames[0].stack[0]) if has_ended and writer.results else None
     reader.sharing.verify(storage_of(x) for x in writer.results if isinstance(x, Tensor))
     return exit_, wrap(reader.tally.work), *writer.results
+
+
+def _lone_type(item: Any) -> type | None:
+    is_array = isinstance(item, Array) and item.kind is np.ndarray and not item.is_read_only
+    return np.ndarray if is_array else Tensor if type(item) is Tensor else None
 
 
 def _read_only(array: Any) -> Any:

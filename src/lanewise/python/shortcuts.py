@@ -11,14 +11,18 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from lanewise.python.exits import Exit
 from lanewise.python.sources import Guards, PythonText
 from lanewise.runtime import threads
 from lanewise.runtime.counters import totals
 from lanewise.runtime.plan import Plan
 from lanewise.runtime.run import Run
 from lanewise.runtime.watching import watching
+from lanewise.tensor.tensor import Tensor
 from lanewise.tracing.bound import Bound
-from lanewise.tracing.recipes import Earlier, Other
+from lanewise.tracing.recipes import Earlier, OnArray, Other
 
 # Gives the function's result for a region's values, or None.
 Shortcut: TypeAlias = Callable[[Sequence[Any]], Any]
@@ -38,26 +42,38 @@ def shortcut_to(
     code.stop_forgiving()
 
     outputs = [code.assign(f"{code.text(allocate)}()") for allocate in call.plan.allocators]
-    arrays = "".join(f"{text}," for text in (*guards.arrays(), *outputs))
+    arrays = [*guards.arrays(), *outputs]
     _run(call.plan, arrays, code)
-    results: list[str] = []
-    for recipe, make in zip(call.variant.results.recipes, call.makers):
+    code.add(f"return {_result(call, arrays, code)}")
+    return code.function()
+
+
+def _result(call: Bound, arrays: list[str], code: PythonText) -> str:
+    exit_: Exit = call.makers[0]([], [], [])
+    recipes, results = call.variant.results.recipes, list[str]()
+    if exit_.lone is np.ndarray and isinstance(last := recipes[-1], OnArray) and not last.place:
+        return arrays[last.slot]
+    for recipe, make in zip(recipes, call.makers):
         if isinstance(recipe, Other):
             results.append(code.text(make([], [], [])))
         elif isinstance(recipe, Earlier):
             results.append(results[recipe.position])
         else:
-            results.append(code.assign(f"{code.text(make)}(({arrays}), (), ())"))
-    build = call.makers[0]([], [], []).build
-    code.add(f"return {code.text(build)}(values, ({', '.join(results)}))")
-    return code.function()
+            results.append(code.assign(f"{code.text(make)}({_tuple(arrays)}, (), ())"))
+    if exit_.lone is Tensor:
+        return results[-1]
+    return f"{code.text(exit_.build)}(values, {_tuple(results)})"
 
 
-def _run(plan: Plan, arrays: str, code: PythonText) -> None:
+def _tuple(texts: Sequence[str]) -> str:
+    return f"({''.join(f'{text},' for text in texts)})"
+
+
+def _run(plan: Plan, arrays: list[str], code: PythonText) -> None:
     run, abandon = code.text(plan.executable.runner), code.text(partial(_abandon, plan))
     code.add(f"state = {code.text(plan.state.copy)}()")
     code.add(f"pool, count = {code.text(threads.ready)}()" if plan.shares else "pool, count = 0, 1")
-    code.add(f"try: launches = {run}((state, {arrays}), pool, count)")
+    code.add(f"try: launches = {run}({_tuple(['state', *arrays])}, pool, count)")
     code.add(f"except BaseException: {abandon}(state); raise")
     code.add(f"if launches < 0: return {abandon}(state)")
     code.add(f"{code.text(totals)}.launches += launches")
