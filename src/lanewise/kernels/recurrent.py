@@ -55,7 +55,7 @@ def _gru(given: Sequence[Val], own: Sequence[Val], hidden: Val) -> list[Val]:
 
 
 def _one_row(row: Pointer, panels: list[Pointer], length: Val, sums: Pointer, tile: Tile) -> None:
-    """Panels go abreast, since one alone has too few sums to hide their latency."""
+    """Narrow panels go abreast, since one alone has too few sums to hide their latency."""
     with lang.loop(0, length, DEPTH) as first:
         totals, columns = (
             Totals(tile, 1, len(panels) * tile.vectors),
@@ -118,8 +118,9 @@ def step(task: Task) -> list[Launch]:
                 given.matrix(frame, {}).corner(top, left),
             )
             if identical(rows, 1):
-                with lang.loop(0, panels, gates) as n:
-                    starts = [panel_at(group, n + k) for k in range(gates)]
+                together = 1 if tile.vectors >= _CHAINS else gates
+                with lang.loop(0, panels, together) as n:
+                    starts = [panel_at(group, n + k) for k in range(together)]
                     _one_row(a.start, starts, all_k, room + n * tile.width, tile)
             else:
                 with lang.loop(0, panels) as n:

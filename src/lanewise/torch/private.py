@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -77,6 +78,18 @@ def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtyp
 
 # The same without the dispatcher, in a third of the time.
 allocate = getattr(torch._C._dynamo.guards, "_empty_strided_cpu", allocate)
+
+
+class TwisterState(ctypes.Structure):
+    """How the state of a generator on the CPU starts. `left` is one more than its unused words."""
+
+    _fields_ = (
+        ("seed", ctypes.c_uint64),
+        ("left", ctypes.c_int),
+        ("is_seeded", ctypes.c_int),
+        ("next", ctypes.c_uint64),
+        ("words", ctypes.c_uint64 * 624),
+    )
 
 
 def expression_of(size: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Has PyTorch draw dropout's masks ahead of the work that they apply to.
+"""Draws dropout's masks ahead of the work that they apply to.
 
 A mask depends only on its sizes and on the generator. So it can be drawn before a region starts,
 from the stream and in the order that eager would use, and the region stays whole.
@@ -21,6 +21,7 @@ from lanewise.torch import private, watched
 from lanewise.torch.aten import strides
 from lanewise.torch.aten.dtypes import obstacle
 from lanewise.torch.aten.interpret import example
+from lanewise.torch.compile import bernoulli
 
 aten = torch.ops.aten
 
@@ -115,9 +116,8 @@ def _drawing(
 
     def draw_mask(state: torch.Tensor | None, *values: int) -> torch.Tensor:
         watched.keep_generator()
-        generator = None if state is None else torch.Generator().set_state(state)
-        mask = private.allocate(*layout(values), dtype)
-        return mask.bernoulli_(chance, generator=generator) if mask.numel() else mask
+        generator = torch.default_generator if state is None else torch.Generator().set_state(state)
+        return bernoulli.fill(private.allocate(*layout(values), dtype), chance, generator)
 
     return draw_mask
 
