@@ -27,6 +27,7 @@ from lanewise.kernels.task import Task
 _MIN_ROWS, _MAX_ROWS = 12, 48  # of an item. With fewer, the weights cannot stream fast enough.
 _CHAINS = 4  # vectors that go through a gate together. With fewer, its latency is the limit.
 _CYCLES_PER_GATE = 25  # for a vector
+_ROWS_PER_FETCH = 12  # that cost as much as streaming the weights does, in a core's own cache
 
 
 def grouping(machine: Machine, dtype: DType, units: Size) -> tuple[Tile, int]:
@@ -146,4 +147,5 @@ def step(task: Task) -> list[Launch]:
                         target.at(top + y, left).store(result)
 
     each_row = panels * tile.vectors * (length // 2 + _CYCLES_PER_GATE)
-    return [*launches, frame.launch(groups * blocks, (sizes.minimum(rows, block) + 2) * each_row)]
+    cycles = (sizes.minimum(rows, block) + _ROWS_PER_FETCH) * each_row
+    return [*launches, frame.launch(groups * blocks, cycles)]
