@@ -11,11 +11,11 @@ import operator
 
 from lanewise.ir import lang
 from lanewise.ir.dtypes import DType, computed_in
-from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.lang import CACHE_LINE, Pointer, Val, Var
 from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import Frame, kernel
 from lanewise.kernels.loops.nest import Nest
-from lanewise.kernels.loops.point import CACHE_LINE, Point
+from lanewise.kernels.loops.point import Point
 from lanewise.kernels.math import casts
 from lanewise.kernels.math.exponential import softmax_weight
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored

@@ -22,6 +22,8 @@ from lanewise.ops.promotion import widened
 _MIN_PIXELS = 32  # of a plane
 _MIN_MATRIX = 160  # pixels of a plane that is a right operand as it lies
 _MAX_PLANES = 512  # that the kernel copies for one item
+_MANY_TAPS = 25
+_WIDE = 8  # times its border
 _TRANSPOSING = 64  # multiply-adds that take as long as transposing does, for each output
 
 
@@ -115,6 +117,9 @@ def _by_planes(
     fills_lanes = outputs >= 2 * machine.lanes(terms.dtype)
     if fills_lanes and height > 1 and length * border > _TRANSPOSING * width:
         return None  # the sums between its rows would cost more than transposing
+    is_depthwise = outputs == 1 and x.shape[1] == groups >= machine.lanes(terms.dtype)
+    if is_depthwise and length >= _MANY_TAPS and border * _WIDE > width:
+        return None  # likewise, and lanes along channels load a pixel once for several taps
     image = widened(x) if x.ndim == 4 else widened(x).unsqueeze(2)
     shape = x.shape[0], groups * outputs, sizes.product(size)
     (result,) = add_node(how, [image, terms], (terms.dtype, shape, dense_strides(shape)))

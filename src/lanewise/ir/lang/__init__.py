@@ -46,6 +46,7 @@ from lanewise.ir.lang.lanes import (
     shuffle,
 )
 from lanewise.ir.lang.memory import (
+    CACHE_LINE,
     MAX_FIELDS,
     Pointer,
     each_lane,
@@ -83,6 +84,7 @@ from lanewise.ir.lang.values import (
 
 __all__ = [
     "BYTE_SHUFFLE",
+    "CACHE_LINE",
     "MAX_FIELDS",
     "MAX_MASK_LANES",
     "Operand",

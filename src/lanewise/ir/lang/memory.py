@@ -40,6 +40,7 @@ from lanewise.ir.lang.values import (
     trailing_zeros,
 )
 
+CACHE_LINE = 64
 _PAGE = 4096  # bytes, at least
 _MIN_STREAMED = 16  # bytes
 _MAX_UNROLLED = 16  # lanes, of an access without a mask
@@ -201,6 +202,11 @@ class Pointer(Instruction):
     def prefetch(self, level: int = 1) -> None:
         """Start to bring this address into a level of cache. It may be invalid."""
         current().emit(Instruction, "prefetch", VOID, self, attr=level)
+
+    def prefetch_all(self, count: int, level: int = 1) -> None:
+        """So many elements from here."""
+        for offset in range(0, count, CACHE_LINE // self.dtype.itemsize):
+            (self + offset).prefetch(level)
 
     def atomic(self, action: str, *operands: Operand) -> Val:
         """A sequentially consistent update, which returns the old value.

@@ -22,7 +22,6 @@ from lanewise.ir.reducers import Reducer, Sum
 from lanewise.ir.sizes import Size, ceil_div
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.indexing import inside
-from lanewise.kernels.loops.point import CACHE_LINE
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored_along, walk_batches
 from lanewise.kernels.matmul.tile import Tile
 from lanewise.kernels.task import Task
@@ -120,8 +119,7 @@ class _Stencil:
         """The share of some channels in what the next tile reads for a run, if pixels are dense."""
         tile, advance = self.tile, self.tile.rows * self.stride
         start = lang.pointer_to(table[run * self.room + len(self.readers) - 1], tile.dtype)
-        for offset in range(0, advance * tile.width, CACHE_LINE // tile.dtype.itemsize):
-            (start + channel * advance + offset).prefetch()
+        (start + channel * advance).prefetch_all(advance * tile.width)
 
     def reduce(
         self,
@@ -202,7 +200,10 @@ def _slide(
                 part * stretch, lang.lesser((part + 1) * stretch, length), tile.rows
             ) as x:
                 stencil.list_addresses(table, start, blank, axes, [*line, x])
+                target = task.epilogue.destination(frame, first_row + x, lang.const(0))
                 with lang.loop(0, depth, tile.width) as channel:
+                    if target is not None:
+                        (target + channel * tile.rows).prefetch_all(tile.rows * tile.width, 2)
                     left = lang.lesser(channel, depth - tile.width)
                     with lang.loop(first_fresh, all_runs, brief=True) as run:
                         stencil.prefetch(table, run, channel)

@@ -19,11 +19,10 @@ from lanewise.ir import lang, sizes
 from lanewise.ir.algorithms import PlanarConvolution
 from lanewise.ir.dtypes import DType, int64
 from lanewise.ir.kernel import Function, Machine
-from lanewise.ir.lang import Pointer, Val, Var
+from lanewise.ir.lang import CACHE_LINE, Pointer, Val, Var
 from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size, ceil_div, identical
 from lanewise.kernels.frame import Frame, kernel
-from lanewise.kernels.loops.point import CACHE_LINE
 from lanewise.kernels.math import casts
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored, stored_along
 from lanewise.kernels.matmul.tile import DEPTH, LONGEST, Tile, Totals
@@ -133,19 +132,40 @@ def _copy(target: Pointer, source: Pointer, count: Val, stride: Val, lanes: int)
 
 
 @functools.cache
-def _products(machine: Machine, tile: Tile) -> Function:
-    """A row of tiles. A function of its own has every register to itself."""
+def _products(machine: Machine, tile: Tile, fetches: tuple[tuple[DType, int], ...]) -> Function:
+    """A row of tiles. A function of its own has every register to itself.
+
+    Meanwhile it fetches from some places, each so many elements for a pixel.
+    """
     with lang.function("products", machine) as function:
         sums, pitch = lang.pointer_argument(tile.dtype), lang.argument()
         planes, pixels = lang.pointer_argument(tile.dtype), lang.argument()
         terms, length = lang.pointer_argument(int64), lang.argument()
         weights = [lang.pointer_argument(tile.dtype) for _ in range(tile.rows)]
+        places = [lang.pointer_argument(dtype) for dtype, _ in fetches]
         run = lang.select(length > LONGEST, DEPTH, LONGEST)
         with lang.loop(0, length, run) as k, lang.loop(0, pixels, tile.width, brief=True) as pixel:
+            for place, (_, count) in zip(places, fetches):
+                (place + pixel * count).prefetch_all(tile.width * count, level=2)
             totals, depth = Totals(tile, tile.rows), lang.lesser(length - k, run)
             totals.add_products([row + k for row in weights], 1, planes + pixel, terms + k, depth)
             totals.store(sums + pixel, pitch, k > 0)
     return function
+
+
+def _fetches(
+    frame: Frame, task: Task, image: Stored, corner: dict[int, Val], rows: list[Val], pixel: Val
+) -> list[tuple[Pointer, int]]:
+    """The results' lines and, if a group is one plane, what follows this item's part of it."""
+    assert task.epilogue is not None
+    how, (x, weight) = task.algorithm_as(PlanarConvolution), task.inputs
+    if math.prod(how.spread) > 1:
+        return []
+    targets = (task.epilogue.destination(frame, row, pixel) for row in rows)
+    found = [(target, 1) for target in targets if target is not None]
+    if identical(x.shape[1], weight.shape[0]) and isinstance(n := sizes.product(how.stride), int):
+        found += [(image.start(frame, corner), n)] * (n <= 4)
+    return found
 
 
 def _interleave(target: Pointer, rows: list[Pointer], count: Val, lanes: int) -> None:
@@ -251,15 +271,21 @@ def by_planes(task: Task) -> list[Launch]:
                 for n, most, count in zip(place, (height, width), how.counts)
             )
             copies.fill(image, sample, group, down, across)
+            onward = {0: sample, 1: group, 2: (down.first + down.length) * size(how.stride[0])}
+            first_row = (sample * size(groups) + group) * all_outputs
             with lang.loop(0, all_outputs, rows) as top:
+                results = [first_row + top + n for n in range(rows)]
+                pixel = down.first * size(how.size[1]) + across.first
+                fetches = _fetches(frame, task, image, onward, results, pixel)
+                routine = _products(task.machine, tile, tuple((x.dtype, n) for x, n in fetches))
                 with lang.loop(0, math.prod(how.spread)) as phase:
                     a = weights.matrix(frame, {0: group, 1: phase}).corner(top, 0)
-                    starts = a.rows(rows, all_outputs - top)
+                    places = *a.rows(rows, all_outputs - top), *(x for x, _ in fetches)
                     end = (down.length - 1) * copies.pitch + across.length
-                    own, routine = sums.at(phase * rows, 0), _products(task.machine, tile)
-                    lang.invoke(routine, own, sums.down, copies.planes, end, terms, all_k, *starts)
+                    own = sums.at(phase * rows, 0)
+                    lang.invoke(routine, own, sums.down, copies.planes, end, terms, all_k, *places)
                 with lang.loop(0, lang.lesser(all_outputs - top, rows), brief=True) as n:
-                    row = (sample * size(groups) + group) * all_outputs + top + n
+                    row = first_row + top + n
                     planes = Matrix.dense(sums.at(n, 0), sums.down * rows)
                     _finish(frame, task, planes, copies.pitch, row, (down, across), room)
 

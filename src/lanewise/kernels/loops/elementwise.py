@@ -8,14 +8,14 @@ from functools import partial
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.kernel import Machine
-from lanewise.ir.lang import Val
+from lanewise.ir.lang import CACHE_LINE, Val
 from lanewise.ir.launch import Launch
 from lanewise.kernels.frame import kernel
 from lanewise.kernels.loops.body import Body, Element, cycles_per_vector, lanes_for, postorder
 from lanewise.kernels.loops.components import are_few
 from lanewise.kernels.loops.edges import Band, sweep_row
 from lanewise.kernels.loops.nest import Axis, Nest
-from lanewise.kernels.loops.point import CACHE_LINE, Point
+from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.streaming import stream_if_large
 from lanewise.kernels.loops.sweep import interleaved_lanes, interleaved_sweep, sweep
 from lanewise.kernels.loops.tile import TransposedTile, crossing

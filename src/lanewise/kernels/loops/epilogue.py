@@ -87,6 +87,13 @@ class Epilogue:
 
         return finish
 
+    def destination(self, frame: Frame, row: Val, column: Val) -> Pointer | None:
+        """Where an element's first result goes. A kernel can fetch that while it computes."""
+        target = next((x for x in self.body.targets if not x.lookups), None)
+        with frame.passing_literals():
+            point = Point(frame, self._nest).at(self._down, row).at(self._across, column)
+            return None if target is None else point.address(target)
+
     def in_place(self) -> dict[Buffer, Buffer]:
         """A result that may replace an operand, such as a residual, if each tile is run once."""
         values = postorder(effect.value for effect in self.body.effects)

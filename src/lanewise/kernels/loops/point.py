@@ -17,8 +17,6 @@ from lanewise.kernels.loops.body import Effect, Element, Expr, Indexed, Inside
 from lanewise.kernels.loops.indexing import Indexer, inside
 from lanewise.kernels.loops.nest import Axis, Nest
 
-CACHE_LINE = 64
-
 
 class Point:
     """Values for some of a nest's axes. The lanes of a vector run along at most one of them.
@@ -182,8 +180,7 @@ class Point:
                 continue
             stride = self._stride(element, self.nest.spell(element.index))
             if stride is not None and sizes.identical(stride, 1):
-                for lane in range(0, self.lanes, CACHE_LINE // element.dtype.itemsize):
-                    (self.address(element) + lane).prefetch(level)
+                self.address(element).prefetch_all(self.lanes, level)
 
     def _is_known(self, expr: Expr) -> bool:
         return expr in self.known and self.known[expr].block.is_open

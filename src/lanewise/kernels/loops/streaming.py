@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from lanewise.ir import lang, sizes
+from lanewise.ir.lang import CACHE_LINE
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
 from lanewise.kernels.loops.body import Element, Expr, extent, postorder
-from lanewise.kernels.loops.point import CACHE_LINE
 
 _LONG_ROW = 1 << 14  # bytes. At its ends, lines are part streamed and part cached, which is slow.
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from lanewise.ir import lang, sizes
 from lanewise.ir.dtypes import UNSIGNED
-from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.lang import CACHE_LINE, Pointer, Val
 from lanewise.kernels.loops.body import Element, Expr, postorder
 from lanewise.kernels.loops.nest import Axis, Nest
-from lanewise.kernels.loops.point import CACHE_LINE, Point
+from lanewise.kernels.loops.point import Point
 
 _MAX_TILES = 4  # their memory should stay in the first-level cache
 _MAX_BLOCK = 8  # its side. A tile with a shorter one goes element by element.

@@ -9,11 +9,10 @@ from typing import NamedTuple
 from lanewise.ir import lang
 from lanewise.ir.algorithms import Contraction, Matmul
 from lanewise.ir.dtypes import uint8
-from lanewise.ir.lang import Pointer, Val
+from lanewise.ir.lang import CACHE_LINE, Pointer, Val
 from lanewise.ir.launch import Launch
 from lanewise.ir.sizes import Size
 from lanewise.kernels.frame import Frame
-from lanewise.kernels.loops.point import CACHE_LINE
 from lanewise.kernels.matmul.operands import Matrix, Stored, stored
 from lanewise.kernels.matmul.packing import pack, sliver_pitch
 from lanewise.kernels.matmul.tile import Ahead, Tile, choose_tile, multiply

@@ -14,9 +14,8 @@ from typing import NamedTuple
 from lanewise.ir import lang
 from lanewise.ir.dtypes import DType, bool_, uint8
 from lanewise.ir.kernel import Function, Machine, Type
-from lanewise.ir.lang import Operand, Pointer, Val, Var
+from lanewise.ir.lang import CACHE_LINE, Operand, Pointer, Val, Var
 from lanewise.ir.sizes import Size
-from lanewise.kernels.loops.point import CACHE_LINE
 
 # Products are summed in runs of this many, and then the runs. That fixes the order of every sum,
 # keeps its error small, and lets a sliver stay in the first-level cache.
