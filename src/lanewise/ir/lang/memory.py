@@ -137,7 +137,7 @@ class Pointer(Instruction):
         width = min(value.lanes * value.dtype.itemsize, machine().vector_bytes)
         if width < _MIN_STREAMED:
             return self.cast(value.dtype).store(value)
-        with when((self.address() | (~is_wanted).to(int64)) & width - 1 == 0):
+        with when((self.address() | (~is_wanted).to(int64)) & width - 1 == 0, rare=True):
             current().emit(Instruction, "stream", VOID, self, value, attr=width)
         with otherwise():
             self.cast(value.dtype).store(value)
