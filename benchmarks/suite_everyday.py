@@ -107,9 +107,12 @@ def _row(case: Case, door: str, seconds: float) -> Row:
         peers["NumPy"] = partial(work.in_numpy, *arrays)
 
     got, want = np.asarray(ours()), np.asarray(peers["NumPy" if door == "numpy" else "PyTorch"]())
-    if not np.array_equal(got, want):
-        tolerance = 1e-3 if want.dtype.kind == "f" else 0  # the peers' long sums are this far off
-        np.testing.assert_allclose(got, want, tolerance, tolerance / 10, err_msg=str(case))
+    if want.dtype.kind != "f":
+        np.testing.assert_array_equal(got, want, str(case))
+    elif not (np.array_equal(got, want) or np.allclose(got, want, 1e-3, 1e-4)):
+        wide = (x.astype(np.float64) if x.dtype.kind == "f" else x for x in arrays)
+        want = work.formula(TORCH, *map(torch.from_numpy, wide))  # a peer's long sums are far off
+        np.testing.assert_allclose(got, want, 1e-3, 1e-4, err_msg=str(case))
     del got, want
 
     spinning = 0.2 if case.family == "products" else 0.02  # seconds, of OpenBLAS and of OpenMP

@@ -40,6 +40,7 @@ from lanewise.kernels.loops.tile import TransposedTile, crossing
 
 _LONG_ROW = 128  # a tile of shorter ones stays in the first-level cache
 _VECTORS_AHEAD = 64
+_CHEAP_LINE = 12  # cycles. A pass that takes no more is only slowed by prefetches.
 _ROWS_AHEAD = 8  # the hardware does not prefetch across pages
 
 _Totals = Callable[[Point, Pass], list[State]]
@@ -190,14 +191,14 @@ class _Schedule(RowGrid):
         """What a pass along rows should fetch, so that memory does not idle while it computes.
 
         Of several, the costliest later one fetches the next batch. A lone one looks further along
-        its row, unless it is a plain sum, which keeps enough loads waiting by itself.
+        its row, unless it keeps enough loads waiting by itself.
         """
         frame, along = line.frame, self.inner[-1]
         if self.has_batches and work is self.costliest_later_pass:
             down = self.outer[-1]
             ahead, streams = 0, self.streams
             line = line.at(down, line.position(down) + frame.size(self.batch))
-        elif not self.has_batches and work.reductions and not work.only_adds:
+        elif not self.has_batches and work.reductions and not _keeps_up(work):
             ahead, streams = _VECTORS_AHEAD * self.inner_lanes, work.streams
         else:
             return None
@@ -236,6 +237,11 @@ class _Schedule(RowGrid):
             totals = [strip.total(column) for strip in strips]
             slot = number * room + column >> lanes.bit_length() - 1
             self.emit_row(row, slot, part, lambda *_: totals)
+
+
+def _keeps_up(work: Pass) -> bool:
+    vectors_per_line = lang.CACHE_LINE // lang.machine().vector_bytes
+    return work.only_adds or work.cycles * vectors_per_line <= _CHEAP_LINE
 
 
 def schedule(body: Body, machine: Machine) -> list[Launch]:
