@@ -26,6 +26,7 @@ Builder: TypeAlias = Callable[[Task], list[Launch]]
 LONG = 1 << 15  # a slice from this length on is worth sharing among threads
 ALWAYS_SHORT = 48  # up to here, selecting in even one lane of a vector beats the other kernels
 _FEW_TO_SCAN = 4  # elements, which take less time one by one than a masked vector does
+_SHORT_SCAN = 14  # the same for a row, whose vectors need several steps each
 FEW_POINTS = 16  # selecting for more costs as much as sorting
 THIN_ROWS = 4
 MIN_DOT = 8  # terms for each row, if lanes are to run along a sum
@@ -75,7 +76,7 @@ def _scan(task: Task) -> list[Launch]:
     loops, in_order = scan.ScanLoops(task), task.algorithm_as(algorithms.Cumulative).in_order
     if not loops.is_fastest:
         return scan.across_rows(loops, loops.lanes if loops.rows[-1] >= _FEW_TO_SCAN else 1)
-    if in_order or loops.along.extent <= _FEW_TO_SCAN:
+    if in_order or loops.along.extent <= _SHORT_SCAN:
         return scan.along_rows(loops, 1)
     if loops.may_be_cut and loops.along.extent >= 4 * scan.PART and sizes.product(loops.rows) < 8:
         return scan.by_parts(loops)

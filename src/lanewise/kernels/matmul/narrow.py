@@ -57,7 +57,9 @@ class _Run(NamedTuple):
     columns: Val
     roomy: Val | None
 
-    def multiply(self, a: Matrix, height: Val, ahead: Matrix, tile: Tile, ways: int) -> Totals:
+    def multiply(
+        self, a: Matrix, height: Val, ahead: Matrix | None, tile: Tile, ways: int
+    ) -> Totals:
         """The tile of `height` rows of A. Its terms are dealt out `ways`.
 
         Meanwhile it fetches the tile that is `ahead`.
@@ -67,7 +69,7 @@ class _Run(NamedTuple):
         def step(totals: Totals, k: Val, columns: Val | None) -> None:
             column = (start[k * a.across] for start in starts)
             totals.add_step(column, _line(self.b, k, columns, tile))
-            if tile.rows > 2:
+            if ahead is not None:
                 ahead.at(k & tile.rows - 1, k).prefetch()
 
         rest = self.depth if self.roomy is None else lang.lesser(self.depth, self.roomy) & -ways
@@ -91,6 +93,7 @@ def by_rows(task: Task) -> list[Launch]:
     is_reused = rows > tile.rows
     ways = 1 if is_reused else _ACCUMULATORS // (tile.rows * tile.vectors)
     ways = ways if ways > 1 and length >= _LONG else 1
+    fetches = tile.rows > 2 and length > lang.MAX_FIELDS  # shorter rows are one stream
     left, right = stored(a, task, launches), stored(b, task, launches)
     # A vector from a row of B may run on into the next rows, but not past the last.
     spacing = right.strides[-2]
@@ -129,7 +132,9 @@ def by_rows(task: Task) -> list[Launch]:
                         ahead = here.corner(
                             reach - lang.select(wraps, own, 0), lang.select(wraps, DEPTH, 0)
                         )
-                        totals = run.multiply(here, own - row, ahead, tile, ways)
+                        totals = run.multiply(
+                            here, own - row, ahead if fetches else None, tile, ways
+                        )
                         totals.store(sums + (filled.value + row) * tile.width, tile.width, k > 0)
                 filled.value += own
             close_up(results, Matrix.dense(sums, tile.width), filled.value, n, tile.width)
