@@ -13,6 +13,8 @@ from typing import Any
 import torch
 import transformers
 
+import lanewise as lw
+
 # Both peers report their use over the network unless they are told not to, before they load.
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
 
@@ -139,6 +141,14 @@ def _compiled(workload: Workload, backend: str, freeze: bool, half: bool = False
     return run
 
 
+def _imported(workload: Workload) -> Runner:
+    """As ONNX Runtime and OpenVINO do, it runs with none of PyTorch's guards."""
+    varies = {1: torch.export.Dim("tokens", max=512)} if len(workload.lengths) > 1 else None
+    shapes = (tuple(varies for _ in workload.calls[0]),)
+    program = lw.from_torch(workload.model, workload.calls[0], None, shapes)
+    return lambda *inputs: program(*(x.numpy() for x in inputs))
+
+
 def _onnx_runtime(workload: Workload) -> Runner:
     import onnxruntime
 
@@ -161,6 +171,7 @@ CONTENDERS: dict[str, Callable[[Workload], Runner]] = {
     "lanewise": partial(_compiled, backend="lanewise", freeze=True),
     "lanewise-unfrozen": partial(_compiled, backend="lanewise", freeze=False),
     "lanewise-bfloat16": partial(_compiled, backend="lanewise", freeze=True, half=True),
+    "lanewise-imported": _imported,
     "onnxruntime": _onnx_runtime,
     "openvino": _openvino,
     "inductor-frozen": partial(_compiled, backend="inductor", freeze=True),

@@ -136,13 +136,6 @@ class Allocate(Site):
 
 
 @dataclass(eq=False, repr=False)
-class Report(Site):
-    """The sizes that came from data, which the caller needs in order to make its results."""
-
-    sizes: tuple[Register, ...]
-
-
-@dataclass(eq=False, repr=False)
 class DeviceLaunch(Launched):
     groups: Register
     arguments: tuple[tuple[Place, bool], ...]  # each with whether it is an address
@@ -211,6 +204,7 @@ class Module:
     written: tuple[int, ...]  # of the inputs
     outputs: tuple[Layout, ...]
     late_outputs: frozenset[int]
+    measured: tuple[Register, ...]  # sizes from data, which the caller needs to make its results
     # For each output that a kernel first fills with zeros, a register that skips it if negative.
     clearings: dict[int, Register]
     kernels: tuple[Kernel, ...]

@@ -15,9 +15,9 @@ from lanewise.runtime import borrowing, buffers, interrupts, threads
 from lanewise.runtime.buffers import Array
 from lanewise.runtime.counters import totals
 from lanewise.runtime.executable import Executable
-from lanewise.runtime.module import Allocate, Compute, Header, Report, Site
+from lanewise.runtime.module import Allocate, Compute, Header, Site
 from lanewise.runtime.records import HUGE_PAGES_FROM, State
-from lanewise.runtime.run import Run, first_frame, word
+from lanewise.runtime.run import Run, first_frame, measured, word
 from lanewise.runtime.runner import WORTH_SHARING, runner
 from lanewise.runtime.watching import watching
 
@@ -107,7 +107,7 @@ class Plan:
         module = self.executable.module
         if self.state is None or self.executable.device != "cpu":
             return False
-        asks = any(isinstance(site, Compute | Allocate | Report) for site in module.sites)
+        asks = any(isinstance(site, Compute | Allocate) for site in module.sites)
         return not (asks or self._cleared or module.derivations)
 
     def run(self, arrays: list[Any], derived: Sequence[Any] = ()) -> list[int] | None:
@@ -139,20 +139,19 @@ class Plan:
         if self.shares and max_threads > 1:
             pool, count = borrowing.ready(lender) if lender else threads.ready()
             count = count if count < max_threads else max_threads
-        state, measured = self.state.copy(), None
+        state, module = self.state.copy(), self.executable.module
         if cleared:
             state[cleared] = -1
         try:
             launches = self._run((state, *arrays, *derived), pool, count)
             if launches < 0:
-                run = Run(self.executable, state, arrays, pool, count)
-                launches, measured = run.finish(), run.measured
+                launches = Run(self.executable, state, arrays, pool, count).finish()
         except BaseException:
             Run(self.executable, state, arrays, pool, count).abandon()
             totals.launches += int(state[State.LAUNCHES])
             raise
         totals.launches += launches
-        return measured
+        return measured(module, state) if module.measured else None
 
     def step_through(self, arrays: list[Any], max_threads: int, after: Observer) -> None:
         """Run as `launch` does, but stop after each kernel."""

@@ -33,6 +33,12 @@ def first_frame(module: sites.Module) -> int:
     return State.WORDS + module.blocks
 
 
+def measured(module: sites.Module, state: Any) -> list[int]:
+    """Of a run that has ended."""
+    words, frame = memoryview(state), first_frame(module)
+    return [words[frame + register] for register in module.measured]
+
+
 class Run:
     """`arrays` are the call's inputs and outputs. An output of a late size is replaced."""
 
@@ -40,7 +46,6 @@ class Run:
         self, executable: Executable, state: Array, arrays: list[Any], pool: int, threads: int
     ) -> None:
         self.executable, self.arrays = executable, arrays
-        self.measured: list[int] | None = None
         self.state = state.data
         self._arguments = (state,), pool, threads
 
@@ -108,6 +113,10 @@ class Run:
     def visit(self, owner: Executable, site: Site) -> None:
         registers, module = self.registers, owner.module
         match site:
+            case sites.Allocate():
+                slot = module.inputs + site.output
+                address = self.allocate(slot, module.outputs[site.output])
+                registers[Header.PARAMETERS + len(module.examples) + slot] = address
             case sites.Unfit():
                 raise GuardFailed
             case sites.Refuse():
@@ -115,12 +124,6 @@ class Run:
             case sites.Compute():
                 numbers = [number_in(registers[k], kind) for kind, k in site.arguments]
                 registers[site.result] = word(site.function(*numbers))
-            case sites.Allocate():
-                slot = module.inputs + site.output
-                address = self.allocate(slot, module.outputs[site.output])
-                registers[Header.PARAMETERS + len(module.examples) + slot] = address
-            case sites.Report():
-                self.measured = [*self.sizes(site.sizes)]
 
     def allocate(self, slot: int, layout: Layout) -> int:
         dtype: np.dtype[Any] = layout.dtype.dtype

@@ -95,8 +95,10 @@ class Bound:
         return tuple(made) if self._is_flat else tree.unflatten(self._structure, iter(made))
 
     def _run_with_care(self, arrays: list[Array]) -> list[Maker]:
-        outcome, run = self.variant.results, partial(self.plan.run, derived=self._derived)
-        sizes = run_in_turn(run, arrays, outcome.exclusive) if outcome.exclusive else run(arrays)
+        if exclusive := self.variant.results.exclusive:
+            sizes = run_in_turn(partial(self.plan.run, derived=self._derived), arrays, exclusive)
+        else:
+            sizes = self.plan.run(arrays, self._derived)
         if not self.variant.measured:
             return self.makers
         late = {symbol.atom: size for symbol, size in zip(self.variant.measured, sizes or ())}

@@ -71,6 +71,7 @@ class Assembler:
         binding, running = registers.binding, registers.running
         self._block(schedule.steps, is_outermost=True)
         outputs = self._places.outputs()
+        measured = registers.each([x.symbol for x in schedule.steps if isinstance(x, Read)])
         undo = self._last_repair or len(running)
         running += Op.LEAVE, ZERO, ZERO
         running += Op.JUMP, registers.constant(-1), -len(running)  # for the frame's next step
@@ -100,6 +101,7 @@ class Assembler:
             written=tuple(slot for slot, buffer in enumerate(schedule.inputs) if buffer in written),
             outputs=outputs,
             late_outputs=frozenset(self._places.late_outputs),
+            measured=measured,
             clearings=self._clearings,
             kernels=kernels,
             choices=choices,
@@ -126,7 +128,6 @@ class Assembler:
                 registers.binding += Op.ASK, site
 
     def _block(self, steps: Sequence[Step], *, is_outermost: bool = False) -> None:
-        reads = [step for step in steps if isinstance(step, Read)] if is_outermost else []
         for step in steps:
             if not isinstance(step, Launches):
                 self._places.reserve_late(step.buffers)
@@ -153,8 +154,6 @@ class Assembler:
                     self._require_late(step.symbol)
                     if is_outermost:
                         self._places.allocate_outputs()
-            if reads and step is reads[-1]:
-                self._registers.ask(plain.Report(self._registers.each([x.symbol for x in reads])))
 
     def _launches(self, step: Launches) -> None:
         if step.has_rounds:

@@ -25,7 +25,7 @@ from lanewise.runtime.gpu.deafness import Deafness
 from lanewise.runtime.gpu.pool import Allocation
 from lanewise.runtime.module import Header, Layout, Place, Site
 from lanewise.runtime.plan import Observer, Plan
-from lanewise.runtime.run import Run
+from lanewise.runtime.run import Run, measured
 from lanewise.runtime.watching import watching
 
 MAX_THREADS = 1 << 31  # of one launch; drivers count them, or the groups, in 32 bits
@@ -163,10 +163,10 @@ class DevicePlan(Plan):
         first = len(arrays)
         with self.device.using():
             arrays += [allocate() for allocate in self.allocators]
-            measured = self._launch(arrays, derived)
+            sizes = self._launch(arrays, derived)
             for position in self._to_host:
                 arrays[first + position] = arrays[first + position].download()
-        return measured
+        return sizes
 
     def launch(
         self,
@@ -204,4 +204,4 @@ class DevicePlan(Plan):
             with run.deafness.ending(begins=bool(staged)):
                 for slot, copy in [(slot, resident[slot].download()) for slot in staged]:
                     given[slot][...] = copy
-        return run.measured
+        return measured(module, run.state)
