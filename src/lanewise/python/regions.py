@@ -193,9 +193,9 @@ class Region:
             except Exception as error:  # as when two arrays turn out to be one
                 raise NeedsPython(str(error)) from error
 
-        token = _task.set(task)
+        token, (args, key, arrays, tensors) = _task.set(task), scanned
         try:
-            return reading.call_scanned(*scanned, {})
+            return reading.call_scanned(args, key, arrays, tensors, {})
         except Full:
             self._grow()
             return self.replay(values) or self.run(values)

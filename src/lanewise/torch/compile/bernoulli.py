@@ -50,4 +50,5 @@ def _agrees() -> bool:
         return False
     found, wanted = (private.allocate((2 * _FEW,), (1,), torch.bool) for _ in range(2))
     wanted.bernoulli_(0.3, generator=theirs)
-    return _draw(found, 0.3, ours).equal(wanted) and ours.get_state().equal(theirs.get_state())
+    _draw(found, 0.3, ours)
+    return bool(found.equal(wanted) and ours.get_state().equal(theirs.get_state()))
