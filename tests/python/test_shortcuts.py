@@ -1,5 +1,7 @@
 """A call that has been repeated many times is still the function's own."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -77,6 +79,22 @@ def test_a_fault_raises_the_functions_own_error(warmed):
     with pytest.raises(IndexError, match="index 7 is out of bounds for axis 0"):
         jitted(a, np.array([1, 7]))
     assert jitted(a, np.array([3, 0])).tolist() == [6, 0]
+
+
+def test_a_call_that_reshapes_its_argument_does_not_take_anothers_way():
+    @lw.jit
+    def either(x):
+        if x.ndim == 1:
+            return x.unsqueeze_(0) + 1
+        y = lw.exp(x) * 2
+        os.getpid()
+        return lw.exp(y)
+
+    a = np.zeros(200_000)
+    first = either(lw.asarray(a[None]))
+    for _ in range(64):
+        either(lw.asarray(a))
+    assert either(lw.asarray(a[None])).equal(first)
 
 
 def test_errstate_still_raises(warmed):

@@ -174,7 +174,6 @@ class Region:
         return None
 
     def shortcut(self, values: Sequence[Any]) -> Shortcut | None:
-        """For values on which it has just run to the function's end."""
         return next(filter(None, (reading.shortcut(values) for reading in self.readings)), None)
 
     def run(self, values: Sequence[Any]) -> Any:

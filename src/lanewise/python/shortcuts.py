@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -31,8 +31,10 @@ Shortcut: TypeAlias = Callable[[Sequence[Any]], Any]
 def shortcut_to(
     call: Bound, key: Sequence[Hashable], guards: Guards, context: Sequence[Callable[[], Any]]
 ) -> Shortcut | None:
-    """`call` has this key, and ends the function. Each of `context` must go on giving the same."""
+    """`call` has this key. Each of `context` must go on giving the same."""
     if not (call.is_pure and call.is_plain and call.plan.is_one_native_call):
+        return None
+    if _exit_of(call).stop is not None:
         return None
     code = guards.code.copy()
     for text, part in zip(guards.key_parts(), key):
@@ -48,9 +50,12 @@ def shortcut_to(
     return code.function()
 
 
+def _exit_of(call: Bound) -> Exit:
+    return cast(Exit, cast(Other, call.variant.results.recipes[0]).leaf)
+
+
 def _result(call: Bound, arrays: list[str], code: PythonText) -> str:
-    exit_: Exit = call.makers[0]([], [], [])
-    recipes, results = call.variant.results.recipes, list[str]()
+    exit_, recipes, results = _exit_of(call), call.variant.results.recipes, list[str]()
     if exit_.lone is np.ndarray and isinstance(last := recipes[-1], OnArray) and not last.place:
         return arrays[last.slot]
     for recipe, make in zip(recipes, call.makers):

@@ -124,11 +124,11 @@ def attend(machine: Machine) -> Function:
     return function
 
 
-_words = (ctypes.c_int64 * Interpreter.WORDS)()
+INTERPRETER = (ctypes.c_int64 * Interpreter.WORDS)()
 
 
 def _note_main_thread() -> None:
-    _words[Interpreter.MAIN_THREAD] = threading.main_thread().ident or 0
+    INTERPRETER[Interpreter.MAIN_THREAD] = threading.main_thread().ident or 0
 
 
 if hasattr(os, "register_at_fork"):  # after `threading`'s own, which names the new main thread
@@ -139,17 +139,17 @@ if hasattr(os, "register_at_fork"):  # after `threading`'s own, which names the 
 def interpreter_address() -> int:
     """The address of this process's `Interpreter` record."""
     library, clock = ("ucrtbase", "_timespec64_get") if os.name == "nt" else (None, "timespec_get")
-    _words[Interpreter.CLOCK] = c_function(clock, ctypes.CDLL(library))
-    _words[Interpreter.ALLOCATE] = c_function("PyMem_RawMalloc")
-    _words[Interpreter.FREE] = c_function("PyMem_RawFree")
+    INTERPRETER[Interpreter.CLOCK] = c_function(clock, ctypes.CDLL(library))
+    INTERPRETER[Interpreter.ALLOCATE] = c_function("PyMem_RawMalloc")
+    INTERPRETER[Interpreter.FREE] = c_function("PyMem_RawFree")
     if hasattr(mmap, "MADV_HUGEPAGE"):
-        _words[Interpreter.ADVISE] = c_function("madvise", ctypes.CDLL(library))
-    _words[Interpreter.FROM_INT] = c_function("PyLong_AsLongLong")
-    _words[Interpreter.TO_INT] = c_function("PyLong_FromLongLong")
-    _words[Interpreter.SAVE_THREAD] = c_function("PyEval_SaveThread")
-    _words[Interpreter.RESTORE_THREAD] = c_function("PyEval_RestoreThread")
-    _words[Interpreter.CHECK_SIGNALS] = c_function("PyErr_CheckSignals")
-    _words[Interpreter.THREAD_IDENT] = c_function("PyThread_get_thread_ident")
-    _words[Interpreter.ATTEND] = kernel_cache.routine_address(attend)
+        INTERPRETER[Interpreter.ADVISE] = c_function("madvise", ctypes.CDLL(library))
+    INTERPRETER[Interpreter.FROM_INT] = c_function("PyLong_AsLongLong")
+    INTERPRETER[Interpreter.TO_INT] = c_function("PyLong_FromLongLong")
+    INTERPRETER[Interpreter.SAVE_THREAD] = c_function("PyEval_SaveThread")
+    INTERPRETER[Interpreter.RESTORE_THREAD] = c_function("PyEval_RestoreThread")
+    INTERPRETER[Interpreter.CHECK_SIGNALS] = c_function("PyErr_CheckSignals")
+    INTERPRETER[Interpreter.THREAD_IDENT] = c_function("PyThread_get_thread_ident")
+    INTERPRETER[Interpreter.ATTEND] = kernel_cache.routine_address(attend)
     _note_main_thread()
-    return ctypes.addressof(_words)
+    return ctypes.addressof(INTERPRETER)

@@ -31,7 +31,10 @@ class Comparison:
     def __init__(self, snapshots: Sequence[Snapshot]) -> None:
         self._snapshots = snapshots  # whose copies the table points to
         self._table = np.array([snapshot.row for snapshot in snapshots], np.int64)
-        self.differs = functools.partial(_routine(), address_of(self._table), len(snapshots))
+        self._arguments = address_of(self._table), len(snapshots)
+
+    def differs(self) -> bool:
+        return _routine()(*self._arguments) != 0
 
 
 def _differs(machine: Machine) -> Function:
@@ -46,8 +49,9 @@ def _differs(machine: Machine) -> Function:
                 before, done = lang.pointer_to(copy + piece * length, uint8), lang.const(0)
                 for bits in changes:
                     lanes = bits.value.lanes
-                    with lang.loop(done, done := length & -lanes, lanes) as at:
+                    with lang.loop(done, length & -lanes, lanes) as at:
                         bits.value |= (now + at).load(lanes) ^ (before + at).load(lanes)
+                    done = length & -lanes
         wide, narrow, single = (lang.any_lane(bits.value != 0) for bits in changes)
         lang.return_(wide | narrow | single)
     return function

@@ -76,5 +76,6 @@ def _empty(machine: Machine) -> Function:
 
 def release() -> None:
     """Other threads may be running, so this too must exchange."""
-    empty = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(kernel_cache.routine_address(_empty))
-    empty(interrupts.interpreter_address())
+    words = interrupts.INTERPRETER
+    if any(words[Interpreter.SPARES :]):
+        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(kernel_cache.routine_address(_empty))(words)

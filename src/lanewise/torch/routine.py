@@ -11,7 +11,7 @@ import gc
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 
@@ -24,6 +24,7 @@ from lanewise.ops.value import Value
 from lanewise.runtime import buffers
 from lanewise.runtime.buffers import memory_at
 from lanewise.runtime.gpu import canonical
+from lanewise.runtime.snapshots import Comparison
 from lanewise.torch import frozen, private
 from lanewise.torch.aten.dtypes import FROM_TORCH, TO_TORCH
 from lanewise.tracing import layout_classes
@@ -31,10 +32,16 @@ from lanewise.tracing.cache import SIZES_DIFFER, Admission, CallCache, Variant
 from lanewise.tracing.trace import Trace, trace
 
 Ints: TypeAlias = tuple[int, ...]
-# The plan of a variant for the sizes and the frozen tensors of one call; the shape, strides and
-# dtype of each result; and, if anything is frozen, the memory to launch on and what outdates it.
-_Bound: TypeAlias = tuple[Any, list[tuple[Ints, Ints, torch.dtype]], list[Any], Any]
 _Types: TypeAlias = list[tuple[DType, Shape]]
+
+
+class _Bound(NamedTuple):
+    """A variant, for the sizes and the frozen tensors of one call."""
+
+    plan: Any
+    types: list[tuple[Ints, Ints, torch.dtype]]  # the shape, strides and dtype of each result
+    prepared: list[Any]  # if anything is frozen, the memory to launch on
+    comparison: Comparison | None  # which tells that it is out of date
 
 
 @contextlib.contextmanager
@@ -116,7 +123,7 @@ class Routine(ABC):
                 if 0 in addresses and any(x.numel() and not x.data_ptr() for x in tensors):
                     raise UnsupportedError("a tensor has no memory")
                 bound = calls.get(tuple(key))
-                if bound is None or (weights and bound[3].differs()):
+                if bound is None or (bound.comparison and bound.comparison.differs()):
                     bound = self._bind(tuple(key), args)
                 plan, types, prepared, _ = bound
                 results = [allocate(*result) for result in types]
@@ -157,10 +164,10 @@ class Routine(ABC):
             shape = tuple(map(evaluate, symbolic))
             types.append((shape, self.strides_of(position, shape, tensors), TO_TORCH[dtype]))
         if not self.frozen:
-            return self._cache.remember(key, (plan, types, [], None))
+            return self._cache.remember(key, _Bound(plan, types, [], None))
         derived, comparison = frozen.derive(variant.compiled, tensors, self.frozen, self)
         prepared = [*(memory_at(x.data_ptr()) for x in tensors), *[None] * len(types), *derived]
-        return self._cache.remember(key, (plan, types, prepared, comparison))
+        return self._cache.remember(key, _Bound(plan, types, prepared, comparison))
 
     def release(self) -> None:
         self._calls.clear()

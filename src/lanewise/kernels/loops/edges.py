@@ -35,7 +35,7 @@ class Band(NamedTuple):
     each: Callable[[Point], AbstractContextManager[Point]]
 
     def shares(self, edges: list[Inside], nest: Nest) -> bool:
-        moving = (sizes.variables_of(nest.spell(edge.position)) for edge in edges)
+        moving = (sizes.variables_of(nest.spell(x)) for edge in edges for x in edge)
         return self.down is None or not any(self.down.variable in each for each in moving)
 
 

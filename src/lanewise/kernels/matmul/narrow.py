@@ -24,6 +24,7 @@ from lanewise.kernels.task import Task
 _MAX_ROWS = 192  # of an item: a multiple of every tile's
 _TERMS = 1 << 16  # elements of A in an item
 _ACCUMULATORS = 8  # hide the latency of two multiply-add units
+_STREAMING = 8  # rows of up to so many terms are one stream to the hardware's prefetcher
 _LONG = 32  # from here on, a sum is worth splitting among accumulators
 
 
@@ -93,7 +94,7 @@ def by_rows(task: Task) -> list[Launch]:
     is_reused = rows > tile.rows
     ways = 1 if is_reused else _ACCUMULATORS // (tile.rows * tile.vectors)
     ways = ways if ways > 1 and length >= _LONG else 1
-    fetches = tile.rows > 2 and length > lang.MAX_FIELDS  # shorter rows are one stream
+    fetches = tile.rows > 2 and length > _STREAMING
     left, right = stored(a, task, launches), stored(b, task, launches)
     # A vector from a row of B may run on into the next rows, but not past the last.
     spacing = right.strides[-2]
