@@ -56,15 +56,6 @@ def _prefetch(matrix: Matrix, number: Val, length: int) -> None:
         matrix.at(number, column).prefetch()
 
 
-def _sum_each(vectors: list[Val]) -> Val:
-    """Lane i is the sum of the lanes of vector i."""
-    while len(vectors) > 1:
-        evens, odds = (range(first, 2 * vectors[0].lanes, 2) for first in (0, 1))
-        pairs = zip(vectors[::2], vectors[1::2])
-        vectors = [lang.shuffle(a, evens, b) + lang.shuffle(a, odds, b) for a, b in pairs]
-    return vectors[0]
-
-
 def _products(query: list[Val], keys: Matrix, depth: int, count: Val) -> Val:
     """Those of the first `count` keys, one in each lane. Other lanes hold anything."""
     dtype, lanes = query[0].dtype, query[0].lanes
@@ -76,7 +67,7 @@ def _products(query: list[Val], keys: Matrix, depth: int, count: Val) -> Val:
             total = lang.fma(x, y, total)
         (partial + n * lanes).store(total)
         _prefetch(keys, n + _ROWS_AHEAD, depth)
-    return _sum_each([(partial + n * lanes).load(lanes) for n in range(lanes)])
+    return lang.sum_each([(partial + n * lanes).load(lanes) for n in range(lanes)])
 
 
 def _weigh(scores: Pointer, count: Val, peak: Val) -> Val:

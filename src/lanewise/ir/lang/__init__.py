@@ -44,6 +44,7 @@ from lanewise.ir.lang.lanes import (
     reverse,
     scale,
     shuffle,
+    sum_each,
 )
 from lanewise.ir.lang.memory import (
     CACHE_LINE,
@@ -152,6 +153,7 @@ __all__ = [
     "spill",
     "splat",
     "sqrt",
+    "sum_each",
     "swap_float_mode",
     "table",
     "thread_number",

@@ -139,3 +139,21 @@ def fold_lanes(combine: Callable[[Val, Val], Val], x: Val) -> Val:
     while x.lanes > 1:
         x = combine(*halves(x))
     return x
+
+
+def sum_each(vectors: list[Val]) -> Val:
+    """Lane i is the sum of the lanes of vector i, for a power of two of vectors."""
+    lanes, count = vectors[0].lanes, len(vectors)
+    if count > lanes:
+        return concatenate(sum_each(vectors[: count // 2]), sum_each(vectors[count // 2 :]))
+    size = 1
+    while size < count:
+        low = [n - size + lanes if n & size else n for n in range(lanes)]
+        high = [n + lanes if n & size else n + size for n in range(lanes)]
+        pairs = zip(vectors[::2], vectors[1::2])
+        vectors = [shuffle(a, low, b) + shuffle(a, high, b) for a, b in pairs]
+        size *= 2
+    (total,) = vectors
+    while total.lanes > count:
+        total = operator.add(*halves(total))
+    return total

@@ -29,24 +29,6 @@ _CYCLES_PER_STREAM = 4
 _BYTES_AHEAD = 4096
 
 
-def _totals(vectors: list[Val]) -> Val:
-    """The sum of each of a power of two of vectors, side by side."""
-    lanes, count = vectors[0].lanes, len(vectors)
-    if count > lanes:
-        return lang.concatenate(_totals(vectors[: count // 2]), _totals(vectors[count // 2 :]))
-    size = 1
-    while size < count:
-        low = [lane - size + lanes if lane & size else lane for lane in range(lanes)]
-        high = [lane + lanes if lane & size else lane + size for lane in range(lanes)]
-        pairs = zip(vectors[::2], vectors[1::2])
-        vectors = [lang.shuffle(a, low, b) + lang.shuffle(a, high, b) for a, b in pairs]
-        size *= 2
-    (total,) = vectors
-    while total.lanes > count:
-        total = Val.__add__(*lang.halves(total))
-    return total
-
-
 def _only(x: Val, mask: Val | None) -> Val:
     return x if mask is None else lang.select(mask, x, 0)
 
@@ -98,7 +80,7 @@ class _Columns:
             sweep(start, lang.lesser(start + DEPTH * lanes, self.length), lanes, step, brief=True)
             for row, own in enumerate(totals):
                 place = sums + (top + row) * self.pitch + first
-                place.store(place.load(streams) + _totals([total.value for total in own]))
+                place.store(place.load(streams) + lang.sum_each([total.value for total in own]))
 
     def add_multiples(self, sums: Pointer, run: Pointer, rows: list[Pointer]) -> None:
         """For a B whose rows are contiguous: lanes run along them."""
