@@ -18,8 +18,9 @@ PORTABLE_TESTS := -m pytest -q -p no:cacheprovider $(or $(TESTS),@scripts/platfo
 test-platforms: test-arm test-windows
 
 # A CPU with every optional feature that kernels use, and one with none. QEMU's SVE is slow.
+# QEMU 7.2 aborts if a process forks beside another thread, and its child then starts one.
 test-arm: emulators
-	QEMU_CPU=max,sve=off,pauth=off scripts/platforms/arm-python $(PORTABLE_TESTS)
+	QEMU_CPU=max,sve=off,pauth=off scripts/platforms/arm-python $(PORTABLE_TESTS) -k "not fork_while"
 	QEMU_CPU=cortex-a72 scripts/platforms/arm-python $(PORTABLE_TESTS) -k "feature or half or bfloat or quantised"
 
 test-windows: emulators
