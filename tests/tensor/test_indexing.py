@@ -179,6 +179,23 @@ def test_masked_select_and_nonzero(each_isa):
     assert_same(lw.masked_select(x.T, mask[:, 0]), x.T[:, mask[:, 0]].ravel())
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float64])
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_threads_share_a_long_mask(each_isa, set_threads, dtype, threads):
+    set_threads(threads)
+    rng = np.random.default_rng(4)
+    above = tensor_jit(lambda x, noise, bar: (x + x)[noise > bar])
+    for length in (32_767, 32_768, 100_003, 1_000_001):
+        x, noise = sample(rng, (length,), dtype), rng.random(length)
+        place = np.arange(length)
+        ends = (place < 3) | (place == length - 1)
+        for mask in (noise > 0.5, noise > 0.999, noise >= 0, ends, place > length // 2):
+            assert_same(lw.masked_select(fenced(x, "end"), fenced(mask, "end")), x[mask])
+            assert_same(lw.nonzero(mask), np.argwhere(mask))
+        with np.errstate(over="ignore"):
+            assert_same(above(x, noise, 0.7), (x + x)[noise > 0.7])
+
+
 def test_nonzero_agrees_with_pytorch():
     for x in (
         np.float32([0, -0.0, np.nan, 2]),

@@ -282,7 +282,7 @@ def _cached_attention(task: Task) -> list[Launch]:
 
 ON_CPU: dict[type[Algorithm], Builder] = {
     algorithms.Cumulative: _scan,
-    algorithms.Compact: _kernel("compact.in_one_pass"),
+    algorithms.Compact: _kernel("compact.by_parts"),
     algorithms.Search: _kernel("search.by_bisection"),
     algorithms.Tally: _kernel("tally.by_parts"),
     algorithms.Select: _select,
