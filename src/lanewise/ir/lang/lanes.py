@@ -85,9 +85,14 @@ def all_lanes(mask: Val) -> Val:
 
 def count_lanes(mask: Val) -> Val:
     """How many lanes are set, as an int64."""
-    if mask.lanes <= 4 and not machine().has_popcount:
-        return (const(_COUNTS, uint64) >> (mask_bits(mask) << 2) & 7).to(int64)
-    return popcount(mask_bits(mask)).to(int64)
+    return count_bits(mask_bits(mask), mask.lanes)
+
+
+def count_bits(bits: Val, lanes: int) -> Val:
+    """`count_lanes`, from the bits of a mask of so many lanes."""
+    if lanes <= 4 and not machine().has_popcount:
+        return (const(_COUNTS, uint64) >> (bits << 2) & 7).to(int64)
+    return popcount(bits).to(int64)
 
 
 def halves(x: Val) -> tuple[Val, Val]:

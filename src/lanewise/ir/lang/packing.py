@@ -6,10 +6,17 @@ import functools
 
 from lanewise.ir.dtypes import UNSIGNED, bool_, int32, int64, uint8
 from lanewise.ir.lang.builder import current, machine
-from lanewise.ir.lang.lanes import count_lanes, halves, mask_bits
+from lanewise.ir.lang.lanes import (
+    MAX_MASK_LANES,
+    count_bits,
+    count_lanes,
+    halves,
+    mask_bits,
+    shuffle,
+)
 from lanewise.ir.lang.memory import Pointer, local, spill, table
 from lanewise.ir.lang.permutes import BYTE_SHUFFLE, by_instruction, unit_of
-from lanewise.ir.lang.values import Val
+from lanewise.ir.lang.values import Val, const
 
 _TABLE_LANES = 8  # a permutation for each mask: 256 of them fit the first-level cache
 
@@ -52,22 +59,27 @@ def _partitions(lanes: int, parts: int) -> tuple[int, ...]:
     )
 
 
-def partition(x: Val, mask: Val) -> Val:
-    """The lanes whose mask is on, then the others, each in their order."""
+def _by_table(x: Val, bits: Val) -> Val:
+    """`partition`, for one step's lanes and their mask's bits."""
     if x.dtype is bool_:
-        return partition(x.to(uint8), mask) != 0
+        return _by_table(x.to(uint8), bits) != 0
     if x.lanes == 1:
         return x
-    if x.lanes > min(_step_lanes(x), _TABLE_LANES):
-        staged = local(x.dtype, 2 * x.lanes)
-        append(staged + append(staged, x, mask), x, ~mask)
-        return staged.load(x.lanes)
     size = x.dtype.itemsize
     unit = size if machine().permute_bytes is None else min(unit_of(x.lanes, size), size)
     pieces = x.bitcast(UNSIGNED[8 * unit])
     orders = table(_partitions(x.lanes, size // unit), uint8)
-    order = (orders + mask_bits(mask).to(int64) * pieces.lanes).load(pieces.lanes)
+    order = (orders + bits.to(int64) * pieces.lanes).load(pieces.lanes)
     return permute(pieces, order).bitcast(x.dtype)
+
+
+def partition(x: Val, mask: Val) -> Val:
+    """The lanes whose mask is on, then the others, each in their order."""
+    if x.lanes <= min(_step_lanes(x), _TABLE_LANES):
+        return _by_table(x, mask_bits(mask))
+    staged = local(x.dtype, 2 * x.lanes)
+    append(staged + append(staged, x, mask), x, ~mask)
+    return staged.load(x.lanes)
 
 
 def compress(x: Val, mask: Val) -> Val:
@@ -89,9 +101,16 @@ def append(target: Pointer, x: Val, mask: Val) -> Val:
 
     There must be room for all the lanes of `x`: what follows the chosen ones is overwritten.
     """
-    if x.lanes <= _step_lanes(x):
+    if x.lanes <= (step := _step_lanes(x)):
         target.store(compress(x, mask))
         return count_lanes(mask)
-    (low, high), (low_mask, high_mask) = halves(x), halves(mask)
-    count = append(target, low, low_mask)
-    return count + append(target + count, high, high_mask)
+    if _has_compress(x) or x.lanes > MAX_MASK_LANES:
+        (low, high), (low_mask, high_mask) = halves(x), halves(mask)
+        count = append(target, low, low_mask)
+        return count + append(target + count, high, high_mask)
+    count = const(0)
+    for first in range(0, x.lanes, step):
+        bits = mask_bits(mask) >> first & (1 << step) - 1  # far cheaper than a part of the mask
+        (target + count).store(_by_table(shuffle(x, range(first, first + step)), bits))
+        count += count_bits(bits, step)
+    return count
