@@ -14,8 +14,15 @@ PAUSE = 0.25  # long enough for the last contender's threads to stop spinning
 _ROUNDS = 3  # contenders take turns, so that a slow spell of the machine hits them all
 
 
+def wait(seconds: float = PAUSE) -> None:
+    """Stay busy. After a sleep, some schedulers put all of a contender's threads on one core."""
+    deadline = time.perf_counter() + seconds
+    while time.perf_counter() < deadline:
+        pass
+
+
 def _times(function: Callable[[], Any], seconds: float, pause: float) -> list[float]:
-    time.sleep(pause)
+    wait(pause)
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while not times or time.perf_counter() < deadline:

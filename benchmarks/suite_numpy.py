@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import PAUSE, duration
+from benchmarks.harness import duration, wait
 from benchmarks.programs import FAMILIES, PROGRAMS
 from benchmarks.programs.answers import answer, assert_same_answer
 
@@ -52,7 +52,7 @@ def _compiled(contender: str, function: Any) -> Callable[..., Any]:
 
 
 def _median_time(function: Callable[..., Any], arguments: tuple[Any, ...]) -> float:
-    time.sleep(PAUSE)
+    wait()
     times: list[float] = []
     while len(times) < 3 or (sum(times) < 0.3 and len(times) < 30):
         own = copy.deepcopy(arguments)
