@@ -25,15 +25,16 @@ def test_results_do_not_depend_on_the_thread_count(shape, set_threads):
             assert_same(got, want)
 
 
-def test_every_chunk_runs_exactly_once(set_threads):
+@pytest.mark.parametrize("length", [150_001, 420_000, 2_000_003])
+def test_every_chunk_runs_exactly_once(set_threads, length):
     """Short kernels back to back, so that workers arrive late, sleep and wake."""
-    x, calls = lw.zeros(150_001, dtype=lw.int32), 0
+    x, calls = lw.zeros(length, dtype=lw.int32), 0
     for count in (2, 8, 3, 1, 5):
         set_threads(count)
         for _ in range(300):
             x += 1
             calls += 1
-    assert_same(x, np.full(150_001, calls, np.int32))
+    assert_same(x, np.full(length, calls, np.int32))
 
 
 def test_many_python_threads_trace_compile_and_run_at_once(set_threads):
@@ -87,7 +88,7 @@ def test_other_callers_count_against_the_threads(set_threads):
     def threads_of_a_job():
         words[Pool.TICKET] = 0
         x.add_(1)
-        return words[Pool.TICKET] >> 48
+        return words[Pool.TICKET] >> 40 & 0xFFF
 
     set_threads(4)
     x = lw.ones(1 << 21, dtype=lw.int32)

@@ -18,10 +18,10 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.runtime import interrupts
 from lanewise.runtime.records import FAULT_BITS, Job, Pool, Seat
 
-# A ticket is (threads, first, end). The caller takes turns from the front and workers from the
-# back, so that consecutive kernels tend to find their data in the same core's cache. The second
+# A ticket is (most, threads, first, end). The caller takes turns from the front and workers from
+# the back, so that consecutive kernels tend to find their data in the same core's cache. The second
 # half of the turns has its chunks in reverse, so that workers too read forwards, as prefetchers do.
-_FIELD = 24
+_FIELD, _THREADS_FIELD = 20, 12
 _FIELD_MASK = (1 << _FIELD) - 1
 _MAX_CHUNKS = 1 << 17  # those of a job that has failed or been stopped are skipped one by one
 
@@ -36,7 +36,15 @@ def _seat(pool: Pointer, number: lang.Operand) -> Pointer:
 
 
 def _fields(ticket: Val) -> tuple[Val, Val, Val]:
-    return ticket >> 2 * _FIELD, (ticket >> _FIELD) & _FIELD_MASK, ticket & _FIELD_MASK
+    threads = (ticket >> 2 * _FIELD) & (1 << _THREADS_FIELD) - 1
+    return threads, (ticket >> _FIELD) & _FIELD_MASK, ticket & _FIELD_MASK
+
+
+def _turns_to_claim(ticket: Val) -> Val:
+    """Half a thread's share of what is left, so that claims are few and the last ones short."""
+    threads, first, end = _fields(ticket)
+    most = ticket >> 2 * _FIELD + _THREADS_FIELD
+    return lang.greater(lang.lesser((end - first) // (2 * threads), most), 1)
 
 
 def _has_chunk(ticket: Val, number: Val) -> Val:
@@ -89,26 +97,31 @@ def call_kernel(job: Pointer, begin: Val, end: Val, thread: Val, watch: Pointer)
     return lang.call(job[Job.KERNEL], job[Job.ARGUMENTS], begin, end, scratch, watch)
 
 
-def _run_chunk(pool: Pointer, turn: Val, number: Val, *, is_caller: bool) -> None:
+def _run_turns(pool: Pointer, first: Val, end: Val, number: Val, *, is_caller: bool) -> None:
     """The earliest chunk that fails gives the status, as if one thread had run them in order."""
     job, status = lang.pointer_to(pool[Pool.JOB], int64), pool + Pool.STATUS
-    half = (chunks := _chunks(job)) >> 1
-    chunk = lang.select(turn < half, turn, half + chunks - 1 - turn)
-    precedence = _FIELD_MASK - chunk << FAULT_BITS
-    with lang.when((status.atomic("load") < precedence) & ~interrupts.is_stopped(job)):
-        begin = chunk * job[Job.GRAIN]
-        end = lang.lesser(begin + job[Job.GRAIN], job[Job.ITEMS])
-        watch = job if is_caller else interrupts.helper_watch(job)
-        fault = call_kernel(job, begin, end, number, watch)
-        with lang.when(fault != 0, rare=True):
-            status.atomic("max", precedence | fault)  # `PENDING` then publishes it
+    half, turn = (chunks := _chunks(job)) >> 1, Var(first)
+    with lang.forever():
+        lang.break_if(turn.value == end)
+        is_forwards = turn.value < half
+        count = lang.select(is_forwards, lang.lesser(end, half), end) - turn.value
+        chunk = lang.select(is_forwards, turn.value, half + chunks - end)
+        precedence = _FIELD_MASK - chunk << FAULT_BITS
+        with lang.when((status.atomic("load") < precedence) & ~interrupts.is_stopped(job)):
+            stop = lang.lesser((chunk + count) * job[Job.GRAIN], job[Job.ITEMS])
+            watch = job if is_caller else interrupts.helper_watch(job)
+            fault = call_kernel(job, chunk * job[Job.GRAIN], stop, number, watch)
+            with lang.when(fault != 0, rare=True):
+                status.atomic("max", precedence | fault)  # `PENDING` then publishes it
+        turn.value += count
 
 
 def run_chunks(pool: Pointer, number: Val, *, is_caller: bool) -> None:
     with lang.forever():
         ticket = (pool + Pool.TICKET).atomic("load")
         lang.break_if(~_has_chunk(ticket, number))
-        taken = ticket + (1 << _FIELD if is_caller else -1)
+        count = _turns_to_claim(ticket)
+        taken = ticket + (count << _FIELD if is_caller else -count)
         with lang.when((pool + Pool.TICKET).atomic("compare_exchange", ticket, taken) == ticket):
             # That has acquired what `offer` released: the job, and all that earlier kernels wrote.
             threads, first, end = _fields(ticket)
@@ -116,10 +129,11 @@ def run_chunks(pool: Pointer, number: Val, *, is_caller: bool) -> None:
                 _wake(pool, helper)  # each wakes two more, so no one pays for all the system calls
             if not is_caller:
                 lang.fetch_code_anew()  # another thread has linked it, perhaps where other code was
-            _run_chunk(pool, first if is_caller else end - 1, number, is_caller=is_caller)
-            # This releases the chunk's results. The caller acquires all of them by reading a zero,
+            start = first if is_caller else end - count
+            _run_turns(pool, start, start + count, number, is_caller=is_caller)
+            # This releases the chunks' results. The caller acquires all of them by reading a zero,
             # since each update continues the release of the one before.
-            was_last = (pool + Pool.PENDING).atomic("add", -1) == 1
+            was_last = (pool + Pool.PENDING).atomic("add", -count) == count
             if not is_caller:
                 with lang.when(was_last):
                     _wake(pool, 0)
@@ -134,8 +148,9 @@ def offer(pool: Pointer, job: Pointer) -> None:
     chunks = _chunks(job)
     pool[Pool.JOB], pool[Pool.STATUS], pool[Pool.PENDING] = job.address(), 0, chunks
     threads = lang.lesser(job[Job.THREADS], chunks)
+    limits = job[Job.MOST_CHUNKS] << _THREADS_FIELD | threads
     # No thread holds a chunk, so the plain stores above race with nothing. This releases them.
-    (pool + Pool.TICKET).atomic("exchange", threads << 2 * _FIELD | chunks)
+    (pool + Pool.TICKET).atomic("exchange", limits << 2 * _FIELD | chunks)
 
 
 def await_chunks(pool: Pointer, spins: int = SPINS) -> None:

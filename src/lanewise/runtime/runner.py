@@ -25,8 +25,8 @@ from lanewise.runtime.records import (
 
 # All in estimated cycles.
 WORTH_SHARING = 36_000
-_CHUNK = 12_000  # claiming a chunk costs about 200, and a late thread holds up one at most
-_LONG_CHUNK, _ENOUGH_CHUNKS = 400_000, 256  # long chunks keep the prefetchers running
+_CHUNK = 12_000
+_CLAIM = 400_000  # at most: each costs up to 1,000, but a slow thread holds up all that it took
 
 _ROUND = 200  # the instructions that a loop's round counts as, besides its kernels'
 
@@ -199,8 +199,8 @@ class _Instruction:
             job[Job.KERNEL] = self._words[self._words[2]]
             job[Job.ITEMS] = job[Job.GRAIN] = items
             with lang.when(items > (WORTH_SHARING - 1) // cycles):
-                long = lang.lesser(items // _ENOUGH_CHUNKS, _LONG_CHUNK // cycles)
-                job[Job.GRAIN] = lang.greater(lang.greater(_CHUNK // cycles, long), 1)
+                job[Job.GRAIN] = grain = lang.greater(_CHUNK // cycles, 1)
+                job[Job.MOST_CHUNKS] = _CLAIM // (grain * cycles)
             job[Job.SCRATCH], job[Job.SCRATCH_BYTES] = self._read(6), self._read(7)
             state[State.COMMITS] = job[Job.COMMITS] = state[State.COMMITS] | self._words[3]
             state[State.LAUNCHES] += 1
