@@ -22,6 +22,7 @@ from lanewise.kernels.loops.tile import crossing
 
 MAX_PARTS = 64  # added one after another; part of the documented error bound
 MAX_BATCH = 16
+_ENOUGH_WHOLE_ROWS = 32  # for threads to share
 _BATCH_BYTES = 8 << 10  # of each operand, which stay in the first-level cache from pass to pass
 _MIN_VECTORS_PER_PART = 1024
 _CYCLES_PER_ROW = 20
@@ -68,7 +69,10 @@ class RowGrid:
         self.block = steps * self.inner_lanes
         self.blocks = [*(axis.extent for axis in self.inner[:-1]), ceil_div(length, self.block)]
         self.row_count, self.block_count = sizes.product(self.rows), sizes.product(self.blocks)
+        busy = [each for each in self.passes if each.values]
         wanted = MAX_PARTS // sizes.maximum(self.row_count, 1)
+        if len(busy) > 1:  # a row that is cut leaves the cache between its passes
+            wanted *= 1 - sizes.minimum(self.row_count // _ENOUGH_WHOLE_ROWS, 1)
         least = sizes.maximum(_MIN_VECTORS_PER_PART // steps // (self.vectors * self.places), 2)
         affordable = self.block_count // least
         most = sizes.maximum(sizes.minimum(wanted, affordable), 1)
@@ -77,7 +81,6 @@ class RowGrid:
         self.parts = most if sizes.identical(most, 1) else needed
         self.is_cut = sizes.minimum(self.parts - 1, 1)
 
-        busy = [each for each in self.passes if each.values]
         self.has_batches = bool(self.outer) and not across and len(busy) > 1
         streams = dict.fromkeys(x for each in busy for x in each.streams)
         self.streams = [x for x in streams if x.variables - body.reduced]  # weights stay cached
