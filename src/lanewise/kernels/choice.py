@@ -141,7 +141,8 @@ def _sort(task: Task) -> list[Launch]:
 def _mode(task: Task) -> list[Launch]:
     from lanewise.kernels.order.mode import long, rows, short
 
-    if _is_short(task, max(4 * _lanes(task), 64), 64 * max(_lanes(task), 8)):
+    is_wide = task.inputs[0].dtype.itemsize > 2  # a narrow type's few classes are soon counted
+    if _is_short(task, 256 if is_wide else max(4 * _lanes(task), 128), 64 * max(_lanes(task), 8)):
         return short.mode_across_lanes(task)
     return long.mode_of_long_rows(task) if _is_long(task) else rows.mode_of_rows(task)
 
