@@ -41,6 +41,8 @@ bare, inputs = memory("VmRSS"), list(np.load(sys.argv[2]).values())
 {load}
 run(*inputs)
 answered, peak = time.time(), memory("VmHWM") - bare
+if hasattr({library}, "empty_cache"):  # or the call would reuse the last one's temporaries
+    {library}.empty_cache()
 tracemalloc.start()
 run(*inputs)
 print(json.dumps([answered, peak, tracemalloc.get_traced_memory()[1]]))
@@ -197,7 +199,8 @@ def installed_sizes(name: str) -> dict[str, int]:
     files = {Path(file.locate()) for file in distribution.files or ()}
     if name == "lanewise":  # an editable installation does not list them
         files |= set(Path(lw.__file__).parent.rglob("*"))
-    sizes = {distribution.name: sum(file.stat().st_size for file in files if file.is_file())}
+    files = {file for file in files if file.is_file() and file.suffix != ".pyc"}
+    sizes = {distribution.name: sum(file.stat().st_size for file in files)}
     for needed in map(Requirement, distribution.requires or ()):
         if needed.marker is None or needed.marker.evaluate({"extra": ""}):
             sizes |= installed_sizes(needed.name)

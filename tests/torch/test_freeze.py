@@ -1,6 +1,7 @@
 """The `freeze` option: what is computed once, who shares it, and what is never stale."""
 
 import gc
+import tracemalloc
 
 import pytest
 import torch
@@ -69,6 +70,26 @@ def test_instances_share_a_compilation_and_no_weights():
         for function, model in zip(functions, models):
             assert (launches(function, model, x) > 1) == expected_to_derive
     assert kept() == before + 3
+
+
+def test_deriving_values_leaves_no_temporaries_behind():
+    class Totals(Scaled):
+        def forward(self, x):
+            return x * self.weight.cumsum(0).sort(0).values.sum(0)
+
+    x, models = torch.randn(3, 5), [Totals() for _ in range(4)]
+    for model in models:
+        model.weight = nn.Parameter(torch.randn(200_000, 5))
+    compiled(models[0])(x)
+    lw.empty_cache()
+    tracemalloc.start()
+    try:
+        for model in models[1:]:
+            compiled(model)(x)
+        held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < model.weight.nbytes < peak
 
 
 def test_derived_values_go_with_their_model():

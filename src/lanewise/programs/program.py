@@ -20,7 +20,7 @@ from lanewise.programs.fields import field
 from lanewise.programs.interface import Dim, Interface, SavedType, TensorType
 from lanewise.programs.saved_variants import SavedVariants
 from lanewise.programs.session import Session
-from lanewise.runtime import gpu, module_cache, threads
+from lanewise.runtime import gpu, module_cache, spare_blocks, threads
 from lanewise.runtime.buffers import address_of
 from lanewise.runtime.cache_keys import key_of
 from lanewise.runtime.frozen import DerivedValues
@@ -127,6 +127,7 @@ class Program(Runnable):
             raise refusals[0]
         threads.ready()
         runner()
+        spare_blocks.routine()
 
     def _compile_for(self, dims: Mapping[str, int]) -> None:
         shapes, inputs = self.input_shapes(**dims), self._interface.inputs

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
-from lanewise.runtime import buffers
+from lanewise.runtime import buffers, spare_blocks
 from lanewise.runtime.buffers import Array, address_of
 from lanewise.runtime.device_array import DeviceArray
 from lanewise.runtime.module import Derivation
@@ -79,6 +79,7 @@ class DerivedValues:
             else:
                 arrays.append(room)
                 compiled.plan_of(derivation).launch(arrays)
+        spare_blocks.release()  # no later call needs these temporaries
         if self._release is not None:
             for source in arrays[:-1]:
                 if not isinstance(source, DeviceArray):

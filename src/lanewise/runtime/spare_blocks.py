@@ -74,8 +74,12 @@ def _empty(machine: Machine) -> Function:
     return function
 
 
+def routine() -> int:
+    return kernel_cache.routine_address(_empty)
+
+
 def release() -> None:
     """Other threads may be running, so this too must exchange."""
     words = interrupts.INTERPRETER
     if any(words[Interpreter.SPARES :]):
-        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(kernel_cache.routine_address(_empty))(words)
+        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(routine())(words)
