@@ -144,11 +144,11 @@ def _chunks(job: Pointer) -> Val:
 
 
 def offer(pool: Pointer, job: Pointer) -> None:
-    job[Job.GRAIN] = lang.greater(job[Job.GRAIN], job[Job.ITEMS] // _MAX_CHUNKS)
+    job[Job.GRAIN] = grain = lang.greater(job[Job.GRAIN], job[Job.ITEMS] // _MAX_CHUNKS)
     chunks = _chunks(job)
     pool[Pool.JOB], pool[Pool.STATUS], pool[Pool.PENDING] = job.address(), 0, chunks
     threads = lang.lesser(job[Job.THREADS], chunks)
-    limits = job[Job.MOST_CHUNKS] << _THREADS_FIELD | threads
+    limits = job[Job.MOST_ITEMS] // grain << _THREADS_FIELD | threads
     # No thread holds a chunk, so the plain stores above race with nothing. This releases them.
     (pool + Pool.TICKET).atomic("exchange", limits << 2 * _FIELD | chunks)
 

@@ -53,7 +53,7 @@ class Job:
     THREAD_STATE, FLOAT_MODE, LOOKED_AT = range(Watch.WORDS, Watch.WORDS + 3)
     COMMITS = 8  # the caller's arrays are being written, so signals must wait
     KERNEL, ARGUMENTS, ITEMS, GRAIN, SCRATCH, SCRATCH_BYTES, THREADS = range(16, 23)
-    MOST_CHUNKS = 23  # that a thread claims at once
+    MOST_ITEMS = 23  # that a thread claims at once, unless one chunk has more
     INTERPRETER, STOPPED, WORDS = range(24, 27)
 
 

@@ -199,8 +199,8 @@ class _Instruction:
             job[Job.KERNEL] = self._words[self._words[2]]
             job[Job.ITEMS] = job[Job.GRAIN] = items
             with lang.when(items > (WORTH_SHARING - 1) // cycles):
-                job[Job.GRAIN] = grain = lang.greater(_CHUNK // cycles, 1)
-                job[Job.MOST_CHUNKS] = _CLAIM // (grain * cycles)
+                job[Job.GRAIN] = lang.greater(_CHUNK // cycles, 1)
+                job[Job.MOST_ITEMS] = _CLAIM // cycles
             job[Job.SCRATCH], job[Job.SCRATCH_BYTES] = self._read(6), self._read(7)
             state[State.COMMITS] = job[Job.COMMITS] = state[State.COMMITS] | self._words[3]
             state[State.LAUNCHES] += 1
