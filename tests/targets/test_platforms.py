@@ -28,7 +28,8 @@ def test_the_runtime_needs_only_symbols_that_the_system_has(target, symbols):
     for build in (runner.build, interrupts.attend, pool_code.share, pool_code.serve):
         text = native.assembly(print_module(build(target.machine), target), target, optimise=False)
         called.update(re.findall(r"^\s+(?:callq|bl)\s+([^*\s]+)", text, re.MULTILINE))
-    assert called <= symbols
+        called.update(re.findall(r"movabsq\s+\$([A-Za-z_]\w*)", text))  # in the large code model
+    assert called == symbols
 
 
 def test_the_instruction_set_comes_from_the_environment():
