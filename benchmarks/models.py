@@ -84,13 +84,17 @@ class Workload:
             calls.append((ids, mask) if self.kind == "encoder" else (ids,))
         return calls
 
+    @property
+    def dynamic_shapes(self) -> Any:
+        varies = {1: torch.export.Dim("tokens", max=512)} if len(self.lengths) > 1 else None
+        return (tuple(varies for _ in self.calls[0]),)
+
     @cached_property
     def onnx(self) -> str:
         path = EXPORTS / self.name / "model.onnx"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            varies = {1: torch.export.Dim("tokens", max=512)} if len(self.lengths) > 1 else None
-            shapes = (tuple(varies for _ in self.calls[0]),)
+            shapes = self.dynamic_shapes
             torch.onnx.export(self.model, self.calls[0], path, dynamic_shapes=shapes, verbose=False)
         return str(path)
 
@@ -143,9 +147,7 @@ def _compiled(workload: Workload, backend: str, freeze: bool, half: bool = False
 
 def _imported(workload: Workload) -> Runner:
     """As ONNX Runtime and OpenVINO do, it runs with none of PyTorch's guards."""
-    varies = {1: torch.export.Dim("tokens", max=512)} if len(workload.lengths) > 1 else None
-    shapes = (tuple(varies for _ in workload.calls[0]),)
-    program = lw.from_torch(workload.model, workload.calls[0], None, shapes)
+    program = lw.from_torch(workload.model, workload.calls[0], None, workload.dynamic_shapes)
     return lambda *inputs: program(*(x.numpy() for x in inputs))
 
 

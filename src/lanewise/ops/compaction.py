@@ -61,7 +61,7 @@ def nonzero(input: Value, count: Size) -> Value:
         return filled((count, input.ndim), 0, int64)
     length = input.numel()
     rest = compact(primitives.iota(length), reshape(cast(input, bool_), (length,)), count)
-    if input.ndim == 1:
+    if input.ndim == 1:  # `stack` would copy it
         return rearrange(reshape(rest, (1, count)), [1, 0])
     columns: list[Value] = []
     for size in reversed(input.shape[1:]):

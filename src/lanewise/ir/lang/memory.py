@@ -220,11 +220,6 @@ class Pointer(Instruction):
     def _has(self, narrowest: int | None) -> bool:
         return narrowest is not None and self.dtype.itemsize >= narrowest
 
-    def _or_zero(self, is_wanted: Val, offsets: Val) -> Val:
-        """Addresses: of these elements where they are wanted, and elsewhere of a zero."""
-        addresses = self.address() + offsets.to(int64) * self.dtype.itemsize
-        return select(is_wanted, addresses, table([0], int64).address())
-
     def _load_within_page(self, lanes: int, mask: Val) -> Val:
         """If one element of a page can be read, all can."""
         result, room = Var(const(0, self.dtype, lanes)), _PAGE - lanes * self.dtype.itemsize
@@ -266,7 +261,9 @@ class Pointer(Instruction):
     def _load_scattered(self, lanes: int, mask: Val | None, spacing: Val) -> Val:
         if mask is None or lanes > _MAX_UNROLLED:
             return self._load_each(lanes, mask, spacing)
-        addresses = self._or_zero(mask, spacing if spacing.lanes > 1 else iota(lanes) * spacing)
+        offsets = spacing if spacing.lanes > 1 else iota(lanes) * spacing
+        wanted = self.address() + offsets.to(int64) * self.dtype.itemsize
+        addresses = select(mask, wanted, table([0], int64).address())  # other lanes read a zero
         return concatenate(*(pointer_to(lane(addresses, k), self.dtype)[0] for k in range(lanes)))
 
     def _load_each(self, lanes: int, mask: Val | None, spacing: Val) -> Val:

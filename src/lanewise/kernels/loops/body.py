@@ -142,6 +142,11 @@ class Body:
         return [effect.target for effect in self.effects if isinstance(effect.target, Element)]
 
     @property
+    def first_direct_target(self) -> Element | None:
+        """One whose address does not depend on data."""
+        return next((target for target in self.targets if not target.lookups), None)
+
+    @property
     def written(self) -> list[Buffer]:
         return [target.buffer for target in self.targets]
 

@@ -112,7 +112,7 @@ def _by_stretches(body: Body, machine: Machine, nest: Nest, axes: list[Axis]) ->
 
 def _head(start: Point, body: Body) -> Val:
     """How many elements of a long row go first, so that the other stores start on a cache line."""
-    target = next((target for target in body.targets if not target.lookups), None)
+    target = body.first_direct_target
     if target is None:
         return lang.const(0)
     return (-start.address(target).address() & CACHE_LINE - 1) // target.dtype.itemsize

@@ -89,7 +89,7 @@ class Epilogue:
 
     def destination(self, frame: Frame, row: Val, column: Val) -> Pointer | None:
         """Where an element's first result goes. A kernel can fetch that while it computes."""
-        target = next((x for x in self.body.targets if not x.lookups), None)
+        target = self.body.first_direct_target
         with frame.passing_literals():
             point = Point(frame, self._nest).at(self._down, row).at(self._across, column)
             return None if target is None else point.address(target)

@@ -29,8 +29,6 @@ from lanewise.kernels.loops.point import Point
 from lanewise.kernels.loops.sweep import sweep
 from lanewise.kernels.task import Task
 
-_LINE_BYTES = 64
-
 _FEW_ROWS, _SHORT_SLICE = 8, 256
 
 
@@ -183,8 +181,7 @@ class Row:
         for expr in body.postorder(self.slices.inputs):
             is_mask = expr.dtype is bool_ and self.slices.dtype.itemsize > 1
             if isinstance(expr, Element) and not expr.lookups and not is_mask:
-                for offset in range(0, count, _LINE_BYTES // expr.dtype.itemsize):
-                    (point.address(expr) + offset).prefetch()
+                point.address(expr).prefetch_all(count)
 
     def output_address(self, output: int, position: Operand) -> Pointer:
         element, axis = self.slices.outputs[output]

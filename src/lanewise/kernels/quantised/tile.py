@@ -15,7 +15,6 @@ from lanewise.ir.lang import Pointer, Val, Var
 from lanewise.kernels.quantised.scheme import MULTIPLIERS, SCALE, START, STEPS, VECTORS, Scheme
 
 _HALF = STEPS // 2
-_LINE_WORDS = 16  # of a cache line
 _WORDS_AHEAD = 256  # panels lie end to end, so this runs on into the next
 
 
@@ -124,8 +123,7 @@ def _routine(scheme: Scheme, most: int) -> Function:
                 with lang.loop(0, blocks, brief=True) as number:
                     block = panel + number * scheme.block_words
                     with lang.when(ahead != 0):
-                        for line in range(0, scheme.block_words, _LINE_WORDS):
-                            (block + ahead + line).prefetch()
+                        (block + ahead).prefetch_all(scheme.block_words)
                     rows = [start + number * scheme.row_words for start in starts[:count]]
                     _add_block(totals, rows, block, scheme)
                 for y, row in enumerate(totals):
